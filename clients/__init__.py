@@ -1,0 +1,1 @@
+"""Python clients, file sources, benchmarks and the command line."""

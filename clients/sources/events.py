@@ -1,0 +1,19 @@
+"""What every source yields."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.substrate.tokens import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """A run of events from one file or pipe."""
+
+    source: str  # the file's path, or "-"
+    tokens: Column
+    keys: Column | None
+    lines: NDArray[np.int64]  # where each event starts, counted from 1
+    bookmark: bytes = b""  # lets the source carry on after these events

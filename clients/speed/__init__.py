@@ -1,0 +1,1 @@
+"""Reverie timed beside its peers."""

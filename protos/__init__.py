@@ -1,0 +1,1 @@
+"""The reverie.v1 contract."""

@@ -1,0 +1,1 @@
+"""The gateway, the substrate actors and the scheduler."""

@@ -1,0 +1,1 @@
+"""The default engine: cells, connections and dreams, compiled with numba."""

@@ -1,0 +1,1 @@
+"""Substrates on disk: snapshots, the journal and writers."""
