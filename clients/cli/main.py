@@ -1,0 +1,58 @@
+"""Builds the reverie command, and turns a user's mistake into one line."""
+
+import importlib
+import importlib.util
+import sys
+
+import typer
+
+from reverie.clients.cli.terminal import note
+
+# Plain help: loading rich would double the time that it takes.
+app = typer.Typer(
+    help="Learn token streams: predict what comes next, score surprise, and dream in the gaps.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback(invoke_without_command=True)
+def _show_help(context: typer.Context) -> None:
+    if not context.invoked_subcommand:
+        print(context.get_help())
+
+
+for _name in ("serve", "feed", "bench", "speed"):
+    if importlib.util.find_spec(f"reverie.clients.cli.{_name}"):
+        app.command()(getattr(importlib.import_module(f"reverie.clients.cli.{_name}"), _name))
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        status = app(arguments, prog_name="reverie", standalone_mode=False)
+    except typer.TyperException as error:
+        return _fail(" ".join(error.format_message().split()), error.exit_code)
+    except typer.Abort:
+        return _fail("cancelled")
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
+    except Exception as error:
+        from reverie.substrate.errors import ReverieError
+
+        if not isinstance(error, ReverieError):
+            raise
+        return _fail(error)
+    return status if isinstance(status, int) else 0
+
+
+def _fail(message: object, status: int = 1) -> int:
+    note(f"reverie: {message}")
+    return status
+
+
+def main() -> None:
+    # A terminal that cannot show a character gets its escape, not a traceback.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,152 @@
+"""The one file format behind save, load, export, import and the data directory."""
+
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from reverie.substrate.errors import DamagedFile, InvalidInput
+from reverie.substrate.snapshot import ENGINE_VERSION, Chunk, Columns, Snapshot
+from reverie.substrate.storage import database
+from reverie.substrate.storage.database import Table, decoding, writing
+from reverie.substrate.storage.records import Fields, Record, decode, encode, natural, typed
+
+
+class Draft:
+    """A new file that takes the place of `path` once it is whole. Until then, `path` is untouched."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._temporary = path.with_name(f".{path.name}~{secrets.token_hex(4)}")
+        self._connection: sqlite3.Connection | None = None
+
+    @staticmethod
+    def remove_abandoned(path: Path) -> None:
+        """Removes drafts that a crash left behind. Only the owner of `path` may call this."""
+        for draft in path.parent.glob(f".{path.name}~*"):
+            draft.unlink()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._connection:
+            self._connection.close()
+        self._temporary.unlink(missing_ok=True)
+
+    def add_snapshot(
+        self, snapshot: Snapshot, host: Fields | None = None, writers: Iterable[Record] = ()
+    ) -> None:
+        chunks = (encode({"table": table}, columns) for table, columns in snapshot.chunks)
+        rows = {"chunks": self.add("chunks", chunks), "writers": self.add("writers", writers)}
+        about = {"engine": ENGINE_VERSION, "rows": rows, "header": snapshot.header, "host": host}
+        self.add("about", [encode(about)])
+
+    def add(self, table: Table, records: Iterable[Record]) -> int:
+        with writing(self.path):
+            return database.insert(self._connect(), table, records)
+
+    def sync(self) -> None:
+        """Does the slow part of `publish` ahead of it."""
+        with writing(self.path):
+            self._connect().executescript("COMMIT; BEGIN")
+            database.sync(self._temporary)
+
+    def publish(self) -> None:
+        with writing(self.path):
+            connection = self._connect()
+            connection.executescript("COMMIT; PRAGMA journal_mode = WAL")
+            connection.close()
+            database.sync(self._temporary)
+            self._temporary.replace(self.path)
+            database.sync(self.path.parent)
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._connection:
+            self._temporary.touch(0o600, exist_ok=False)
+            self._connection = database.connect(self._temporary, "mode=rw")
+            # A draft that fails is thrown away, so it needs no rollback.
+            self._connection.executescript(
+                "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
+                f"PRAGMA application_id = {database.APPLICATION_ID};"
+                f"PRAGMA user_version = {database.FORMAT_VERSION};" + ";".join(database.SCHEMA)
+            )
+        return self._connection
+
+
+class Contents:
+    """What a file holds. Rows are checked as they are read."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path = path
+        self._connection = connection
+        with decoding(path):
+            self.journal_length = database.last_row(connection, "journal")
+            self._rows = {"about": 1, "journal": self.journal_length}
+            [(about, _)] = self.read("about")
+            self._rows |= {table: natural(about["rows"][table]) for table in ("chunks", "writers")}
+            self.header: Fields = typed(about["header"], dict)
+            self.host: Fields | None = about["host"]  # None in a file from `Substrate.save`
+
+    def read(self, table: Table, after: int = 0) -> Iterator[tuple[Fields, Columns]]:
+        with decoding(self.path):
+            count = after
+            for record in database.select(self._connection, table, after):
+                count += 1
+                if count <= self._rows[table]:
+                    yield decode(record)
+            if count != self._rows[table]:
+                raise ValueError(f"its {table} table has {count} rows in place of {self._rows[table]}")
+
+    def check_journal(self) -> None:
+        """No count says where the journal ends, so have SQLite look for rows that were cut off."""
+        with decoding(self.path):
+            if self._connection.execute("PRAGMA quick_check(journal)").fetchone() != ("ok",):
+                raise ValueError("its journal is corrupt")
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.header, self._chunks())
+
+    def _chunks(self) -> Iterator[Chunk]:
+        with decoding(self.path):
+            for fields, columns in self.read("chunks"):
+                yield typed(fields["table"], str), columns
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Contents]:
+    with database.open_to_read(path) as connection:
+        try:
+            yield Contents(path, connection)
+        except DamagedFile as error:
+            if str(path) in str(error):
+                raise
+            raise type(error)(f"{path}: {error}") from error
+
+
+def draft_for_saving(path: str | os.PathLike[str]) -> Draft:
+    target = Path(path).resolve()
+    if database.log_of(target).exists():
+        raise InvalidInput(f"{path} is a substrate in use: save to another file")
+    if target.exists() and not target.is_file():
+        raise InvalidInput(f"cannot save to {path}: it is not a regular file")
+    return Draft(target)
+
+
+def write_file(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
+    with draft_for_saving(path) as draft:
+        draft.add_snapshot(snapshot)
+        draft.publish()
+
+
+@contextmanager
+def read_file(path: str | os.PathLike[str]) -> Iterator[Snapshot]:
+    with open_file(Path(path)) as contents:
+        if contents.journal_length:
+            raise InvalidInput(
+                f"{path} has a journal that loading would leave out: use `reverie export` first"
+            )
+        yield contents.snapshot()

@@ -1,0 +1,105 @@
+"""A writer's latest scores, kept so that a batch that is sent again gets the same answer."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from reverie.substrate.results import Prediction, Scores
+from reverie.substrate.snapshot import Columns
+from reverie.substrate.storage.limits import HELD_BATCHES, HELD_TOKENS
+from reverie.substrate.storage.records import Fields, typed
+from reverie.substrate.tokens import END
+
+FLAGS = ("hit", "novel", "fresh", "alert")
+
+
+def unknown_scores(count: int) -> Scores:
+    """Stands for scores that are no longer held."""
+    hit, novel, fresh, alert = np.zeros((4, count), np.bool_)
+    return Scores(np.full(count, np.nan, np.float32), hit, novel, fresh, alert, [])
+
+
+def join_scores(parts: Sequence[Scores]) -> Scores:
+    predictions = []
+    if any(part.predictions for part in parts):
+        for part in parts:
+            predictions += part.predictions or [[] for _ in range(len(part))]
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ("surprise", *FLAGS)}
+    return Scores(**arrays, predictions=predictions)
+
+
+def copy_scores(scores: Scores, span: slice) -> Scores:
+    return Scores(
+        scores.surprise[span].copy(),
+        scores.hit[span].copy(),
+        scores.novel[span].copy(),
+        scores.fresh[span].copy(),
+        scores.alert[span].copy(),
+        [list(row) for row in scores.predictions[span]],
+    )
+
+
+def _size_bytes(scores: Scores) -> int:
+    """An estimate, with Python's overheads."""
+    return 800 + 8 * len(scores) + 100 * sum(map(len, scores.predictions))
+
+
+class HeldScores:
+    def __init__(self) -> None:
+        self._batches: deque[Scores] = deque()
+        self._tokens = 0
+        self.size_bytes = 0
+
+    def add(self, scores: Scores) -> None:
+        held = copy_scores(scores, slice(-HELD_TOKENS, None))  # the caller may change its own
+        self._batches.append(held)
+        self._tokens += len(held)
+        self.size_bytes += _size_bytes(held)
+        while len(self._batches) > HELD_BATCHES or self._tokens - len(self._batches[0]) >= HELD_TOKENS:
+            self.drop_oldest()
+
+    def drop_oldest(self) -> None:
+        dropped = self._batches.popleft()
+        self._tokens -= len(dropped)
+        self.size_bytes -= _size_bytes(dropped)
+
+    def repeat(self, back: int, count: int) -> Scores:
+        """The scores of `count` tokens, starting `back` tokens before the writer's position."""
+        start = self._tokens - back
+        stop = start + count
+        parts = [unknown_scores(min(count, max(0, -start)))]
+        for scores in self._batches:
+            if start < len(scores) and stop > 0:
+                parts.append(copy_scores(scores, slice(max(start, 0), stop)))
+            start, stop = start - len(scores), stop - len(scores)
+        return join_scores(parts)
+
+    def dump(self) -> tuple[Fields, Columns]:
+        if not self._batches:
+            return {}, {}
+        scores = join_scores(self._batches)
+        # Tokens are long and repeat, so each is stored once.
+        numbers: dict[str | None, int] = {}
+        rows = [
+            [
+                (numbers.setdefault(None if token is END else token, len(numbers)), chance)
+                for token, chance in row
+            ]
+            for row in scores.predictions
+        ]
+        arrays = {name: getattr(scores, name) for name in ("surprise", *FLAGS)}
+        return {"predicted": list(numbers), "predictions": rows}, arrays
+
+    def load(self, fields: Fields, arrays: Columns) -> None:
+        if "surprise" not in arrays:
+            return
+        tokens = [END if token is None else typed(token, str) for token in fields["predicted"]]
+        rows = [
+            [Prediction(tokens[at], float(chance)) for at, chance in row] for row in fields["predictions"]
+        ]
+        count = len(arrays["surprise"])
+        flags = {name: arrays[name].reshape(count) != 0 for name in FLAGS}
+        if len(rows) not in (0, count):
+            raise ValueError("a writer's held scores are uneven")
+        self.add(Scores(arrays["surprise"].reshape(count).astype(np.float32), **flags, predictions=rows))

@@ -1,0 +1,55 @@
+"""One process at a time owns a stored substrate."""
+
+import fcntl
+import os
+import threading
+from pathlib import Path
+
+from reverie.substrate.storage.database import writing
+from reverie.substrate.storage.errors import InUse
+
+POLL_SECONDS = 0.02
+
+
+def lock_of(path: Path) -> Path:
+    return path.with_suffix(".lock")
+
+
+class Ownership:
+    """A lock on a file beside the substrate's, which the kernel frees however the process ends.
+
+    SQLite's own lock would not do: a snapshot replaces the file that holds it.
+    """
+
+    def __init__(self, name: str, path: Path, wait_seconds: float) -> None:
+        self._path = lock_of(path)
+        for _ in range(1 + int(wait_seconds / POLL_SECONDS)):
+            if self._acquire():
+                return
+            threading.Event().wait(min(POLL_SECONDS, wait_seconds))
+        raise InUse(f"substrate '{name}' is in use by another process")
+
+    def _acquire(self) -> bool:
+        with writing(self._path):
+            self._file = os.fdopen(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last owner removes the file, and may have done so after we opened it.
+                if os.path.samestat(os.fstat(self._file.fileno()), self._path.stat()):
+                    self._file.truncate(0)
+                    return True
+            except (BlockingIOError, FileNotFoundError):
+                pass
+            self._file.close()
+            return False
+
+    def advertise(self, address: str) -> None:
+        """Tells other processes where they can reach the substrate while this one owns it."""
+        with writing(self._path):
+            self._file.truncate(0)
+            os.pwrite(self._file.fileno(), address.encode(), 0)
+
+    def release(self) -> None:
+        if not self._file.closed:
+            self._path.unlink(missing_ok=True)
+            self._file.close()

@@ -1,0 +1,117 @@
+"""All that a stored substrate knows, and how each kind of journal entry changes it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from reverie.substrate import Substrate
+from reverie.substrate.results import Scores
+from reverie.substrate.snapshot import ENGINE_VERSION, Columns
+from reverie.substrate.storage.batch import Observation
+from reverie.substrate.storage.database import decoding
+from reverie.substrate.storage.files import Contents, Draft, open_file
+from reverie.substrate.storage.limits import HELD_EXCITES
+from reverie.substrate.storage.records import Fields, Record, encode, natural, typed
+from reverie.substrate.storage.writers import Writers
+
+
+def entry(kind: str, **fields: Any) -> Record:
+    return encode({"kind": kind, "engine": ENGINE_VERSION, **fields})
+
+
+def observation_entries(observation: Observation, tokens_after: int) -> Iterator[Record]:
+    return observation.records({"kind": "observe", "engine": ENGINE_VERSION, "total": tokens_after})
+
+
+class State:
+    """A live call and its replay go through the same methods, so they cannot differ."""
+
+    def __init__(self, substrate: Substrate, dreams: bool = True) -> None:
+        self.substrate = substrate
+        self.dreams = dreams
+        self.writers = Writers()
+        self.tokeniser: dict[str, str] | None = None
+        self.excites: dict[str, int] = {}  # ticks used, by request id, oldest first
+        self.learning = True  # whether the latest batch was learned
+        self.owes_erasure = False  # the file still holds keys that were forgotten
+
+    def observe(self, observation: Observation) -> Scores:
+        tokens, keys, lines, (learn, normal, top_k, source, writer), offset, bookmark = observation
+        scores = self.substrate.observe(tokens, keys, learn, normal, top_k, source, lines)
+        if len(scores):
+            self.learning = learn
+        if writer is not None:
+            self.writers.advance(writer, offset, bookmark, scores)
+        return scores
+
+    def excite(self, ticks: int, request_id: str | None) -> int:
+        used = self.substrate.excite(ticks)
+        if request_id is not None:
+            self.excites[request_id] = used
+            if len(self.excites) > HELD_EXCITES:
+                del self.excites[next(iter(self.excites))]
+        return used
+
+    def forget(self, keys: list[str]) -> None:
+        self.substrate.forget(keys)
+        self.owes_erasure = True
+
+    def write(self, draft: Draft) -> None:
+        substrate = self.substrate
+        host = {
+            "preset": substrate.preset,
+            "options": substrate.options,
+            "tokens": substrate.position,
+            "dreams": self.dreams,
+            "tokeniser": self.tokeniser,
+            "excites": self.excites,
+            "learning": self.learning,
+        }
+        draft.add_snapshot(substrate.snapshot(), host, self.writers.dump())
+
+    @staticmethod
+    def read(path: Path, **overrides: Any) -> "State":
+        """Restores the snapshot and replays the journal. The file is not changed."""
+        with open_file(path) as contents:
+            contents.check_journal()
+            state = State(Substrate.restore(contents.snapshot(), **overrides))
+            with decoding(path):
+                state._load_host(contents)
+                for fields, arrays in contents.read("journal"):
+                    state._replay(fields, arrays)
+        return state
+
+    def _load_host(self, contents: Contents) -> None:
+        if (host := contents.host) is None:
+            return
+        self.dreams, self.learning = typed(host["dreams"], bool), typed(host["learning"], bool)
+        self.tokeniser = None if host["tokeniser"] is None else _settings(host["tokeniser"])
+        self.excites = {request: natural(used) for request, used in typed(host["excites"], dict).items()}
+        for fields, arrays in contents.read("writers"):
+            self.writers.load(fields, arrays)
+
+    def _replay(self, fields: Fields, arrays: Columns) -> None:
+        same_engine = fields["engine"] == ENGINE_VERSION
+        match fields["kind"]:
+            case "observe":
+                self.observe(Observation.read(fields, arrays))
+            case "excite":
+                request = None if fields["request"] is None else typed(fields["request"], str)
+                self.excite(natural(fields["ticks"]) if same_engine else 0, request)
+            case "accept":
+                # Another engine may number its alerts differently, or not raise this one at all.
+                after = natural(fields["id"]) - 1 if same_engine else 0
+                for alert in self.substrate.alerts(after):
+                    if [alert.kind, alert.position] == fields["alert"]:
+                        self.substrate.accept(alert.id)
+                        break
+            case "forget":
+                self.forget(typed(fields["keys"], list))
+            case "tokeniser":
+                self.tokeniser = _settings(fields["settings"])
+            case kind:
+                raise ValueError(f"its journal has an entry of unknown kind {kind!r}")
+
+
+def _settings(stored: Any) -> dict[str, str]:
+    return {name: typed(value, str) for name, value in typed(stored, dict).items()}

@@ -1,0 +1,319 @@
+"""A substrate whose every acknowledged change survives a crash."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.substrate import Substrate, check_options
+from reverie.substrate.errors import InvalidInput, LimitExceeded, NotFound, ReverieError
+from reverie.substrate.limits import MAX_TICKS
+from reverie.substrate.results import Alert, Predictions, Scores, Stats
+from reverie.substrate.storage.admission import Admission, Admitted
+from reverie.substrate.storage.batch import Batch
+from reverie.substrate.storage.errors import StorageFailed
+from reverie.substrate.storage.files import draft_for_saving
+from reverie.substrate.storage.held import join_scores, unknown_scores
+from reverie.substrate.storage.keeper import Clock, Keeper
+from reverie.substrate.storage.ownership import Ownership
+from reverie.substrate.storage.records import Record
+from reverie.substrate.storage.state import State, entry, observation_entries
+from reverie.substrate.storage.summary import Summary, size_on_disk
+from reverie.substrate.storage.timeouts import QuietTimer
+from reverie.substrate.storage.tokeniser import check_tokeniser
+from reverie.substrate.storage.writers import Claim, Position, check_label
+from reverie.substrate.tokens import END, Token
+
+KEYS_PER_ENTRY = 4096
+
+
+class StoredSubstrate:
+    """Has the verbs of `Substrate`, and is safe to share between threads. Get one from a `DataDirectory`."""
+
+    def __init__(self, name: str, keeper: Keeper, clock: Clock, ownership: Ownership | None = None) -> None:
+        self.name = name
+        self._ownership = ownership
+        self._keeper = keeper
+        self._clock = clock
+        self._claims: WeakValueDictionary[str, Claim] = WeakValueDictionary()
+        self._timer = QuietTimer(clock(), self.tokens)
+
+    @classmethod
+    def in_memory(cls, name: str, substrate: Substrate, clock: Clock, dream: bool = True) -> Self:
+        """One with writers and timeouts, but no file."""
+        return cls(name, Keeper(State(substrate, dream), None, clock), clock)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Questions
+
+    @property
+    def _substrate(self) -> Substrate:
+        return self._keeper.state.substrate
+
+    @property
+    def preset(self) -> str:
+        return self._substrate.preset
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._substrate.options
+
+    @property
+    def dreams(self) -> bool:
+        """Whether its host should dream it in idle gaps."""
+        return self._keeper.state.dreams
+
+    @property
+    def rested(self) -> bool:
+        return self._substrate.rested
+
+    @property
+    def tokens(self) -> int:
+        return self._substrate.position
+
+    @property
+    def tokeniser(self) -> dict[str, str] | None:
+        settings = self._keeper.state.tokeniser
+        return None if settings is None else dict(settings)
+
+    @property
+    def awaits_timeouts(self) -> bool:
+        return bool(self.options["key_timeout_seconds"] and self.open_keys())
+
+    def predict(
+        self,
+        context: Sequence[Token] | None = None,
+        key: str | None = None,
+        top_k: int = 5,
+        explain: bool = False,
+    ) -> Predictions:
+        return self._substrate.predict(context, key, top_k, explain)
+
+    def stats(self) -> Stats:
+        return self._substrate.stats()
+
+    def alerts(self, after: int = 0) -> list[Alert]:
+        return self._substrate.alerts(after)
+
+    def open_keys(self, quiet_since: int | None = None) -> list[str]:
+        return self._substrate.open_keys(quiet_since)
+
+    def digest(self) -> str:
+        with self._keeper.lock:
+            with suppress(StorageFailed):  # a digest that was given out should survive a crash
+                self._keeper.flush()
+            return self._substrate.digest()
+
+    def summary(self) -> Summary:
+        size_bytes = size_on_disk(self._keeper.path) if self._keeper.path else 0
+        return Summary(self.name, self.preset, self.options, self.dreams, self.tokens, size_bytes)
+
+    def position(self, writer: str) -> Position:
+        check_label(writer, "a writer's name")
+        with self._keeper.lock:
+            return self._keeper.state.writers.position(writer)
+
+    def writers(self) -> dict[str, Position]:
+        """The writers that have a bookmark, latest last."""
+        with self._keeper.lock:
+            return self._keeper.state.writers.bookmarked()
+
+    # Observing
+
+    def observe(
+        self,
+        tokens: Sequence[Token],
+        keys: Sequence[str] | None = None,
+        learn: bool = True,
+        normal: bool = False,
+        top_k: int = 0,
+        source: str = "",
+        lines: Sequence[int] | NDArray[np.int64] | None = None,
+        writer: str | None = None,
+        offset: int | None = None,
+        bookmark: bytes | None = None,
+    ) -> Scores:
+        batch = Batch(tokens, keys, learn, normal, top_k, source, lines, writer, offset, bookmark)
+        [result] = self.observe_all([batch])
+        if isinstance(result, ReverieError):
+            raise result
+        return result
+
+    def observe_all(self, batches: Sequence[Batch]) -> list[Scores | ReverieError]:
+        """Observes the batches in order, with one commit. One that is refused does not stop the others."""
+        with self._keeper.lock:
+            admission, total = Admission(self._keeper.state.writers), self.tokens
+            verdicts: list[Admitted | ReverieError] = []
+            records: list[Record] = []
+            for batch in batches:
+                try:
+                    verdicts.append(admitted := admission.admit(batch))
+                except ReverieError as error:
+                    verdicts.append(error)
+                    continue
+                if admitted.new and self._keeper.path:
+                    total += len(admitted.new.tokens)
+                    records += observation_entries(admitted.new, total)
+            try:
+                with self._keeper.journalled(records) as state:
+                    return [_answer(state, each) if isinstance(each, Admitted) else each for each in verdicts]
+            except StorageFailed as error:
+                return [error if isinstance(each, Admitted) else each for each in verdicts]
+
+    def claim(self, writer: str) -> Claim:
+        """Fences every earlier claim on the writer."""
+        check_label(writer, "a writer's name")
+        with self._keeper.lock:
+            if older := self._claims.get(writer):
+                older.fenced = True
+            self._claims[writer] = claim = Claim()
+            return claim
+
+    def close_quiet_keys(self) -> tuple[list[str], Scores] | None:
+        """Ends the keys that have been quiet for `key_timeout_seconds`. Call it about once a second."""
+        with self._keeper.lock:
+            if not (timeout := self.options["key_timeout_seconds"]):
+                return None
+            since = self._timer.quiet_since(self._clock(), self.tokens, timeout)
+            if since is None or not (keys := self.open_keys(since)):
+                return None
+            return keys, self.observe([END] * len(keys), keys, learn=self._keeper.state.learning)
+
+    # Other changes
+
+    def excite(self, ticks: int, request_id: str | None = None) -> int:
+        """A request that is repeated with the same id runs once."""
+        ticks = _check_ticks(ticks)
+        if request_id is not None:
+            check_label(request_id, "a request id")
+        with self._keeper.lock:
+            if request_id in (done := self._keeper.state.excites):
+                return done[request_id]
+            if self.rested and request_id is None:
+                return 0
+            with self._keeper.journalled([entry("excite", ticks=ticks, request=request_id)]) as state:
+                return state.excite(ticks, request_id)
+
+    def dream(self, ticks: int) -> int:
+        """A slice of a background dream. It is committed with the next change, or once rested."""
+        used = self._keeper.dream(_check_ticks(ticks))
+        if self.rested:
+            with suppress(StorageFailed):
+                self._keeper.flush()
+        return used
+
+    def accept(self, alert_id: int) -> None:
+        with self._keeper.lock:
+            alert = next((alert for alert in self.alerts() if alert.id == alert_id), None)
+            if alert is None:
+                raise NotFound(f"substrate '{self.name}' has no alert {alert_id}")
+            with self._keeper.journalled(
+                [entry("accept", id=alert.id, alert=[alert.kind, alert.position])]
+            ) as state:
+                state.substrate.accept(alert.id)
+
+    def forget(self, keys: Sequence[str]) -> None:
+        """When this returns, the keys are in none of the substrate's files."""
+        if isinstance(keys, str):
+            raise InvalidInput("forget takes a list of keys, not one string")
+        keys = list(keys)
+        Batch([END] * len(keys), keys).check()
+        groups = [keys[start : start + KEYS_PER_ENTRY] for start in range(0, len(keys), KEYS_PER_ENTRY)]
+        with (
+            self._keeper.lock,
+            self._keeper.journalled([entry("forget", keys=group) for group in groups]) as state,
+        ):
+            for group in groups:
+                state.forget(group)
+        try:
+            self._keeper.checkpoint()
+        except StorageFailed as error:
+            raise type(error)(
+                f"the keys are forgotten, but still on disk until you forget again: {error}"
+            ) from error
+
+    def use_tokeniser(self, settings: dict[str, str]) -> None:
+        """Stores the first settings that it is given, and from then on refuses any others."""
+        with self._keeper.lock:
+            check_tokeniser(self.tokeniser, settings)
+            if self.tokeniser is None:
+                with self._keeper.journalled([entry("tokeniser", settings=settings)]) as state:
+                    state.tokeniser = dict(settings)
+
+    def configure(self, **overrides: Any) -> None:
+        """Changes options, and keeps what was learned."""
+        keeper = self._keeper
+        with keeper.snapshot_lock, keeper.lock:
+            if check_options(self.preset, self.options | overrides) == self.options:
+                return
+            if path := keeper.path:
+                keeper.checkpoint()  # a journal replays truly only under the options of its time
+                keeper.replace(lambda: State.read(path, **overrides))
+            else:
+                keeper.state.substrate = Substrate.restore(self._substrate.snapshot(), **overrides)
+            self._timer = QuietTimer(self._clock(), self.tokens)
+
+    def reset(self, preset: str | None = None, **options: Any) -> None:
+        """Empties it, writers included. Without a preset, it keeps its own, and the options not given."""
+        with self._keeper.snapshot_lock, self._keeper.lock:
+            substrate = (
+                Substrate(preset, **options) if preset else Substrate(self.preset, **self.options | options)
+            )
+            state = State(substrate, self.dreams)
+            self._keeper.replace(lambda: state)
+            self._timer = QuietTimer(self._clock(), 0)
+
+    # Files
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file for `Substrate.load` or an import, with tokeniser settings and writers."""
+        with draft_for_saving(path) as draft:
+            with self._keeper.lock:
+                self._keeper.state.write(draft)
+            draft.publish()
+
+    def checkpoint(self) -> None:
+        """Takes a snapshot, unless the journal is empty. A journal that has grown long does so by itself."""
+        self._keeper.checkpoint()
+
+    def advertise(self, address: str) -> None:
+        """Sets what `DataDirectory.owner_address` tells other processes."""
+        if self._ownership:
+            self._ownership.advertise(address)
+
+    def close(self) -> None:
+        try:
+            self._keeper.close()
+        finally:
+            if self._ownership:
+                self._ownership.release()
+
+
+def _answer(state: State, admitted: Admitted) -> Scores:
+    whole, repeated, new = admitted
+    if not repeated or whole.manner.writer is None:
+        return state.observe(new) if new else unknown_scores(0)
+    parts = [state.writers.repeat(whole.manner.writer, whole.offset, repeated)]
+    scores = join_scores([*parts, state.observe(new)] if new else parts)
+    if not whole.manner.top_k:
+        scores.predictions = []
+    elif not scores.predictions:
+        scores.predictions = [[] for _ in range(len(scores))]
+    return scores
+
+
+def _check_ticks(ticks: int) -> int:
+    if not isinstance(ticks, int | np.integer) or ticks < 0:
+        raise InvalidInput("ticks must be a whole number, 0 or more")
+    if ticks > MAX_TICKS:
+        raise LimitExceeded(f"ticks may be at most {MAX_TICKS}")
+    return int(ticks)

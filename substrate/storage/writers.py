@@ -1,0 +1,152 @@
+"""Writers: how far each has got, so that no token is learned twice or skipped."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from reverie.substrate.errors import InvalidInput, LimitExceeded
+from reverie.substrate.results import Scores
+from reverie.substrate.snapshot import Columns
+from reverie.substrate.storage import limits
+from reverie.substrate.storage.errors import WriterExpired
+from reverie.substrate.storage.held import HeldScores
+from reverie.substrate.storage.records import Fields, Record, encode, natural
+
+
+class _Pair(NamedTuple):
+    offset: int  # how many of the writer's tokens were learned
+    bookmark: bytes  # the latest that it committed; empty if none
+
+
+class Position(_Pair):
+    """Unpacks as (offset, bookmark)."""
+
+    bookmark_offset: int  # what `offset` was at the bookmark; lower if batches without one came later
+
+    def __new__(cls, offset: int = 0, bookmark: bytes = b"", bookmark_offset: int = 0) -> Self:
+        position = super().__new__(cls, offset, bookmark)
+        position.bookmark_offset = bookmark_offset
+        return position
+
+    def after(self, offset: int, bookmark: bytes) -> "Position":
+        if bookmark:
+            return Position(offset, bookmark, offset)
+        return Position(offset, self.bookmark, self.bookmark_offset)
+
+
+class Claim:
+    """One stream's right to use a writer."""
+
+    fenced = False  # a newer stream has claimed it
+
+
+def check_label(label: object, what: str) -> None:
+    if not isinstance(label, str) or not label:
+        raise InvalidInput(f"{what} must be text, and not empty")
+    if len(label.encode(errors="replace")) > limits.MAX_WRITER_BYTES:
+        raise LimitExceeded(f"{what} may have at most {limits.MAX_WRITER_BYTES} bytes")
+
+
+def _fingerprint(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=7).digest())
+
+
+@dataclass(slots=True)
+class _Writer:
+    position: Position = field(default_factory=Position)
+    held: HeldScores = field(default_factory=HeldScores)
+
+
+class Writers:
+    """Each table is ordered from the longest silent to the latest."""
+
+    def __init__(self) -> None:
+        self._plain: OrderedDict[str, _Writer] = OrderedDict()
+        self._bookmarked: OrderedDict[str, _Writer] = OrderedDict()
+        self._holding: OrderedDict[str, HeldScores] = OrderedDict()
+        self._expired: OrderedDict[int, None] = OrderedDict()
+        self._bookmark_bytes = 0
+        self._held_bytes = 0
+
+    def position(self, name: str) -> Position:
+        if writer := self._plain.get(name) or self._bookmarked.get(name):
+            return writer.position
+        if _fingerprint(name) in self._expired:
+            raise WriterExpired(f"writer {name!r} has expired, so its position is lost: use a new name")
+        return Position()
+
+    def bookmarked(self) -> dict[str, Position]:
+        return {name: writer.position for name, writer in self._bookmarked.items()}
+
+    def repeat(self, name: str, offset: int, count: int) -> Scores:
+        writer = self._plain.get(name) or self._bookmarked.get(name) or _Writer()
+        return writer.held.repeat(max(count, writer.position.offset - offset), count)
+
+    def advance(self, name: str, offset: int, bookmark: bytes, scores: Scores) -> None:
+        """Notes that the writer's tokens from `offset` on got these scores."""
+        writer = self._remove(name)
+        writer.position = writer.position.after(offset + len(scores), bookmark)
+        if len(scores):
+            writer.held.add(scores)
+        self._add(name, writer)
+
+    def _remove(self, name: str) -> _Writer:
+        writer = self._plain.pop(name, None) or self._bookmarked.pop(name, None) or _Writer()
+        self._holding.pop(name, None)
+        self._bookmark_bytes -= len(writer.position.bookmark)
+        self._held_bytes -= writer.held.size_bytes
+        return writer
+
+    def _add(self, name: str, writer: _Writer) -> None:
+        self._bookmark_bytes += len(writer.position.bookmark)
+        self._held_bytes += writer.held.size_bytes
+        while self._bookmark_bytes > limits.MAX_TOTAL_BOOKMARK_BYTES:
+            self._expire(next(iter(self._bookmarked)))
+        if len(self._plain) + len(self._bookmarked) >= limits.MAX_WRITERS:
+            self._expire(next(iter(self._plain or self._bookmarked)))
+        (self._bookmarked if writer.position.bookmark else self._plain)[name] = writer
+        self._holding[name] = writer.held
+        while self._held_bytes > limits.HELD_BYTES:
+            oldest, held = next(iter(self._holding.items()))
+            self._held_bytes -= held.size_bytes
+            if held.size_bytes:
+                held.drop_oldest()
+                self._held_bytes += held.size_bytes
+            else:
+                del self._holding[oldest]
+
+    def _expire(self, name: str) -> None:
+        self._remove(name)
+        self._expired[_fingerprint(name)] = None
+        if len(self._expired) > limits.REMEMBERED_EXPIRIES:
+            self._expired.popitem(last=False)
+
+    def dump(self) -> Iterator[Record]:
+        if self._expired:
+            yield encode({}, {"expired": np.array(list(self._expired), np.int64)})
+        for name, writer in (self._plain | self._bookmarked).items():
+            position = writer.position
+            fields = {"name": name, "offset": position.offset, "bookmark_offset": position.bookmark_offset}
+            arrays = {"bookmark": np.frombuffer(position.bookmark, np.uint8)}
+            held_fields, held_arrays = writer.held.dump()
+            record = encode(fields | held_fields, arrays | held_arrays)
+            yield record if record.size_bytes <= limits.MAX_RECORD_BYTES else encode(fields, arrays)
+
+    def load(self, fields: Fields, arrays: Columns) -> None:
+        if "expired" in arrays:
+            self._expired = OrderedDict.fromkeys(
+                map(natural, arrays["expired"][-limits.REMEMBERED_EXPIRIES :].tolist())
+            )
+            return
+        name, bookmark = fields["name"], arrays["bookmark"].tobytes()
+        check_label(name, "a writer's name")
+        if len(bookmark) > limits.MAX_BOOKMARK_BYTES:
+            raise ValueError("a bookmark is too long")
+        writer = self._remove(name)
+        writer.position = Position(natural(fields["offset"]), bookmark, natural(fields["bookmark_offset"]))
+        writer.held.load(fields, arrays)
+        self._add(name, writer)
