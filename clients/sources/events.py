@@ -17,3 +17,7 @@ class Events:
     keys: Column | None
     lines: NDArray[np.int64]  # where each event starts, counted from 1
     bookmark: bytes = b""  # lets the source carry on after these events
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

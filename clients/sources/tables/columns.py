@@ -29,6 +29,7 @@ STANDARD_NAMES = {
         "date",
     ),
 }
+TIME_NAMES = {"".join(filter(str.isalnum, name)) for name in STANDARD_NAMES["time"]}
 LISTED_COLUMNS = 60
 
 
@@ -48,7 +49,7 @@ def choose_columns(names: Sequence[str], options: TableOptions) -> Layout:
     layout = Layout(*(choose(role, getattr(options, role), names) for role in Layout._fields))
     if not layout.token:
         raise missing("no column has a standard name for the token: choose one with --token", names)
-    unused = any(name and name not in layout.names for name in names)
+    unused = any(name not in ("", *layout.names) and simplify(name) not in TIME_NAMES for name in names)
     if not layout.key and options.key is None and options.token is None and unused:
         # One of them may be the key, and without it all the cases would run together.
         raise missing("no column has a standard name for the key: use --key COLUMN, or --key none", names)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reverie.clients.sources.events import Events
+from reverie.clients.sources.events import Events, counted
 from reverie.clients.sources.table_options import TableOptions
-from reverie.clients.sources.tables.rows import Integers, Mask, counted
+from reverie.clients.sources.tables.rows import Integers, Mask
 from reverie.clients.sources.tables.times import parse_duration
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.tokens import END_INDEX, Column

@@ -1,7 +1,7 @@
 """Opens a table: a file or a pipe, gzipped or not."""
 
 import gzip
-import io
+import os
 import select
 import shutil
 import sys
@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from reverie.clients.sources.table_options import DATE_ORDERS, FORMATS, TableOptions, table_format
 from reverie.substrate.errors import InvalidInput
@@ -69,7 +69,7 @@ def opened(source: str, whole: bool) -> "Iterator[IO[bytes] | chain[bytes]]":
         if file.seekable():
             yield file
             return
-        arrivals = iter(partial(cast(io.BufferedReader, file).read1, CHUNK_BYTES), b"")
+        arrivals = iter(partial(os.read, file.fileno(), CHUNK_BYTES), b"")
         head = bytearray(next(arrivals, b""))
         deadline = time.monotonic() + PIPE_SECONDS
         while not (whole or head.startswith(GZIP)):

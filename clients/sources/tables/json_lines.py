@@ -73,7 +73,7 @@ class JsonLinesParser:
 
 
 def fields(text: str, line: int) -> dict[str, Any]:
-    if text.lstrip().startswith("["):
+    if line == 1 and text.lstrip().startswith("["):
         raise InvalidInput("this is a JSON array, not one object a line: convert it with jq -c '.[]'")
     try:
         record = DECODER.decode(text)

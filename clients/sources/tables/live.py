@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from reverie.clients.sources.events import Events
+from reverie.clients.sources.events import Events, counted
 from reverie.clients.sources.table_options import TableOptions
 from reverie.clients.sources.tables.endings import Endings, only_ends, with_ends
 from reverie.clients.sources.tables.inputs import checked, chunks, naming
-from reverie.clients.sources.tables.rows import BadRow, Integers, Mask, Rows, Skipped, counted, join_rows
+from reverie.clients.sources.tables.rows import BadRow, Integers, Mask, Rows, Skipped, join_rows
 from reverie.clients.sources.tables.spool import column
 from reverie.clients.sources.tables.text import TextParser, blocks
 from reverie.clients.sources.tables.times import Clock
@@ -18,6 +18,7 @@ from reverie.substrate.errors import InvalidInput
 from reverie.substrate.tokens import Column
 
 MAX_RUNNING_KEYS = 500_000  # older ones are let go, and get no END when the input closes
+MAX_QUOTED_CHARACTERS = 65_536  # a stray quote holds up the rows after it for no longer than this
 MAX_WARNINGS = 20
 
 logger = logging.getLogger("reverie")
@@ -31,7 +32,7 @@ class LiveTable:
         self.options = checked(options, source)
         if self.options.format == "xes":
             raise InvalidInput(f"{source}: XES can be read only from a finished file")
-        self.parser = TextParser(self.options)
+        self.parser = TextParser(self.options, MAX_QUOTED_CHARACTERS)
         self.clock = Clock(options.date_order)
         self.endings = Endings(options)
         self.running: OrderedDict[str, tuple[int, int]] = OrderedDict()  # each key's last line and time
@@ -44,7 +45,7 @@ class LiveTable:
         """The events in some whole lines. Line 1 starts a new file, with a header of its own."""
         with naming(self.source):
             if first_line == 1:
-                self.parser = TextParser(self.options)
+                self.parser = TextParser(self.options, MAX_QUOTED_CHARACTERS)
             elif not self.started:
                 self.read_header(first_line)
             self.started = True
@@ -99,11 +100,12 @@ class LiveTable:
             if middle < len(text):
                 head, tail = text[:middle], text[middle:]
                 return self.parse(head, line) + self.parse(tail, line + head.count("\n"))
-            self.parser.drop_held()
             self.bad_rows += 1
             if self.bad_rows <= MAX_WARNINGS:
                 logger.warning("%s: skipped %s", self.source, error)
-            return []
+        held = self.parser.take_held()  # if the bad row began earlier, only its first line is lost
+        rest = (held + text).partition("\n")[2]
+        return self.parse(rest, line - held.count("\n") + 1) if rest else []
 
     def read_times(self, rows: Rows) -> Integers | None:
         """Rows keep their order, so only --open-within needs the times to be right."""

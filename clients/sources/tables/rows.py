@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from reverie.clients.sources.events import counted
 from reverie.clients.sources.tables.columns import Layout
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
@@ -115,7 +116,3 @@ class Skipped:
     def notes(self) -> list[str]:
         note = f"Skipped {counted(self.count, 'row')} with no token, the first at line {self.first_line}."
         return [note] if self.count else []
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -15,6 +15,7 @@ from reverie.substrate.tokens import Column
 BATCH_ROWS = 16_384
 MEMORY_BYTES = 16 << 20  # a larger spool moves to a temporary file
 MAX_SORTED_EVENTS = 50_000_000
+KEYS_BETWEEN_MERGES = 500_000
 
 TEXT = pa.dictionary(pa.int32(), pa.large_string())
 SCHEMA = pa.schema({"key": TEXT, "token": TEXT, "time": pa.int64(), "line": pa.int64()})
@@ -118,7 +119,7 @@ class Spool:
             np.maximum.at(last, run.keys.indexes, np.arange(run.start, run.start + len(run)))
             found.append(np.stack([np.fromiter(map(hash, run.keys.values), np.int64), last]))
             waiting += len(last)
-            if waiting > max(found[0].shape[1], 500_000):
+            if waiting > max(found[0].shape[1], KEYS_BETWEEN_MERGES):
                 found, waiting = [last_of_each(found)], 0
         return np.sort(last_of_each(found)[1])
 

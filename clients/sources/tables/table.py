@@ -8,14 +8,14 @@ from typing import IO
 
 import numpy as np
 
-from reverie.clients.sources.events import Events
+from reverie.clients.sources.events import Events, counted
 from reverie.clients.sources.table_options import TableOptions
 from reverie.clients.sources.tables.columns import Layout
 from reverie.clients.sources.tables.earlier import ChangedFile, Earlier, Marker, count_learned
 from reverie.clients.sources.tables.endings import Endings, only_ends, with_ends
 from reverie.clients.sources.tables.inputs import checked, chunks, naming, opened
 from reverie.clients.sources.tables.live import LiveTable
-from reverie.clients.sources.tables.rows import Integers, Mask, Skipped, counted
+from reverie.clients.sources.tables.rows import Integers, Mask, Skipped
 from reverie.clients.sources.tables.spool import Run, Spool
 from reverie.clients.sources.tables.text import TextParser, blocks
 from reverie.clients.sources.tables.times import Clock
@@ -70,6 +70,8 @@ class Table:
         if parser.layout is None:
             raise InvalidInput("it holds no events")
         self.layout = parser.layout
+        if skipped.count and not spool.count:
+            raise InvalidInput(f"the token ({'+'.join(self.layout.token)}) is empty in every row")
         if self.endings.within is not None and not self.layout.time:
             raise self.endings.no_time_column()
         clock.settle(need_durations=self.endings.within is not None)

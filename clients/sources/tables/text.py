@@ -36,8 +36,9 @@ def blocks(chunks: Iterable[bytes], encoding: str) -> Iterator[tuple[str, int]]:
 class TextParser:
     """Parses CSV, TSV or JSON Lines. With no format given, the first character tells which."""
 
-    def __init__(self, options: TableOptions) -> None:
+    def __init__(self, options: TableOptions, max_quoted_characters: int = MAX_ROW_CHARACTERS) -> None:
         self.options = options
+        self.max_quoted_characters = max_quoted_characters
         self.parser: DelimitedParser | JsonLinesParser | None = None
 
     @property
@@ -51,14 +52,16 @@ class TextParser:
                 return None
             is_json = self.options.format == "jsonl" if self.options.format else text.lstrip()[0] == "{"
             self.parser = (JsonLinesParser if is_json else DelimitedParser)(self.options)
-        if isinstance(self.parser, DelimitedParser) and len(self.parser.held) > MAX_ROW_CHARACTERS:
+        if isinstance(self.parser, DelimitedParser) and len(self.parser.held) > self.max_quoted_characters:
             raise BadRow(self.parser.held_line, OPEN_QUOTE)
         return self.parser.push(text, line)
 
-    def drop_held(self) -> None:
-        """Gives up a row that is waiting for its quote to close."""
-        if isinstance(self.parser, DelimitedParser):
-            self.parser.held = ""
+    def take_held(self) -> str:
+        """Hands back the lines that were waiting for a quote to close."""
+        if not isinstance(self.parser, DelimitedParser):
+            return ""
+        held, self.parser.held = self.parser.held, ""
+        return held
 
     def close(self) -> None:
         if self.parser:

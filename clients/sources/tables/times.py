@@ -19,6 +19,7 @@ EARLIEST_EPOCH = 3 * 10**17  # 1979. Smaller numbers count something else: steps
 NO_SORT = "or keep the file's order with --time none"
 
 NUMBER = r"^-?\d{1,19}([.,]\d*)?([eE]\+?\d\d?)?$"
+COLONS = r"^(\d{8}[T _])(\d\d)(\d\d)(\d\d)", r"\1\2:\3:\4"  # for 20260131T093000
 PARTS = (
     r"(?is)^(?P<day>.*?)(?:(?:^|[T\s,_]+|:)(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?[\s\pZ]*(?:(?P<half>[ap])\.?m\.?)?(?P<zone>.*))?$"
@@ -30,13 +31,13 @@ ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
-def parse_duration(text: str) -> int:
+def parse_duration(text: str, option: str = "--open-within") -> int:
     """Nanoseconds in a text such as 7d, 36h or 2 weeks."""
     if found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower()):
         for unit, seconds in UNIT_SECONDS.items():
             if unit.startswith(found[2]):
                 return min(round(float(found[1]) * seconds * SECOND), LATEST)
-    raise InvalidInput(f"--open-within takes a number and s, m, h, d or w, such as 7d, not {text!r}")
+    raise InvalidInput(f"{option} takes a number and s, m, h, d or w, such as 7d, not {text!r}")
 
 
 class Clock:
@@ -102,7 +103,7 @@ class Clock:
 
     def read_spelled(self, texts: pa.Array, lines: Integers) -> Integers:
         """The time of day is read for all rows at once, and each distinct day and zone only once."""
-        parts = pc.extract_regex(texts, PARTS)
+        parts = pc.extract_regex(pc.replace_substring_regex(texts, *COLONS), PARTS)
         days = pc.binary_join_element_wise(parts.field("day"), parts.field("zone"), "\n").dictionary_encode()
         which = np.asarray(days.indices)
         firsts = np.unique(which, return_index=True)[1]
