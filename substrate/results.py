@@ -91,6 +91,7 @@ class Stats:
     tokens: int  # observed, learned or not
     learned_tokens: int
     dream_ticks: int
+    ticks_since_token: int
     rested: bool
     vocabulary: int
     open_keys: int

@@ -1,1 +1,1 @@
-"""The default engine: cells, connections and dreams, compiled with numba."""
+"""The default engine: cells and their connections, compiled with numba."""

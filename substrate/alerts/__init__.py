@@ -1,0 +1,1 @@
+"""Which tokens and keys deserve attention, and the log of them."""

@@ -1,0 +1,147 @@
+"""How kernels are compiled, and the few machine operations that numba has no name for.
+
+Kernels allocate nothing, so they run without reference counts, which would cost more than the learning.
+Nothing uses `fastmath`: every processor must reach the same state.
+"""
+
+import logging
+import mmap
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import event
+from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array = NDArray[Any]
+Record = Any  # one row of a structured array; kernels get it by reference
+
+_HUGE_PAGE_BYTES = 2 << 20
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# numba's cache watches only a kernel's own file, not the files of what it calls, so names carry all of them.
+_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"substrate.compiled" in source))
+
+
+def _entry(**options: bool) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        function.__qualname__ += f"_{_STAMP:08x}"
+        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
+
+    return decorate
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL."""
+    return _entry(nogil=True)(function)
+
+
+def gil_kernel(function: Function) -> Function:
+    """Compile a function that Python calls and that keeps the GIL: it is brief, or reads Python objects."""
+    return _entry()(function)
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that kernels call, and that is too large or too seldom run to be worth inlining."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("reverie."):
+            self.said = True
+            logging.getLogger("reverie").warning("Compiling for this machine, once (up to 30 s)...")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def reserve(rows: int, dtype: DTypeLike) -> Array:
+    """A zeroed, page-aligned array that takes memory only where it has been written."""
+    size = max(1, rows * np.dtype(dtype).itemsize)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    if size > _HUGE_PAGE_BYTES and Path("/sys/kernel/mm/transparent_hugepage").exists():
+        # Huge pages make random access faster, but would make a small substrate large.
+        memory.madvise(mmap.MADV_NOHUGEPAGE, 0, _HUGE_PAGE_BYTES)
+        memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE_BYTES)
+    return np.frombuffer(memory, dtype, rows)
+
+
+def layout(**fields: Any) -> np.dtype[Any]:
+    """A structured dtype, aligned as C would."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def operation(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn `emit(context, builder, signature, arguments)` into a function that kernels can call.
+
+    `signature` takes the types of the arguments, and gives the operation's numba signature.
+    """
+
+    def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def one(context: Any, first: Any) -> Any:
+            return signature(first), emit
+
+        def two(context: Any, first: Any, second: Any) -> Any:
+            return signature(first, second), emit
+
+        return cast(Callable[..., Any], intrinsic(one if signature.__code__.co_argcount == 1 else two))
+
+    return decorate
+
+
+@operation(lambda array, value: types.int64(array, array.dtype))
+def matches(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A bit for each item of a record's fixed-size array that equals the value, in one vector comparison."""
+    array, lanes = signature.args[0], signature.args[0].shape[0]
+    vector = ir.VectorType(arguments[1].type, lanes)
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    items = builder.load(builder.bitcast(data, vector.as_pointer()), align=1)
+    wanted = builder.insert_element(vector(ir.Undefined), arguments[1], ir.IntType(32)(0))
+    wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(ir.IntType(32), lanes)([0] * lanes))
+    equal = builder.bitcast(builder.icmp_unsigned("==", items, wanted), ir.IntType(lanes))
+    return builder.zext(equal, ir.IntType(64))
+
+
+@operation(lambda bits: types.int64(types.int64))
+def lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The place of the lowest set bit; 64 if there is none."""
+    return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+
+@operation(lambda record: types.void(record))
+def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Start to bring a record into the cache."""
+    word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+    shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+    builder.call(function, [builder.bitcast(arguments[0], pointer), word(0), word(3), word(1)])
+    return context.get_dummy_value()
+
+
+@operation(lambda value: types.int64(types.float64))
+def float_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], ir.IntType(64))
+
+
+@operation(lambda bits: types.float64(types.int64))
+def bits_float(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], ir.DoubleType())

@@ -1,0 +1,1 @@
+"""What the default engine does in idle gaps: it consolidates cells, and looks for slots and relations."""

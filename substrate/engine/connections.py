@@ -1,0 +1,75 @@
+"""Connections: learned weights that say how far each sort of evidence is to be trusted.
+
+A weight is a power of two by which a candidate's probability is multiplied. All start at zero and follow the
+gradient of the log loss, by AdaGrad. Their numbering is part of the storage format.
+"""
+
+import numpy as np
+
+from reverie.substrate.arithmetic import Hash
+from reverie.substrate.compiled import Record, inline, layout
+from reverie.substrate.engine.templates import LOOKOUTS, ORDERS
+
+CONNECTION = layout(weight="f4", squares="f4")
+
+# A voice is a role in which a cell votes: 4 orders at 3 distances from the deepest cell, then the lookouts.
+FIRST_LOOKOUT_VOICE = 12
+RELATION_VOICE = FIRST_LOOKOUT_VOICE + LOOKOUTS
+
+# A cell's row is chosen by its voice, its total and its number of tokens. In the row, a preference's
+# connection is chosen by its count and by whether it came last.
+_LEVELS = 10
+_LEVEL = np.searchsorted([1, 2, 3, 4, 5, 7, 11, 20, 48], np.arange(64), side="right").astype(np.uint8)
+ESCAPE, STRENGTH, _ROW = 20, 21, 22
+VOICE_SIZE = _LEVELS * 4 * _ROW
+
+_FIRST_MATCH = (RELATION_VOICE + 1) * VOICE_SIZE
+FIRST_TOKEN_CONNECTION = _FIRST_MATCH + ORDERS * 9
+_TOKEN_CONNECTIONS = 1 << 16
+GAPS = 64
+CONNECTIONS = FIRST_TOKEN_CONNECTION + _TOKEN_CONNECTIONS + GAPS
+
+CELL_RATE, TOKEN_RATE, STRENGTH_RATE = 0.115, 0.29, 0.7
+
+
+@inline
+def _level(mass: int) -> int:
+    return int(_LEVEL[min(mass >> 4, 63)])
+
+
+@inline
+def context_voice(order: int, depth: int) -> int:
+    return min(order, 3) * 3 + min(depth - 1 - order, 2)
+
+
+@inline
+def row_of(voice: int, cell: Record) -> int:
+    total = _level(max(np.int64(cell.total) + np.int64(cell.escape) - 16, 0))
+    return int(voice * VOICE_SIZE + (total * 4 + min(max(np.int64(cell.size), 1), 4) - 1) * _ROW)
+
+
+@inline
+def preference_connection(row: int, cell: Record, place: int) -> int:
+    return int(row + 2 * _level(np.int64(cell.masses[place]) + 19) + (place == cell.latest))
+
+
+@inline
+def match_connection(depth: int, cell: Record, trace: Hash) -> int:
+    """For the token that came last in the deepest cell, by how far back that occasion matches this one."""
+    differences = np.int64(cell.trace) ^ np.int64(trace)
+    length = 0 if differences & 15 else 1 if differences else 2
+    history = 2 if cell.size > 1 else 1 if cell.masses[0] > 12 else 0
+    return _FIRST_MATCH + (depth - 1) * 9 + length * 3 + history
+
+
+@inline
+def token_connection(hashed: Hash, gap: int) -> int:
+    """For one token, by how long ago its key last had it."""
+    return int(FIRST_TOKEN_CONNECTION + (np.int64(hashed >> np.uint64(20)) & (_TOKEN_CONNECTIONS - 1)) + gap)
+
+
+@inline
+def nudge(connection: Record, gradient: float, rate: float) -> None:
+    step = np.float32(gradient)
+    connection.squares += step * step
+    connection.weight += np.float32(rate) * step / np.sqrt(connection.squares + np.float32(1))

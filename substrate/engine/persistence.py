@@ -1,0 +1,138 @@
+"""The engine's state as tables, and its upkeep when the vocabulary drops tokens."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reverie.substrate.compiled import Array, kernel, layout
+from reverie.substrate.engine.model import Model
+from reverie.substrate.engine.pool import ABSENT, CELL, FIRST_SETS, WAYS, WIDTH, Pool, claim, credit, locate
+from reverie.substrate.engine.preferences import COPIED, MAX_ESCAPE, SPILLED
+from reverie.substrate.engine.templates import ANNEX, BUILT_IN, CONTEXT, COPY, FIRST_SLOT, PARTS, SKIP
+from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
+from reverie.substrate.stream.events import UNKNOWN, WINDOW
+
+_STORED_CELL = layout(cell=CELL, worth="u1")
+_FLAT_CELL = np.dtype(
+    {
+        "names": [*(CELL.names or ()), "worth"],
+        "formats": [*(CELL[name] for name in CELL.names or ()), "u1"],
+        "aligned": True,
+    }
+)
+_TOKEN_FIELDS = ("count", "last_unkeyed")
+_SETS_AT_ONCE = 4096
+
+
+@kernel
+def _export(pool: Pool, first_set: int, stop_set: int, rows: Array) -> int:
+    """Copy out these sets' cells, each set's by template, so that their places leave no mark."""
+    count = 0
+    for home in range(first_set, stop_set):
+        first = count
+        for way in range(WAYS):
+            if pool.sets[home].tags[way]:
+                cell, row = pool.cells[home * WAYS + way], count
+                while row > first and rows[row - 1].cell.template > cell.template:
+                    rows[row] = rows[row - 1]
+                    row -= 1
+                rows[row].cell, rows[row].worth = cell, pool.sets[home].worth[way]
+                count += 1
+    return count
+
+
+@kernel
+def _import(pool: Pool, rows: Array) -> None:
+    for row in rows:
+        at = locate(pool, row.cell.template)
+        if at == ABSENT:
+            at = claim(pool, row.cell.template, at)
+        pool.cells[at] = row.cell
+        credit(pool, at, row.worth, 255)
+
+
+def save(model: Model, token_ids: int) -> Iterator[Chunk]:
+    yield from chunks_of("totals", model.totals)
+    yield from chunks_of("token_counts", model.tokens[:token_ids], _TOKEN_FIELDS)
+    yield from chunks_of("lookouts", model.lookouts)
+    # Most connections are never used.
+    used = np.flatnonzero(model.connections.view(np.uint64))
+    yield from chunks_of("connection_numbers", used)
+    yield from chunks_of("connections", model.connections[used])
+    sets = int(model.pool.size["sets"][0])
+    yield from chunks_of("pool_sets", np.array([sets]))
+    for first in range(0, sets, _SETS_AT_ONCE):
+        stop = min(first + _SETS_AT_ONCE, sets)
+        rows = np.empty((stop - first) * WAYS, _STORED_CELL)
+        yield from chunks_of("cells", rows[: _export(model.pool, first, stop, rows)].view(_FLAT_CELL))
+
+
+def load(model: Model, reader: Reader, token_ids: int) -> None:
+    reader.into("totals", model.totals)
+    reader.into("token_counts", model.tokens[:token_ids], _TOKEN_FIELDS)
+    totals, counts = model.totals[0], model.tokens["count"][:token_ids]
+    require(0 <= totals["favourite"] < token_ids and totals["counts"] == counts.sum(), "token counts")
+    require(totals["known"] == np.count_nonzero(counts), "token counts")
+    reader.into("lookouts", model.lookouts)
+    lookouts, slots = model.lookouts, model.lookouts[FIRST_SLOT:]
+    require(tuple(lookouts[["kind", "mask"]][:FIRST_SLOT].tolist()) == BUILT_IN, "lookouts")
+    require(np.isin(slots["kind"], (0, SKIP, COPY)).all() and not (slots["mask"] >> PARTS).any(), "slots")
+    require(((lookouts["offset"] >= 0) & (lookouts["offset"] < WINDOW)).all(), "slots")
+
+    used = reader.table("connection_numbers", np.int64, len(model.connections))
+    require(((used >= 0) & (used < len(model.connections))).all(), "connections")
+    connections = np.zeros(len(used), model.connections.dtype)
+    reader.into("connections", connections)
+    require((connections["squares"] >= 0).all() and (abs(connections["weight"]) < 1e6).all(), "connections")
+    model.connections[used] = connections
+
+    stored_sets = np.zeros(1, np.int64)
+    reader.into("pool_sets", stored_sets)
+    sets = int(stored_sets[0])
+    require(FIRST_SETS <= sets <= len(model.pool.sets), "pool size")
+    model.pool.size[0] = sets, (1 << (sets - 1).bit_length()) - 1, 0
+    for rows in reader.parts("cells", _FLAT_CELL, sets * WAYS):
+        kinds = rows["template"] >> np.uint64(56)
+        require(rows["tokens"].max(initial=0) < token_ids and rows["size"].max(initial=0) <= SPILLED, "cells")
+        require(((kinds >= CONTEXT) & (kinds <= ANNEX) & (rows["latest"] <= WIDTH)).all(), "cells")
+        require(((rows["escape"] > 0) | (kinds == ANNEX)).all(), "cells")
+        require(not (rows["tokens"][kinds != COPY] == COPIED).any(), "cells")
+        _import(model.pool, rows.view(_STORED_CELL))
+
+
+@kernel
+def _renumber_cells(pool: Pool, new_ids: Array) -> None:
+    for at in range(pool.size[0].sets * WAYS):
+        if not pool.sets[at // WAYS].tags[at % WAYS]:
+            continue
+        cell, kept = pool.cells[at], 0
+        latest, cell.latest = cell.latest, WIDTH
+        for place in range(WIDTH):
+            token, mass = new_ids[cell.tokens[place]], cell.masses[place]
+            cell.tokens[place] = cell.masses[place] = 0
+            if token == UNKNOWN:
+                cell.total -= min(mass, cell.total)
+                cell.escape = min(cell.escape + mass, MAX_ESCAPE)
+            else:
+                cell.tokens[kept], cell.masses[kept] = token, mass
+                if place == latest:
+                    cell.latest = kept
+                kept += 1
+        if cell.size != SPILLED:
+            cell.size = kept
+        if not kept:
+            pool.sets[at // WAYS].worth[at % WAYS] = 0
+
+
+def renumber(model: Model, new_ids: Array) -> None:
+    _renumber_cells(model.pool, new_ids)
+    tokens = model.tokens[: len(new_ids)]
+    kept = tokens[np.union1d([UNKNOWN], np.flatnonzero(new_ids))]
+    tokens[:] = 0
+    tokens[: len(kept)] = kept
+    totals, counts = model.totals[0], kept["count"]
+    totals["known"], totals["counts"], totals["favourite"] = (
+        np.count_nonzero(counts),
+        counts.sum(),
+        counts.argmax(),
+    )

@@ -1,0 +1,185 @@
+"""A cell's preferences over the next token.
+
+A cell holds its eight strongest. One that has seen more keeps the rest in up to eight annex cells, picked by
+the token's hash, so that short contexts get long lists and long contexts stay one cache line.
+"""
+
+import numpy as np
+
+from reverie.substrate.arithmetic import GOLDEN, Hash, mix
+from reverie.substrate.compiled import Array, Record, inline, lowest_bit, matches, routine
+from reverie.substrate.engine.pool import ABSENT, WIDTH, Pool, claim, credit, locate
+from reverie.substrate.engine.templates import ANNEX, seal
+from reverie.substrate.stream.events import START, UNKNOWN
+
+ONE = 16  # the mass of one sighting
+FIRST_MASS = 4  # the rest of a first sighting is discounted: it goes to the escape
+_SECOND_MASS = 9
+_PRIOR_ESCAPE = 24
+MAX_MASS = 40 * ONE  # a cell halves here, so the recent past counts for more
+MAX_ESCAPE = 240 * ONE
+SURE_MASS = 15 * ONE
+ONLINE_WORTH = 31  # only dreams raise a cell's worth above this
+
+ANNEXES = 8
+SPILLED = WIDTH + 1
+COPIED = START  # a copy cell's one preference: whatever token is at its offset
+
+
+@inline
+def place_of(cell: Record, token: int) -> int:
+    """WIDTH or more if the cell itself does not hold it."""
+    return int(lowest_bit(matches(cell.tokens, np.uint32(token))))
+
+
+@inline
+def own_mass(cell: Record, token: int) -> int:
+    place = place_of(cell, token)
+    return int(np.int64(cell.masses[place & (WIDTH - 1)]) * (place < WIDTH))
+
+
+@inline
+def annex_template(cell: Record, hashed: Hash) -> Hash:
+    return seal(ANNEX, mix(cell.template + (np.uint64(hashed) % np.uint64(ANNEXES)) * GOLDEN))
+
+
+@inline
+def annexed_mass(pool: Pool, cell: Record, token: int, hashed: Hash) -> int:
+    at = locate(pool, annex_template(cell, hashed)) if cell.size == SPILLED else ABSENT
+    return 0 if at == ABSENT else own_mass(pool.cells[at], token)
+
+
+@inline
+def is_sure(cell: Record) -> bool:
+    return bool(cell.size == 1 and cell.masses[0] >= SURE_MASS)
+
+
+@routine
+def _rescale(pool: Pool, at: int, keep_annexes: bool) -> None:
+    """Halve a cell's masses, toward those of first sightings; or only empty its annexes."""
+    cell = pool.cells[at]
+    total = count = 0
+    for part in range(-1 if keep_annexes else 0, ANNEXES if cell.size == SPILLED else 0):
+        holder = at if part < 0 else locate(pool, annex_template(cell, part))
+        if holder != ABSENT:
+            tokens, masses = pool.cells[holder].tokens, pool.cells[holder].masses
+            for place in range(WIDTH):
+                if not keep_annexes:
+                    tokens[place] = masses[place] = 0
+                elif tokens[place] != UNKNOWN:
+                    masses[place] = (masses[place] + FIRST_MASS) // 2
+                    total, count = total + masses[place], count + 1
+    if keep_annexes:
+        cell.total = total
+        cell.escape = (cell.escape + count * (ONE - FIRST_MASS)) // 2
+
+
+@routine
+def _put_in_annex(pool: Pool, at: int, token: int, hashed: Hash, mass: int) -> None:
+    cell = pool.cells[at]
+    template = annex_template(cell, hashed)
+    annex_at = locate(pool, template)
+    if annex_at == ABSENT:
+        annex_at = claim(pool, template, at)
+    annex = pool.cells[annex_at]
+    place = place_of(annex, token)
+    if place < WIDTH:
+        credit(pool, annex_at, 1, ONLINE_WORTH)
+    else:
+        place = 0
+        for other in range(1, WIDTH):
+            if annex.masses[other] < annex.masses[place]:
+                place = other
+        dropped = min(annex.masses[place], cell.total)
+        cell.total -= dropped
+        cell.escape += dropped
+    annex.tokens[place], annex.masses[place] = token if mass else UNKNOWN, mass
+
+
+@inline
+def _raised(cell: Record, mass: int, amount: int) -> int:
+    """A preference's mass after one more sighting. The cell's sums follow."""
+    gain = FIRST_MASS if mass == 0 else _SECOND_MASS if amount == ONE and mass < ONE - 3 else amount
+    cell.total += gain
+    cell.escape += (ONE if mass == 0 else amount) - gain
+    return mass + gain
+
+
+@routine
+def _overflow(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -> tuple[int, int]:
+    """Count a token that a full cell does not hold. Returns its old mass, and its new one if it moves in."""
+    cell, hashed = pool.cells[at], vocabulary[token].hash
+    if cell.size != SPILLED:
+        cell.size = SPILLED
+        _rescale(pool, at, np.bool_(False))  # an evicted cell of this template may have left annexes behind
+    old = annexed_mass(pool, cell, token, hashed)
+    new = _raised(cell, old, amount)
+    weakest = np.int64(cell.tokens[WIDTH - 1])
+    if new < cell.masses[WIDTH - 1]:
+        _put_in_annex(pool, at, token, hashed, new)
+        return old, 0
+    if old:
+        _put_in_annex(pool, at, token, hashed, new - new)
+    if weakest != UNKNOWN:
+        _put_in_annex(pool, at, weakest, vocabulary[weakest].hash, np.int64(cell.masses[WIDTH - 1]))
+    return old, new
+
+
+@inline
+def reinforce(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -> bool:
+    """Count a sighting of `token`: `amount` if the cell knew it, else a whole one. Returns whether it did."""
+    cell = pool.cells[np.uint64(at)]
+    place = place_of(cell, token)
+    cell.run = min(cell.run + 1, 255) if place == cell.latest else 0
+    if place < WIDTH or cell.size < WIDTH:
+        if place >= WIDTH:
+            place = np.int64(cell.size)
+            cell.size += 1
+        old = np.int64(cell.masses[place])
+        new = _raised(cell, old, amount)
+    else:
+        old, new = _overflow(pool, vocabulary, at, token, amount)
+        place = WIDTH - 1 if new else WIDTH
+    if place < WIDTH:
+        if cell.run >= 2 and amount == ONE:
+            _doubt_favourites(cell, place, new)
+        while place > 0 and cell.masses[place - 1] <= new:
+            cell.tokens[place], cell.masses[place] = cell.tokens[place - 1], cell.masses[place - 1]
+            place -= 1
+        cell.tokens[place], cell.masses[place] = token, new
+    cell.latest = place
+    if new > MAX_MASS or cell.escape > MAX_ESCAPE:
+        _rescale(pool, at, np.bool_(True))
+    return old > 0
+
+
+@inline
+def _doubt_favourites(cell: Record, place: int, mass: int) -> None:
+    """A weaker token keeps coming, so the world may have changed: mark down those far ahead of it."""
+    for ahead in range(place - 1, -1, -1):
+        if cell.masses[ahead] > 2 * mass + ONE:
+            floor = cell.masses[ahead + 1] if ahead + 1 < place else 0
+            loss = min(np.int64(cell.masses[ahead] >> 2), np.int64(cell.masses[ahead]) - np.int64(floor))
+            cell.masses[ahead] -= loss
+            cell.total -= loss
+
+
+@inline
+def count_miss(pool: Pool, at: int) -> None:
+    """For a copy cell, when the token at its offset did not come."""
+    cell = pool.cells[at]
+    cell.escape += ONE
+    cell.latest, cell.run = WIDTH, 0
+    if cell.escape > MAX_ESCAPE:
+        _rescale(pool, at, np.bool_(True))
+
+
+@inline
+def ensure(pool: Pool, at: int, template: Hash) -> int:
+    """The cell with this template, made if need be. `at` is where it was last seen, or ABSENT."""
+    if at == ABSENT or pool.cells[np.uint64(at)].template != template:
+        at = locate(pool, template)
+        if at == ABSENT:
+            at = claim(pool, template, at)
+            pool.cells[np.uint64(at)].escape = _PRIOR_ESCAPE
+    return at

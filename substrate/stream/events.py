@@ -1,0 +1,51 @@
+"""An event is one token together with the context that it came in. It is all that a learner sees."""
+
+from reverie.substrate.compiled import layout
+
+# Token ids. The vocabulary numbers real tokens after these three.
+UNKNOWN = 0  # never learned, or dropped since
+START = 1  # fills a window back from the start of its key
+END_ID = 2
+FIRST_ID = 3
+
+WINDOW = 16
+EXPECTED = 3
+
+CONTEXT = {
+    "window": ("u4", WINDOW),  # the key's last tokens, most recent first
+    "counts": "u8",  # a hash of how often the key has had each token
+    "members": "u8",  # a hash of the set of its tokens
+    "length": "i8",  # how many it has had; -1 if its start is not known
+}
+
+# What an alert says about one token.
+STEP = {
+    "token": "u4",
+    "surprise": "f4",
+    "expected": ("u4", EXPECTED),  # the likeliest tokens, padded with UNKNOWN; needed only after a miss
+    "chances": ("f4", EXPECTED),
+}
+
+EVENT = layout(
+    **CONTEXT,
+    key="u8",  # a hash, so that replay holds no key's text
+    text="u8",  # the token's hash, which it has even if it is UNKNOWN
+    **STEP,
+    key_row="u4",
+    hit="?",
+    novel="?",
+    fresh="?",
+)
+
+KEY = layout(
+    **CONTEXT,
+    seen=("u8", 4),  # a Bloom filter of its tokens, behind `members`
+    last_position="i8",
+    # For the verdict: its most surprising step so far, where that was, and where its last line was.
+    **STEP,
+    text="u8",
+    source="u8",
+    line="i8",
+    last_source="u8",
+    last_line="i8",
+)

@@ -1,0 +1,170 @@
+"""Checks and hashes the caller's strings where they lie, through Python's stable C interface.
+
+A Python loop or a dictionary over the tokens would take as long as learning them.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from reverie.substrate.arithmetic import GOLDEN, Hash, mix
+from reverie.substrate.compiled import Array, gil_kernel, inline, operation
+from reverie.substrate.errors import InvalidInput, LimitExceeded
+from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
+from reverie.substrate.tokens import END, END_INDEX, Column
+
+END_HASH = np.uint64(2)
+_RESERVED_HASHES = np.uint64(3)  # no text hashes below this
+EMPTY_HASH = _RESERVED_HASHES  # of the empty string
+NO_INDEXES = np.empty(0, np.int32)
+
+list_item = types.ExternalFunction("PyList_GetItem", types.intp(types.intp, types.intp))
+_clear_error = types.ExternalFunction("PyErr_Clear", types.void())
+
+
+@operation(lambda item: types.UniTuple(types.intp, 2)(types.intp))
+def _utf8(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    word = arguments[0].type
+    shape = ir.FunctionType(word, [word, word.as_pointer()])
+    function = cgutils.get_or_insert_function(builder.module, shape, "PyUnicode_AsUTF8AndSize")
+    size = cgutils.alloca_once_value(builder, word(0))
+    address = builder.call(function, [arguments[0], size])
+    return context.make_tuple(builder, signature.return_type, [address, builder.load(size)])
+
+
+def _loader(bits: int) -> Any:
+    @operation(lambda address: types.uint64(types.intp))
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = builder.load(builder.inttoptr(arguments[0], ir.IntType(bits).as_pointer()), align=1)
+        return builder.zext(value, ir.IntType(64))
+
+    return load
+
+
+byte_at, _word_at = _loader(8), _loader(64)
+
+
+@inline
+def utf8(item: int) -> tuple[int, int]:
+    """The address and size of a Python string's bytes. The size is -1 for anything else."""
+    address, size = _utf8(item) if item else (0, 0)
+    if not address:
+        _clear_error()
+        return 0, -1
+    return address, size
+
+
+@inline
+def _hash(address: int, size: int) -> Hash:
+    """Part of the storage format."""
+    state, last = np.uint64(size) * GOLDEN, np.uint64(0)
+    if size < 8:
+        for at in range(size):
+            last |= byte_at(address + at) << np.uint64(8 * at)
+    else:
+        for at in range(0, size - 8, 8):
+            state = mix(state ^ _word_at(address + at))
+        last = _word_at(address + size - 8)
+    return max(mix(state ^ last), _RESERVED_HASHES)
+
+
+@gil_kernel
+def _hash_items(items: int, end: int, max_bytes: int, hashes: Array) -> int:
+    """Returns the place of the first bad item, or -1."""
+    for at in range(len(hashes)):
+        item = list_item(items, at)
+        if item and item == end:
+            hashes[at] = END_HASH
+            continue
+        address, size = utf8(item)
+        if not 0 <= size <= max_bytes:
+            return at
+        hashes[at] = _hash(address, size)
+    return -1
+
+
+class Texts(NamedTuple):
+    """Checked tokens or keys. Text `i` is `items[indexes[i]]`, or `items[i]` if there are no indexes."""
+
+    items: list[Any]
+    indexes: Array
+    hashes: Array
+
+    def text(self, at: int) -> Any:
+        return self.items[self.indexes[at] if len(self.indexes) else at]
+
+
+def read(given: Iterable[Any], noun: str) -> Texts:
+    """Check and hash tokens or keys, as `noun` says."""
+    if type(given) is list:
+        return Texts(given, NO_INDEXES, _hash_list(given, noun))
+    if isinstance(given, Column):
+        return _read_column(given, noun)
+    if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
+        hint = ": write [text] for one, or list(text) for its characters" if isinstance(given, str) else ""
+        raise InvalidInput(f"{noun}s must be a sequence of strings, not one {type(given).__name__}{hint}")
+    return read(given.tolist() if hasattr(given, "tolist") and np.ndim(given) else list(given), noun)  # type: ignore[call-overload]
+
+
+def _hash_list(items: list[Any], noun: str) -> Array:
+    hashes = np.empty(len(items), np.uint64)
+    end, max_bytes = (0, MAX_KEY_BYTES) if noun == "key" else (id(END), MAX_TOKEN_BYTES)
+    at = _hash_items(id(items), end, max_bytes, hashes)
+    if at < 0:
+        return hashes
+    item = items[at]
+    if not isinstance(item, str):
+        raise InvalidInput(
+            f"{noun} {at} must be a string, not {'END' if item is END else type(item).__name__}"
+        )
+    if len(item.encode(errors="replace")) > max_bytes:
+        raise LimitExceeded(f"{noun} {at} is longer than the limit of {max_bytes} bytes")
+    raise InvalidInput(f"{noun} {at} is not valid Unicode: it holds a lone surrogate")
+
+
+def _read_column(column: Column, noun: str) -> Texts:
+    values, indexes = list(column.values) if len(column.values) <= len(column) else None, column.indexes
+    if indexes.ndim != 1 or indexes.dtype.kind not in "iu":
+        raise InvalidInput(f"{noun} indexes must be a flat array of integers")
+    least = 0 if noun == "key" else END_INDEX
+    if len(indexes) and not least <= indexes.min() <= indexes.max() < len(column.values):
+        raise InvalidInput(f"a {noun} index is outside the table of {len(column.values)} {noun}s")
+    if values is None:  # a short slice of a long column: do not read the strings that it leaves out
+        return read(list(column), noun)
+    indexes = indexes.astype(np.int32)
+    # END_INDEX picks the last of these.
+    return Texts(values, indexes, np.append(_hash_list(values, noun), END_HASH).take(indexes))
+
+
+@gil_kernel
+def _number(hashes: Array, table: Array, firsts: Array, indexes: Array) -> int:
+    """Number the distinct hashes in order of appearance, and return how many there are."""
+    count, mask = 0, len(table) - 1
+    for at in range(len(hashes)):
+        if hashes[at] == END_HASH:
+            indexes[at] = END_INDEX
+            continue
+        probe = np.int64(hashes[at] & np.uint64(mask))
+        while table[probe] and hashes[firsts[table[probe] - 1]] != hashes[at]:
+            probe = (probe + 1) & mask
+        if not table[probe]:
+            firsts[count] = at
+            count += 1
+            table[probe] = count
+        indexes[at] = table[probe] - 1
+    return count
+
+
+def pack(given: Iterable[Any], noun: str = "token") -> Column:
+    """Check tokens (or keys, with `noun="key"`), and hold each distinct one once."""
+    texts = read(given, noun)
+    size = len(texts.hashes)
+    firsts, indexes = np.empty(size, np.int32), np.empty(size, np.int32)
+    table = np.zeros(2 << min(size, len(texts.items)).bit_length(), np.int32)
+    firsts = firsts[: _number(texts.hashes, table, firsts, indexes)]
+    places = texts.indexes[firsts] if len(texts.indexes) else firsts
+    return Column([texts.items[at] for at in places.tolist()], indexes)
