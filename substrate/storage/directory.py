@@ -16,7 +16,7 @@ from reverie.substrate.storage.names import SUFFIX, file_name, substrate_name
 from reverie.substrate.storage.ownership import Ownership, lock_of
 from reverie.substrate.storage.state import State
 from reverie.substrate.storage.stored import StoredSubstrate
-from reverie.substrate.storage.summary import Summary, read_summary
+from reverie.substrate.storage.summary import Summary, read_summary, size_on_disk
 
 
 class DataDirectory:
@@ -41,6 +41,16 @@ class DataDirectory:
         with self._owning(name, wait_seconds=0):
             return read_summary(name, self.file(name))
 
+    def size_bytes(self, name: str) -> int:
+        return size_on_disk(self.file(name))
+
+    def revision(self, name: str) -> object:
+        """Differs whenever the stored substrate may have changed."""
+        path = self.file(name)
+        with suppress(FileNotFoundError):
+            return path.stat().st_mtime_ns, size_on_disk(path)
+        return ()
+
     def owner_address(self, name: str) -> str | None:
         """Where the process that has the substrate open answers for it, if there is one and it does."""
         with suppress(FileNotFoundError):
@@ -64,10 +74,10 @@ class DataDirectory:
         with self._owning(name, keep=True) as ownership:
             return StoredSubstrate(name, Keeper.recover(self.file(name), self._clock), self._clock, ownership)
 
-    def copy(self, name: str) -> Substrate:
-        """The substrate in memory alone: what is done to it leaves no trace."""
+    def read(self, name: str) -> State:
+        """A copy in memory alone: what is done to it leaves no trace."""
         with self._owning(name):
-            return State.read(self.file(name)).substrate
+            return State.read(self.file(name))
 
     def delete(self, name: str) -> None:
         path = self.file(name)

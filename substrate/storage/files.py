@@ -52,13 +52,14 @@ class Draft:
     def sync(self) -> None:
         """Does the slow part of `publish` ahead of it."""
         with writing(self.path):
-            self._connect().executescript("COMMIT; BEGIN")
+            self._connect().commit()
             database.sync(self._temporary)
 
     def publish(self) -> None:
         with writing(self.path):
             connection = self._connect()
-            connection.executescript("COMMIT; PRAGMA journal_mode = WAL")
+            connection.commit()
+            connection.execute("PRAGMA journal_mode = WAL")
             connection.close()
             database.sync(self._temporary)
             self._temporary.replace(self.path)
@@ -74,6 +75,8 @@ class Draft:
                 f"PRAGMA application_id = {database.APPLICATION_ID};"
                 f"PRAGMA user_version = {database.FORMAT_VERSION};" + ";".join(database.SCHEMA)
             )
+        if not self._connection.in_transaction:
+            self._connection.execute("BEGIN")
         return self._connection
 
 

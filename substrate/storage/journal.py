@@ -21,6 +21,7 @@ class Journal:
         self.path = path
         self._connection: sqlite3.Connection | None = None
         self._length = 0
+        self._connect()
 
     def length(self) -> int:
         self._connect()
@@ -51,6 +52,7 @@ class Journal:
                 raise StorageFailed(f"cannot replace {self.path}: another program has it open")
             database.sync(self.path.parent)
         draft.publish()
+        self._connect()
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

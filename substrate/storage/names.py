@@ -19,7 +19,7 @@ def check_name(name: str) -> str:
 
 
 def file_name(name: str) -> str:
-    """"App" becomes "+app", since some file systems take "App" and "app" for one file."""
+    """ "App" becomes "+app", since some file systems take "App" and "app" for one file."""
     return re.sub("[A-Z]", lambda match: "+" + match[0].lower(), check_name(name)) + SUFFIX
 
 

@@ -39,7 +39,7 @@ def encode(fields: Fields, arrays: Mapping[str, Any] | None = None) -> Record:
     for name, array in (arrays or {}).items():
         part = np.asarray(array, DTYPES[array.dtype.str.replace(">", "<")], order="C")
         layout.append((name, part.dtype.str, part.shape))
-        parts.append(part)
+        parts.append(part.data)
     head, body = _to_json((fields, layout)).encode(), b"".join(parts)
     return Record(head, body, zlib.crc32(body, zlib.crc32(head)))
 

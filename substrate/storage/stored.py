@@ -9,8 +9,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.substrate import Substrate, check_options
-from reverie.substrate.errors import InvalidInput, LimitExceeded, NotFound, ReverieError
+from reverie.substrate import Substrate, check_options, pack
+from reverie.substrate.arguments import check_count
+from reverie.substrate.errors import NotFound, ReverieError
 from reverie.substrate.limits import MAX_TICKS
 from reverie.substrate.results import Alert, Predictions, Scores, Stats
 from reverie.substrate.storage.admission import Admission, Admitted
@@ -192,7 +193,7 @@ class StoredSubstrate:
 
     def excite(self, ticks: int, request_id: str | None = None) -> int:
         """A request that is repeated with the same id runs once."""
-        ticks = _check_ticks(ticks)
+        ticks = check_count("ticks", ticks, 0, MAX_TICKS)
         if request_id is not None:
             check_label(request_id, "a request id")
         with self._keeper.lock:
@@ -205,7 +206,7 @@ class StoredSubstrate:
 
     def dream(self, ticks: int) -> int:
         """A slice of a background dream. It is committed with the next change, or once rested."""
-        used = self._keeper.dream(_check_ticks(ticks))
+        used = self._keeper.dream(check_count("ticks", ticks, 0, MAX_TICKS))
         if self.rested:
             with suppress(StorageFailed):
                 self._keeper.flush()
@@ -223,10 +224,7 @@ class StoredSubstrate:
 
     def forget(self, keys: Sequence[str]) -> None:
         """When this returns, the keys are in none of the substrate's files."""
-        if isinstance(keys, str):
-            raise InvalidInput("forget takes a list of keys, not one string")
-        keys = list(keys)
-        Batch([END] * len(keys), keys).check()
+        keys = pack(keys, "key").values
         groups = [keys[start : start + KEYS_PER_ENTRY] for start in range(0, len(keys), KEYS_PER_ENTRY)]
         with (
             self._keeper.lock,
@@ -309,11 +307,3 @@ def _answer(state: State, admitted: Admitted) -> Scores:
     elif not scores.predictions:
         scores.predictions = [[] for _ in range(len(scores))]
     return scores
-
-
-def _check_ticks(ticks: int) -> int:
-    if not isinstance(ticks, int | np.integer) or ticks < 0:
-        raise InvalidInput("ticks must be a whole number, 0 or more")
-    if ticks > MAX_TICKS:
-        raise LimitExceeded(f"ticks may be at most {MAX_TICKS}")
-    return int(ticks)

@@ -1,5 +1,6 @@
 """What can be told of a stored substrate without loading it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,9 @@ class Summary(NamedTuple):
 
 
 def size_on_disk(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path, log_of(path)) if file.exists())
+    with suppress(FileNotFoundError):
+        return path.stat().st_size + log_of(path).stat().st_size
+    return path.stat().st_size
 
 
 def read_summary(name: str, path: Path) -> Summary:
