@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DataDirOption",
+    "JsonOption",
+    "NameArgument",
     "Place",
     "Recipe",
     "ServerOption",
@@ -28,6 +30,7 @@ __all__ = [
     "TlsCaOption",
     "copy_substrate",
     "data_path",
+    "given_name",
     "note",
     "open_substrate",
     "printable",
@@ -60,6 +63,8 @@ TlsCaOption = Annotated[
 SubstrateOption = Annotated[
     str | None, typer.Option("--substrate", "-s", metavar="NAME", help="The stored substrate to use.")
 ]
+NameArgument = Annotated[str | None, typer.Argument(metavar="[NAME]", help="The same as --substrate.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
 # Long enough for another command to load a full substrate and let go of it.
 WAIT_SECONDS = 5.0
@@ -94,16 +99,18 @@ class Place:
 
         return DataDirectory(data_path(self.data_dir), time.monotonic, WAIT_SECONDS)
 
-    def client(self) -> Client | None:
-        """A client of the server that was named, or else of the one on the data directory, if any."""
+    def served(self) -> bool:
         from reverie.protos.access import find_server
 
-        folder = data_path(self.data_dir)
-        if not (self.server or find_server(folder)):
+        return bool(self.server or find_server(data_path(self.data_dir)))
+
+    def client(self) -> Client | None:
+        """A client of the server that was named, or else of the one on the data directory, if any."""
+        if not self.served():
             return None
         from reverie.clients import Client
 
-        return Client(self.server, data_dir=folder, ca_file=self.tls_ca)
+        return Client(self.server, data_dir=data_path(self.data_dir), ca_file=self.tls_ca)
 
     def owner(self, name: str) -> Client | None:
         """A client of the local command, such as `feed --follow`, that has the substrate and shares it."""
@@ -114,6 +121,32 @@ class Place:
         from reverie.clients import Client
 
         return Client(address, read_token(data_path(self.data_dir)), retry_seconds=CONNECT_SECONDS)
+
+    def choose(self, name: str | None) -> str:
+        """Without a name, the only substrate that there is."""
+        from reverie.substrate.errors import InvalidInput, NotFound
+
+        if name is not None:
+            return name
+        if client := self.client():
+            with client:
+                names = client.list()
+        else:
+            names = self.directory().names()
+        if not names:
+            raise NotFound("there are no substrates yet: `reverie feed FILE --substrate NAME` makes one")
+        if len(names) > 1:
+            raise InvalidInput(
+                f"choose one with --substrate: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
+            )
+        return names[0]
+
+
+def given_name(argument: str | None, option: str | None) -> str | None:
+    """Some commands take the substrate's name either way."""
+    if argument is not None and option not in (None, argument):
+        raise typer.BadParameter(f"{argument!r} and {option!r} name two substrates")
+    return option if argument is None else argument
 
 
 @contextmanager
@@ -154,14 +187,19 @@ def _sharing(stored: StoredSubstrate, folder: Path) -> Iterator[None]:
             stored.advertise("")
 
 
-def copy_substrate(place: Place, name: str) -> Substrate:
-    """The substrate in this process's memory: what is done to it leaves no trace."""
+def copy_substrate(place: Place, name: str, tokeniser: dict[str, str] | None = None) -> Substrate:
+    """The substrate in memory alone, so that it keeps no trace. Refused if `tokeniser` is not its own."""
     from tempfile import TemporaryDirectory
 
-    from reverie.substrate import Substrate
+    from reverie.substrate.storage.state import State
+    from reverie.substrate.storage.tokeniser import check_tokeniser
 
-    if not (client := place.owner(name) or place.client()):
-        return place.directory().copy(name)
-    with client, TemporaryDirectory() as folder:
-        client.substrate(name).save(Path(folder, "copy"))
-        return Substrate.load(Path(folder, "copy"))
+    if client := place.owner(name) or place.client():
+        with client, TemporaryDirectory() as folder:
+            client.substrate(name).save(Path(folder, "copy"))
+            state = State.read(Path(folder, "copy"))
+    else:
+        state = place.directory().read(name)
+    if tokeniser is not None:
+        check_tokeniser(state.tokeniser, tokeniser)
+    return state.substrate

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from reverie.clients.cli import alerts, describe, manage, predict
 from reverie.clients.cli.terminal import note
 
 # Plain help: loading rich would double the time that it takes.
@@ -26,6 +27,18 @@ def _show_help(context: typer.Context) -> None:
 for _name in ("serve", "feed", "bench", "speed"):
     if importlib.util.find_spec(f"reverie.clients.cli.{_name}"):
         app.command()(getattr(importlib.import_module(f"reverie.clients.cli.{_name}"), _name))
+for _command in (
+    predict.predict,
+    describe.list_,
+    describe.inspect,
+    alerts.alerts,
+    alerts.accept,
+    manage.forget,
+    manage.export,
+    manage.import_,
+    manage.delete,
+):
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 
 def run(arguments: list[str]) -> int:

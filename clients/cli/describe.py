@@ -1,0 +1,129 @@
+"""reverie list and inspect: what is stored, and what one substrate holds."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from reverie.clients.cli.common import (
+    DataDirOption,
+    JsonOption,
+    NameArgument,
+    Place,
+    ServerOption,
+    SubstrateOption,
+    TlsCaOption,
+    given_name,
+    open_substrate,
+)
+from reverie.clients.cli.terminal import note, print_json, print_table
+
+if TYPE_CHECKING:
+    from reverie.substrate.results import Stats
+
+LISTED = ("name", "preset", "tokens", "size_bytes", "state", "problem")
+
+
+def list_(
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tls_ca: TlsCaOption = None,
+) -> None:
+    """List the substrates, without loading them."""
+    place = Place(data_dir, server, tls_ca)
+    if client := place.client():
+        with client:
+            rows = [{field: getattr(each, field) for field in LISTED} for each in client.summaries()]
+    else:
+        rows = [_local_row(place, name) for name in place.directory().names()]
+    if as_json:
+        for row in rows:
+            print_json(row)
+    elif rows:
+        print_table([("NAME", "PRESET", "TOKENS", "SIZE", "STATE"), *map(_cells, rows)], right=(2, 3))
+    else:
+        note("No substrates yet. `reverie feed FILE --substrate NAME` makes one.")
+
+
+def _local_row(place: Place, name: str) -> dict[str, Any]:
+    from reverie.substrate.errors import ReverieError
+
+    row = {"name": name, "preset": "", "tokens": 0, "size_bytes": 0, "state": "asleep", "problem": ""}
+    directory = place.directory()
+    try:
+        if client := place.owner(name):
+            with client:
+                stats = client.substrate(name).stats()
+            row |= {"preset": stats.preset, "tokens": stats.tokens, "state": "awake"}
+            return row | {"size_bytes": directory.size_bytes(name)}
+        summary = directory.summary(name)
+        return row | {"preset": summary.preset, "tokens": summary.tokens, "size_bytes": summary.size_bytes}
+    except (ReverieError, OSError) as error:
+        return row | {"state": "unavailable", "problem": str(error)}
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    if row["problem"]:
+        return row["name"], "", "", "", row["problem"]
+    return (
+        row["name"],
+        row["preset"],
+        f"{row['tokens']:,}",
+        f"{row['size_bytes'] / 2**20:,.1f} MB",
+        row["state"],
+    )
+
+
+def inspect(
+    name: NameArgument = None,
+    substrate: SubstrateOption = None,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tls_ca: TlsCaOption = None,
+) -> None:
+    """Show what a substrate holds, and what its dreams found."""
+    place = Place(data_dir, server, tls_ca)
+    name = place.choose(given_name(name, substrate))
+    with open_substrate(place, name) as opened:
+        stats, options, tokeniser = opened.stats(), opened.options, opened.tokeniser
+    if as_json:
+        print_json({"name": name, **asdict(stats), "options": options, "tokeniser": tokeniser})
+        return
+    print_table(
+        [
+            ("substrate", name),
+            *_facts(stats),
+            ("options", _listed(options)),
+            ("tokeniser", _listed(tokeniser)),
+        ]
+    )
+    if stats.slots:
+        print()
+        slots = [(slot.kind, f"{slot.gain_bits:.3f}", slot.template, slot.detail) for slot in stats.slots]
+        print_table([("SLOT", "BITS SAVED", "TEMPLATE", "DETAIL"), *slots], right=(1,))
+
+
+def _facts(stats: Stats) -> list[tuple[str, str]]:
+    def readiness(ready: bool) -> str:
+        return "ready" if ready else "warming up"
+
+    alerts = f"for tokens {readiness(stats.token_alerts_ready)}, for keys {readiness(stats.key_alerts_ready)}"
+    return [
+        ("preset", stats.preset),
+        (
+            "tokens",
+            f"{stats.tokens:,} observed, {stats.learned_tokens:,} learned, {stats.vocabulary:,} distinct",
+        ),
+        ("accuracy", f"{stats.hit_rate:.1%} predicted, {stats.mean_surprise:.2f} bits of surprise a token"),
+        ("open keys", f"{stats.open_keys:,}"),
+        ("cells", f"{stats.cells:,} of {stats.cell_capacity:,}"),
+        ("dreams", f"{stats.dream_ticks:,} ticks, {'rested' if stats.rested else 'not rested'}"),
+        ("slots", f"{len(stats.slots):,}"),
+        ("alerts", f"{stats.last_alert_id:,}; {alerts}"),
+    ]
+
+
+def _listed(settings: dict[str, Any] | None) -> str:
+    return ", ".join(f"{name}={value}" for name, value in (settings or {}).items()) or "none"
