@@ -1,0 +1,110 @@
+"""Finds the raw line behind an alert. A substrate holds only its place."""
+
+import re
+from bisect import bisect_right
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from reverie.clients.sources.secrets import hide_secrets
+from reverie.clients.sources.streams import GZIP_ERRORS, OpenFile
+from reverie.clients.sources.traces import TRACE_MARK
+from reverie.substrate.results import Alert
+from reverie.substrate.tokens import END
+
+RECENT_BYTES = 32 << 20
+CHUNK_BYTES = 1 << 16
+CACHED_CHUNKS = 512
+MAX_TEXT_BYTES = 8192
+MAX_GZIP_REWINDS = 3  # each one unzips the file again from its start
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_WORD = re.compile(r"(?<![\w…\\])[^\W\d_]{2,}(?!\w|…)")
+
+
+class LineFinder:
+    """Looks in the text that it was lately given, and then in the file."""
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[str, int, bytes]] = deque()
+        self._recent_bytes = 0
+        self._file: _Lines | None = None
+
+    def remember(self, source: str, first_line: int, raw: bytes) -> None:
+        self._recent.append((source, first_line, raw))
+        self._recent_bytes += len(raw) + 256
+        while self._recent_bytes > RECENT_BYTES:
+            self._recent_bytes -= len(self._recent.popleft()[2]) + 256
+
+    def text(self, alert: Alert) -> str | None:
+        """The line with its secrets hidden, or None if it is no longer there."""
+        if not alert.line or not alert.source:
+            return None
+        # After a rotation the same number is another line, which the token's words tell apart.
+        words = _WORD.findall(alert.key if alert.token is END else alert.token.split(TRACE_MARK)[0])
+        for raw in self._candidates(alert.source, alert.line):
+            line = _COLOUR.sub("", raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace")).strip()
+            if line and (len(raw) > MAX_TEXT_BYTES or all(word in line for word in words)):
+                return hide_secrets(line, "***")
+        return None
+
+    def _candidates(self, source: str, line: int) -> Iterator[bytes]:
+        for name, first_line, raw in reversed(self._recent):
+            if name == source and first_line <= line:
+                lines = raw.split(b"\n", line - first_line + 1)
+                if line - first_line < len(lines):
+                    yield lines[line - first_line]
+                break
+        with suppress(OSError, ValueError, *GZIP_ERRORS):
+            if source == "-" or not Path(source).is_file():
+                return
+            if not (self._file and self._file.is_still(Path(source))):
+                self._file = _Lines(Path(source))
+            yield self._file.line(line)
+
+
+class _Lines:
+    """Reads lines by number, and learns where they are as it goes."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = OpenFile(path)
+        self._version = _version(path)
+        self._newlines = [0]  # before each chunk
+        self._chunks: OrderedDict[int, bytes] = OrderedDict()
+        self._rewinds = 0
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.raw.close()
+
+    def is_still(self, path: Path) -> bool:
+        return path == self._file.path and _version(path) == self._version
+
+    def line(self, number: int) -> bytes:
+        while self._newlines[-1] < number and (chunk := self._chunk(len(self._newlines) - 1)):
+            self._newlines.append(self._newlines[-1] + chunk.count(b"\n"))
+        at = max(
+            bisect_right(self._newlines, number - 2) - 1, 0
+        )  # the chunk in which the line before it ends
+        before = number - 1 - self._newlines[at]
+        lines = (self._chunk(at) + self._chunk(at + 1)).split(b"\n", before + 1)
+        return lines[before] if before < len(lines) else b""
+
+    def _chunk(self, at: int) -> bytes:
+        if at not in self._chunks:
+            stream = self._file.stream
+            if stream is not self._file.raw and stream.tell() > at * CHUNK_BYTES:
+                self._rewinds += 1
+                if self._rewinds > MAX_GZIP_REWINDS:
+                    raise OSError("too far back")
+            stream.seek(at * CHUNK_BYTES)
+            self._chunks[at] = stream.read(CHUNK_BYTES)
+            if len(self._chunks) > CACHED_CHUNKS:
+                self._chunks.popitem(last=False)
+        return self._chunks[at]
+
+
+def _version(path: Path) -> tuple[int, int, int]:
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

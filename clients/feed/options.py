@@ -1,0 +1,36 @@
+"""What `reverie feed` was asked to do."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reverie.clients.sources.table_options import TableOptions
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How files become events."""
+
+    tokens: str | None = None  # log, lines, words or chars; None: from each file's name
+    masks: tuple[str, ...] = ()
+    key_pattern: str | None = None
+    table: TableOptions = field(default_factory=TableOptions)
+    follow: bool = False
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What the substrate does with them."""
+
+    learn: bool = True
+    normal: bool = False
+    again: bool = False  # ignore the bookmarks
+
+
+@dataclass(frozen=True)
+class Showing:
+    """What the user gets back."""
+
+    json: bool = False
+    alerts_only: bool = False
+    report: Path | None = None
+    output: Path | None = None

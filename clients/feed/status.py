@@ -1,0 +1,102 @@
+"""The progress bar, messages and the closing summary."""
+
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reverie.clients.cli.terminal import note
+from reverie.clients.sources.events import Events, counted
+from reverie.substrate.results import Scores
+from reverie.substrate.tokens import END_INDEX
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+@dataclass
+class Tally:
+    tokens: int = 0
+    ends: int = 0
+    hits: int = 0
+    novel: int = 0
+    alerts: int = 0
+    keyed: bool = False
+    bits: float = 0.0
+    started: float = field(default_factory=time.monotonic)
+
+    def add(self, events: Events, scores: Scores) -> None:
+        self.tokens += len(scores)
+        self.ends += int(np.count_nonzero(events.tokens.indexes == END_INDEX))
+        self.keyed = self.keyed or (events.keys is not None and any(events.keys.values))
+        self.hits += int(np.count_nonzero(scores.hit))
+        self.novel += int(np.count_nonzero(scores.novel))
+        self.alerts += int(np.count_nonzero(scores.alert))
+        self.bits += float(np.nansum(scores.surprise, dtype=np.float64))
+
+    def brief(self) -> str:
+        mean = f"{self.bits / self.tokens:.2f} bits each, " if self.tokens else ""
+        return f"{counted(self.tokens, 'token')}, {mean}{counted(self.alerts, 'alert')}"
+
+    def summary(self, dream_ticks: int) -> list[tuple[str, str]]:
+        events = self.tokens - self.ends
+        rows = [("Events", f"{events:,} in {time.monotonic() - self.started:.1f} s")]
+        if self.ends:
+            rows.append(("Keys", f"{self.ends:,} ended"))
+        if self.tokens:
+            rows += [
+                ("Predicted", f"{self.hits / self.tokens:.1%} of {counted(self.tokens, 'token')}"),
+                ("Surprise", f"{self.bits / self.tokens:.3f} bits a token"),
+                ("New", f"{counted(self.novel, 'token')} never seen before"),
+                ("Dreams", counted(dream_ticks, "tick")),
+            ]
+        return [*rows, ("Alerts", f"{self.alerts:,}")]
+
+
+class Status:
+    """A bar on standard error, if that is a terminal and `wanted`."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._bar = _progress_bar() if wanted and sys.stderr.isatty() else None
+        self._name: str | None = None
+
+    def update(self, name: str, fraction: float | None, text: str) -> None:
+        if not self._bar:
+            return
+        if name != self._name:
+            for task in self._bar.task_ids:
+                self._bar.remove_task(task)
+            self._bar.add_task(name, total=None, text=text)
+            self._name = name
+            self._bar.start()
+        total = None if fraction is None else 1
+        self._bar.update(self._bar.task_ids[0], total=total, completed=fraction, text=text)
+
+    def say(self, message: str) -> None:
+        self.clear()
+        note(message)
+
+    def clear(self) -> None:
+        """Take the bar away, so that something else can be printed. The next update brings it back."""
+        if self._bar and self._name is not None:
+            self._bar.stop()
+            self._name = None
+
+
+def _progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[text]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        refresh_per_second=4,
+    )

@@ -1,0 +1,110 @@
+"""Following a file as it grows, through rotation and truncation."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from reverie.clients.sources.streams import OpenFile
+from reverie.clients.sources.text import FLUSH_SECONDS, Notify, TextEvents, TextReader
+from reverie.clients.sources.text_file import TextFile
+from reverie.clients.sources.tokenisers import Tokeniser, column
+
+POLL_SECONDS = 0.05
+LINGER_SECONDS = 5.0  # a renamed log is read until it is this quiet and the new one has begun
+
+
+class _Tail:
+    """One open file that may still grow."""
+
+    def __init__(self, log: TextFile, file: OpenFile) -> None:
+        self.file = file
+        self.reader: TextReader = log.current_reader(file)
+        self.truncated = False
+        self.at_end = False
+        self._log = log
+        self._grew_at = time.monotonic()
+
+    @property
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self._grew_at
+
+    @property
+    def may_have_been_emptied(self) -> bool:
+        """With nothing read yet, a truncation leaves no sign but the file's time."""
+        return not self.reader.recent and self.file.stat().st_mtime_ns != self.reader.mark.modified_ns
+
+    def poll(self) -> Iterator[TextEvents]:
+        position, recent = self.file.raw.tell(), self.reader.recent
+        data = self.reader.read()
+        # Checked after the read, so that new text is never taken for the rest of the old.
+        self.truncated = os.pread(self.file.raw.fileno(), len(recent), position - len(recent)) != recent
+        self.at_end = not data
+        if data and not self.truncated:
+            self._grew_at = time.monotonic()
+            yield from self.marked(self.reader.add(data))
+        elif self.truncated or self.quiet_seconds >= FLUSH_SECONDS:
+            yield from self.marked(self.reader.flush())
+
+    def retire(self) -> Iterator[TextEvents]:
+        self._grew_at = time.monotonic()
+        yield from self.marked(self.reader.flush())
+
+    def close(self) -> Iterator[TextEvents]:
+        with self.file:
+            yield from self.marked(self.reader.finish())
+
+    def marked(self, events: Iterator[TextEvents]) -> Iterator[TextEvents]:
+        return self._log.marked(self.file, self.reader, events)
+
+
+def follow(path: Path, tokeniser: Tokeniser, notify: Notify, bookmark: bytes = b"") -> Iterator[TextEvents]:
+    """The events of `path` after `bookmark`, for ever."""
+    log = TextFile(path, tokeniser, notify, bookmark)
+    if bookmark and not path.exists():  # a rotation may be under way; with no bookmark it is a typing error
+        notify(f"Waiting for {path} to come back.")
+        yield from log.move_on(None)
+        while not path.exists():
+            time.sleep(POLL_SECONDS)
+    file = OpenFile(path)
+    yield from log.catch_up(file)
+    tail, lingering = _Tail(log, file), list[_Tail]()
+    # Even an empty file leaves its mark, so that what is rotated away during a restart is found.
+    yield TextEvents(str(path), column([]), None, np.empty(0, np.int64), log.bookmark)
+
+    while True:
+        for old in list(lingering):
+            yield from old.poll()
+            if old.truncated or (old.quiet_seconds > LINGER_SECONDS and tail.reader.recent):
+                lingering.remove(old)
+                yield from old.close()
+        if tail.truncated:
+            notify(f"{path} was truncated.")
+        if tail.truncated or tail.may_have_been_emptied:
+            yield from log.move_on(tail.file, busy=[old.reader.mark for old in lingering])
+            tail = _Tail(log, tail.file)
+        replaced = tail.file.is_replaced()  # asked first, so that the old file is then read to its end
+        yield from tail.poll()
+        if tail.truncated or not tail.at_end:
+            continue
+        if replaced:
+            yield from tail.retire()
+        if not (replaced and (new := _open(path))):
+            time.sleep(POLL_SECONDS)
+        elif log.is_same(new, tail.reader.mark):  # a longer copy took its place, as editors and rsync do
+            tail.file.raw.close()
+            tail = _Tail(log, new)
+        else:
+            notify(f"{path} was rotated.")
+            lingering.append(tail)
+            yield from log.move_on(new, busy=[old.reader.mark for old in lingering])
+            tail = _Tail(log, new)
+
+
+def _open(path: Path) -> OpenFile | None:
+    with suppress(FileNotFoundError):
+        return OpenFile(path)
+    return None

@@ -1,0 +1,98 @@
+"""The tokeniser of raw logs: one masked token for each event."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reverie.clients.sources.key_pattern import KeyPattern, compile_pattern
+from reverie.clients.sources.masking import MASK, token_of
+from reverie.clients.sources.secrets import may_hold_secret
+from reverie.clients.sources.skeleton import skeletons
+from reverie.clients.sources.tokenisers import Cut, Tokeniser, column, decode, distinct
+from reverie.clients.sources.traces import TRACE_MARK, Role, join, role_of
+from reverie.substrate.errors import InvalidInput
+from reverie.substrate.tokens import Column
+
+RULES_VERSION = "1"  # stored with a substrate; a change to any line's token needs a new one
+_CACHE_BYTES = 32 << 20
+
+
+class _Reading(NamedTuple):
+    token: str
+    role: Role
+    sensitive: bool
+
+
+class _Readings(dict[bytes, _Reading]):
+    """What the rules make of each skeleton. Only speed depends on what is held."""
+
+    _bytes = 0
+
+    def __missing__(self, skeleton: bytes) -> _Reading:
+        if self._bytes > _CACHE_BYTES:
+            self.clear()
+            self._bytes = 0
+        self._bytes += 2 * len(skeleton) + 256
+        text = decode(skeleton)
+        reading = self[skeleton] = _Reading(token_of(text) or MASK, role_of(text), may_hold_secret(text))
+        return reading
+
+
+class Logs(Tokeniser):
+    block_bytes = 1 << 21
+
+    def __init__(self, masks: Sequence[str] = (), key_pattern: KeyPattern | None = None) -> None:
+        self._masks = [compile_pattern(mask, "--mask") for mask in masks]
+        for mask in self._masks:
+            if mask.search(""):
+                raise InvalidInput(f"--mask {mask.pattern!r} matches empty text, so it would mask everything")
+        self._key_pattern = key_pattern
+        self._readings = _Readings()
+
+    def cut(self, block: bytes, first_line: int, hold: bool) -> Cut:
+        masked, keys = block if block.endswith(b"\n") else block + b"\n", None
+        if self._masks or self._key_pattern:
+            masked, keys = self._apply_patterns(masked)
+        shapes = skeletons(masked)
+        kinds, kind_of_line = distinct(shapes)
+        readings = list(map(self._readings.__getitem__, kinds))
+        roles = np.array([reading.role for reading in readings], np.int8)[kind_of_line]
+        starts, exceptions = join(roles, shapes, unfinished=hold)
+
+        held = 0
+        if hold and len(starts):
+            held = _bytes_of_last_lines(block, len(shapes) - starts[-1])
+            exceptions.pop(starts[-1], None)
+            starts = starts[:-1]
+
+        texts = [reading.token for reading in readings]
+        chosen = kind_of_line[starts]
+        for event, name in zip(np.searchsorted(starts, list(exceptions)), exceptions.values(), strict=True):
+            texts.append(texts[chosen[event]] + TRACE_MARK + name)
+            chosen[event] = len(texts) - 1
+        values, value_of_text = distinct(texts)
+        tokens = Column(values, value_of_text[chosen])
+        event_keys = None if keys is None else column([keys[line] for line in starts.tolist()])
+        return Cut(tokens, event_keys, starts + first_line, held)
+
+    def _apply_patterns(self, block: bytes) -> tuple[bytes, list[str] | None]:
+        """Take the keys and apply the user's masks. A digit stands for both, as the rules mask any digit."""
+        lines, keys = decode(block).replace("\r\n", "\n").split("\n")[:-1], None
+        if self._key_pattern:
+            keys, rests = self._key_pattern.take(lines, "0")
+            # The lines as they were tell which may hold a secret: the key may have been part of it.
+            for at, shape in enumerate(skeletons(block)):
+                if self._readings[shape].sensitive:
+                    keys[at] = self._key_pattern.disguise(lines[at], keys[at])
+            lines = rests
+        for mask in self._masks:
+            lines = [mask.sub("0", line) for line in lines]
+        return "\n".join([*lines, ""]).encode(), keys
+
+
+def _bytes_of_last_lines(block: bytes, count: int) -> int:
+    at = len(block) - 1
+    for _ in range(count):
+        at = block.rfind(b"\n", 0, max(at, 0))
+    return len(block) - at - 1

@@ -1,0 +1,63 @@
+"""How far each file of a log was read. A mark knows its file by content, so it survives a rename."""
+
+import hashlib
+import struct
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+from reverie.clients.sources.streams import GZIP_ERRORS, OpenFile
+
+HEAD_BYTES = 256
+TAIL_BYTES = 4096
+MAX_MARKS = 64  # for one log; the oldest go first
+
+_LAYOUT = struct.Struct("<QQ8s8sQq?")
+
+
+def checksum(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=8).digest()
+
+
+@dataclass(eq=False)
+class Mark:
+    offset: int = 0  # bytes read, after decompression
+    line: int = 1  # the line that holds the next byte
+    head: bytes = checksum(b"")  # of the first bytes read...
+    tail: bytes = checksum(b"")  # ...and of the last
+    inode: int = 0
+    modified_ns: int = 0
+    current: bool = False  # the last file read under the log's own name
+
+    def starts(self, file: OpenFile) -> bool:
+        """Whether the file begins as the marked one did, for long enough to tell."""
+        return self.offset >= HEAD_BYTES and _reads_as(file, HEAD_BYTES, HEAD_BYTES, self.head)
+
+    def fits(self, file: OpenFile) -> bool:
+        """Whether the file holds what was read of the marked one."""
+        return (
+            self.offset > 0
+            and _reads_as(file, min(self.offset, HEAD_BYTES), HEAD_BYTES, self.head)
+            and _reads_as(file, self.offset, TAIL_BYTES, self.tail)
+        )
+
+
+def _reads_as(file: OpenFile, end: int, size: int, expected: bytes) -> bool:
+    with suppress(*GZIP_ERRORS):
+        return checksum(read_before(file.stream, end, size)) == expected
+    return False
+
+
+def read_before(stream: IO[bytes], end: int, size: int) -> bytes:
+    """Up to `size` bytes that end at `end`, where it leaves the stream."""
+    stream.seek(max(end - size, 0))
+    return stream.read(min(end, size))
+
+
+def encode_marks(marks: list[Mark]) -> bytes:
+    kept = sorted(marks, key=lambda mark: (mark.current, mark.modified_ns))[-MAX_MARKS:]
+    return b"".join(_LAYOUT.pack(*vars(mark).values()) for mark in kept)
+
+
+def decode_marks(bookmark: bytes) -> list[Mark]:
+    return [Mark(*fields) for fields in _LAYOUT.iter_unpack(bookmark)]
