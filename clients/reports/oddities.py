@@ -59,6 +59,7 @@ class Oddities:
         self.first: list[Passage] = []
         self.oddest: list[tuple[tuple[bool, float], int, Passage]] = []  # a heap
         self.offered = 0
+        self.hindsight = True
 
     def add(self, events: Events, scores: Scores) -> None:
         keys = repeat("") if events.keys is None else events.keys
@@ -124,7 +125,7 @@ class Oddities:
     def judge(self, passage: Passage) -> Oddity:
         own = passage.steps[passage.lead :]
         bits = [
-            math.log2(self.followed[new[1]] / self.pairs[new[0]]) if new else surprise
+            math.log2(self.followed[new[1]] / self.pairs[new[0]]) if new and self.hindsight else surprise
             for _, surprise, _, _, _, new in own
         ]
         # An alert at END is about the whole key, but one before it names the step.

@@ -8,13 +8,14 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from reverie.clients.bench.ngram import NGram
+from reverie.clients.cli.terminal import printable
 from reverie.clients.reports.charts import Series, line_chart
 from reverie.clients.reports.oddities import Oddities, Oddity
 from reverie.clients.reports.output import check_writable
 from reverie.clients.reports.page import write_page
 from reverie.clients.reports.timeline import Timeline
 from reverie.clients.sources.events import Events
-from reverie.substrate.results import Predictions, Scores, Stats
+from reverie.substrate.results import Prediction, Predictions, Scores, Stats
 from reverie.substrate.tokens import END, END_INDEX, Token
 
 BASELINE_ORDER = 4
@@ -88,6 +89,9 @@ class ReportSink:
                 self.baseline = None
 
     def finish(self, substrate: Predictor) -> None:
+        stats = substrate.stats()
+        # A substrate that knew more before than this input holds is the better judge.
+        self.oddities.hindsight = stats.tokens < 2 * self.hits.count
         open_keys = substrate.open_keys() if self.keyed else []
         sources = [*self.sources][:MAX_SOURCES] + ["…"] * (len(self.sources) > MAX_SOURCES)
         write_page(
@@ -95,7 +99,7 @@ class ReportSink:
             "reports/report.html.jinja",
             report=self,
             title=", ".join(sources) or "No events",
-            stats=substrate.stats(),
+            stats=stats,
             open_count=len(open_keys),
             next_steps=list(self.next_steps(substrate, open_keys)),
             odd_rows=self.odd_rows(substrate),
@@ -126,7 +130,7 @@ class ReportSink:
             yield {
                 "key": key,
                 "recent": fitted(reversed(recent), 45, more=not (passage and passage.whole))[::-1],
-                "likely": likely[:1] + [each for each in likely[1:] if each.probability >= 0.02],
+                "likely": likeliest(likely, 0.02),
             }
 
     def odd_rows(self, substrate: Predictor) -> list[OddRow]:
@@ -147,9 +151,8 @@ def odd_row(oddity: Oddity, substrate: Predictor) -> OddRow:
     passage, at = oddity.passage, oddity.at
     tokens = [step[0] for step in passage.steps]
     token, _, _, source, line, _ = passage.steps[at]
-    # A key that is not open, as no text with a NUL is likely to be, gets the prediction for a start.
-    likely = substrate.predict(tokens[:at], top_k=3) if at else substrate.predict(key="\0", top_k=3)
-    others = [each for each in likely if each.token != token][:2]
+    start: list[Token] = [END] if passage.whole else []  # an END in a context shows where the key began
+    others = [each for each in substrate.predict(start + tokens[:at], top_k=3) if each.token != token]
     return OddRow(
         key=passage.key,
         alerted=passage.alerted,
@@ -158,9 +161,13 @@ def odd_row(oddity: Oddity, substrate: Predictor) -> OddRow:
         line=line,
         before=fitted(reversed(tokens[:at]), 90, more=not passage.whole)[::-1],
         token=token,
-        after=fitted(tokens[at + 1 :], 40, more=False) if passage.key else [],
-        expected=[each.token for each in others if each.probability > others[0].probability / 5],
+        after=fitted(tokens[at + 1 :], 50, more=False) if passage.key else [],
+        expected=[each.token for each in likeliest(others[:2], 0.1)],
     )
+
+
+def likeliest(predictions: list[Prediction], least: float) -> list[Prediction]:
+    return predictions[:1] + [each for each in predictions[1:] if each.probability >= least]
 
 
 def fitted(tokens: Iterable[Token], room: int, more: bool) -> list[Token | None]:
@@ -176,6 +183,5 @@ def fitted(tokens: Iterable[Token], room: int, more: bool) -> list[Token | None]
 
 def shown(text: str) -> str:
     """A user's text at a length that fits, with what cannot be seen written as an escape."""
-    cut = text[:MAX_SHOWN_CHARACTERS] + "…" * (len(text) > MAX_SHOWN_CHARACTERS)
-    visible = "".join(each if each.isprintable() else repr(each)[1:-1] for each in cut)
+    visible = printable(text[:MAX_SHOWN_CHARACTERS]) + "…" * (len(text) > MAX_SHOWN_CHARACTERS)
     return visible if visible.strip() else "␣" * len(visible) or '""'
