@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from reverie.substrate.classic import ClassicLearner, ClassicOptions
 from reverie.substrate.default import DefaultLearner, DefaultOptions
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.learner import Learner
@@ -18,8 +19,14 @@ class Preset(NamedTuple):
     settings: Mapping[str, Any]
 
 
+_EVICTING = {"context_template_eviction": True}
+
 PRESETS = {
     "default": Preset(DefaultLearner, DefaultOptions, {}),
+    "frozen": Preset(ClassicLearner, ClassicOptions, {}),
+    "lru": Preset(ClassicLearner, ClassicOptions, {**_EVICTING, "context_template_consolidation": False}),
+    "full": Preset(ClassicLearner, ClassicOptions, _EVICTING),
+    "worth": Preset(ClassicLearner, ClassicOptions, {**_EVICTING, "evict_by_worth": True}),
 }
 
 
