@@ -23,7 +23,7 @@ from reverie.substrate.results import Scores
 from reverie.substrate.storage.stored import StoredSubstrate
 from reverie.substrate.tokens import END_INDEX, Column
 
-MAX_BATCH_TOKENS = 100_000  # with the ENDs that may follow, still one commit on a server
+MAX_BATCH_TOKENS = 32_768  # one commit on a server, and too few to overflow the alert log
 WAIT_SECONDS = 0.1
 CHORE_SECONDS = 0.5
 REPEAT_SECONDS = 10.0

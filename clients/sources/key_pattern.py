@@ -17,6 +17,10 @@ def compile_pattern(pattern: str, option: str) -> re.Pattern[str]:
         raise InvalidInput(f"{option} {pattern!r} is not a regular expression: {error}") from None
 
 
+def disguise(key: str) -> str:
+    return f"#{fingerprint(key.encode())}"
+
+
 class KeyPattern:
     """The key is the group named `key`, else the first group that matched, else the whole match."""
 
@@ -40,13 +44,10 @@ class KeyPattern:
                 rests.append(f"{line[:start]}{mask}{line[end:]}")
         return keys, rests
 
-    def disguise(self, line: str, key: str) -> str:
-        """The key, or a hash of it if it overlaps a secret in the line."""
-        if key and (spans := secret_spans(line)) and (match := self._pattern.search(line)):
-            start, end = self._span(match)
-            if any(start < last and first < end for first, last in spans):
-                return f"#{fingerprint(key.encode())}"
-        return key
+    def finds_secret(self, line: str) -> bool:
+        """Whether the line's key overlaps a secret."""
+        start, end = self._span(match) if (match := self._pattern.search(line)) else (0, 0)
+        return start < end and any(start < last and first < end for first, last in secret_spans(line))
 
     def _span(self, match: re.Match[str]) -> tuple[int, int]:
         if self._has_alternatives:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.sources.key_pattern import KeyPattern, compile_pattern
+from reverie.clients.sources.key_pattern import KeyPattern, compile_pattern, disguise
 from reverie.clients.sources.masking import MASK, token_of
-from reverie.clients.sources.secrets import may_hold_secret
+from reverie.clients.sources.secrets import looks_issued, secret_spans
 from reverie.clients.sources.skeleton import skeletons
-from reverie.clients.sources.tokenisers import Cut, Tokeniser, column, decode, distinct
+from reverie.clients.sources.tokenisers import Cut, Tokeniser, decode, distinct
 from reverie.clients.sources.traces import TRACE_MARK, Role, join, role_of
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.tokens import Column
@@ -35,7 +35,8 @@ class _Readings(dict[bytes, _Reading]):
             self._bytes = 0
         self._bytes += 2 * len(skeleton) + 256
         text = decode(skeleton)
-        reading = self[skeleton] = _Reading(token_of(text) or MASK, role_of(text), may_hold_secret(text))
+        sensitive = "/0@" in text or bool(secret_spans(text))
+        reading = self[skeleton] = _Reading(token_of(text) or MASK, role_of(text), sensitive)
         return reading
 
 
@@ -73,7 +74,7 @@ class Logs(Tokeniser):
             chosen[event] = len(texts) - 1
         values, value_of_text = distinct(texts)
         tokens = Column(values, value_of_text[chosen])
-        event_keys = None if keys is None else column([keys[line] for line in starts.tolist()])
+        event_keys = None if keys is None else _key_column([keys[line] for line in starts.tolist()])
         return Cut(tokens, event_keys, starts + first_line, held)
 
     def _apply_patterns(self, block: bytes) -> tuple[bytes, list[str] | None]:
@@ -83,12 +84,18 @@ class Logs(Tokeniser):
             keys, rests = self._key_pattern.take(lines, "0")
             # The lines as they were tell which may hold a secret: the key may have been part of it.
             for at, shape in enumerate(skeletons(block)):
-                if self._readings[shape].sensitive:
-                    keys[at] = self._key_pattern.disguise(lines[at], keys[at])
+                if self._readings[shape].sensitive and self._key_pattern.finds_secret(lines[at]):
+                    keys[at] = disguise(keys[at])
             lines = rests
         for mask in self._masks:
             lines = [mask.sub("0", line) for line in lines]
         return "\n".join([*lines, ""]).encode(), keys
+
+
+def _key_column(keys: list[str]) -> Column:
+    """A key may be a secret by its looks alone, which a skeleton does not keep."""
+    values, indexes = distinct(keys)
+    return Column([disguise(key) if looks_issued(key) else key for key in values], indexes)
 
 
 def _bytes_of_last_lines(block: bytes, count: int) -> int:

@@ -1,58 +1,77 @@
-"""Finding passwords, access tokens and e-mail addresses in a log line."""
+"""Finds passwords, access tokens and e-mail addresses in a log line.
+
+The patterns are for text in lower case. Each is tried only where a plain search has found a reason to.
+"""
 
 import re
+from collections.abc import Iterator
 
-_PASSWORD = r"pass(?:word|wd|phrase|code)"
-_NAME = (
-    rf"(?:{_PASSWORD}|secret|token|credential|signature|jwt|authorization|cookie"
-    r"|(?<![a-z])(?:pass|pwd?|pin|otp|auth|sig|key)(?![a-z])"
-    r"|(?:api|access|private|secret|signing|encryption|license|account)[ _-]?key)"
-)
+Span = tuple[int, int]
+
+_PASSWORDS = ("password", "passwd", "passphrase", "passcode", "bearer", "identified by")
+_NAMES = ("secret", "token", "credential", "signature", "jwt", "authorization", "cookie", "/0@")
+_KEYS = ("apikey", "accesskey", "privatekey", "signingkey", "encryptionkey", "licensekey", "accountkey")
+_SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key")  # only as whole words
+_NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, *_KEYS, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
+
 _QUOTED = r"""\\"(?:(?!\\").)*(?:\\")?|"(?:[^"\\]|\\.)*"?|b?'(?:[^'\\]|\\.)*'?"""
 _BARE = r"""(?:(?!"[,}])\S)+"""  # up to a space, or the end of the JSON string around it
 _SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?"
-_VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]\S*|{_SCHEME}{_BARE})"
+_VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|{_SCHEME}{_BARE})"
 _ASSIGNS = r"\s*(?:=>|:=|->|[=:])\s*"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
-_PROSE = (
+_NOT_PROSE = (
     r"(?!(?:for|from|of|to|in|on|by|and|or|not|is|was|has|must|will|does|did|cannot|with|too|the|a|an|ok|"
     r"reset|changed?|updated?|expire[ds]|expiry|required|accepted|rejected|verified|verification|"
     r"fail(?:ed|ure|s)|check|policy|hash|file|login|auth|authentication|(?:in)?correct|(?:in)?valid|wrong|"
     r"mismatch|missing|empty|error|attempts?|set|supplied|provided|token|scheme)[.,:;!]?(?:[\s\"]|$))"
 )
 
-# In each pattern, the one group is the secret.
-_PATTERNS = [
-    r"""cookie\s*[=:]\s*([^"\s](?:[^"\s;]|;\s*)*)""",
-    rf"""{_NAME}[\w.-]{{0,24}}\\?["']{_ASSIGNS}({_QUOTED}|\[[^\]]*\]|\{{[^}}]*\}}|[^\s,}}]+)""",
-    rf"(?:{_NAME}[\w.-]{{0,24}}\]?|/0@){_ASSIGNS}({_VALUE})",
-    rf"--[\w-]{{0,24}}?{_NAME}\s+({_VALUE})",
-    rf"<[\w:-]{{0,24}}?{_NAME}>([^<]*)",
-    rf"(?:{_PASSWORD}|bearer|identified by)(?:\s+(?:token|is|was|(?:set|changed|reset) to))?+"
-    rf"\s+{_PROSE}({_VALUE})",
-    rf"""{_NAME}\s+(?:is\s+)?(?=["'])({_QUOTED})""",
-    rf"{_PASSWORD} for [^\s:]{{1,64}}(?: is|:)\s+{_PROSE}({_VALUE})",
-    r"://([^\s/]+)@",
-    r"(?<![\w.-])((?:[sprw]k[_-]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|(?-i:AKIA|ASIA|AIza|eyJ))[\w.=+/-]{10,})",
-    r"(?<![\w.+%'-])([\w.+%'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+)",
+# What may follow a name. The one group that matches is the secret.
+_ASSIGNED = re.compile(
+    r'(?<=cookie)\s*[=:]\s*([^"\s](?:[^"\s;]|;\s*)*)'
+    rf"""|[\w.-]{{0,24}}\\?["']{_ASSIGNS}({_QUOTED}|\[[^\]]*\]?|\{{[^}}]*\}}?|[^\s,}}]+)"""
+    rf"|[\w.-]{{0,24}}\]?{_ASSIGNS}({_VALUE})"
+    rf"""|\s+(?:is\s+)?(?=["'])({_QUOTED})"""
+    r"|>([^<]*)(?=<)"
+)
+_SPOKEN = re.compile(
+    r"(?: for [^\s:]{1,64}(?: is|:)|(?:\s+(?:token|is|was|(?:set|changed|reset) to))?+)"
+    rf"\s+{_NOT_PROSE}({_VALUE})"
+)
+_OPTION = re.compile(r"--[\w-]*$")
+_ARGUMENT = re.compile(rf"\s+({_VALUE})")
+
+# Secrets with no name: (what the line must hold, the pattern).
+_UNNAMED = [
+    (re.compile("://"), re.compile(r"://([^\s/]+)@")),
+    (re.compile("@|%40"), re.compile(r"(?<![\w.+%'-])([\w.+%'-]{1,128}(?:@|%40)[\w-]+(?:\.[\w-]+)+)")),
 ]
-_SECRET = re.compile("|".join(_PATTERNS), re.IGNORECASE)
-_HINT = re.compile(
-    r"[@%]|pass|pw|secret|token|credential|sig|jwt|pin|otp|auth|key|cookie|bearer|identified"
-    r"|k[_-]|gh._|github_|glpat|xox|akia|asia|aiza|eyj"
+_ISSUED = re.compile(  # as providers issue them; this one is for the text as it is
+    r"(?:sk[_-]|rk_|pk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|eyJ)[\w.=+/-]{10,}"
 )
 
 
-def may_hold_secret(text: str) -> bool:
-    """A quick test, on a line or its skeleton, that never misses what `secret_spans` finds."""
-    return _HINT.search(text.lower()) is not None
+def secret_spans(text: str) -> list[Span]:
+    """In order, and not overlapping."""
+    lower = text.encode().lower().decode()  # only ASCII changes, so the places are the same
+    found = [*_named(lower)]
+    for hint, pattern in _UNNAMED:
+        if hint.search(lower):
+            found += (match.span(1) for match in pattern.finditer(lower))
+    found += (match.span() for match in _ISSUED.finditer(text) if not _follows_letter(text, match.start()))
+    spans: list[Span] = []
+    for start, end in sorted(found):
+        if spans and start <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        else:
+            spans.append((start, end))
+    return spans
 
 
-def secret_spans(text: str) -> list[tuple[int, int]]:
-    if not may_hold_secret(text):
-        return []
-    return [match.span(match.lastindex or 0) for match in _SECRET.finditer(text)]
+def looks_issued(word: str) -> bool:
+    return _ISSUED.match(word) is not None
 
 
 def hide_secrets(text: str, mask: str) -> str:
@@ -61,3 +80,23 @@ def hide_secrets(text: str, mask: str) -> str:
         pieces.append(text[at:start])
         at = end
     return mask.join([*pieces, text[at:]])
+
+
+def _named(lower: str) -> Iterator[Span]:
+    at = 0
+    while name := _NAME.search(lower, at):
+        start, at = name.span()
+        if name[0] in _SHORT_NAMES and _follows_letter(lower, start):
+            continue
+        value = _ASSIGNED.match(lower, at)
+        if not value and _OPTION.search(lower, max(start - 32, 0), start):
+            value = _ARGUMENT.match(lower, at)
+        if not value and name[0] in _PASSWORDS:
+            value = _SPOKEN.match(lower, at)
+        if value:
+            yield value.span(value.lastindex or 0)
+            at = value.end()
+
+
+def _follows_letter(text: str, at: int) -> bool:
+    return at > 0 and text[at - 1].isascii() and text[at - 1].isalpha()
