@@ -87,15 +87,15 @@ class Oddities:
                 passage.alerted = True
             if token is END:
                 self.close(self.open.pop(key))
-            elif len(steps) - passage.lead >= PASSAGE_STEPS:
+            elif len(steps) - passage.lead >= PASSAGE_STEPS or (alert and not key):
                 self.carry_on(passage)
         while self.open_steps > MAX_OPEN_STEPS:
             self.close(self.open.popitem(last=False)[1])
 
     def carry_on(self, passage: Passage) -> None:
-        following = Passage(passage.key, False, passage.steps[-LEAD_STEPS:], LEAD_STEPS)
-        self.open[passage.key] = following
-        self.open_steps += LEAD_STEPS
+        lead = passage.steps[-LEAD_STEPS:]
+        following = self.open[passage.key] = Passage(passage.key, False, lead, len(lead))
+        self.open_steps += len(lead)
         if passage.key:
             following.earlier = self.settle(passage)
         else:  # a stream with no keys has many moments to offer, and a key only its worst

@@ -1,5 +1,6 @@
 """What every source yields."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ class Events:
     keys: Column | None
     lines: NDArray[np.int64]  # where each event starts, counted from 1
     bookmark: bytes = b""  # lets the source carry on after these events
+    bookmark_at: Callable[[int], bytes] | None = None  # the same after the first so many, if it can tell
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,15 +8,16 @@ import hashlib
 import struct
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reverie.clients.sources.events import Events
 from reverie.clients.sources.tables.spool import Run, Spool
 from reverie.substrate.errors import InvalidInput
-from reverie.substrate.tokens import Column
+from reverie.substrate.tokens import END_INDEX, Column
 
 MAGIC = b"table1"  # stored: a change to the layout or the hashes needs a new one beside it
 LAYOUT = struct.Struct("<6sq16s16s?qQ")
@@ -69,6 +70,23 @@ class Marker:
 
     def bookmark(self) -> bytes:
         return LAYOUT.pack(MAGIC, *self.mark)
+
+    def copy(self) -> "Marker":
+        twin = Marker(self.mark.timed)
+        twin.digest, twin.opening, twin.mark = self.digest.copy(), self.opening.copy(), self.mark
+        return twin
+
+    def stamp(self, run: Run, events: Events) -> Events:
+        """Adds the run, and gives its events a bookmark for wherever the feeder may cut them."""
+        before = self.copy()
+        self.add(run)
+
+        def bookmark_at(stop: int) -> bytes:
+            marker = before.copy()
+            marker.add(run.head(int((events.tokens.indexes[:stop] != END_INDEX).sum())))
+            return marker.bookmark()
+
+        return replace(events, bookmark=self.bookmark(), bookmark_at=bookmark_at)
 
 
 def checksums(texts: Column) -> NDArray[np.uint64]:

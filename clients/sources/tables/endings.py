@@ -41,15 +41,13 @@ class Endings:
         return notes + [f"No event has the end token {token!r}." for token in sorted(self.unseen)]
 
 
-def with_ends(
-    source: str, keys: Column, tokens: Column, lines: Integers, ends: Mask, bookmark: bytes = b""
-) -> Events:
+def with_ends(source: str, keys: Column, tokens: Column, lines: Integers, ends: Mask) -> Events:
     """The events, with END after each one that `ends` marks. An END has the line of the event before it."""
     repeats = ends + 1
     indexes = np.repeat(tokens.indexes, repeats)
     indexes[np.cumsum(repeats)[ends] - 1] = END_INDEX
     keys = Column(keys.values, np.repeat(keys.indexes, repeats))
-    return Events(source, Column(tokens.values, indexes), keys, np.repeat(lines, repeats), bookmark)
+    return Events(source, Column(tokens.values, indexes), keys, np.repeat(lines, repeats))
 
 
 def only_ends(source: str, lines: dict[str, int], bookmark: bytes = b"") -> Events:

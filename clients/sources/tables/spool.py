@@ -34,6 +34,9 @@ class Run:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def head(self, count: int) -> "Run":
+        return Run(self.start, self.keys[:count], self.tokens[:count], self.times[:count], self.lines[:count])
+
     def among(self, positions: Integers) -> Mask:
         """Which of these events are at one of the sorted positions."""
         low, high = np.searchsorted(positions, [self.start, self.start + len(self)])

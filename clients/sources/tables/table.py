@@ -107,11 +107,10 @@ class Table:
             if owed:
                 yield only_ends(self.source, owed, marker.bookmark())
         for run in spool.runs(start=learned):
-            if self.earlier:
-                marker.add(run)
-            bookmark = marker.bookmark() if self.earlier else b""
             self.progress = (run.start + len(run) - learned) / (spool.count - learned)
-            events = with_ends(self.source, run.keys, run.tokens, run.lines, ends(run), bookmark)
+            events = with_ends(self.source, run.keys, run.tokens, run.lines, ends(run))
+            if self.earlier:
+                events = marker.stamp(run, events)
             yield events if self.layout.key else replace(events, keys=None)
         self.progress = 1.0
         if self.layout.key:

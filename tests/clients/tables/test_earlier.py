@@ -18,14 +18,18 @@ class Learner:
     def open_keys(self):
         return [key for key, token in dict(self.learned).items() if token is not END]
 
-    def feed(self, rows, name="export.csv", header="case,activity,timestamp", batches=10**6):
+    def feed(self, rows, name="export.csv", header="case,activity,timestamp", limit=10**6):
         path = write(self.folder, "\n".join([header, *rows]), name)
         others = [mark for other, mark in self.bookmarks.items() if other != name] + [b"not a table's"]
         table = Table(path, self.options, Earlier(self.bookmarks.get(name, b""), others, self.open_keys))
         before = len(self.learned)
-        for _, events in zip(range(batches), table, strict=False):
-            self.learned += [event[:2] for event in flatten([events])]
-            self.bookmarks[name] = events.bookmark
+        for events in table:
+            taken = flatten([events])[: limit - (len(self.learned) - before)]
+            if taken:
+                self.learned += [event[:2] for event in taken]
+                self.bookmarks[name] = (
+                    events.bookmark_at(len(taken)) if events.bookmark_at else events.bookmark
+                )
         self.notes = " ".join(table.notes)
         return self.learned[before:]
 
@@ -100,7 +104,7 @@ def test_growing_and_interrupted_feeds_add_up_to_one_feed(tmp_path, monkeypatch,
     learner = Learner(tmp_path, end_tokens=("z",))
     for until in sorted(rng.sample(range(1, 120), 6)):
         export = ["{},{},{}".format(*row) for row in rows if row[2] < until]
-        learner.feed(export, rng.choice(["a.csv", "b.csv"]), batches=rng.randrange(1, 5))
+        learner.feed(export, rng.choice(["a.csv", "b.csv"]), limit=rng.randrange(1, 40))
     whole = ["{},{},{}".format(*row) for row in rows]
     learner.feed(whole, "a.csv")
     assert learner.learned == Learner(tmp_path, end_tokens=("z",)).feed(whole)
