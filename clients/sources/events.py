@@ -1,7 +1,7 @@
 """What every source yields."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,8 @@ class Events:
     keys: Column | None
     lines: NDArray[np.int64]  # where each event starts, counted from 1
     bookmark: bytes = b""  # lets the source carry on after these events
-    bookmark_at: Callable[[int], bytes] | None = None  # the same after the first so many, if it can tell
+    # The bookmark after the first so many of them, from a source that can tell.
+    bookmark_at: Callable[[int], bytes] | None = field(default=None, kw_only=True)
 
 
 def counted(count: int, noun: str) -> str:
