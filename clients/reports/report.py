@@ -19,7 +19,7 @@ from reverie.substrate.results import Prediction, Predictions, Scores, Stats
 from reverie.substrate.tokens import END, END_INDEX, Token
 
 BASELINE_ORDER = 4
-BASELINE_TOKENS = 1_000_000  # the n-gram is far slower than a substrate, so the race stops here
+BASELINE_TOKENS = 500_000  # the n-gram is far slower than a substrate, so the race stops here
 ODD_BITS = 4.0  # a step likelier than 1 in 16 is not worth a row
 MAX_ODD_ROWS = 25
 MAX_ALIKE = 12

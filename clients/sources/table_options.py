@@ -11,6 +11,7 @@ FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".xes": "xes",
+    ".xlsx": "csv",  # not readable, but the table reader is the one to say what to do
 }
 DATE_ORDERS = ("day-first", "month-first")
 

@@ -1,5 +1,6 @@
 """Finds the key, token and time among a table's column names."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,6 +32,7 @@ STANDARD_NAMES = {
 }
 TIME_NAMES = {"".join(filter(str.isalnum, name)) for name in STANDARD_NAMES["time"]}
 LISTED_COLUMNS = 60
+UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 class Layout(NamedTuple):
@@ -84,7 +86,7 @@ def simplify(name: str) -> str:
 
 def missing(problem: str, names: Sequence[str]) -> InvalidInput:
     listed = [name[:60] for name in names if name]
-    if any("\0" in name for name in listed):
-        return InvalidInput("this is not UTF-8 text: save it as CSV, or give its --encoding, such as utf-16")
+    if any(UNDECODED.search(name) for name in listed):
+        return InvalidInput("this is not UTF-8 text: give its --encoding, such as cp1252 or utf-16")
     more = ", ..." if len(listed) > LISTED_COLUMNS else ""
     return InvalidInput(f"{problem}. Columns found: {', '.join(listed[:LISTED_COLUMNS]) or 'none'}{more}")

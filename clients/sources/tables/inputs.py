@@ -20,7 +20,7 @@ from reverie.clients.sources.table_options import DATE_ORDERS, FORMATS, TableOpt
 from reverie.substrate.errors import InvalidInput
 
 CHUNK_BYTES = 1 << 20
-GZIP = b"\x1f\x8b"
+GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 # A pipe that closes this soon after its first byte, and within this size, is a finished file.
 PIPE_SECONDS = 0.5
 PIPE_BYTES = 64 << 20
@@ -56,7 +56,10 @@ def naming(source: str) -> Iterator[None]:
 def chunks(file: IO[bytes]) -> Iterator[bytes]:
     """A finished file's bytes, from its start."""
     file.seek(0)
-    zipped = file.read(2) == GZIP
+    start = file.read(len(ZIP))
+    if start == ZIP:
+        raise InvalidInput("this is a workbook or a zip file: save the sheet as CSV, or unpack it")
+    zipped = start.startswith(GZIP)
     file.seek(0)
     return iter(partial((gzip.open(file) if zipped else file).read, CHUNK_BYTES), b"")
 
