@@ -35,6 +35,7 @@ _ENVIRONMENT = {
 
 def _import_ray(**environment: str) -> Any:
     """Ray reads its settings from the environment on import, and hands them to its processes."""
+    assert "ray" not in sys.modules or _ENVIRONMENT.items() <= os.environ.items(), "Ray was imported too soon"
     os.environ.update(_ENVIRONMENT, **environment)
     if "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ:
         os.environ.setdefault("RAY_AUTH_MODE", "token")
@@ -90,7 +91,7 @@ def _embed(stack: ExitStack, cpus: int | None) -> Any:
 
 
 def _kill_processes_using(scratch: str) -> None:
-    """Ray's agents outlive its shutdown by up to a minute. The private folder in their arguments marks them."""
+    """Ray's agents outlive it by up to a minute. The private folder in their arguments marks them."""
     ours = [p for p in psutil.process_iter(["cmdline"]) if f"{scratch}/" in " ".join(p.info["cmdline"] or ())]
     for process in ours:
         with suppress(psutil.Error):

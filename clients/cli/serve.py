@@ -1,0 +1,70 @@
+"""`reverie serve`."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reverie.clients.cli.common import DataDirOption, data_path
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def serve(
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to answer. Port 0 takes a free one.")
+    ] = "127.0.0.1:7878",
+    data_dir: DataDirOption = None,
+    ray_address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Join this Ray cluster. Default: start a private Ray."),
+    ] = None,
+    shared_storage: Annotated[
+        bool,
+        typer.Option(
+            "--shared-storage", help="Nodes share the data directory, and its locks can be trusted."
+        ),
+    ] = False,
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="A PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its PEM private key.")] = None,
+    allow_plaintext: Annotated[
+        bool, typer.Option("--allow-plaintext", help="Answer other machines without TLS.")
+    ] = False,
+    metrics: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT|off", help="Prometheus metrics and probes. Default: 127.0.0.1:7879."),
+    ] = None,
+    max_substrates: Annotated[int, typer.Option(min=1, metavar="N", help="The most to store.")] = 10_000,
+    max_memory_mb: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="For all awake substrates. Default: what the nodes have."),
+    ] = None,
+    release_seconds: Annotated[
+        float,
+        typer.Option(min=2, metavar="S", help="End a substrate's actor after this long with no request."),
+    ] = 300,
+    log_format: Annotated[LogFormat, typer.Option(help="For the log on standard error.")] = LogFormat.text,
+) -> None:
+    """Serve substrates over gRPC, and dream them in the gaps."""
+    # gRPC reads these on import. Ray's processes are forked only to run another program.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    from reverie.services import logs, server
+    from reverie.services.settings import FleetSettings, ServerSettings
+
+    logs.log_to_stderr(as_json=log_format is LogFormat.json)
+    fleet = FleetSettings(
+        data_path(data_dir).absolute(),
+        bool(ray_address),
+        shared_storage,
+        max_substrates,
+        max_memory_mb,
+        release_seconds,
+    )
+    settings = ServerSettings(fleet, listen, ray_address, tls_cert, tls_key, allow_plaintext, metrics)
+    server.run(settings, lambda address: print(f"Reverie is ready on {address}", flush=True))

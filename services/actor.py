@@ -1,0 +1,198 @@
+"""The Ray actor that holds one substrate. Tokens reach it on its own gRPC port; Ray carries only control."""
+
+import logging
+import secrets
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Literal
+
+import grpc
+
+from reverie.protos import reverie_pb2 as pb
+from reverie.protos.access import join_address
+from reverie.protos.convert import Listing, decode_options
+from reverie.protos.errors import Unavailable
+from reverie.protos.limits import MAX_IMPORT_BYTES
+from reverie.services import certificates, rpc
+from reverie.services.endpoint import Endpoint
+from reverie.services.host import Host, handlers, scratch_file
+from reverie.services.settings import memory_cost_mb
+from reverie.services.traffic import Traffic
+from reverie.substrate import LimitExceeded, ReverieError, Stats, warm_up
+from reverie.substrate.storage.database import writing
+from reverie.substrate.storage.directory import DataDirectory
+from reverie.substrate.storage.stored import StoredSubstrate
+
+Need = Literal["nothing", "dream", "release"]
+
+IDLE_GAP_SECONDS = 0.1  # with no batch for this long, a substrate may dream
+TURN_SECONDS = 0.1  # then the next substrate on its node has a turn
+SHARE_PERIOD_SECONDS = 0.25  # one that is never idle still gets this many ticks this often
+SHARE_TICKS = 8
+CHECKPOINT_IDLE_SECONDS = 30.0
+_STEP_ASIDE_SECONDS = 0.002  # after a query, in case another follows
+_CHORE_PERIOD_SECONDS = 0.25
+
+log = logging.getLogger("reverie")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    name: str
+    data_dir: Path
+    host: str  # the address to listen on
+    tls: bool
+    max_memory_mb: int
+    importing: bool  # there is no file yet: it will come by ImportSubstrate
+
+
+class SubstrateActor:
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._directory = DataDirectory(assignment.data_dir, time.monotonic)
+        self._scratch = assignment.data_dir / "transfers" / self._directory.file(assignment.name).stem
+        self._traffic = Traffic()
+        self._host: Host | None = None
+        self._endpoint: Endpoint | None = None
+        self._last_dream = time.monotonic()
+        self._closed = threading.Event()
+        self._lifecycle = threading.Lock()
+
+    def open(self) -> Endpoint:
+        """Load the substrate and start serving, unless that is done."""
+        with self._lifecycle:
+            if self._endpoint is None:
+                warm_up()
+                if not self._assignment.importing:
+                    self._take(self._directory.open(self._assignment.name))
+                shutil.rmtree(self._scratch, ignore_errors=True)  # what a killed actor left
+                self._endpoint = self._listen()
+            with self._traffic:  # counts as a request, and is refused once the actor has closed
+                return self._endpoint
+
+    def _take(self, stored: StoredSubstrate) -> None:
+        self._host = Host(stored, self._traffic, self._scratch, self._assignment.max_memory_mb)
+        threading.Thread(target=self._do_chores, args=[stored], name="chores", daemon=True).start()
+
+    def _listen(self) -> Endpoint:
+        token, certificate, address = secrets.token_urlsafe(32), None, join_address(self._assignment.host, 0)
+        methods = {
+            **handlers(self._get_host),
+            "ImportSubstrate": rpc.decoded("ImportSubstrate", self._import),
+        }
+        self._server = rpc.make_server(methods, token)
+        if self._assignment.tls:
+            key, certificate = certificates.self_signed()
+            port = self._server.add_secure_port(address, grpc.ssl_server_credentials([(key, certificate)]))
+        else:
+            port = self._server.add_insecure_port(address)
+        self._server.start()
+        return Endpoint(join_address(self._assignment.host, port), token, certificate)
+
+    def _get_host(self) -> Host:
+        if self._host is None:
+            raise Unavailable(f"substrate '{self._assignment.name}' is being imported")
+        return self._host
+
+    def _import(self, requests: Iterator[pb.ImportSubstrateRequest], _: object) -> pb.ImportSubstrateResponse:
+        first = next(requests)
+        options = decode_options(first.options)
+        with self._traffic, scratch_file(self._scratch) as path:
+            with writing(path), path.open("wb") as file:
+                for request in chain([first], requests):
+                    if file.tell() + len(request.data) > MAX_IMPORT_BYTES:
+                        raise LimitExceeded(f"an import may have at most {MAX_IMPORT_BYTES >> 30} GB")
+                    file.write(request.data)
+            try:
+                self._take(self._directory.import_file(self._assignment.name, path, **options))
+            except ReverieError as error:
+                raise type(error)(str(error).replace(str(path), "the imported file")) from None
+        return pb.ImportSubstrateResponse(substrate=self._get_host().describe())
+
+    def _do_chores(self, stored: StoredSubstrate) -> None:
+        """These go on even while the scheduler is away."""
+        saved_at = None
+        while not self._closed.wait(_CHORE_PERIOD_SECONDS):
+            try:
+                stored.close_quiet_keys()
+                changed_at = max(self._traffic.last_batch, self._last_dream)
+                if changed_at != saved_at and time.monotonic() - changed_at > CHECKPOINT_IDLE_SECONDS:
+                    saved_at = changed_at
+                    stored.checkpoint()
+            except ReverieError as error:
+                log.warning("substrate %s: %s", stored.name, error)
+
+    # For the scheduler
+
+    def describe(self) -> Listing:
+        return Listing(*self._get_host().stored.summary(), state="awake")
+
+    def stats(self) -> Stats:
+        return self._get_host().stored.stats()
+
+    def idle_seconds(self, at_least: float) -> float:
+        """How long it has been idle, or 0 if it may not be released: open keys' timeouts need its clock."""
+        idle = self._traffic.idle_seconds
+        return 0.0 if idle < at_least or (self._host and self._host.stored.awaits_timeouts) else idle
+
+    def wait_for_need(self, seconds: float, release_seconds: float) -> tuple[Need, int | None]:
+        """Return once there is something to schedule, so that an idle actor costs few Ray calls.
+
+        The second value is the memory to count for it.
+        """
+        if self._closed.is_set() or self.idle_seconds(release_seconds):
+            return "release", None
+        deadline = time.monotonic() + seconds
+        while not (wanted := self._wants_dream()) and time.monotonic() < deadline:
+            time.sleep(IDLE_GAP_SECONDS)
+        need: Need = "dream" if wanted else "nothing"
+        return need, memory_cost_mb(self._host.stored.options) if self._host else None
+
+    def _wants_dream(self) -> bool:
+        if (
+            self._closed.is_set()
+            or not self._host
+            or not self._host.stored.dreams
+            or self._host.stored.rested
+        ):
+            return False
+        now = time.monotonic()
+        return (
+            now - self._traffic.last_batch >= IDLE_GAP_SECONDS
+            or now - self._last_dream >= SHARE_PERIOD_SECONDS
+        )
+
+    def dream(self) -> None:
+        """One turn. It goes a tick at a time, so a request never waits for more than one."""
+        stored, traffic = self._get_host().stored, self._traffic
+        started, ticks = time.monotonic(), 0
+        while not stored.rested and not self._closed.is_set():
+            now = time.monotonic()
+            if now - started > TURN_SECONDS or now - traffic.last_batch < IDLE_GAP_SECONDS:
+                break
+            if traffic.requests or now - traffic.last_request < _STEP_ASIDE_SECONDS:
+                time.sleep(_STEP_ASIDE_SECONDS)
+            else:
+                ticks += stored.dream(1)
+        if not ticks and time.monotonic() - self._last_dream >= SHARE_PERIOD_SECONDS:
+            ticks = stored.dream(SHARE_TICKS)
+        if ticks:
+            self._last_dream = time.monotonic()
+
+    def close(self, if_idle_for: float = 0.0) -> bool:
+        """Stop serving and let go of the file, unless a request came within `if_idle_for` seconds."""
+        with self._lifecycle:
+            if not self._closed.is_set():
+                if not self._traffic.close(if_idle_for):
+                    return False
+                self._closed.set()
+                if self._endpoint:
+                    self._server.stop(grace=None)
+                if self._host:
+                    self._host.stored.close()
+            return True

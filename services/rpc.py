@@ -1,0 +1,126 @@
+"""A gRPC server for the contract, with the token check and error statuses that every port shares."""
+
+import hmac
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from reverie.protos import reverie_pb2 as pb
+from reverie.protos.access import authorization
+from reverie.protos.channels import SERVER_OPTIONS
+from reverie.protos.errors import Unauthenticated
+from reverie.protos.limits import MAX_STREAMS
+from reverie.protos.status import to_status
+from reverie.substrate.errors import InvalidInput, ReverieError
+
+M = TypeVar("M", bound=Message)
+SERVICE = pb.DESCRIPTOR.services_by_name["SubstrateService"]
+
+# Takes a request or an iterator of them, as bytes, and the call's context. Returns the same for responses.
+Handler = Callable[[Any, grpc.ServicerContext], Any]
+# Is told each call's method, seconds, and error if it failed.
+Observer = Callable[[str, float, ReverieError | None], None]
+
+_THREADS = 2 * MAX_STREAMS  # made on demand. A stream holds one, and single calls must not wait for those
+
+log = logging.getLogger("reverie")
+
+
+def shape(method: str) -> str:
+    """gRPC's word for the kind of `method`, such as "unary_stream"."""
+    described = SERVICE.methods_by_name[method]
+    return "_".join(
+        "stream" if s else "unary" for s in (described.client_streaming, described.server_streaming)
+    )
+
+
+def parse(kind: type[M], frame: bytes) -> M:
+    try:
+        return kind.FromString(frame)
+    except DecodeError:
+        raise InvalidInput("the request is not a valid message, or its text is not UTF-8") from None
+
+
+def decoded(method: str, handler: Handler) -> Handler:
+    """Adapt a handler that takes and returns messages."""
+    kind, described = getattr(pb, f"{method}Request"), SERVICE.methods_by_name[method]
+
+    def handle(frames: Any, context: grpc.ServicerContext) -> Any:
+        requests = (
+            (parse(kind, frame) for frame in frames) if described.client_streaming else parse(kind, frames)
+        )
+        result = handler(requests, context)
+        return (
+            (r.SerializeToString() for r in result)
+            if described.server_streaming
+            else result.SerializeToString()
+        )
+
+    return handle
+
+
+def make_server(handlers: Mapping[str, Handler], token: str, observer: Observer | None = None) -> grpc.Server:
+    """A server with no port yet."""
+    methods = {name: _method(name, handler, observer) for name, handler in handlers.items()}
+    return grpc.server(
+        ThreadPoolExecutor(_THREADS, "rpc"),
+        [grpc.method_handlers_generic_handler(SERVICE.full_name, methods)],
+        [_TokenCheck(token, observer)],
+        SERVER_OPTIONS,
+    )
+
+
+def _method(name: str, handler: Handler, observer: Observer | None) -> Any:
+    def one(request: Any, context: grpc.ServicerContext) -> Any:
+        with _answering(name, context, observer):
+            return handler(request, context)
+
+    def many(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
+        with _answering(name, context, observer):
+            yield from handler(request, context)
+
+    return getattr(grpc, f"{shape(name)}_rpc_method_handler")(many if shape(name).endswith("stream") else one)
+
+
+@contextmanager
+def _answering(method: str, context: grpc.ServicerContext, observer: Observer | None) -> Iterator[None]:
+    started, failure = time.perf_counter(), None
+    try:
+        yield
+    except grpc.RpcError:  # the caller has gone
+        raise
+    except ReverieError as error:
+        failure = error
+        context.abort_with_status(to_status(failure))
+    except Exception as error:
+        log.exception("%s failed", method)
+        failure = ReverieError(f"{method} failed inside the server: {type(error).__name__}: {error}")
+        context.abort_with_status(to_status(failure))
+    finally:
+        if observer:
+            observer(method, time.perf_counter() - started, failure)
+
+
+class _TokenCheck(grpc.ServerInterceptor):
+    def __init__(self, token: str, observer: Observer | None) -> None:
+        self._header, value = authorization(token)
+        self._value = value.encode()
+        self._observer = observer
+
+    def intercept_service(self, continuation: Any, details: Any) -> Any:
+        given = dict(details.invocation_metadata).get(self._header, "")
+        is_health_check = details.method.startswith("/grpc.health.v1.Health/")
+        if is_health_check or hmac.compare_digest(given.encode(errors="replace"), self._value):
+            return continuation(details)
+
+        def refuse(_requests: Any, context: grpc.ServicerContext) -> Any:
+            with _answering("unauthenticated", context, self._observer):
+                raise Unauthenticated(f"the access token is {'wrong' if given else 'missing'}")
+
+        return grpc.stream_stream_rpc_method_handler(refuse)  # this kind never waits for a request

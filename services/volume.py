@@ -1,0 +1,58 @@
+"""Work on the files in one node's data directory. Each function runs on that node, and needs no actor."""
+
+import os
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from reverie.protos.access import read_or_make
+from reverie.protos.convert import Listing
+from reverie.substrate import ReverieError
+from reverie.substrate.storage.directory import DataDirectory
+from reverie.substrate.storage.errors import InUse
+
+
+def _directory(data_dir: Path) -> DataDirectory:
+    return DataDirectory(data_dir, time.monotonic)
+
+
+def own_data_dir(fallback: Path) -> Path:
+    """REVERIE_DATA_DIR as this node was started with it."""
+    return Path(os.environ.get("REVERIE_DATA_DIR") or fallback).expanduser().absolute()
+
+
+def identify(data_dir: Path) -> str:
+    """A name for the directory that outlasts its node's id and address, wherever it is mounted."""
+    return read_or_make(data_dir / "volume", lambda: uuid.uuid4().hex)
+
+
+def names(data_dir: Path) -> list[str]:
+    return _directory(data_dir).names()
+
+
+def describe(data_dir: Path, name: str) -> Listing:
+    for _ in range(10):  # another look at the file holds it for a moment
+        with suppress(InUse):
+            return Listing(*_directory(data_dir).summary(name), state="asleep")
+        time.sleep(0.05)
+    return Listing(*_directory(data_dir).summary(name), state="asleep")
+
+
+def describe_all(data_dir: Path, wanted: list[str]) -> dict[str, Listing]:
+    """Leaves out those that cannot be read at once."""
+    listings = {}
+    for name in wanted:
+        with suppress(ReverieError):
+            listings[name] = Listing(*_directory(data_dir).summary(name), state="asleep")
+    return listings
+
+
+def create(data_dir: Path, name: str, preset: str, dream: bool, options: dict[str, Any]) -> Listing:
+    with _directory(data_dir).create(name, preset, dream, **options) as stored:
+        return Listing(*stored.summary(), state="asleep")
+
+
+def delete(data_dir: Path, name: str) -> None:
+    _directory(data_dir).delete(name)
