@@ -44,6 +44,16 @@ def exp2(value: float) -> float:
 
 
 @inline
+def exp2_closely(value: float) -> float:
+    """To about 1e-5."""
+    shifted = min(max(value, -100.0), 100.0) + 1023.0
+    whole = int(shifted)
+    part = shifted - whole
+    series = 1.0 + part * (0.6930321 + part * (0.2413798 + part * (0.0520324 + part * 0.0135557)))
+    return float(bits_float(whole << 52) * series)
+
+
+@inline
 def half_octaves(value: float) -> int:
     """About 2·log2(value), rounded down, for a value of at least 1."""
     return int((float_bits(value) >> 51) - 2046)

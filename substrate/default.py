@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from reverie.substrate.compiled import Array
+from reverie.substrate.dreams.dreamer import Dreamer
+from reverie.substrate.dreams.slots import list_slots
 from reverie.substrate.engine import explaining, learning, persistence, ranking
 from reverie.substrate.engine.model import new_model
 from reverie.substrate.engine.pool import SET_BYTES, WAYS
@@ -32,10 +34,11 @@ class DefaultLearner:
         self._stream = stream
         max_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
         self._model = new_model(stream.tables.vocabulary.rows, max_sets)
+        self._dreamer = Dreamer(self._model, stream)
 
     @property
     def rested(self) -> bool:
-        return True
+        return self._dreamer.rested
 
     def observe(self, events: Array, learn: bool) -> None:
         learning.observe(self._model, events, learn)
@@ -50,17 +53,20 @@ class DefaultLearner:
         return explaining.explain(self._model, self._stream, events[0], tokens)
 
     def excite(self, ticks: int) -> int:
-        return 0
+        return self._dreamer.excite(ticks)
 
     def renumber(self, new_ids: Array) -> None:
         persistence.renumber(self._model, new_ids)
+        self._dreamer.renumber(new_ids)
 
     def contents(self) -> Contents:
         pool = self._model.pool
-        return Contents(int(pool.size["cells"][0]), len(pool.sets) * WAYS)
+        return Contents(int(pool.size["cells"][0]), len(pool.sets) * WAYS, list_slots(self._model))
 
     def save(self) -> Iterator[Chunk]:
         yield from persistence.save(self._model, self._stream.token_ids)
+        yield from self._dreamer.save()
 
     def load(self, reader: Reader) -> None:
         persistence.load(self._model, reader, self._stream.token_ids)
+        self._dreamer.load(reader)

@@ -21,7 +21,7 @@ from reverie.substrate.storage.files import read_file, write_file
 from reverie.substrate.stream import intake, strings
 from reverie.substrate.stream.events import FIRST_ID
 from reverie.substrate.stream.stream import STRIDE, Stream
-from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, read
+from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, pack, read
 from reverie.substrate.tokens import END, Token
 
 _UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
@@ -265,7 +265,16 @@ class Substrate:
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that no later call waits for that."""
     substrate = Substrate(memory_mb=4)
-    substrate.observe(["a", "b", END] * 100 + [str(number) for number in range(5000)], top_k=0)
+    substrate.observe(pack([str(number) for number in range(5000)]))  # enough to overflow the vocabulary
+    numbers = np.random.default_rng(0).integers(9, size=(60, 2)).tolist()
+    substrate.observe(
+        [
+            token if token is END else str(token)
+            for a, b in numbers
+            for token in (a, "+", b, "=", (a + b) % 9, "_", b, END)
+        ]
+    )
+    substrate.excite(MAX_TICKS)
     substrate.predict(["a"])
     substrate.predict()
     Substrate.restore(substrate.snapshot())

@@ -149,7 +149,8 @@ def _reason(signal: int, earlier: int, novel: bool, at_end: bool) -> str:
     if signal == TOKEN and earlier == _MAX_TOKEN_REPEATS - 1:
         return f"it has now alerted {_MAX_TOKEN_REPEATS} times, and from here on counts as a lasting change"
     if earlier:
-        return f"the same has alerted {'once' if earlier == 1 else f'{earlier} times'} before, and was not accepted"
+        times = "once" if earlier == 1 else f"{earlier} times"
+        return f"the same has alerted {times} before, and was not accepted"
     if signal == TOKEN:
         return (
             "it has never been seen before" if novel else "it is far less likely here than tokens usually are"

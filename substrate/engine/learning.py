@@ -15,8 +15,17 @@ from reverie.substrate.engine.preferences import (
     ensure,
     is_sure,
     reinforce,
+    settle,
 )
-from reverie.substrate.engine.templates import COPY, FIRST_SLOT, LOOKOUTS, MAX_SLOTS, ORDERS, fill_templates
+from reverie.substrate.engine.templates import (
+    COPY,
+    FIRST_SLOT,
+    LOOKOUTS,
+    MAX_SLOTS,
+    ORDERS,
+    fill_templates,
+    inferred,
+)
 from reverie.substrate.engine.voting import close_vote, escape_rate, escaped_chance, hold_vote, novelty
 from reverie.substrate.stream.events import END_ID, EXPECTED, UNKNOWN
 from reverie.substrate.stream.texts import EMPTY_HASH
@@ -109,8 +118,11 @@ def teach_lookout(model: Model, lookout: Record, event: Record, at: int, templat
                 count_miss(pool, at)
             return
         token = COPIED
+    replaces_inference = at != ABSENT and pool.cells[at].template == inferred(template)
     at = ensure(pool, at, template)
-    if reinforce(pool, model.vocabulary, at, token, ONE):
+    if replaces_inference:
+        settle(pool.cells[at], token)
+    elif reinforce(pool, model.vocabulary, at, token, ONE):
         credit(pool, at, 1, ONLINE_WORTH)
 
 
@@ -184,6 +196,7 @@ def observe(model: Model, events: Array, learn: bool) -> None:
             chance = min(escape_rate(model) * ballot.floor * novelty(model), 1.0)
         event.surprise = max(-log2(max(chance, 1e-30)), 0.0)
         event.hit = actual != 0 and actual == ballot.best
+        event.sure = ballot.best != 0 and ballot.chance[ballot.best] > _SURE_CHANCE
         _note_expected(ballot, event)
         close_vote(model)
 

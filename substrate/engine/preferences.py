@@ -175,6 +175,13 @@ def count_miss(pool: Pool, at: int) -> None:
 
 
 @inline
+def settle(cell: Record, token: int) -> None:
+    """Make a cell sure of one token, as if it had come many times."""
+    cell.tokens[0], cell.masses[0] = token, max(cell.masses[0], SURE_MASS)
+    cell.total, cell.escape, cell.size, cell.latest = cell.masses[0], ONE, 1, 0
+
+
+@inline
 def ensure(pool: Pool, at: int, template: Hash) -> int:
     """The cell with this template, made if need be. `at` is where it was last seen, or ABSENT."""
     if at == ABSENT or pool.cells[np.uint64(at)].template != template:

@@ -20,7 +20,7 @@ WHOLE_WINDOW = COUNTS_BIT - 1
 PARTS = WINDOW + 2
 MAX_BAG_LENGTH = 128  # past this, a key's bag says little, and would only fill the pool
 
-# Besides the context cells, each token consults one cell for each of these. Dreams add slots after the first 3.
+# Besides the context cells, a token consults one cell for each lookout: three built in, then the slots.
 LOOKOUT = layout(
     kind="i8",  # 0 if there is none
     mask="i8",
@@ -50,11 +50,17 @@ def term(part: int, hashed: Hash) -> Hash:
 
 
 @inline
+def part_term(vocabulary: Array, event: Record, part: int) -> Hash:
+    if part < WINDOW:
+        return term(part, vocabulary[event.window[part]].hash + GOLDEN)
+    return term(part, event.counts if part == WINDOW else event.members)
+
+
+@inline
 def fill_terms(vocabulary: Array, event: Record, terms: Array) -> None:
     """What each part of the context adds to the hash of a template that includes it."""
-    for back in range(WINDOW):
-        terms[back] = term(back, vocabulary[event.window[back]].hash + GOLDEN)
-    terms[WINDOW], terms[WINDOW + 1] = term(WINDOW, event.counts), term(WINDOW + 1, event.members)
+    for part in range(PARTS):
+        terms[part] = part_term(vocabulary, event, part)
 
 
 @inline

@@ -21,7 +21,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH
 # Shorter contexts still add to the bases, but stop voting past this many candidates or below this much mass.
 _ENOUGH_CANDIDATES = 5
 _NEGLIGIBLE_MASS = 0.02
-_LOOKOUT_STRENGTH = 0.4
+_LOOKOUT_STRENGTH, _RELATION_STRENGTH = 0.4, 4.0
 
 
 @inline
@@ -77,7 +77,8 @@ def _hear_lookout(model: Model, event: Record, plan: Record, ballot: Record, loo
     row = wires.row_of(voice, cell)
     whole, top = np.float64(cell.total) + np.float64(cell.escape), np.float64(cell.masses[0])
     # A cell that is nearly always right must outweigh the contexts before its connections have learned.
-    strength = _LOOKOUT_STRENGTH * exp2(model.connections[row + wires.STRENGTH].weight)
+    strength = _RELATION_STRENGTH if voice == wires.RELATION_VOICE else _LOOKOUT_STRENGTH
+    strength *= exp2(model.connections[row + wires.STRENGTH].weight)
     scale = strength * (1.0 + 0.1 * top / (max(whole - top, 0.0) + ONE)) / whole
     ballot.row[seat], ballot.scale[seat], ballot.first_vote[seat] = row, scale, ballot.votes
     rest = np.int64(cell.total)

@@ -32,6 +32,7 @@ EVENT = layout(
     text="u8",  # the token's hash, which it has even if it is UNKNOWN
     **STEP,
     key_row="u4",
+    sure="?",  # the learner had no doubt, before it saw the token
     hit="?",
     novel="?",
     fresh="?",

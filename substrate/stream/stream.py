@@ -19,7 +19,7 @@ _TOKENS, _TOKEN_BYTES = 1024, 48 << 10
 _KEYS, _KEY_BYTES = 512, 32 << 10
 _REPLAY_EVENTS, _MAX_REPLAY_EVENTS = 512, 1 << 17
 
-_REPLAY_FIELDS = (*CONTEXT, "key", "token", "surprise")
+_REPLAY_FIELDS = (*CONTEXT, "key", "token", "surprise", "sure")
 _POSITIONS = layout(observed="i8", learned="i8")
 
 

@@ -1,0 +1,63 @@
+"""Replays new events, and credits the cells that earn their place, so that eviction takes noise first."""
+
+import numpy as np
+
+from reverie.substrate.compiled import Array, Record, inline, kernel, layout
+from reverie.substrate.dreams.dream import STEP_WORK, Dream
+from reverie.substrate.engine.model import Model
+from reverie.substrate.engine.pool import ABSENT, credit, locate
+from reverie.substrate.engine.preferences import COPIED, FIRST_MASS, ONE, own_mass
+from reverie.substrate.engine.templates import COPY, LOOKOUTS, ORDERS, fill_templates
+from reverie.substrate.stream.events import UNKNOWN
+from reverie.substrate.stream.stream import Stream
+
+_EVENT_WORK = 200
+_REWARD, _MAX_WORTH = 16, 255
+
+
+@inline
+def _share(cell: Record, token: int) -> float:
+    """What the cell gives the token, leaving out the replayed sighting, which it has already counted."""
+    mass = own_mass(cell, token)
+    return float(max(mass - 3 * FIRST_MASS, 0) / (np.float64(cell.total) + np.float64(cell.escape) + ONE))
+
+
+@kernel
+def _consolidate(model: Model, replay: Array, first: int, stop: int) -> None:
+    pool, plan = model.pool, model.plans[0]
+    for number in range(first, stop):
+        event = replay[number % len(replay)]
+        if event.token == UNKNOWN:
+            continue
+        fill_templates(model.vocabulary, model.lookouts, event, plan)
+        best, deserving = 0.0, 0
+        for order in range(ORDERS):
+            at = locate(pool, plan.contexts[order])
+            if at == ABSENT:
+                break
+            share = _share(pool.cells[at], event.token)
+            if share > 1.1 * best + 0.01:
+                best, deserving = share, order + 1
+        # A cell is reached only through the shorter ones, so they are protected with it.
+        for order in range(deserving):
+            credit(pool, locate(pool, plan.contexts[order]), _REWARD, _MAX_WORTH)
+        for lookout in range(LOOKOUTS):
+            at = locate(pool, plan.lookouts[lookout]) if plan.lookouts[lookout] else ABSENT
+            token = COPIED if model.lookouts[lookout].kind == COPY else np.int64(event.token)
+            if at != ABSENT and _share(pool.cells[at], token) > best + 0.01:
+                credit(pool, at, _REWARD, _MAX_WORTH)
+
+
+class Consolidation(Dream):
+    def __init__(self, model: Model, stream: Stream) -> None:
+        super().__init__(model, stream, layout(done="i8"))
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.state["done"] < self.stream.learned)
+
+    def step(self) -> int:
+        first = max(int(self.state["done"]), self.stream.learned - len(self.stream.replay))
+        stop = self.state["done"] = min(first + STEP_WORK // _EVENT_WORK, self.stream.learned)
+        _consolidate(self.model, self.stream.replay, first, stop)
+        return (stop - first) * _EVENT_WORK

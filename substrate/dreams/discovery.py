@@ -1,0 +1,194 @@
+"""Finds skip and copy slots: tries many templates, refines the best, adopts it if it pays, and goes again."""
+
+import numpy as np
+
+from reverie.substrate.compiled import Array, layout, reserve
+from reverie.substrate.dreams import slots, trials
+from reverie.substrate.dreams.dream import STEP_WORK, Search
+from reverie.substrate.engine.model import Model
+from reverie.substrate.engine.templates import (
+    COPY,
+    COUNTS_BIT,
+    FIRST_SLOT,
+    LOOKOUTS,
+    MEMBERS_BIT,
+    ORDERS,
+    PARTS,
+    SKIP,
+    WHOLE_WINDOW,
+)
+from reverie.substrate.stream.events import WINDOW
+from reverie.substrate.stream.stream import Stream
+
+Template = tuple[int, int, int]  # kind, mask, offset
+
+_FIRST_TEMPLATES: list[Template] = [
+    *((SKIP, 1 << back | last, 0) for back in range(1, WINDOW) for last in (0, 1)),
+    *((SKIP, bag | last, 0) for bag in (COUNTS_BIT, MEMBERS_BIT) for last in (0, 3)),
+    *((COPY, 1, back) for back in range(1, WINDOW)),
+    *((COPY, 2 << back, back) for back in range(WINDOW - 1)),
+]
+_MAX_TEMPLATES = 192
+_TEMPLATE = layout(kind="i8", mask="i8", offset="i8", tried="?", refined="?", saved_bits="f8")
+
+# A glance at the newest events finds what is glaring within a few ticks. A long look then finds the rest.
+_GLANCE_EVENTS, _LOOK_EVENTS = 3072, 1 << 15
+_GLANCE_SHARE, _LOOK_SHARE = 0.03, 0.007  # of the sample's bits, which a slot must save...
+_LEAST_BITS, _AMPLE_BITS = 60.0, 600.0  # ...within these bounds
+_TRIAL_WORK, _BACKFILL_WORK = 20, 120  # for each event
+
+_CHOOSING, _TRYING, _SETTLING, _BACKFILLING = range(1, 5)
+_STATE = layout(
+    stage="i8", first="i8", stop="i8", glancing="?", templates="i8", current="i8", cursor="i8", lookout="i8"
+)
+
+
+class Discovery(Search):
+    def __init__(self, model: Model, stream: Stream) -> None:
+        super().__init__(model, stream, _STATE)
+        self._templates = np.zeros(_MAX_TEMPLATES, _TEMPLATE)
+        self._tallies = reserve(4 * _LOOK_EVENTS, trials.TALLY)
+        self._trust = np.zeros(1, trials.TRUST)
+
+    def step(self) -> int:
+        stage = self.state["stage"]
+        if stage == _CHOOSING:
+            self._choose()
+        elif stage == _BACKFILLING:
+            return self._backfill()
+        elif stage:
+            return self._try()
+        else:
+            slots.charge_rent(self.model, self.stream.learned - int(self.state["stop"]))
+            self.start_round()
+            self._start_pass(glancing=self.state["stop"] - self.state["first"] > 2 * _GLANCE_EVENTS)
+        return 0
+
+    def propose(self, template: Template) -> None:
+        """Add a template to those of this round, unless a cell already watches it."""
+        kind, mask, _ = template
+        if not self.state["stage"]:
+            self._start_pass(glancing=False, templates=[])
+        count = int(self.state["templates"])
+        is_context = kind == SKIP and mask < 1 << ORDERS and not mask & (mask + 1)
+        known = is_context or slots.find_slot(self.model, *template) is not None
+        listed = self._templates[:count]
+        listed = listed[listed["mask"] == mask][["kind", "mask", "offset"]].tolist()
+        if count < _MAX_TEMPLATES and not known and template not in listed:
+            self._templates[count] = *template, False, False, 0.0
+            self.state["templates"] += 1
+
+    def _start_pass(self, glancing: bool, templates: list[Template] = _FIRST_TEMPLATES) -> None:
+        taken = {*self.model.lookouts[["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
+        rows = [(*template, False, False, 0.0) for template in templates if template not in taken]
+        self._templates[: len(rows)] = np.array(rows, _TEMPLATE)
+        self.state["stage"], self.state["glancing"], self.state["templates"] = _CHOOSING, glancing, len(rows)
+
+    def _sample_start(self) -> int:
+        events = _GLANCE_EVENTS if self.state["glancing"] and self.state["stage"] == _TRYING else _LOOK_EVENTS
+        return max(int(self.state["first"]), int(self.state["stop"]) - events)
+
+    def _used_tallies(self) -> Array:
+        return self._tallies[: 4 << (int(self.state["stop"]) - self._sample_start() - 1).bit_length()]
+
+    def _begin(self, stage: int, current: int) -> None:
+        self.state["stage"], self.state["current"] = stage, current
+        self.state["cursor"] = self._sample_start()
+        self._used_tallies().view(np.uint64)[:] = 0
+        self._trust.view(np.float64)[:] = 0
+
+    def _choose(self) -> None:
+        templates = self._templates[: self.state["templates"]]
+        if not templates["tried"].all():
+            return self._begin(_TRYING, int(templates["tried"].argmin()))
+        # Each part of a template makes its cells sparser, so of near equals the plainer and nearer wins.
+        reach = np.frexp(templates["mask"] & WHOLE_WINDOW)[1]
+        merit = templates["saved_bits"] * (1 - 0.02 * np.bitwise_count(templates["mask"]) - 0.01 * reach)
+        best = int(merit.argmax()) if len(templates) else 0
+        share = _GLANCE_SHARE if self.state["glancing"] else _LOOK_SHARE
+        needed = min(max(share * self._trust["bits"][0], _LEAST_BITS), _AMPLE_BITS)
+        kind, mask, offset, _, refined, saved_bits = self._templates.item(best)
+        if len(templates) and saved_bits >= needed / 2 and not refined:
+            templates["refined"][best] = True
+            for part in range(PARTS):
+                if kind == SKIP or part != offset:
+                    self.propose((kind, mask ^ 1 << part, offset))
+        elif len(templates) and saved_bits >= needed:
+            self._adopt(best, needed)
+        elif self.state["glancing"]:
+            self._start_pass(glancing=False)
+        else:
+            self.state["stage"] = 0
+
+    def _adopt(self, best: int, needed: float) -> None:
+        templates = self._templates[: self.state["templates"]]
+        kind, mask, offset, _, _, saved_bits = templates.item(best)
+        events = min(
+            self.state["stop"] - self.state["first"],
+            _GLANCE_EVENTS if self.state["glancing"] else _LOOK_EVENTS,
+        )
+        lookout = None
+        if slots.find_slot(self.model, kind, mask, offset) is None:
+            lookout = slots.add_slot(self.model, kind, mask, offset, saved_bits, int(events))
+        templates["saved_bits"][best] = 0
+        if lookout is not None:
+            # Its rivals may have been saving the same bits, so those in the running are tried again.
+            templates["tried"] &= templates["saved_bits"] < needed
+            templates["saved_bits"] = 0
+            self.state["lookout"] = lookout
+            self._begin(_SETTLING, best)
+
+    def _try(self) -> int:
+        first, current, settling = (
+            int(self.state["cursor"]),
+            self.state["current"],
+            self.state["stage"] == _SETTLING,
+        )
+        stop = self.state["cursor"] = min(first + STEP_WORK // _TRIAL_WORK, int(self.state["stop"]))
+        template, replay = self._templates.item(current)[:3], self.stream.replay
+        trials.run_trial(
+            self.model.vocabulary,
+            replay,
+            (first, stop),
+            template,
+            self._used_tallies(),
+            self._trust,
+            settling,
+        )
+        if stop == self.state["stop"] and settling:
+            self.state["stage"], self.state["cursor"] = _BACKFILLING, self.state["first"]
+        elif stop == self.state["stop"]:
+            self._templates["tried"][current] = True
+            self._templates["saved_bits"][current] = self._trust["saved_bits"][0]
+            self.state["stage"] = _CHOOSING
+        return (stop - first) * _TRIAL_WORK
+
+    def _backfill(self) -> int:
+        # Events that have left the buffer gave their rows to newer ones, which the slot has seen for itself.
+        first = max(int(self.state["cursor"]), self.stream.learned - len(self.stream.replay))
+        stop = self.state["cursor"] = min(first + STEP_WORK // _BACKFILL_WORK, int(self.state["stop"]))
+        trials.backfill(self.model, self.stream.replay, first, stop, int(self.state["lookout"]))
+        if stop == self.state["stop"]:
+            self.state["stage"] = _CHOOSING
+        return max(stop - first, 0) * _BACKFILL_WORK
+
+    def workspace(self) -> dict[str, Array]:
+        stage = self.state["stage"]
+        arrays = (
+            {"templates": self._templates[: self.state["templates"]], "trust": self._trust} if stage else {}
+        )
+        return arrays | ({"tallies": self._used_tallies()} if stage in (_TRYING, _SETTLING) else {})
+
+    def is_sound(self) -> bool:
+        state, templates = self.state, self._templates
+        return bool(
+            super().is_sound()
+            and state["stage"] <= _BACKFILLING
+            and max(state["templates"], state["current"] + 1) <= _MAX_TEMPLATES
+            and (not state["stage"] or state["cursor"] <= state["stop"])
+            and (state["stage"] not in (_TRYING, _SETTLING) or state["cursor"] >= state["first"])
+            and (state["stage"] not in (_SETTLING, _BACKFILLING) or FIRST_SLOT <= state["lookout"] < LOOKOUTS)
+            and np.isin(templates["kind"], (0, SKIP, COPY)).all()
+            and not (templates["mask"] >> PARTS).any()
+            and ((templates["offset"] >= 0) & (templates["offset"] < WINDOW)).all()
+        )

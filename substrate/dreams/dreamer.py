@@ -1,0 +1,54 @@
+"""Shares ticks among the kinds of dream."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reverie.substrate.compiled import Array
+from reverie.substrate.dreams.consolidation import Consolidation
+from reverie.substrate.dreams.discovery import Discovery
+from reverie.substrate.dreams.dream import CALL_WORK, STEP_WORK, Dream
+from reverie.substrate.dreams.relations import Relations
+from reverie.substrate.engine.model import Model
+from reverie.substrate.snapshot import Chunk, Reader, chunks_of
+from reverie.substrate.stream.stream import Stream
+
+
+class Dreamer:
+    def __init__(self, model: Model, stream: Stream) -> None:
+        discovery = Discovery(model, stream)
+        self._relations = Relations(model, stream, discovery)
+        self._dreams: dict[str, Dream] = {
+            "consolidation": Consolidation(model, stream),
+            "relations": self._relations,
+            "discovery": discovery,
+        }
+        self._turn = np.zeros(1, np.int64)
+
+    @property
+    def rested(self) -> bool:
+        return not any(dream.pending for dream in self._dreams.values())
+
+    def excite(self, ticks: int) -> int:
+        for used in range(ticks):
+            pending = [dream for dream in self._dreams.values() if dream.pending]
+            if not pending:
+                return used
+            self._turn += 1
+            dream, work = pending[self._turn[0] % len(pending)], 0
+            while work < STEP_WORK and dream.pending:
+                work += CALL_WORK + dream.step()
+        return ticks
+
+    def renumber(self, new_ids: Array) -> None:
+        self._relations.renumber(new_ids)
+
+    def save(self) -> Iterator[Chunk]:
+        yield from chunks_of("dream_turn", self._turn)
+        for name, dream in self._dreams.items():
+            yield from dream.save(name)
+
+    def load(self, reader: Reader) -> None:
+        reader.into("dream_turn", self._turn)
+        for name, dream in self._dreams.items():
+            dream.load(name, reader)

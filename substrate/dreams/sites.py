@@ -1,0 +1,104 @@
+"""Looks for places where two positions decide the next token.
+
+A site is the replayed events that have one common token, its anchor, at one position: all that follow `=`,
+say. Tokens are only compared, so any layout of a fact will do.
+"""
+
+import numpy as np
+
+from reverie.substrate.arithmetic import GOLDEN
+from reverie.substrate.compiled import Array, inline, kernel, layout, lowest_bit, matches, routine
+from reverie.substrate.dreams.rectangles import BLANK
+from reverie.substrate.stream.events import END_ID, UNKNOWN, WINDOW
+
+ANCHORS = 48
+LEAST_FACTS = 12
+SAMPLE = 2048
+ANCHOR_LIST = layout(tokens=("u4", ANCHORS))
+_ANSWER = WINDOW  # in a sample, the row after those of the window's positions
+_TABLE = 4 * SAMPLE
+SCRATCH = layout(
+    sample=("u4", (WINDOW + 1, SAMPLE)),
+    distinct=("i8", WINDOW + 1),
+    stamp="u8",  # entries of the table are live only if they carry it, which saves clearing it
+    marks=("u8", _TABLE),
+    answers=("u4", _TABLE),
+)
+
+
+@kernel
+def mark_anchors(replay: Array, first: int, back: int, anchors: Array, marks: Array) -> None:
+    """Note which anchor each event has at this position. ANCHORS or more means none."""
+    for at in range(len(marks)):
+        event = replay[(first + at) % len(replay)]
+        marks[at] = lowest_bit(matches(anchors[0].tokens, event.window[back])) if event.token else ANCHORS
+
+
+@routine
+def _compare(scratches: Array, size: int, one: int, other: int, patient: bool) -> tuple[int, int, int]:
+    """Of the events that repeat another's tokens at two positions: how many share its answer, and how many do
+    not. Last, how many were read, since it gives up when too many differ, unless `patient`."""
+    scratch = scratches[0]
+    scratch.stamp += GOLDEN
+    same = different = 0
+    for at in range(size):
+        pair = np.uint64(scratch.sample[one, at]) << np.uint64(32) | np.uint64(scratch.sample[other, at])
+        place = ((pair * GOLDEN) >> np.uint64(40)) % np.uint64(_TABLE)
+        if scratch.marks[place] != pair ^ scratch.stamp:
+            scratch.marks[place], scratch.answers[place] = pair ^ scratch.stamp, scratch.sample[_ANSWER, at]
+        elif scratch.answers[place] == scratch.sample[_ANSWER, at]:
+            same += 1
+        else:
+            different += 1
+            if not patient and 4 * different > same + 8:
+                return same, different, at
+    return same, different, size
+
+
+@inline
+def _is_operand(distinct: int, size: int) -> bool:
+    """Whether a table this wide is dense enough in the sample to have rectangles."""
+    return 3 <= distinct <= BLANK and 4 * size * size >= distinct * distinct * distinct
+
+
+@kernel
+def find_operands(replay: Array, rows: Array, scratches: Array) -> tuple[int, int, int, int]:
+    """The two positions that best decide the answers of these events, or -1; how many repeats bear that out;
+    and the work done."""
+    scratch, size = scratches[0], min(len(rows), SAMPLE)
+    for at in range(size):
+        event = replay[rows[len(rows) - 1 - at]]
+        for back in range(WINDOW):
+            scratch.sample[back, at] = event.window[back]
+        scratch.sample[_ANSWER, at] = event.token
+    work, best, best_merit = 30 * size, (-1, -1, 0), -(1 << 30)
+    for back in range(_ANSWER, -1, -1):
+        glance = min(size, 768)
+        same, different, _ = _compare(scratches, glance, back, back, back >= 0)
+        scratch.distinct[back] = glance - same - different
+        work += 4 * glance
+        decides_alone = back != _ANSWER and same >= LEAST_FACTS and 4 * different <= same
+        if decides_alone or not 3 <= scratch.distinct[_ANSWER] <= BLANK:
+            return -1, -1, 0, work
+    for far in range(WINDOW):
+        for near in range(far if _is_operand(scratch.distinct[far], size) else 0):
+            if _is_operand(scratch.distinct[near], size):
+                same, different, read = _compare(scratches, size, far, near, far < 0)
+                work += 50 + 5 * read
+                if read == size and same - 4 * different > best_merit:
+                    best, best_merit = (far, near, same), same - 4 * different
+    return best[0], best[1], best[2], work
+
+
+def guards_of(windows: Array, far: int, near: int, anchor: int) -> Array:
+    """The token that each position of a fact must have, such as its operator; UNKNOWN where any will do.
+
+    Nothing further back than is needed counts, because a prompt may leave it out.
+    """
+    guards = np.full(WINDOW, UNKNOWN, np.uint32)
+    for back in {*range(max(far, anchor) + 1)} - {far, near}:
+        column = windows[-256:, back]
+        middle = np.sort(column)[len(column) // 2]
+        if 2 * (column == middle).sum() > len(column) and (middle > END_ID or back == anchor):
+            guards[back] = middle
+    return guards

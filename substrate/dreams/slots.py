@@ -1,0 +1,60 @@
+"""The capped list of slots. A slot earns the bits that it saves, pays rent, and retires when it is in debt."""
+
+import numpy as np
+
+from reverie.substrate.engine.connections import FIRST_LOOKOUT_VOICE, VOICE_SIZE
+from reverie.substrate.engine.explaining import KIND_NAMES, describe
+from reverie.substrate.engine.model import Model
+from reverie.substrate.engine.templates import COPY, FIRST_SLOT, LOOKOUTS
+from reverie.substrate.results import Slot
+
+_RENT_BITS = 0.001  # for each token, since every slot slows every token
+_GRANT_BITS = 500.0  # savings are sampled, so a new slot could be unlucky
+_MAX_CREDIT_BITS = 8000.0
+
+
+def find_slot(model: Model, kind: int, mask: int, offset: int) -> int | None:
+    """The lookout with this template."""
+    templates = model.lookouts[["kind", "mask", "offset"]].tolist()
+    return templates.index((kind, mask, offset)) if (kind, mask, offset) in templates else None
+
+
+def add_slot(model: Model, kind: int, mask: int, offset: int, saved_bits: float, tokens: int) -> int | None:
+    """Takes a free place, or that of the poorest slot if this one's trial saved more than it has."""
+    slots = model.lookouts[FIRST_SLOT:]
+    wealth = np.where(slots["kind"] == 0, -np.inf, slots["credit_bits"])
+    at = FIRST_SLOT + int(wealth.argmin())
+    if wealth.min() >= saved_bits:
+        return None
+    retire(model, at)
+    model.lookouts[at] = kind, mask, offset, False, saved_bits / max(tokens, 1), saved_bits + _GRANT_BITS
+    return at
+
+
+def retire(model: Model, at: int) -> None:
+    """Its cells are left for eviction."""
+    model.lookouts[at] = 0
+    first = (FIRST_LOOKOUT_VOICE + at) * VOICE_SIZE
+    model.connections[first : first + VOICE_SIZE] = 0
+
+
+def charge_rent(model: Model, tokens: int) -> None:
+    for at in range(FIRST_SLOT, LOOKOUTS):
+        slot = model.lookouts[at]
+        if slot["kind"]:
+            slot["credit_bits"] = min(slot["credit_bits"] - _RENT_BITS * tokens, _MAX_CREDIT_BITS)
+            if slot["credit_bits"] < 0:
+                retire(model, at)
+
+
+def list_slots(model: Model) -> tuple[Slot, ...]:
+    return tuple(
+        Slot(
+            "relation" if related else KIND_NAMES[kind],
+            describe(mask, lambda back: "*", "?", offset if kind == COPY else -1),
+            gain_bits,
+            f"{credit_bits:.0f} bits in credit",
+        )
+        for kind, mask, offset, related, gain_bits, credit_bits in model.lookouts[FIRST_SLOT:].tolist()
+        if kind
+    )
