@@ -91,6 +91,8 @@ class Feeder:
                 for batch in self._batches(events, exact=not each.follows):
                     self._show(batch, writer.observe(batch, self.log.shown))
                     self.dreams.count(len(batch.tokens))
+                    if self.stopping and not live:  # a pipe cannot be read again
+                        break
                 fed_at = time.monotonic()
             dreaming = live and not item and self.dreams.in_pause(time.monotonic() - fed_at)
             if live and time.monotonic() - chores_at >= CHORE_SECONDS:

@@ -1,9 +1,9 @@
 """Turns the alert budgets and the key timeout, as typed, into a substrate's options."""
 
+import re
 from fractions import Fraction
 from typing import Any
 
-from reverie.substrate import check_options
 from reverie.substrate.errors import InvalidInput
 
 KEYS_PER_TOKEN_BUDGET = 50  # as in the defaults
@@ -22,7 +22,6 @@ def substrate_options(
         options["key_alert_budget"] = _share(key_budget, "--key-alert-budget")
     if key_timeout is not None:
         options["key_timeout_seconds"] = _seconds(key_timeout)
-    check_options("default", options)
     return options
 
 
@@ -41,9 +40,8 @@ def _share(text: str, option: str) -> float:
 
 
 def _seconds(text: str) -> float:
-    try:
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
         return float(text)
-    except ValueError:
-        from reverie.clients.sources.tables.times import parse_duration
+    from reverie.clients.sources.tables.times import parse_duration
 
-        return parse_duration(text, "--key-timeout") / 1e9
+    return parse_duration(text, "--key-timeout") / 1e9
