@@ -10,7 +10,7 @@ from pathlib import Path
 from reverie.clients.feed.options import Reading
 from reverie.clients.sources.events import Events
 from reverie.clients.sources.follow import follow
-from reverie.clients.sources.rotation import age, is_log, log_of
+from reverie.clients.sources.rotation import age, is_log, is_rotation, log_of, relatives
 from reverie.clients.sources.table_options import TableOptions, table_format
 from reverie.clients.sources.text import Notify, read_pipe
 from reverie.clients.sources.text_file import EditedFile, TextFile
@@ -33,9 +33,11 @@ class Input:
 
     def __init__(self, source: str, reading: Reading, follows: bool) -> None:
         self.source, self.reading, self.follows = source, reading, follows
-        mode = (
-            (os.fstat(0) if source == "-" else Path(source).stat()).st_mode if not follows else stat.S_IFREG
-        )
+        path = Path(source)
+        if follows and not path.exists() and any(is_rotation(other, path) for other in relatives(path)):
+            mode = stat.S_IFREG  # the program has yet to start its next file
+        else:
+            mode = (os.fstat(0) if source == "-" else path.stat()).st_mode
         if stat.S_ISDIR(mode):
             raise InvalidInput(f"{source} is a folder: name the files in it")
         self.is_pipe = not stat.S_ISREG(mode)

@@ -64,7 +64,7 @@ class _Tail:
 def follow(path: Path, tokeniser: Tokeniser, notify: Notify, bookmark: bytes = b"") -> Iterator[TextEvents]:
     """The events of `path` after `bookmark`, for ever."""
     log = TextFile(path, tokeniser, notify, bookmark)
-    if bookmark and not path.exists():  # a rotation may be under way; with no bookmark it is a typing error
+    if not path.exists():
         notify(f"Waiting for {path} to come back.")
         yield from log.move_on(None)
         while not path.exists():

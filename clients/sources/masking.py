@@ -92,7 +92,7 @@ _OUTCOME = re.compile(
 )
 _MEASURE = re.compile(rf"0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])")
 _ABSENT = re.compile(r'(?<=[=\["])-(?![^\s\]",])')  # the dash that stands for a missing value
-_RUN = re.compile(rf'(?<![\d{KEEP}])(?:(?<!\S)- )*0(?:(?:[\s,:;|*-]*|", ?")0| -(?![^\s\]]))*')
+_RUN = re.compile(rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]*|", ?")0| -(?![^\s\]]))*')
 _PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
 
 

@@ -34,7 +34,7 @@ _ASSIGNED = re.compile(
     rf"""|[\w.-]{{0,24}}\\?["']{_ASSIGNS}({_QUOTED}|\[[^\]]*\]?|\{{[^}}]*\}}?|[^\s,}}]+)"""
     rf"|[\w.-]{{0,24}}\]?{_ASSIGNS}({_VALUE})"
     rf"""|\s+(?:is\s+)?(?=["'])({_QUOTED})"""
-    r"|>([^<]*)(?=<)"
+    r"|>([^<]{0,512})(?=<)"
 )
 _SPOKEN = re.compile(
     r"(?: for [^\s:]{1,64}(?: is|:)|(?:\s+(?:token|is|was|(?:set|changed|reset) to))?+)"

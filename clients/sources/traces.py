@@ -33,7 +33,7 @@ _PATTERNS = {
         r"(?:[\w$]+\.)+[A-Z][\w$]*(?:Exception|Error)(?::|$)|Caused by: |\s+\.\.\. \d"
         r"|Traceback \(most recent|During handling of the above|The above exception was"
         r"|goroutine \d+ \[|created by \S+(?: in goroutine \d+)?$|\[signal |exit status \d+$"
-        r"|(?:panic|[\w./-]+\.[\w.()*\[\]]+)\([0, {}?._]*\)$"
+        r"|(?:panic|[\w/-]+\.[\w./()*\[\]-]+)\([0, {}?._]*\)$"
         r"|#0 +/?0|Stack trace:|stack backtrace:|[}\])]+[,;]?$"
     ),
     Role.NAME: _NAME.pattern,
