@@ -149,6 +149,8 @@ def _target(
         opened = StoredSubstrate.in_memory(name or "feed", substrate, time.monotonic)
     with opened as target:
         if relearn:
+            for each in inputs:
+                each.check()  # so that a mistake does not cost what was learned
             target.reset()
         target.use_tokeniser(inputs[0].settings)
         if live and inputs[0].reading.key_pattern and not target.options["key_timeout_seconds"]:

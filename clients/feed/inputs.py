@@ -63,6 +63,11 @@ class Input:
     def events(self, past: Past | None, notify: Notify) -> Iterator[Events]:
         raise NotImplementedError
 
+    def check(self) -> None:
+        """Raise now what reading the first events would raise."""
+        if self.resumes and not self.follows:
+            next(self.events(None, lambda _: None), None)
+
 
 class TextInput(Input):
     def __init__(self, source: str, reading: Reading, follows: bool, kind: str) -> None:
@@ -117,7 +122,9 @@ class TableInput(Input):
 
         if self.follows:
             rows = _Rows(self.source, self.reading.table)
-            yield from follow(Path(self.source), rows, notify, past.bookmark if past else b"")
+            for events in follow(Path(self.source), rows, notify, past.bookmark if past else b""):
+                self.notes = rows.table.notes
+                yield events
             return
         earlier = Earlier(past.bookmark, past.others(), past.open_keys) if past else None
         self._table = Table(self.source, self.reading.table, earlier)
@@ -134,10 +141,10 @@ class _Rows(Tokeniser):
     def __init__(self, source: str, options: TableOptions) -> None:
         from reverie.clients.sources.tables import LiveTable
 
-        self._table, self.encoding = LiveTable(source, options), options.encoding
+        self.table, self.encoding = LiveTable(source, options), options.encoding
 
     def cut(self, block: bytes, first_line: int, hold: bool) -> Cut:
-        events = self._table.add(block.decode(self.encoding, "replace"), first_line)
+        events = self.table.add(block.decode(self.encoding, "surrogateescape"), first_line)
         return Cut(events.tokens, events.keys, events.lines)
 
 

@@ -122,11 +122,13 @@ class Writer:
 
 
 def part(events: Events, start: int, stop: int | None) -> Events:
-    """Some of the events. Only a part that runs to their end keeps the bookmark."""
-    at = slice(start, stop)
+    """Some of the events. If they stop short of the end, they have a bookmark only if the reader can tell."""
+    at, bookmark = slice(start, stop), events.bookmark
+    if stop is not None and stop < len(events.tokens):
+        bookmark = events.bookmark_at(stop) if events.bookmark_at else b""
     keys = None if events.keys is None else events.keys[at]
-    bookmark = events.bookmark if stop is None or stop >= len(events.tokens) else b""
-    return replace(events, tokens=events.tokens[at], keys=keys, lines=events.lines[at], bookmark=bookmark)
+    tokens, lines = events.tokens[at], events.lines[at]
+    return replace(events, tokens=tokens, keys=keys, lines=lines, bookmark=bookmark, bookmark_at=None)
 
 
 def _identify(events: Events, at: int) -> str:

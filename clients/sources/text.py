@@ -58,6 +58,14 @@ class TextReader:
 
     def to_end(self) -> Iterator[TextEvents]:
         while data := self.read():
+            if (
+                not self.mark.offset
+                and self._tokeniser.separators
+                and _has_old_mac_lines(self.pending + data)
+            ):
+                raise InvalidInput(
+                    f"{self.source} ends its lines with CR alone; convert it first: tr '\\r' '\\n'"
+                )
             yield from self.add(data)
         yield from self.finish()
 
@@ -146,6 +154,10 @@ def read_pipe(source: str, tokeniser: Tokeniser, notify: Notify) -> Iterator[Tex
             if reader.pending and not _ready(pipe, FLUSH_SECONDS):
                 yield from reader.flush()
         yield from reader.finish()
+
+
+def _has_old_mac_lines(start: bytes) -> bool:
+    return b"\n" not in start and start.count(b"\r") > 1
 
 
 def _ready(pipe: IO[bytes], seconds: float) -> bool:

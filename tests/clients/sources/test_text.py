@@ -141,7 +141,12 @@ def test_long_tokens_that_differ_stay_different(read):
 
 
 @pytest.mark.parametrize(
-    ("data", "cause"), [("a\n".encode("utf-16"), "UTF-16"), (gzip.compress(b"a\n" * 99)[:-9], "damaged gzip")]
+    ("data", "cause"),
+    [
+        ("a\n".encode("utf-16"), "UTF-16"),
+        ("a\rb\r", "CR alone"),
+        (gzip.compress(b"a\n" * 99)[:-9], "damaged gzip"),
+    ],
 )
 def test_what_cannot_be_read_is_named(read, data, cause):
     with pytest.raises(InvalidInput, match=cause):
