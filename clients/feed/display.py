@@ -1,6 +1,7 @@
 """How an alert looks, to a person and as JSON."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,11 @@ def shown(token: Token) -> str:
 
 
 def place(source: str, line: int = 0) -> str:
-    """`app.log:17`, relative to the current folder if the file is under it."""
-    name = "stdin" if source == "-" else source.removeprefix(f"{Path.cwd()}/")
+    """Such as `app.log:17`."""
+    name = "stdin" if source == "-" else nearby(source)
     return printable(f"{name}:{line}" if name and line else f"line {line}" if line else name)
+
+
+def nearby(text: str) -> str:
+    """Spell the paths in `text` that are under the current folder from there."""
+    return re.sub(rf"(?<!\S){re.escape(str(Path.cwd()))}/", "", text)

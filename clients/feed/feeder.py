@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from reverie.clients.feed.alert_log import AlertLog
-from reverie.clients.feed.display import place
+from reverie.clients.feed.display import nearby, place
 from reverie.clients.feed.dreams import Dreams
 from reverie.clients.feed.inputs import Input
 from reverie.clients.feed.options import Learning, Showing
@@ -83,7 +83,7 @@ class Feeder:
         while pump.running and not self.stopping:
             item = pump.get(0 if dreaming else WAIT_SECONDS)
             while not self._messages.empty():
-                self._status.say(self._messages.get())
+                self._status.say(nearby(self._messages.get()))
             if item:
                 (each, writer), events = item
                 if separate and events.keys is None:

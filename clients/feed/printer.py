@@ -38,7 +38,7 @@ class Printer:
         elif self._answers:
             answers = zip(events.tokens, scores.surprise, scores.hit, scores.novel, strict=True)
             self._write(
-                f"{bits:6.2f} bits  {'expected' if hit else 'new' if new else '':8}  {shown(token)}"
+                f"{abs(bits):6.2f} bits  {'expected' if hit else 'new' if new else '':8}  {shown(token)}"
                 for token, bits, hit, new in answers
             )
         self.alerts(alerts)

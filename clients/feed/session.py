@@ -99,7 +99,7 @@ def _notes(feeder: Feeder, inputs: list[Input], learning: Learning) -> list[str]
     if inputs[0].reading.key_pattern and feeder.tally.tokens and not feeder.tally.keyed:
         notes.append("No line matched --key-pattern.")
     if feeder.tally.tokens and (warming := feeder.warm_up.state(keyed=feeder.tally.ends > 0)):
-        notes.append(warming)
+        notes += [warming] if warming != feeder.warm_up.waiting else []
     if not learning.learn:
         notes.append("Nothing was learned or stored.")
     return notes
