@@ -93,7 +93,9 @@ class Printer:
         if text := "\n".join(lines):
             if sys.stdout.isatty():
                 self._status.clear()
-            sys.stdout.write(text + "\n")
+            data = memoryview(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+            while data:  # a signal cuts an unbuffered write short, and the text layer would drop the rest
+                data = data[sys.stdout.buffer.write(data) :]
             sys.stdout.flush()
 
 

@@ -136,7 +136,7 @@ def test_without_a_name_nothing_is_stored(feed, log, data_dir):
 def test_secrets_reach_no_stored_file_or_export(feed, reverie, log, data_dir):
     append(log, "ERROR user=carol@example.com password=swordfish Authorization: Bearer opensesame\n")
     outputs = ["--report", "page.html", "--output", "scores.csv"]
-    shown = feed(log, "-s", "app", "--key-pattern", r"user=(\S+)", "--json", *outputs)
+    shown = feed(log, "-s", "app", "--key-pattern", r"(?:job |user=)(\S+)", "--json", *outputs)
     assert any(row["alert"] for row in shown.rows)
     assert reverie("export", "-s", "app", "app.reverie").status == 0
     files = [Path(name).read_bytes() for name in ("page.html", "scores.csv", "app.reverie")]
