@@ -32,6 +32,8 @@ _ENVIRONMENT = {
     "RAY_worker_niceness": "0",  # at Ray's 15, any busy neighbour starves the actors
 }
 
+log = logging.getLogger("reverie")
+
 
 def _import_ray(**environment: str) -> Any:
     """Ray reads its settings from the environment on import, and hands them to its processes."""
@@ -41,6 +43,8 @@ def _import_ray(**environment: str) -> Any:
         os.environ.setdefault("RAY_AUTH_MODE", "token")
     ray: Any = __import__("ray._private.node")
     ray._private.node.Node.start_api_server = lambda *_, **__: None  # the process that probes for a cloud
+    # Ray prints its notices on standard output, which belongs to the command's results.
+    ray._private.worker.print_to_stdstream = lambda notice, **_: log.info("Ray: %.200s", *notice["lines"][:1])
     return ray
 
 

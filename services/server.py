@@ -5,7 +5,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -82,7 +82,8 @@ class _Server:
         self._grpc.start()
         stack.callback(self._grpc.stop, None)
         warm_up()
-        stack.enter_context(ray_session(settings.ray_address))
+        with chdir("/"):  # Ray would have actors import from the working directory, before anything else
+            stack.enter_context(ray_session(settings.ray_address))
         self._scheduler.connect()
         stack.callback(self._drain)
         self._set_ready(True)
