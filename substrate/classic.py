@@ -114,7 +114,7 @@ class ClassicLearner:
         cells, options = self.cells, self.options
         self.tick = self.last_token_tick = self.tick + 1
         # A match at any one position counts as use.
-        cells.last_match_tick[(window == cells.templates.T).any(axis=1)] = self.tick
+        cells.last_match_tick[np.equal(cells.templates.T, window).any(axis=1)] = self.tick
         if options.evict_by_worth:
             cells.worth *= options.worth_decay
             if window in cells.places:

@@ -7,7 +7,11 @@ from pathlib import Path
 from random import Random
 
 from reverie.clients.bench.steps import Dream, Score, Step, Task
+from reverie.clients.sources.table_options import TableOptions
+from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.tokens import Token
+
+MAX_FILE_TOKENS = 100_000_000  # every worker holds them all
 
 
 def tenths(length: int) -> list[slice]:
@@ -27,21 +31,34 @@ def events(tokens: Sequence[Token], keys: Sequence[str], random: Random) -> Iter
 
 
 def text_task(path: Path) -> Task:
-    return Task(f"text:{path}", partial(text, path.read_bytes().decode(errors="replace")))
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            characters = file.read(MAX_FILE_TOKENS + 1)
+        except UnicodeDecodeError as error:
+            raise InvalidInput(f"{path} is not UTF-8 text: {error.reason}") from None
+    check_length(path, len(characters))
+    return Task(f"text:{path}", partial(text, characters))
 
 
 def events_task(path: Path) -> Task:
-    import csv
-    import gzip
+    """Reads the file as `reverie feed` does with no options."""
+    from reverie.clients.sources.tables import Table
 
-    from reverie.substrate.tokens import END
-
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="") as file:
-        rows = [(row["key"], row["token"]) for row in csv.DictReader(file)]
-    last = {key: at for at, (key, _) in enumerate(rows)}
     tokens: list[Token] = []
     keys: list[str] = []
-    for at, (key, token) in enumerate(rows):
-        tokens += [token, END] if last[key] == at else [token]
-        keys += [key] * (len(tokens) - len(keys))
+    for read in Table(path, TableOptions()):
+        tokens += read.tokens
+        keys += read.keys or [""] * len(read.tokens)
+        check_length(path, len(tokens))
+    check_length(path, len(tokens))
     return Task(f"events:{path}", partial(events, tokens, keys))
+
+
+def check_length(path: Path, tokens: int) -> None:
+    if not tokens:
+        raise InvalidInput(f"{path} holds no tokens")
+    if tokens > MAX_FILE_TOKENS:
+        raise LimitExceeded(f"{path} holds more than {MAX_FILE_TOKENS:,} tokens, the benchmark's limit")
+
+
+FILE_TASKS = {"text": text_task, "events": events_task}

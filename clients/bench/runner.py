@@ -1,0 +1,140 @@
+"""Makes a plan's runs: as Ray tasks that are gRPC clients of substrate actors, or in this process."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from functools import cache, partial
+from typing import Any
+
+from reverie.clients.bench.plan import Plan, Run
+from reverie.clients.bench.play import Subject, play
+from reverie.clients.bench.results import Result, Results, versions
+from reverie.clients.bench.steps import Task
+from reverie.clients.bench.variants import Baseline, Preset, Variant
+from reverie.protos.errors import Unavailable
+from reverie.substrate import ReverieError, Substrate, warm_up
+
+RETRIES = 3  # after the loss of a run's worker, actor or node
+MUST_MATCH = ("reverie-substrate", "engine")
+
+
+def run_plan(
+    plan: Plan,
+    ray_address: str | None = None,
+    workers: int | None = None,
+    on_result: Callable[[], None] = lambda: None,
+) -> Results:
+    """Make every run. By default there is a worker for each core; with 0 workers, Ray is not used."""
+    tasks = {task.name: task for task in plan.tasks}
+    variants = {variant.name: variant for variant in plan.variants}
+    jobs = [(run, tasks[run.task], variants[run.variant]) for run in plan.runs()]
+    if workers == 0:
+        finished = ((job[0], attempt(*job, Substrate)) for job in jobs)
+        return collect(plan, finished, on_result)
+
+    from reverie.services.cluster import ray_session
+
+    if any(isinstance(variant, Preset) for variant in plan.variants):
+        warm_up()  # compile once, not in every actor
+    # Ray reports a lost worker on standard output, where the results go.
+    with redirect_stdout(sys.stderr), ray_session(ray_address, workers) as ray:
+        return collect(plan, on_ray(ray, jobs, workers), on_result)
+
+
+def collect(plan: Plan, finished: Iterator[tuple[Run, Result]], on_result: Callable[[], None]) -> Results:
+    by_run = {}
+    for run, result in finished:
+        by_run[run] = result
+        on_result()
+    return Results(plan, by_run)
+
+
+def on_ray(
+    ray: Any, jobs: list[tuple[Run, Task, Variant]], workers: int | None
+) -> Iterator[tuple[Run, Result]]:
+    remote = ray.remote(num_cpus=1, max_retries=RETRIES, retry_exceptions=[Unavailable])(work)
+    # A task may hold a whole file, so it is sent once.
+    sent = {name: ray.put(task) for name, task in {task.name: task for _, task, _ in jobs}.items()}
+    ours = versions()
+    waiting = jobs[::-1]
+    running: dict[Any, Run] = {}
+    while waiting or running:
+        while waiting and len(running) < (workers or 1000):
+            run, task, variant = waiting.pop()
+            running[remote.remote(run, sent[task.name], variant, ours)] = run
+        [done], _ = ray.wait(list(running))
+        try:
+            result = ray.get(done)
+        except ray.exceptions.RayError as error:
+            result = Result(None, describe(getattr(error, "cause", error)))
+        yield running.pop(done), result
+
+
+def work(run: Run, task: Task, variant: Variant, driver_versions: dict[str, str]) -> Result:
+    """The Ray task."""
+    import ray  # this is one of its workers
+
+    for name in MUST_MATCH:
+        if (here := node_versions()[name]) != driver_versions[name]:
+            raise ReverieError(f"a node has {name} {here}, not {driver_versions[name]}")
+    try:
+        result = attempt(run, task, variant, served_substrate, passing=Unavailable)
+    except Unavailable:
+        own_actor.cache_clear()
+        raise
+    result.host["node"] = ray.get_runtime_context().get_node_id()
+    return result
+
+
+node_versions = cache(versions)
+
+
+@cache
+def own_actor() -> Any:
+    from reverie.clients import Client
+    from reverie.services.scratch import scratch_substrate
+
+    address, token, name = scratch_substrate()
+    return Client(address, token, retry_seconds=0).substrate(name)
+
+
+def served_substrate(preset: str, **options: Any) -> Any:
+    substrate = own_actor()
+    substrate.reset(preset, **options)
+    return substrate
+
+
+def attempt(
+    run: Run,
+    task: Task,
+    variant: Variant,
+    new_substrate: Callable[..., Any],
+    passing: type[Exception] | tuple[()] = (),
+) -> Result:
+    """Make one run. Any error but `passing` becomes a failed result."""
+    started = time.perf_counter()
+    is_baseline = isinstance(variant, Baseline)
+    build = variant.build if isinstance(variant, Baseline) else partial(new_substrate, variant.name)
+    latest: Any = None
+
+    def new_subject() -> Subject:
+        nonlocal latest
+        latest = subject = build(seed=run.seed, **run.options)
+        return subject
+
+    try:
+        outcome = play(task, new_subject, run.seed, run.conditions, run.parameters)
+        result = Result(outcome, digest=None if is_baseline else latest.digest())
+    except passing:
+        raise
+    except Exception as error:
+        result = Result(None, describe(error))
+    result.host.update(pid=os.getpid(), seconds=round(time.perf_counter() - started, 3))
+    return result
+
+
+def describe(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"

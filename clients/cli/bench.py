@@ -1,0 +1,116 @@
+"""`reverie bench`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reverie.clients.cli.terminal import note, printable
+
+if TYPE_CHECKING:
+    from reverie.clients.bench.tabulate import Grid
+
+SHOWN_FAILURES = 10
+
+
+def bench(
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="frozen, lru, full, worth, default, ngram or transformer. Default: all."
+        ),
+    ] = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Default: recall, heldout, cycle, retention and adaptation. "
+            "Also tables, binding, skip, drift, flood, text:FILE and events:FILE.",
+        ),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each task and variant.")] = 5,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="A variant's option, a task's parameter, or ticks, rename or observe_probes.",
+        ),
+    ] = None,
+    sweep: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=A,B,...", help="Run each of these values of a setting.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=0, max=1000, help="Runs at once. Default: one a core. 0 runs here, without Ray."),
+    ] = None,
+    ray_address: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, not an embedded one.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every run's result as JSON.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", dir_okay=False, help="Also write a page with charts.")
+    ] = None,
+) -> None:
+    """Measure the presets and baselines on the benchmark's tasks."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from reverie.clients.bench import choose, tabulate
+    from reverie.clients.bench.plan import Plan
+    from reverie.clients.bench.report import write_report
+    from reverie.clients.bench.runner import run_plan
+    from reverie.clients.bench.variants import has_transformer
+    from reverie.clients.reports.output import check_writable
+    from reverie.substrate.errors import InvalidInput
+
+    if ray_address and workers == 0:
+        raise InvalidInput("--workers 0 runs without Ray, so it cannot go with --ray-address")
+    if report:
+        check_writable(report)
+    plan = Plan(
+        choose.choose_tasks(task or []),
+        choose.choose_variants(variant or []),
+        seeds,
+        choose.read_settings(settings or []),
+        choose.read_sweeps(sweep or []),
+    )
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        runs = bar.add_task("Runs", total=len(plan.runs()))
+        results = run_plan(plan, ray_address, workers, lambda: bar.advance(runs))
+
+    if as_json:
+        print(json.dumps(results.as_json(), indent=2))
+    else:
+        for grid in [*([] if plan.sweeps else tabulate.curve_grids(results)), tabulate.main_grid(results)]:
+            show(grid)
+    if report:
+        write_report(report, results)
+    if not variant and not has_transformer():
+        note(choose.GET_TRANSFORMER)
+    if failures := results.failures():
+        for run, error in list(failures.items())[:SHOWN_FAILURES]:
+            note(f"failed: {run.task}, {run.variant}, seed {run.seed}: {error}")
+        raise typer.Exit(1)
+
+
+def show(grid: "Grid") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headings = (Column(Text(name), justify="right") for name in grid.variants)
+    table = Table("", *headings, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for label, cells in grid.rows:
+        texts = (
+            Text.assemble((mean, "bold"), (interval and f"\n{interval}", "dim")) for mean, interval in cells
+        )
+        table.add_row(Text(printable(label)), *texts)
+    console = Console(width=1000)  # a narrow terminal may wrap the table, but no figure is cut short
+    console.print(Text(printable(grid.title)), table)
