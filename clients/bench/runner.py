@@ -58,10 +58,14 @@ def on_ray(
     # A task may hold a whole file, so it is sent once.
     sent = {name: ray.put(task) for name, task in {task.name: task for _, task, _ in jobs}.items()}
     ours = versions()
+    # Ray lends out the core of a task that waits for its actor, so a long queue would start many workers.
+    workers = workers or int(ray.cluster_resources().get("CPU", 0))
+    if not workers:
+        raise ReverieError("the Ray cluster has no CPUs; give --workers to wait for nodes that have some")
     waiting = jobs[::-1]
     running: dict[Any, Run] = {}
     while waiting or running:
-        while waiting and len(running) < (workers or 1000):
+        while waiting and len(running) < workers:
             run, task, variant = waiting.pop()
             running[remote.remote(run, sent[task.name], variant, ours)] = run
         [done], _ = ray.wait(list(running))
