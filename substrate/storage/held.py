@@ -1,17 +1,18 @@
 """A writer's latest scores, kept so that a batch that is sent again gets the same answer."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from reverie.substrate.results import Prediction, Scores
 from reverie.substrate.snapshot import Columns
-from reverie.substrate.storage.limits import HELD_BATCHES, HELD_TOKENS
-from reverie.substrate.storage.records import Fields, typed
+from reverie.substrate.storage.limits import HELD_BATCHES, HELD_TOKENS, MAX_RECORD_BYTES, PREDICTION_BYTES
+from reverie.substrate.storage.records import Fields, Record, encode, typed
 from reverie.substrate.tokens import END
 
 FLAGS = ("hit", "novel", "fresh", "alert")
+GROUP_BYTES = 128 << 10
 
 
 def unknown_scores(count: int) -> Scores:
@@ -42,7 +43,7 @@ def copy_scores(scores: Scores, span: slice) -> Scores:
 
 def _size_bytes(scores: Scores) -> int:
     """An estimate, with Python's overheads."""
-    return 800 + 8 * len(scores) + 100 * sum(map(len, scores.predictions))
+    return 800 + 8 * len(scores) + PREDICTION_BYTES * sum(map(len, scores.predictions))
 
 
 class HeldScores:
@@ -75,25 +76,18 @@ class HeldScores:
             start, stop = start - len(scores), stop - len(scores)
         return join_scores(parts)
 
-    def dump(self) -> tuple[Fields, Columns]:
-        if not self._batches:
-            return {}, {}
-        scores = join_scores(self._batches)
-        # Tokens are long and repeat, so each is stored once.
-        numbers: dict[str | None, int] = {}
-        rows = [
-            [
-                (numbers.setdefault(None if token is END else token, len(numbers)), chance)
-                for token, chance in row
-            ]
-            for row in scores.predictions
-        ]
-        arrays = {name: getattr(scores, name) for name in ("surprise", *FLAGS)}
-        return {"predicted": list(numbers), "predictions": rows}, arrays
+    def dump(self) -> Iterator[Record]:
+        """Small batches share a record, for speed; large ones do not, to save memory."""
+        group: list[Scores] = []
+        group_bytes = 0
+        for scores in self._batches:
+            group.append(scores)
+            group_bytes += _size_bytes(scores)
+            if group_bytes >= GROUP_BYTES or scores is self._batches[-1]:
+                yield _record(join_scores(group))
+                group, group_bytes = [], 0
 
     def load(self, fields: Fields, arrays: Columns) -> None:
-        if "surprise" not in arrays:
-            return
         tokens = [END if token is None else typed(token, str) for token in fields["predicted"]]
         rows = [
             [Prediction(tokens[at], float(chance)) for at, chance in row] for row in fields["predictions"]
@@ -103,3 +97,14 @@ class HeldScores:
         if len(rows) not in (0, count):
             raise ValueError("a writer's held scores are uneven")
         self.add(Scores(arrays["surprise"].reshape(count).astype(np.float32), **flags, predictions=rows))
+
+
+def _record(scores: Scores) -> Record:
+    numbers: dict[str | None, int] = {}  # tokens are long and repeat, so each is stored once
+    rows = [
+        [(numbers.setdefault(None if token is END else token, len(numbers)), chance) for token, chance in row]
+        for row in scores.predictions
+    ]
+    arrays = {name: getattr(scores, name) for name in ("surprise", *FLAGS)}
+    record = encode({"predicted": list(numbers), "predictions": rows}, arrays)
+    return record if record.size_bytes <= MAX_RECORD_BYTES else _record(unknown_scores(len(scores)))

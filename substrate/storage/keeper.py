@@ -124,7 +124,8 @@ class Keeper:
                 self._start_counting()  # also on failure, so that it is not retried at once
                 state.write(draft)
             draft.sync()
-            with self.lock:
+            # While the old file is open, the slow freeing of its blocks waits until the lock is released.
+            with journal.path.open("rb"), self.lock:
                 journal.replace(draft, covered)
                 self._set_allowance()
 

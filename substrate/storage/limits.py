@@ -15,4 +15,5 @@ REMEMBERED_EXPIRIES = 16_384
 HELD_TOKENS = 262_144  # for each writer
 HELD_BATCHES = 256  # for each writer
 HELD_BYTES = 32 << 20  # over all writers
+PREDICTION_BYTES = 100  # what a held prediction counts for
 HELD_EXCITES = 1024

@@ -21,7 +21,7 @@ DTYPES = {
     )
 }
 
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 class Record(NamedTuple):
@@ -40,7 +40,7 @@ def encode(fields: Fields, arrays: Mapping[str, Any] | None = None) -> Record:
         part = np.asarray(array, DTYPES[array.dtype.str.replace(">", "<")], order="C")
         layout.append((name, part.dtype.str, part.shape))
         parts.append(part.data)
-    head, body = _to_json((fields, layout)).encode(), b"".join(parts)
+    head, body = _to_json((fields, layout)).encode(errors="surrogatepass"), b"".join(parts)
     return Record(head, body, zlib.crc32(body, zlib.crc32(head)))
 
 

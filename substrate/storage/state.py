@@ -10,7 +10,7 @@ from reverie.substrate.snapshot import ENGINE_VERSION, Columns
 from reverie.substrate.storage.batch import Observation
 from reverie.substrate.storage.database import decoding
 from reverie.substrate.storage.files import Contents, Draft, open_file
-from reverie.substrate.storage.limits import HELD_EXCITES
+from reverie.substrate.storage.limits import HELD_BYTES, HELD_EXCITES, PREDICTION_BYTES
 from reverie.substrate.storage.records import Fields, Record, encode, natural, typed
 from reverie.substrate.storage.writers import Writers
 
@@ -87,14 +87,13 @@ class State:
         self.dreams, self.learning = typed(host["dreams"], bool), typed(host["learning"], bool)
         self.tokeniser = None if host["tokeniser"] is None else _settings(host["tokeniser"])
         self.excites = {request: natural(used) for request, used in typed(host["excites"], dict).items()}
-        for fields, arrays in contents.read("writers"):
-            self.writers.load(fields, arrays)
+        self.writers.load(contents.read("writers"))
 
     def _replay(self, fields: Fields, arrays: Columns) -> None:
         same_engine = fields["engine"] == ENGINE_VERSION
         match fields["kind"]:
             case "observe":
-                self.observe(Observation.read(fields, arrays))
+                self.observe(_without_needless_predictions(Observation.read(fields, arrays)))
             case "excite":
                 request = None if fields["request"] is None else typed(fields["request"], str)
                 self.excite(natural(fields["ticks"]) if same_engine else 0, request)
@@ -111,6 +110,14 @@ class State:
                 self.tokeniser = _settings(fields["settings"])
             case kind:
                 raise ValueError(f"its journal has an entry of unknown kind {kind!r}")
+
+
+def _without_needless_predictions(observation: Observation) -> Observation:
+    """A replay predicts only what can be held for a writer, which also bounds what a forged file costs."""
+    manner = observation.manner
+    if manner.writer and len(observation.tokens) * manner.top_k * PREDICTION_BYTES <= HELD_BYTES:
+        return observation
+    return observation._replace(manner=manner._replace(top_k=0))
 
 
 def _settings(stored: Any) -> dict[str, str]:

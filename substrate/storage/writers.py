@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -131,22 +131,27 @@ class Writers:
         for name, writer in (self._plain | self._bookmarked).items():
             position = writer.position
             fields = {"name": name, "offset": position.offset, "bookmark_offset": position.bookmark_offset}
-            arrays = {"bookmark": np.frombuffer(position.bookmark, np.uint8)}
-            held_fields, held_arrays = writer.held.dump()
-            record = encode(fields | held_fields, arrays | held_arrays)
-            yield record if record.size_bytes <= limits.MAX_RECORD_BYTES else encode(fields, arrays)
+            yield encode(fields, {"bookmark": np.frombuffer(position.bookmark, np.uint8)})
+            yield from writer.held.dump()
 
-    def load(self, fields: Fields, arrays: Columns) -> None:
-        if "expired" in arrays:
-            self._expired = OrderedDict.fromkeys(
-                map(natural, arrays["expired"][-limits.REMEMBERED_EXPIRIES :].tolist())
-            )
-            return
-        name, bookmark = fields["name"], arrays["bookmark"].tobytes()
-        check_label(name, "a writer's name")
-        if len(bookmark) > limits.MAX_BOOKMARK_BYTES:
-            raise ValueError("a bookmark is too long")
-        writer = self._remove(name)
-        writer.position = Position(natural(fields["offset"]), bookmark, natural(fields["bookmark_offset"]))
-        writer.held.load(fields, arrays)
-        self._add(name, writer)
+    def load(self, rows: Iterable[tuple[Fields, Columns]]) -> None:
+        name = ""
+        for fields, arrays in rows:
+            if "expired" in arrays:
+                latest = arrays["expired"][-limits.REMEMBERED_EXPIRIES :]
+                self._expired = OrderedDict.fromkeys(map(natural, latest.tolist()))
+                continue
+            if "bookmark" in arrays:
+                name = fields["name"]
+            check_label(name, "a writer's name")
+            writer = self._remove(name)
+            if "bookmark" in arrays:
+                bookmark = arrays["bookmark"].tobytes()
+                if len(bookmark) > limits.MAX_BOOKMARK_BYTES:
+                    raise ValueError("a bookmark is too long")
+                writer.position = Position(
+                    natural(fields["offset"]), bookmark, natural(fields["bookmark_offset"])
+                )
+            else:
+                writer.held.load(fields, arrays)
+            self._add(name, writer)
