@@ -89,7 +89,7 @@ def _follow(place: Place, name: str, after: int) -> Iterator[Alert]:
 
 
 def accept(
-    ids: Annotated[list[int], typer.Argument(metavar="ID...", help="As shown by `reverie alerts`.")],
+    ids: Annotated[list[int], typer.Argument(metavar="ID", help="As shown by `reverie alerts`.")],
     substrate: SubstrateOption = None,
     data_dir: DataDirOption = None,
     server: ServerOption = None,

@@ -63,7 +63,7 @@ TlsCaOption = Annotated[
 SubstrateOption = Annotated[
     str | None, typer.Option("--substrate", "-s", metavar="NAME", help="The stored substrate to use.")
 ]
-NameArgument = Annotated[str | None, typer.Argument(metavar="[NAME]", help="The same as --substrate.")]
+NameArgument = Annotated[str | None, typer.Argument(metavar="NAME", help="The same as --substrate.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
 # Long enough for another command to load a full substrate and let go of it.

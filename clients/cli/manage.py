@@ -20,7 +20,7 @@ from reverie.clients.cli.terminal import note
 
 
 def forget(
-    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Exactly as they were fed.")],
+    keys: Annotated[list[str], typer.Argument(metavar="KEY", help="Exactly as they were fed.")],
     substrate: SubstrateOption = None,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
@@ -65,7 +65,7 @@ def export(
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `reverie export` or `Substrate.save`.")],
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Default: the file's name without its ending.")
+        str | None, typer.Argument(metavar="NAME", help="Default: the file's name without its ending.")
     ] = None,
     substrate: SubstrateOption = None,
     memory_mb: Annotated[int | None, typer.Option(metavar="MB", help="Give it another memory cap.")] = None,

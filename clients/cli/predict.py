@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def predict(
     context: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TOKEN]...", help="The recent past, cut into tokens as the fed input was."),
+        typer.Argument(metavar="TOKEN", help="The recent past, cut into tokens as the fed input was."),
     ] = None,
     substrate: SubstrateOption = None,
     key: Annotated[str | None, typer.Option(metavar="KEY", help="Predict for this key.")] = None,
