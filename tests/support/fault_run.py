@@ -1,0 +1,165 @@
+"""Kills parts of a real server under traffic, and checks that nothing is lost or learned twice.
+
+    python tests/support/fault_run.py --kills 100 --seed 0
+
+Every score and digest is compared with a plain local substrate's, given the same tokens and the same ticks
+at the same positions. The seed fixes the tokens and the faults; the instant of a kill is the machine's.
+"""
+
+import argparse
+import itertools
+import os
+import random
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from processes import wait_until
+from servers import Server
+from stores import assert_same_scores, cases
+
+from reverie.substrate import Substrate
+
+VICTIMS = ("actor", "scheduler", "server")
+MOMENTS = ("write", "dream", "snapshot")
+MEMORY_MB = 32  # small, so that the pool fills and evicts
+
+
+class Twins:
+    """A served substrate, and a local one that catches up with it after each fault."""
+
+    def __init__(self, client, name, dream, seed):
+        self.served = client.create(name, dream=dream, memory_mb=MEMORY_MB)
+        self.local = Substrate(memory_mb=MEMORY_MB)
+        self.dream = dream
+        self.rng = random.Random(seed)
+        self.behind = []
+
+    def observe(self):
+        # Background ticks can fall between the parts of a long call, where their position could not be told.
+        size = self.rng.choice([1, 50, 4000] if self.dream else [1, 50, 4000, 40_000])
+        tokens, keys = cases(size, self.rng.randrange(1 << 30))
+        scores, stats = self.served.observe(tokens, keys), self.served.stats()
+
+        def catch_up():
+            self.dream_until(stats.dream_ticks - stats.ticks_since_token)
+            assert_same_scores(scores, self.local.observe(tokens, keys))
+
+        self.behind.append(catch_up)
+        return keys
+
+    def excite(self):
+        used = self.served.excite(2000)
+        self.behind.append(lambda: self.dream_until(self.local.stats().dream_ticks + used))
+
+    def forget(self, key):
+        self.served.forget([key])
+        self.behind.append(lambda: self.local.forget([key]))
+
+    def dream_until(self, ticks):
+        missing = ticks - self.local.stats().dream_ticks
+        assert self.local.excite(missing) == missing
+
+    def compare(self):
+        for step in self.behind:
+            step()
+        self.behind.clear()
+        if self.dream:
+            wait_until(lambda: self.served.stats().rested, what="the dream to end")
+            self.dream_until(self.served.stats().dream_ticks)
+        assert self.served.digest() == self.local.digest()
+
+
+class Fault:
+    """One kill, at a moment that traffic brings about."""
+
+    def __init__(self, server, twins, victim, moment):
+        self.server, self.twins, self.victim, self.moment = server, twins, victim, moment
+        self.begun, self.killed = threading.Event(), threading.Event()
+
+    def traffic(self):
+        twins = self.twins
+        while not self.killed.is_set():
+            keys = twins.observe()
+            if self.moment == "write" or (self.moment == "snapshot" and twins.dream):
+                self.begun.set()  # a long enough journal brings on a snapshot
+            elif self.moment == "snapshot":
+                self.begun.set()
+                twins.forget(keys[0])  # and so does this
+            elif not twins.dream:
+                if not twins.served.stats().rested:
+                    self.begun.set()
+                twins.excite()
+            else:
+                while not self.killed.is_set() and not (stats := twins.served.stats()).rested:
+                    if stats.ticks_since_token:
+                        self.begun.set()
+                    time.sleep(0.002)
+        twins.observe()
+
+    def is_snapshotting(self):
+        return any((self.server.data_dir / "substrates").glob(f".{self.twins.served.name}.reverie~*"))
+
+    def strike(self, delay):
+        pid = self.twins.served.stats().pid
+        if self.victim == "scheduler":
+            pid = wait_until(self.living_scheduler, what="the scheduler to be back")
+        with ThreadPoolExecutor(1) as pool:
+            traffic = pool.submit(self.traffic)
+            try:
+                while not traffic.done() and not self.is_time():
+                    time.sleep(0.001)
+                time.sleep(delay * {"write": 0.1, "dream": 0.005, "snapshot": 0.01}[self.moment])
+                os.kill(pid, signal.SIGKILL)  # for the whole server the actor goes first, so it is on time
+            finally:
+                self.killed.set()
+            if self.victim == "server":
+                self.server.kill()
+                self.server.start()
+            traffic.result()
+
+    def is_time(self):
+        return self.begun.is_set() and (self.moment != "snapshot" or self.is_snapshotting())
+
+    def living_scheduler(self):
+        pid = self.server.metric("reverie_scheduler_pid")
+        return int(pid) if pid and pid in {process.pid for process in self.server.child.tree()} else None
+
+
+def every_fault(rng):
+    """(victim, moment, whether the substrate dreams by itself), each as often as the others."""
+    faults = list(itertools.product(VICTIMS, MOMENTS, (False, True)))
+    while True:
+        yield from rng.sample(faults, len(faults))
+
+
+def run(folder, faults, seed, report=print):
+    rng, done = random.Random(seed), Counter()
+    with Server(folder / "data") as server, server.client(retry_seconds=120) as client:
+        pairs = [Twins(client, name, name == "dreamer", rng.random()) for name in ("waker", "dreamer")]
+        for number, (victim, moment, dream) in enumerate(faults, 1):
+            report(f"{number}: killing the {victim} during a {moment} of '{pairs[dream].served.name}'")
+            Fault(server, pairs[dream], victim, moment).strike(rng.random())
+            pairs[dream].compare()
+            done[victim] += 1
+        for twins in pairs:
+            twins.compare()
+            stats = twins.served.stats()
+            report(
+                f"'{twins.served.name}' equals its twin: {stats.tokens:,} tokens, {stats.dream_ticks:,} ticks"
+            )
+    return done
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    planned = itertools.islice(every_fault(random.Random(arguments.seed)), arguments.kills)
+    with tempfile.TemporaryDirectory() as scratch:
+        print("Nothing was lost or repeated. Kills:", dict(run(Path(scratch), planned, arguments.seed)))
