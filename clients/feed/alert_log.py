@@ -36,7 +36,7 @@ class AlertLog:
         alerts = [alert for alert in self._target.alerts() if alert.id <= self.shown]
         risen = [alert for alert in alerts if alert.count > self._counts.get(alert.id, alert.count)]
         self._counts = {alert.id: alert.count for alert in alerts}
-        return risen
+        return [alert for alert in risen if _is_from(alert, self._logs)]
 
 
 def _is_from(alert: Alert, logs: Iterable[Path]) -> bool:

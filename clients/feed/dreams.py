@@ -4,9 +4,10 @@ from reverie.clients.feed.writer import Target
 from reverie.substrate.storage.stored import StoredSubstrate
 
 FIRST_DREAM_TOKENS = 1024  # the count doubles from here...
-LONGEST_WAKE_TOKENS = 1 << 18  # ...up to this step
-DREAM_TICKS = 200
-LAST_DREAM_TICKS = 3000
+LONGEST_WAKE_TOKENS = 1 << 19  # ...up to this step
+DREAM_TICKS = 200  # on public logs, dreaming on until rested gained under 0.5% more
+SMALL_TOKENS = 4096  # up to here a dream is short anyway, and is left to finish
+WHOLE_DREAM_TICKS = 3000
 IDLE_SECONDS = 0.5
 SLICE_TICKS = 4  # short, so that the next token hardly waits
 
@@ -26,7 +27,7 @@ class Dreams:
     def count(self, tokens: int) -> None:
         self._tokens += tokens
         if self._tokens >= self._due:
-            self._excite(DREAM_TICKS)
+            self._excite(WHOLE_DREAM_TICKS if self._due <= SMALL_TOKENS else DREAM_TICKS)
         while self._due <= self._tokens:
             self._due += min(self._due, LONGEST_WAKE_TOKENS)
 
@@ -39,7 +40,7 @@ class Dreams:
 
     def at_end(self) -> None:
         if self._tokens:
-            self._excite(LAST_DREAM_TICKS)
+            self._excite(WHOLE_DREAM_TICKS)
 
     def _excite(self, ticks: int) -> None:
         if self._on:

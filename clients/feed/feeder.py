@@ -55,7 +55,7 @@ class Feeder:
         self._status, self._sinks, self._durable = status, sinks, durable
         self._printer = Printer(showing, status, typed=any(each.is_typed for each in inputs))
         self._messages: SimpleQueue[str] = SimpleQueue()
-        self._repeats_told = (time.monotonic(), 0)
+        self._repeats_told_at = time.monotonic()
 
     def run(self) -> None:
         """Finished files go one after another, and followed ones together."""
@@ -130,18 +130,18 @@ class Feeder:
         if isinstance(self._target, StoredSubstrate) and (closed := self._target.close_quiet_keys()):
             self._show(self._ends(closed[0]), closed[1])
         alerts, shown = self.log.new()  # a server closes quiet keys by itself
+        self.tally.alerts += len(alerts)
         self._printer.alerts(alerts)
         self.log.shown = shown
         keyed = bool(self._inputs[0].reading.key_pattern or self.tally.ends)
         if not self._learning.normal and (message := self.warm_up.news(keyed)):
             self._status.say(message)
-        if time.monotonic() - self._repeats_told[0] >= REPEAT_SECONDS:
+        if time.monotonic() - self._repeats_told_at >= REPEAT_SECONDS:
             self._tell_repeats()
 
     def _tell_repeats(self) -> None:
-        if self.tally.alerts > self._repeats_told[1]:
-            self._printer.repeats(self.log.repeated())
-            self._repeats_told = time.monotonic(), self.tally.alerts
+        self._printer.repeats(self.log.repeated())
+        self._repeats_told_at = time.monotonic()
 
     def _end_open_keys(self) -> None:
         """A pipe has closed, and no later run can go on with its keys."""

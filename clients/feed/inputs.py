@@ -10,6 +10,7 @@ from pathlib import Path
 from reverie.clients.feed.options import Reading
 from reverie.clients.sources.events import Events
 from reverie.clients.sources.follow import follow
+from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.rotation import age, is_log, is_rotation, log_of, relatives
 from reverie.clients.sources.table_options import TableOptions, table_format
 from reverie.clients.sources.text import Notify, read_pipe
@@ -50,7 +51,9 @@ class Input:
     @property
     def writer(self) -> str:
         """A file and its rotations are one writer. The name is hashed because a path may hold a key."""
-        return f"feed-{hashlib.sha256(os.fsencode(log_of(Path(self.source)))).hexdigest()[:32]}"
+        path = Path(self.source).parent.resolve() / Path(self.source).name
+        name = os.fsencode(path if self.follows else log_of(path))
+        return f"feed-{hashlib.sha256(name).hexdigest()[:32]}"
 
     @property
     def progress(self) -> float | None:
@@ -81,7 +84,7 @@ class TextInput(Input):
         return self._file.progress if self._file else None
 
     def events(self, past: Past | None, notify: Notify) -> Iterator[Events]:
-        bookmark = past.bookmark if past else b""
+        bookmark = _marks(Path(self.source), past)
         if self.follows:
             return follow(Path(self.source), self._tokeniser, notify, bookmark)
         if self.is_pipe:
@@ -122,7 +125,7 @@ class TableInput(Input):
 
         if self.follows:
             rows = _Rows(self.source, self.reading.table)
-            for events in follow(Path(self.source), rows, notify, past.bookmark if past else b""):
+            for events in follow(Path(self.source), rows, notify, _marks(Path(self.source), past)):
                 self.notes = rows.table.notes
                 yield events
             return
@@ -133,6 +136,11 @@ class TableInput(Input):
         except ChangedFile as error:
             raise EditedFile(str(error).rstrip(".")) from None
         self.notes = self._table.notes
+
+
+def _marks(path: Path, past: Past | None) -> bytes:
+    """The file's own bookmark, or else the mark that it left under another name."""
+    return (past.bookmark or moved_mark(path, past.others())) if past else b""
 
 
 class _Rows(Tokeniser):
@@ -150,8 +158,10 @@ class _Rows(Tokeniser):
 
 def plan(names: list[str], reading: Reading) -> list[Input]:
     """The inputs in the order to read them: with --follow, rotated files first and then the live ones."""
-    sources = list(dict.fromkeys(name if name == "-" else os.path.abspath(name) for name in names))  # noqa: PTH100
-    followed = [source for source in sources if reading.follow and _can_follow(source, sources)]
+    sources = [name if name == "-" else os.path.abspath(name) for name in names]  # noqa: PTH100
+    followed = [
+        source for source in dict.fromkeys(sources) if reading.follow and _can_follow(source, sources)
+    ]
     finished = [source for source in sources if source not in followed]
     if followed:
         finished.sort(key=lambda source: (0, 0) if source == "-" else age(Path(source)))

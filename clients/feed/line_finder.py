@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from reverie.clients.sources.secrets import hide_secrets
@@ -14,8 +15,8 @@ from reverie.substrate.results import Alert
 from reverie.substrate.tokens import END
 
 RECENT_BYTES = 32 << 20
-CHUNK_BYTES = 1 << 16
-CACHED_CHUNKS = 512
+CHUNK_BYTES = 1 << 14
+CACHED_CHUNKS = 2048
 MAX_TEXT_BYTES = 8192
 MAX_GZIP_REWINDS = 3  # each one unzips the file again from its start
 
@@ -32,6 +33,8 @@ class LineFinder:
         self._file: _Lines | None = None
 
     def remember(self, source: str, first_line: int, raw: bytes) -> None:
+        if self._recent and self._recent[-1][2] is raw:  # several batches may come from one block
+            return
         self._recent.append((source, first_line, raw))
         self._recent_bytes += len(raw) + 256
         while self._recent_bytes > RECENT_BYTES:
@@ -52,7 +55,7 @@ class LineFinder:
     def _candidates(self, source: str, line: int) -> Iterator[bytes]:
         for name, first_line, raw in reversed(self._recent):
             if name == source and first_line <= line:
-                lines = raw.split(b"\n", line - first_line + 1)
+                lines = _split(raw)
                 if line - first_line < len(lines):
                     yield lines[line - first_line]
                 break
@@ -103,6 +106,11 @@ class _Lines:
             if len(self._chunks) > CACHED_CHUNKS:
                 self._chunks.popitem(last=False)
         return self._chunks[at]
+
+
+@lru_cache(maxsize=2)
+def _split(raw: bytes) -> list[bytes]:
+    return raw.split(b"\n")
 
 
 def _version(path: Path) -> tuple[int, int, int]:

@@ -3,7 +3,8 @@
 import hashlib
 import struct
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO
 
 from reverie.clients.sources.streams import GZIP_ERRORS, OpenFile
@@ -61,3 +62,15 @@ def encode_marks(marks: list[Mark]) -> bytes:
 
 def decode_marks(bookmark: bytes) -> list[Mark]:
     return [Mark(*fields) for fields in _LAYOUT.iter_unpack(bookmark)]
+
+
+def moved_mark(path: Path, bookmarks: list[bytes]) -> bytes:
+    """A bookmark for a file that was read under another name. A mere copy is another file."""
+    if not (bookmarks and path.exists()):
+        return b""
+    with OpenFile(path) as file:
+        inode = file.stat().st_ino
+        marks = (mark for bookmark in bookmarks for mark in decode_marks(bookmark))
+        fitting = [mark for mark in marks if mark.inode == inode and mark.fits(file)]
+    furthest = sorted(fitting, key=lambda mark: mark.offset)[-1:]
+    return encode_marks([replace(mark, current=True) for mark in furthest])

@@ -88,6 +88,8 @@ def test_a_file_that_has_grown_teaches_only_its_new_part(feed, log):
     append(log, jobs(1))
     assert [row["line"] for row in feed(log, "-s", "app", "--json").rows] == [1201, 1202, 1203]
     assert len(feed(log, "-s", "app", "--json", "--again").rows) == 1203
+    append(moved := log.rename("archive.log"), jobs(1))
+    assert len(feed(moved, "-s", "app", "--json").rows) == 3
 
 
 @pytest.mark.parametrize("kind", ["log", "keyed log", "table"])
