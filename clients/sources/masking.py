@@ -27,8 +27,8 @@ _STATUS = re.compile(
 )
 _ABOUT_HTTP = re.compile(rf"\b(?:{_METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
-    rf"""(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?\W+|(?:{_METHODS})\W+0\W+"""
-    rf"|[|>] *|0[./]0 +){_CODE}"
+    rf"(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:\"]+|(?:{_METHODS})\W+0\W+"
+    rf"|[|>] *|0[./]0 +|0 ?[mµ]?s +|(?=\d00\W{{1,2}}(?:{_METHODS})\b))(?!1){_CODE}"
 )
 _REQUEST = re.compile(rf'(?<![\\:=])"(?:{_METHODS}) [^"]* HTTP/[0.]+"')
 _QUOTED = re.compile(r'"[^"]*"')
@@ -40,16 +40,17 @@ _MONTH = (
 _DAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
 _UNIT = (
     r"(?:[kKMGTP]i?[bB](?:ps|/s)?|B|bytes?|[mµμun]?s|(?:milli|micro|nano)?seconds?|m?secs?|min(?:ute)?s?|hours?"
-    r"|days?|[AP]M|[ap]m|UTC|GMT|[A-Z]{1,2}[SDE]T)"
+    r"|days?|[AP]M|[ap]m|UTC|GMT|[CEMP][SD]T|[CEW]ES?T|[BHIJK]ST|A[CEW][SD]T|NZ[SD]T|MSK)"
 )
 _SUFFIXES = (  # of host and file names; other dotted names are loggers, classes and settings
-    "com|net|org|edu|gov|io|co|uk|de|fr|nl|jp|cn|ru|br|au|ca|eu|us|local|localdomain|internal|lan|corp|svc|"
-    "txt|log|csv|json|xml|ya?ml|html?|pdf|png|jpe?g|gif|zip|gz|tar|tmp|dat|bak|docx?|xlsx?|parquet|css|js"
+    "(?:com|net|org|edu|gov|co|ac)(?:\\.[a-z]{2})?|io|uk|de|fr|nl|jp|cn|ru|br|au|ca|eu|us|ch|se|it|es|pl|"
+    "local|localdomain|internal|lan|corp|svc|"
+    "txt|log|csv|json|xml|ya?ml|html?|pdf|png|jpe?g|gif|zip|gz|tar|tmp|dat|bak|docx?|xlsx?|parquet|css|js|exe"
 )
 _IDENTITY = (
     r"(?:user(?:_?name)?|logname|ruser|login|account|owner|tenant|customer|client|peer|remote|r?host(?:name)?"
     r"|node|pod|ip|addr(?:ess)?|e?mail|session|path|file(?:name)?|dir|ur[il]|refere?r|agent|query|caller"
-    r"|thread(?:_name)?|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
+    r"|thread(?:_name)?|txn?|trace|span|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
 )
 
 # (a hint that the line must hold, the pattern, its replacement), in order.
@@ -71,6 +72,7 @@ _RULES = [
         ("\\", r"""(?:\b[A-Za-z]:|\\)\\[^\s"',;]*""", "0"),  # Windows paths
         ("/", r"(?<![\w./-])[\w.-]+(?:(?:/[\w.-]+){2,}/?|/[\w-]+\.\w+)", "0"),  # relative paths
         (".", rf"(?<![\w.-])(?:[\w-]+\.)+(?:{_SUFFIXES})(?!\.?[\w-])", "0"),
+        (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:0))", "0"),  # other hosts
         ("localhost", r"\blocalhost\b", "0"),
         ("=", rf"""(?i)((?<![a-z]){_IDENTITY}=)(?:"[^"]*"|'[^']*'|[^\s,;)\]"]+)""", r"\g<1>0"),
         ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
@@ -78,7 +80,7 @@ _RULES = [
         (
             "ser ",
             r"\b([Uu]ser )(?!(?:logged|login|logout|not|is|was|has|\w+ed)\b)[\w.-]+"
-            r"(?= (?:from|by|logged|signed|port|0)\b|\(uid)|(?<=for user )[\w.-]+",
+            r"(?= (?:from|by|logged|signed|port|0)\b|\(uid)|(?:(?<=for user )|(?<=nvalid user ))[\w.-]+",
             r"\g<1>0",
         ),
         (" from ", r"\b((?:password|publickey|none|pam) for )[\w.-]+(?= from )", r"\g<1>0"),
@@ -90,9 +92,11 @@ _OUTCOME = re.compile(
     rf"(?<![A-Za-z])(?:{LEVELS}|[A-Za-z]*(?:Exception|Error)|error|fail(?:ed|ure)|timeout|denied|started|stopped)"
     r"(?![A-Za-z])"
 )
-_MEASURE = re.compile(rf"0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])")
+_MEASURE = re.compile(rf"(?:(?<= )[<>~])?0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])|(?<= )[<>~]0")
 _ABSENT = re.compile(r'(?<=[=\["])-(?![^\s\]",])')  # the dash that stands for a missing value
-_RUN = re.compile(rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]*|", ?")0| -(?![^\s\]]))*')
+_RUN = re.compile(
+    rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]*|", ?")0| -(?![^\s\]])| \((?:0[ 0]*)?\))*'
+)
 _PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
 
 

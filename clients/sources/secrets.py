@@ -10,14 +10,20 @@ Span = tuple[int, int]
 
 _PASSWORDS = ("password", "passwd", "passphrase", "passcode", "bearer", "identified by")
 _NAMES = ("secret", "token", "credential", "signature", "jwt", "authorization", "cookie", "/0@")
-_KEYS = ("apikey", "accesskey", "privatekey", "signingkey", "encryptionkey", "licensekey", "accountkey")
+_KEYS = [
+    f"{kind}{gap}key"
+    for kind in ("api", "access", "private", "signing", "encryption", "license", "account")
+    for gap in ("", "_", "-", " ")
+]
 _SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key")  # only as whole words
+_ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message
 _NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, *_KEYS, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
 
 _QUOTED = r"""\\"(?:(?!\\").)*(?:\\")?|"(?:[^"\\]|\\.)*"?|b?'(?:[^'\\]|\\.)*'?"""
 _BARE = r"""(?:(?!"[,}])\S)+"""  # up to a space, or the end of the JSON string around it
-_SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?"
-_VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|{_SCHEME}{_BARE})"
+_SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?+"
+_OUTCOME = r"(?:ok|success|failed|failure|denied|expired|missing|(?:in)?valid|true|false)(?![^\s,])"
+_VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|{_SCHEME}(?!{_OUTCOME}){_BARE})"
 _ASSIGNS = r"\s*(?:=>|:=|->|[=:])\s*"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
@@ -32,7 +38,8 @@ _NOT_PROSE = (
 _ASSIGNED = re.compile(
     r'(?<=cookie)\s*[=:]\s*([^"\s](?:[^"\s;]|;\s*)*)'
     rf"""|[\w.-]{{0,24}}\\?["']{_ASSIGNS}({_QUOTED}|\[[^\]]*\]?|\{{[^}}]*\}}?|[^\s,}}]+)"""
-    rf"|[\w.-]{{0,24}}\]?{_ASSIGNS}({_VALUE})"
+    rf"|[\w.-]{{0,24}}\]?(?!: ){_ASSIGNS}({_VALUE})"
+    rf"|(?:s|\d+|[_-]?(?:key|hash|value|confirm\w*))?\]?{_ASSIGNS}({_VALUE})"
     rf"""|\s+(?:is\s+)?(?=["'])({_QUOTED})"""
     r"|>([^<]{0,512})(?=<)"
 )
@@ -87,6 +94,8 @@ def _named(lower: str) -> Iterator[Span]:
     while name := _NAME.search(lower, at):
         start, at = name.span()
         if name[0] in _SHORT_NAMES and _follows_letter(lower, start):
+            continue
+        if name[0] in _ALSO_LOGGERS and lower.startswith(": ", at):
             continue
         value = _ASSIGNED.match(lower, at)
         if not value and _OPTION.search(lower, max(start - 32, 0), start):
