@@ -27,8 +27,9 @@ _STATUS = re.compile(
 )
 _ABOUT_HTTP = re.compile(rf"\b(?:{_METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
-    rf"(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:\"]+|(?:{_METHODS})\W+0\W+"
-    rf"|[|>] *|0[./]0 +|0 ?[mµ]?s +|(?=\d00\W{{1,2}}(?:{_METHODS})\b))(?!1){_CODE}"
+    r'(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:"]+'
+    rf"|(?:{_METHODS})\W+0\W+|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,2}}(?:{_METHODS})\b))"
+    rf"(?!1){_CODE}"
 )
 _REQUEST = re.compile(rf'(?<![\\:=])"(?:{_METHODS}) [^"]* HTTP/[0.]+"')
 _QUOTED = re.compile(r'"[^"]*"')
@@ -72,7 +73,7 @@ _RULES = [
         ("\\", r"""(?:\b[A-Za-z]:|\\)\\[^\s"',;]*""", "0"),  # Windows paths
         ("/", r"(?<![\w./-])[\w.-]+(?:(?:/[\w.-]+){2,}/?|/[\w-]+\.\w+)", "0"),  # relative paths
         (".", rf"(?<![\w.-])(?:[\w-]+\.)+(?:{_SUFFIXES})(?!\.?[\w-])", "0"),
-        (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:0))", "0"),  # other hosts
+        (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:\d))", "0"),  # other hosts
         ("localhost", r"\blocalhost\b", "0"),
         ("=", rf"""(?i)((?<![a-z]){_IDENTITY}=)(?:"[^"]*"|'[^']*'|[^\s,;)\]"]+)""", r"\g<1>0"),
         ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
