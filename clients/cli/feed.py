@@ -63,7 +63,7 @@ def feed(
     ] = None,
     table_format: Annotated[
         Literal["csv", "tsv", "jsonl", "xes"] | None,
-        _option("--format", None, "Tables: default: from the name."),
+        _option("--format", None, "Tables: the format, if the name does not tell."),
     ] = None,
     key: Annotated[str | None, _option("--key", "COLUMN", "Tables: the keys, a+b to join, or none.")] = None,
     token: Annotated[str | None, _option("--token", "COLUMN", "Tables: the tokens, or a+b to join.")] = None,
@@ -82,7 +82,7 @@ def feed(
         Literal["day-first", "month-first"] | None,
         _option("--date-order", None, "Tables: how to read 01/02/2026."),
     ] = None,
-    encoding: Annotated[str, _option("--encoding", "NAME", "Tables: default: utf-8.")] = "utf-8",
+    encoding: Annotated[str, _option("--encoding", "NAME", "Tables: the encoding, if not UTF-8.")] = "utf-8",
     normal: Annotated[
         bool, _option("--normal", None, "Known-good history: it defines normal, and never alerts.")
     ] = False,
@@ -99,7 +99,7 @@ def feed(
     ] = None,
     key_alert_budget: Annotated[
         str | None,
-        _option("--key-alert-budget", "SHARE", "The same for keys. Default: 50 times that, 1/200."),
+        _option("--key-alert-budget", "SHARE", "The same for keys. Default: 50 times that share."),
     ] = None,
     json: Annotated[bool, _option("--json", None, "Print a JSON object for each token.")] = False,
     alerts_only: Annotated[bool, _option("--alerts-only", None, "Print nothing but alerts.")] = False,

@@ -52,6 +52,7 @@ class Feeder:
         self.log = AlertLog(target, (each.source for each in inputs))
         self.warm_up = WarmUp(target)
         self._target, self._inputs, self._learning = target, inputs, learning
+        self._local = target if isinstance(target, StoredSubstrate) else None
         self._status, self._sinks, self._durable = status, sinks, durable
         self._printer = Printer(showing, status, typed=any(each.is_typed for each in inputs))
         self._messages: SimpleQueue[str] = SimpleQueue()
@@ -59,12 +60,14 @@ class Feeder:
 
     def run(self) -> None:
         """Finished files go one after another, and followed ones together."""
-        followed = [each for each in self._inputs if each.follows]
-        for group in [*([each] for each in self._inputs if not each.follows), followed]:
-            if group and not self.stopping:
-                self._feed(group)
-        if not (self.stopping or self._durable) and self._inputs[-1].reading.key_pattern:
-            self._end_open_keys()
+        for each in self._inputs:
+            if not (each.follows or self.stopping):
+                first_position = self._local.tokens if self._local else 0
+                self._feed([each])
+                if each.is_pipe and each.reading.key_pattern and not self.stopping:
+                    self._end_keys_since(first_position)
+        if (followed := [each for each in self._inputs if each.follows]) and not self.stopping:
+            self._feed(followed)
         self._tell_repeats()
 
     def _feed(self, group: list[Input]) -> None:
@@ -76,7 +79,7 @@ class Feeder:
             pump.start((each, writer), writer.unlearned(each.events(writer.past, self._messages.put)))
         live = group[0].live
         # Unkeyed files need a context each, and on a server another follower may be at work.
-        separate = len(group) > 1 or (group[0].follows and not isinstance(self._target, StoredSubstrate))
+        separate = len(group) > 1 or (group[0].follows and not self._local)
         name = ", ".join(place(each.source) for each in group)
         fed_at, chores_at, dreaming = time.monotonic(), 0.0, False
 
@@ -97,7 +100,7 @@ class Feeder:
             dreaming = live and not item and self.dreams.in_pause(time.monotonic() - fed_at)
             if live and time.monotonic() - chores_at >= CHORE_SECONDS:
                 chores_at = time.monotonic()
-                self._chores()
+                self._chores(caught_up=not pump.has_backlog)
             for writer in writers if live else ():
                 writer.acknowledge(self.log.shown)
             if not dreaming:
@@ -125,9 +128,9 @@ class Feeder:
         self._printer.batch(events, scores, alerts)
         self.log.shown = shown
 
-    def _chores(self) -> None:
-        """What a live feed does by the clock."""
-        if isinstance(self._target, StoredSubstrate) and (closed := self._target.close_quiet_keys()):
+    def _chores(self, caught_up: bool) -> None:
+        """What a live feed does by the clock. While lines wait to be read, no key is known to be quiet."""
+        if self._local and caught_up and (closed := self._local.close_quiet_keys()):
             self._show(self._ends(closed[0]), closed[1])
         alerts, shown = self.log.new()  # a server closes quiet keys by itself
         self.tally.alerts += len(alerts)
@@ -143,9 +146,12 @@ class Feeder:
         self._printer.repeats(self.log.repeated())
         self._repeats_told_at = time.monotonic()
 
-    def _end_open_keys(self) -> None:
-        """A pipe has closed, and no later run can go on with its keys."""
-        if self._inputs[-1].is_pipe and (keys := self._target.open_keys()):
+    def _end_keys_since(self, position: int) -> None:
+        """A pipe has closed. On a server its keys cannot be told from others', so they are left to time out."""
+        if not self._local:
+            return
+        older = set(self._local.open_keys(quiet_since=position))
+        if keys := [key for key in self._local.open_keys() if key not in older]:
             ends = self._ends(keys)
             learn, normal = self._learning.learn, self._learning.normal
             self._show(ends, self._target.observe(ends.tokens, ends.keys, learn=learn, normal=normal))

@@ -16,6 +16,10 @@ class Pump(Generic[Tag]):
         self.running = 0
         self._queue: Queue[tuple[Tag, Events | Exception | None]] = Queue(2)  # a fast reader waits here
 
+    @property
+    def has_backlog(self) -> bool:
+        return self._queue.full()
+
     def start(self, tag: Tag, blocks: Iterator[Events]) -> None:
         def read() -> None:
             try:

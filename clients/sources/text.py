@@ -58,14 +58,8 @@ class TextReader:
 
     def to_end(self) -> Iterator[TextEvents]:
         while data := self.read():
-            if (
-                not self.mark.offset
-                and self._tokeniser.separators
-                and _has_old_mac_lines(self.pending + data)
-            ):
-                raise InvalidInput(
-                    f"{self.source} ends its lines with CR alone; convert it first: tr '\\r' '\\n'"
-                )
+            if not self.mark.offset and self._tokeniser.separators:
+                self._refuse_lone_returns(self.pending + data)
             yield from self.add(data)
         yield from self.finish()
 
@@ -127,6 +121,10 @@ class TextReader:
         self.mark.line += taken.count(b"\n")
         self.mark.head, self.mark.tail = checksum(self._head), checksum(self._tail)
 
+    def _refuse_lone_returns(self, start: bytes) -> None:
+        if b"\n" not in start and start.count(b"\r") > 1:
+            raise InvalidInput(f"{self.source} ends its lines with CR alone; convert it: tr '\\r' '\\n'")
+
     def _check_encoding(self, block: bytes) -> None:
         try:
             block.decode(self._tokeniser.encoding)
@@ -154,10 +152,6 @@ def read_pipe(source: str, tokeniser: Tokeniser, notify: Notify) -> Iterator[Tex
             if reader.pending and not _ready(pipe, FLUSH_SECONDS):
                 yield from reader.flush()
         yield from reader.finish()
-
-
-def _has_old_mac_lines(start: bytes) -> bool:
-    return b"\n" not in start and start.count(b"\r") > 1
 
 
 def _ready(pipe: IO[bytes], seconds: float) -> bool:

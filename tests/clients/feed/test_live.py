@@ -1,5 +1,6 @@
 """`reverie feed` on pipes and followed files, in real processes."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -28,6 +29,15 @@ def test_a_quiet_pipe_is_scored_at_once_and_a_trace_is_one_event():
         live.write("last")
         live.process.stdin.close()
         assert [row["line"] for row in live.stop(None).rows] == [32]
+
+
+def test_a_pipe_that_closes_ends_its_keys(feed):
+    reading, writing = os.pipe()
+    os.write(writing, jobs(2).encode())
+    os.close(writing)
+    rows = feed(f"/dev/fd/{reading}", "--json", *KEYED).rows
+    os.close(reading)
+    assert [row["key"] for row in rows if row["token"] is None] == ["0", "1"]
 
 
 def test_a_key_that_never_finishes_times_out_and_alerts(feed, reverie, log):
