@@ -34,7 +34,7 @@ def format_alert(alert: Alert, text: str | None = None) -> str:
     elif TRACE_MARK in alert.token:
         rows.append(("raised", shown(alert.token.rpartition(TRACE_MARK)[2])))
     likely = [
-        each for at, each in enumerate(alert.expected[:EXPECTED_SHOWN]) if not at or each.probability >= 0.01
+        each for at, each in enumerate(alert.expected[:EXPECTED_SHOWN]) if not at or each.probability >= 0.02
     ]
     for at, (token, probability) in enumerate(likely):
         rows.append(("" if at else "expected", f"{probability:4.0%}  {shown(token)}"))

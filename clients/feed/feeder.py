@@ -147,7 +147,7 @@ class Feeder:
         self._repeats_told_at = time.monotonic()
 
     def _end_keys_since(self, position: int) -> None:
-        """A pipe has closed. On a server its keys cannot be told from others', so they are left to time out."""
+        """A pipe has closed. A server may have other feeders, so there its keys are left to time out."""
         if not self._local:
             return
         older = set(self._local.open_keys(quiet_since=position))
