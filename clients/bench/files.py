@@ -11,7 +11,7 @@ from reverie.clients.sources.table_options import TableOptions
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.tokens import Token
 
-MAX_FILE_TOKENS = 100_000_000  # every worker holds them all
+MAX_FILE_TOKENS = 20_000_000  # every worker holds them all
 
 
 def tenths(length: int) -> list[slice]:

@@ -35,7 +35,7 @@ class Baseline:
     name: str
     build: Callable[..., Subject]
     options: Mapping[str, Any] = field(default_factory=dict)
-    dreams: bool = False
+    dreams: bool = True
 
     def checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {**self.options, **like(self.options, options)}
@@ -69,8 +69,8 @@ def has_transformer() -> bool:
 
 
 BASELINES = [
-    Baseline("ngram", lambda seed, order: NGram(order), {"order": 4}),
-    Baseline("transformer", transformer, {"window": 4, "stride": 5, "learning_rate": 1e-3}),
+    Baseline("ngram", lambda seed, order: NGram(order), {"order": 4}, dreams=False),
+    Baseline("transformer", transformer, {"window": 4, "stride": 5, "learning_rate": 1e-3}, dreams=False),
 ]
 VARIANTS: dict[str, Variant] = {
     **{name: Preset(name, dreams=name not in ("frozen", "lru")) for name in PRESETS if name != "default"},

@@ -77,9 +77,14 @@ def bench(
         choose.read_settings(settings or []),
         choose.read_sweeps(sweep or []),
     )
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,  # Ray would keep rich's stand-ins, and write to them at exit
+        redirect_stderr=False,
+        disable=not sys.stderr.isatty(),
     ) as bar:
         runs = bar.add_task("Runs", total=len(plan.runs()))
         results = run_plan(plan, ray_address, workers, lambda: bar.advance(runs))
