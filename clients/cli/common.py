@@ -34,6 +34,7 @@ __all__ = [
     "note",
     "open_substrate",
     "printable",
+    "stored_forms",
 ]
 
 DataDirOption = Annotated[
@@ -75,7 +76,7 @@ CONNECT_SECONDS = 3.0
 def data_path(data_dir: Path | None) -> Path:
     from reverie.protos.access import default_data_dir
 
-    return data_dir or default_data_dir()
+    return data_dir.expanduser() if data_dir else default_data_dir()
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,13 @@ def given_name(argument: str | None, option: str | None) -> str | None:
     if argument is not None and option not in (None, argument):
         raise typer.BadParameter(f"{argument!r} and {option!r} name two substrates")
     return option if argument is None else argument
+
+
+def stored_forms(key: str, tokeniser: dict[str, str] | None) -> list[str]:
+    """A key from a log is stored in disguise if it was a secret, such as an e-mail address."""
+    from reverie.clients.sources.key_pattern import disguise
+
+    return [key, disguise(key)] if key.isprintable() and "key-pattern" in (tokeniser or {}) else [key]
 
 
 @contextmanager

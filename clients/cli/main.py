@@ -19,7 +19,8 @@ app = typer.Typer(
 
 
 @app.callback(invoke_without_command=True)
-def _show_help(context: typer.Context) -> None:
+def _before_command(context: typer.Context) -> None:
+    context.call_on_close(sys.stdout.flush)  # here a closed pipe or a full disk is still handled
     if not context.invoked_subcommand:
         print(context.get_help())
 

@@ -15,12 +15,13 @@ from reverie.clients.cli.common import (
     TlsCaOption,
     given_name,
     open_substrate,
+    stored_forms,
 )
 from reverie.clients.cli.terminal import note
 
 
 def forget(
-    keys: Annotated[list[str], typer.Argument(metavar="KEY", help="Exactly as they were fed.")],
+    keys: Annotated[list[str], typer.Argument(metavar="KEY", help="Exactly as they were in the input.")],
     substrate: SubstrateOption = None,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
@@ -33,7 +34,8 @@ def forget(
     place = Place(data_dir, server, tls_ca)
     name = place.choose(substrate)
     with open_substrate(place, name) as opened:
-        opened.forget(keys)
+        tokeniser = opened.tokeniser
+        opened.forget([form for key in keys for form in stored_forms(key, tokeniser)])
     note(f"Substrate '{name}' holds no trace of {'this key' if len(keys) == 1 else 'these keys'}.")
 
 

@@ -16,6 +16,7 @@ from reverie.clients.cli.common import (
     SubstrateOption,
     TlsCaOption,
     open_substrate,
+    stored_forms,
 )
 from reverie.clients.cli.terminal import note, print_json, print_table, printable
 
@@ -57,6 +58,9 @@ def predict(
     place = Place(data_dir, server, tls_ca)
     with open_substrate(place, place.choose(substrate)) as opened:
         tokens = tokens_of(context, opened.tokeniser or {}) if context else None
+        if key is not None:
+            forms = stored_forms(key, opened.tokeniser)
+            key = next((form for form in forms if not opened.predict(key=form).fresh), key)
         keys: list[str] | list[str | None] = opened.open_keys() if every_open_key else [key]
         answers = ((each, opened.predict(tokens, each, top_k, explain)) for each in keys)
         if output:

@@ -88,7 +88,7 @@ class StoredSubstrate:
 
     @property
     def awaits_timeouts(self) -> bool:
-        return bool(self.options["key_timeout_seconds"] and self.open_keys())
+        return bool(self.options["key_timeout_seconds"] and self.stats().open_keys)
 
     def predict(
         self,

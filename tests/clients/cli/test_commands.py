@@ -15,6 +15,7 @@ from stores import file_contents, raise_alert
 
 from reverie.clients.cli.common import Place, Recipe, open_substrate
 from reverie.clients.cli.main import run
+from reverie.clients.sources.tokeniser_settings import settings_of, tokeniser_of
 from reverie.substrate import END, Substrate
 
 
@@ -151,6 +152,18 @@ def test_predict_cuts_its_arguments_as_the_input_was_cut(reverie):
     Path("a.txt").write_text("hello world\n" * 50)
     reverie("feed", "a.txt", "--tokens", "chars", "-s", "text")
     assert reverie("predict", "wor", "--json").rows()[0]["predictions"][0]["token"] == "l"
+
+
+def test_a_key_that_was_stored_in_disguise_is_found_by_its_own_text(reverie):
+    settings = settings_of("log", key_pattern=r"by (\S+)")
+    cut = tokeniser_of(settings).cut(b"login by ann@example.com\nlogin by bob@example.com\n", 1, hold=False)
+    assert "ann@example.com" not in cut.keys
+    with open_substrate(Place(), "app", Recipe()) as opened:
+        opened.use_tokeniser(settings)
+        opened.observe(cut.tokens, cut.keys)
+    assert not reverie("predict", "--key", "ann@example.com", "--json").rows()[0]["fresh"]
+    reverie("forget", "ann@example.com")
+    assert len(reverie("predict", "--open", "--json").rows()) == 1
 
 
 def test_other_terminals_work_beside_a_follower_and_after_it(reverie, tmp_path):
