@@ -129,11 +129,12 @@ def lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 
 @operation(lambda record: types.void(record))
 def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Start to bring a record into the cache."""
+    """Start to bring a record, or what is at an address, into the cache."""
     word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
     shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
     function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
-    builder.call(function, [builder.bitcast(arguments[0], pointer), word(0), word(3), word(1)])
+    as_pointer = builder.inttoptr if isinstance(signature.args[0], types.Integer) else builder.bitcast
+    builder.call(function, [as_pointer(arguments[0], pointer), word(0), word(3), word(1)])
     return context.get_dummy_value()
 
 

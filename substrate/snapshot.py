@@ -11,7 +11,7 @@ from reverie.substrate.errors import DamagedFile
 # Raise this whenever the same tokens and ticks would lead to another state.
 ENGINE_VERSION = 1
 
-_CHUNK_BYTES = 2 << 20
+_CHUNK_BYTES = 256 << 10
 
 Columns = dict[str, NDArray[Any]]  # plain numeric arrays with the same number of rows
 Chunk = tuple[str, Columns]  # a table's name and a few megabytes of its rows

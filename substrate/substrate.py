@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from reverie.substrate.alerts import judge
+from reverie.substrate.alerts import judge, signals
 from reverie.substrate.alerts.alerts import Alerts
 from reverie.substrate.arguments import Lines, check_count, check_length, check_places
 from reverie.substrate.errors import DamagedFile, InvalidInput
@@ -96,10 +96,10 @@ class Substrate:
                 staged = intake.admit(stream.tables, token_arguments, key_arguments, done, wanted, learn)
                 events = stream.tables.staged[:staged]
                 self._learner.observe(events, learn)
-                findings = alerts.judge(events, done, learn, normal, *places, surprise, flags)
+                found = alerts.judge(events, done, learn, normal, *places, surprise, flags)
                 done += staged
-                if len(findings):
-                    alerts.record(findings, stream.position - done, token_texts, key_texts)
+                if found:
+                    alerts.record(found, stream.position - done, token_texts, key_texts)
                 if staged < wanted:
                     if (new_ids := stream.tidy()) is not None:
                         self._learner.renumber(new_ids)
@@ -192,8 +192,8 @@ class Substrate:
                 mean_surprise=float(alerts.tally["surprise"]) / max(stream.position, 1),
                 hit_rate=int(alerts.tally["hits"]) / max(stream.position, 1),
                 last_alert_id=alerts.log.last_id,
-                token_alerts_ready=alerts.ready(judge.TOKEN),
-                key_alerts_ready=alerts.ready(judge.SHAPE),
+                token_alerts_ready=alerts.ready(signals.TOKEN),
+                key_alerts_ready=alerts.ready(signals.SHAPE),
                 slots=contents.slots,
                 pid=os.getpid(),
             )

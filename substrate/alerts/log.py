@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -17,7 +17,7 @@ _STORM_ENTRIES = 20  # past this many entries in a spell, the rest are a storm
 _ALIKE_ENTRIES = {"token": 1, "key": 5}  # keys are worth naming even when they are alike
 _MAX_STORM_PATTERNS = 256
 
-Pattern = tuple[int, int]  # a signal and a signature
+Pattern = Annotated[int, Field(ge=0, lt=1 << 64)]  # its signature
 
 
 class Entry(BaseModel):

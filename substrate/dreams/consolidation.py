@@ -7,7 +7,7 @@ from reverie.substrate.dreams.dream import STEP_WORK, Dream
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, locate
 from reverie.substrate.engine.preferences import COPIED, FIRST_MASS, ONE, own_mass
-from reverie.substrate.engine.templates import COPY, LOOKOUTS, ORDERS, fill_templates
+from reverie.substrate.engine.templates import COPY, LOOKOUTS, ORDERS, lookout_template, make_plan
 from reverie.substrate.stream.events import UNKNOWN
 from reverie.substrate.stream.stream import Stream
 
@@ -29,7 +29,7 @@ def _consolidate(model: Model, replay: Array, first: int, stop: int) -> None:
         event = replay[number % len(replay)]
         if event.token == UNKNOWN:
             continue
-        fill_templates(model.vocabulary, model.lookouts, event, plan)
+        make_plan(model.vocabulary, event, plan)
         best, deserving = 0.0, 0
         for order in range(ORDERS):
             at = locate(pool, plan.contexts[order])
@@ -42,7 +42,8 @@ def _consolidate(model: Model, replay: Array, first: int, stop: int) -> None:
         for order in range(deserving):
             credit(pool, locate(pool, plan.contexts[order]), _REWARD, _MAX_WORTH)
         for lookout in range(LOOKOUTS):
-            at = locate(pool, plan.lookouts[lookout]) if plan.lookouts[lookout] else ABSENT
+            template = lookout_template(model.vocabulary, model.lookouts[lookout], event)
+            at = locate(pool, template) if template else ABSENT
             token = COPIED if model.lookouts[lookout].kind == COPY else np.int64(event.token)
             if at != ABSENT and _share(pool.cells[at], token) > best + 0.01:
                 credit(pool, at, _REWARD, _MAX_WORTH)

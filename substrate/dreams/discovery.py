@@ -47,7 +47,7 @@ class Discovery(Search):
     def __init__(self, model: Model, stream: Stream) -> None:
         super().__init__(model, stream, _STATE)
         self._templates = np.zeros(_MAX_TEMPLATES, _TEMPLATE)
-        self._tallies = reserve(4 * _LOOK_EVENTS, trials.TALLY)
+        self._tallies = reserve(8 * _LOOK_EVENTS, trials.TALLY)
         self._trust = np.zeros(1, trials.TRUST)
 
     def step(self) -> int:
@@ -89,7 +89,7 @@ class Discovery(Search):
         return max(int(self.state["first"]), int(self.state["stop"]) - events)
 
     def _used_tallies(self) -> Array:
-        return self._tallies[: 4 << (int(self.state["stop"]) - self._sample_start() - 1).bit_length()]
+        return self._tallies[: 8 << (int(self.state["stop"]) - self._sample_start() - 1).bit_length()]
 
     def _begin(self, stage: int, current: int) -> None:
         self.state["stage"], self.state["current"] = stage, current

@@ -16,7 +16,7 @@ CALL_WORK = 15_000  # Python's share of a step
 
 
 class Dream(ABC):
-    """Work on the replay buffer, done in bounded steps. All of its progress is in arrays, so it can be stored."""
+    """Work on the replay buffer, in bounded steps. Its progress is all in arrays, so it can be stored."""
 
     def __init__(self, model: Model, stream: Stream, state: np.dtype[np.void]) -> None:
         self.model, self.stream = model, stream
@@ -58,7 +58,7 @@ class Dream(ABC):
 
 
 class Search(Dream):
-    """A dream that goes over the buffer in rounds. Its state has `stage`, 0 between rounds, `first` and `stop`."""
+    """A dream that goes over the events from `first` to `stop` in rounds. Its `stage` is 0 between them."""
 
     @property
     def pending(self) -> bool:

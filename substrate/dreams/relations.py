@@ -14,7 +14,6 @@ from reverie.substrate.engine.templates import (
     FIRST_SLOT,
     LOOKOUTS,
     SKIP,
-    fill_terms,
     inferred,
     lookout_template,
 )
@@ -25,6 +24,11 @@ _MAX_FACTS = 1 << 15
 _MAX_PASSES = 8
 _LEAST_AGREED = 12  # rectangles of facts that rules from other facts must foretell...
 _FIRST_AGREEMENT, _LAST_AGREEMENT = 0.65, 0.9  # ...and their share, before and after completing
+_LEAST_KEPT = 0.92  # the share of facts that the completed table must agree with
+_LEAST_FILLED = 0.6
+# Where chance would have repeated this many pairs of operands with other answers, and did not, the events
+# are a list of facts, though no trial can show it.
+_TELLING_CLASHES = 20
 _RELATION_BITS = 4000.0  # a relation pays only when its gaps are asked about, so it starts rich
 _WORTH = 128
 
@@ -51,13 +55,12 @@ _STATE = layout(
 
 @kernel
 def _write_row(model: Model, states: Array, grids: Array, row: int, width: int, events: Array) -> None:
-    state, grid, event, terms = states[0], grids[0], events[0], model.plans[0].terms
+    state, grid, event = states[0], grids[0], events[0]
     for back in range(WINDOW):
         event.window[back] = state.guards[back]
     for column in range(width):
         event.window[state.far], event.window[state.near] = state.tokens[0, row], state.tokens[1, column]
-        fill_terms(model.vocabulary, event, terms)
-        template = lookout_template(model.lookouts[state.lookout], event, terms)
+        template = lookout_template(model.vocabulary, model.lookouts[state.lookout], event)
         # A fact goes into the slot's own cell. Only where there is none is the inferred cell heard.
         fact = grid.facts[row, column]
         answer = state.tokens[2, fact if fact != BLANK else grid.known[row, column]]
@@ -197,13 +200,10 @@ class Relations(Search):
         work = rectangles.gather_rules(
             self._grid[0]["known"], rules, self._progress, self._scratch, STEP_WORK
         )
-        # In the first pass every rectangle is made of facts, so this is a test on facts held out of the rules.
+        # In the first pass the rectangles are facts, each tested on rules that were made without it.
         finished = progress["cursor"] >= progress["height"] ** 2
-        if state["passes"] == 0 and (
-            not self._agrees(_FIRST_AGREEMENT)
-            if finished
-            else progress["disagreed"] > progress["agreed"] + 16
-        ):
+        hopeless = progress["disagreed"] > 10 * progress["agreed"] + 1000
+        if hopeless or (finished and state["passes"] == 0 and not self._agrees(_FIRST_AGREEMENT)):
             self._give_up()
         elif finished:
             state["stage"], progress["cursor"] = _FILLING, 0
@@ -215,14 +215,17 @@ class Relations(Search):
         work = rectangles.fill_gaps(self._grid, rules, self._progress, self._scratch, STEP_WORK)
         if progress["cursor"] < progress["height"] * progress["width"]:
             return work
-        known, following = self._table("known"), self._table("next")
+        facts, known, following = self._table("facts"), self._table("known"), self._table("next")
         changed = ((following != known) & (following != BLANK)).any()
         np.copyto(known, following, where=following != BLANK)
         state["passes"] += 1
+        kept = (known == facts)[facts != BLANK].mean()
         if changed and state["passes"] < _MAX_PASSES:
             self._start_pass()
-        elif self._agrees(_LAST_AGREEMENT):
-            self._adopt()
+        elif (
+            self._agrees(_LAST_AGREEMENT) and kept >= _LEAST_KEPT and (known != BLANK).mean() >= _LEAST_FILLED
+        ):
+            self._adopt(worth_a_slot=bool((known != facts).any()))
         else:
             self._give_up()
         return work + STEP_WORK
@@ -238,16 +241,28 @@ class Relations(Search):
 
     def _give_up(self) -> None:
         """A table without structure may still be worth learning by heart."""
+        facts, self.state["stage"] = self._table("facts"), _SEEKING
         if self.state["repeats"] >= sites.LEAST_FACTS:
             self._discovery.propose((SKIP, self._mask, 0))
-        self.state["stage"] = _SEEKING
+        elif (
+            np.count_nonzero(facts != BLANK) ** 2 >= 2 * _TELLING_CLASHES * facts.size
+            and self._is_first_answer()
+        ):
+            self._table("known")[:] = facts
+            self._adopt(worth_a_slot=True)
 
-    def _adopt(self) -> None:
+    def _is_first_answer(self) -> bool:
+        """Operands that never repeat seem to decide all that follows, so only their next free token counts."""
+        places, _ = self._site(self.state["anchor"] - 1)
+        follows_fact = self._explained[np.maximum(places - self.state["near"] - 1, 0)]
+        return not self._mask & (self._mask + 1) and 2 * np.count_nonzero(follows_fact) < len(places)
+
+    def _adopt(self, worth_a_slot: bool) -> None:
         state, mask, lookouts = self.state, self._mask, self.model.lookouts
         state["stage"] = _SEEKING
         self._note_explained()
         lookout = slots.find_slot(self.model, SKIP, mask, 0)
-        if lookout is None and (self._table("known") != self._table("facts")).any():
+        if lookout is None and worth_a_slot:
             lookout = slots.add_slot(self.model, SKIP, mask, 0, _RELATION_BITS, self._events)
         if lookout is None:
             return

@@ -1,4 +1,4 @@
-"""The capped list of slots. A slot earns the bits that it saves, pays rent, and retires when it is in debt."""
+"""The capped list of slots. A slot earns the bits that it saves, pays rent, and retires when in debt."""
 
 import numpy as np
 
@@ -28,12 +28,14 @@ def add_slot(model: Model, kind: int, mask: int, offset: int, saved_bits: float,
         return None
     retire(model, at)
     model.lookouts[at] = kind, mask, offset, False, saved_bits / max(tokens, 1), saved_bits + _GRANT_BITS
+    model.totals["lookouts"] |= 1 << at
     return at
 
 
 def retire(model: Model, at: int) -> None:
     """Its cells are left for eviction."""
     model.lookouts[at] = 0
+    model.totals["lookouts"] &= ~(1 << at)
     first = (FIRST_LOOKOUT_VOICE + at) * VOICE_SIZE
     model.connections[first : first + VOICE_SIZE] = 0
 

@@ -6,19 +6,29 @@ the event had when it came. So neither side has seen the token that it is judged
 
 import numpy as np
 
-from reverie.substrate.arithmetic import GOLDEN, exp2_closely, half_octaves, log2
-from reverie.substrate.compiled import Array, Record, inline, kernel, layout, lowest_bit
-from reverie.substrate.engine.learning import teach_lookout
+from reverie.substrate.arithmetic import GOLDEN, Hash, exp2_closely, half_octaves, log2
+from reverie.substrate.compiled import Array, Record, inline, kernel, layout
 from reverie.substrate.engine.model import Model
-from reverie.substrate.engine.pool import ABSENT, grow, is_crowded
-from reverie.substrate.engine.templates import COPY, applies, fill_terms, lookout_template, part_term
+from reverie.substrate.engine.pool import grow, is_crowded, locate
+from reverie.substrate.engine.teaching import teach_lookout
+from reverie.substrate.engine.templates import COPY, applies, lookout_template, masked_hash
 from reverie.substrate.stream.events import END_ID, UNKNOWN
 
-TALLY = layout(total="u2", distinct="u2", pair="u2", check="u2")  # of one hash, as a template or with a token
+# Of a template, or of a template with a token. One that is overwritten starts afresh, under another `birth`.
+TALLY = layout(check="u2", birth="u2", count="u2", distinct="u2")
 _LEVELS = 32
 # How far a trial's cells are to be trusted, by how full and how single-minded they are. Learned as it goes.
 TRUST = layout(credit=("f8", _LEVELS), weight=("f8", _LEVELS), saved_bits="f8", bits="f8")
 _DISCOUNT = 0.75
+
+
+@inline
+def _tally(tallies: Array, hashed: Hash, number: int) -> Hash:
+    place, check = (hashed >> np.uint64(40)) & np.uint64(len(tallies) - 1), np.uint16(hashed >> np.uint64(24))
+    tally = tallies[place]
+    if tally.check != check:
+        tally.check, tally.birth, tally.count, tally.distinct = check, number, 0, 0
+    return place
 
 
 @inline
@@ -41,40 +51,37 @@ def run_trial(
     trusts: Array,
     settle: bool,
 ) -> None:
-    """Carry a trial on over these events. `settle` takes what it saves off their surprise, for later trials."""
-    (kind, mask, offset), trust, last = template, trusts[0], np.uint64(len(tallies) - 1)
+    """Carry a trial on over these events. `settle` takes its savings off their surprise, for later trials."""
+    (kind, mask, offset), trust = template, trusts[0]
     row = span[0] % len(replay) - 1
-    for _ in range(span[1] - span[0]):
+    for number in range(span[0], span[1]):
         row = row + 1 if row + 1 < len(replay) else 0
         event = replay[np.uint64(row)]
         trust.bits += event.surprise
-        # Selective replay: where the model was sure there is nothing to gain.
+        # Selective replay: where the model was sure, no slot is consulted.
         if event.sure or event.token == UNKNOWN or not applies(mask, event):
             continue
-        hashed, parts = GOLDEN, mask
-        while parts:
-            hashed += part_term(vocabulary, event, lowest_bit(parts))
-            parts &= parts - 1
-        cell, check = tallies[(hashed >> np.uint64(40)) & last], np.uint16(hashed >> np.uint64(24))
-        if cell.check != check:
-            cell.check, cell.total, cell.distinct = check, 0, 0
-        total = np.float64(cell.total)
+        hashed = masked_hash(vocabulary, event, mask, offset)
+        cell = tallies[_tally(tallies, hashed, number)]
+        total = np.float64(cell.count)
         if kind == COPY:
             copied = event.window[offset] == event.token and event.token > END_ID
             claimed = max(cell.distinct - _DISCOUNT, 0.0) / (total + 1.0)
             own, single_minded = claimed * copied, claimed > 0.5
             cell.distinct += copied
-            cell.total += cell.distinct > 0
+            cell.count += cell.distinct > 0
         else:
-            pair = tallies[(((hashed + vocabulary[event.token].hash) * GOLDEN) >> np.uint64(40)) & last]
             claimed = max(total - _DISCOUNT * cell.distinct, 0.0) / (total + 1.0)
-            own, single_minded = (
-                min(max(pair.pair - _DISCOUNT, 0.0) / (total + 1.0), claimed),
-                cell.distinct == 1,
-            )
-            cell.distinct += pair.pair == 0
-            cell.total += 1
-            pair.pair += 1
+            single_minded = cell.distinct == 1
+            pair = tallies[
+                _tally(
+                    tallies, (hashed + vocabulary[event.token].hash + np.uint64(cell.birth)) * GOLDEN, number
+                )
+            ]
+            own = max(pair.count - _DISCOUNT, 0.0) / (total + 1.0)
+            cell.distinct += pair.count == 0
+            cell.count += 1
+            pair.count += 1
         if claimed > 0.0:
             level = min(half_octaves(total + 1.0), _LEVELS // 2 - 1) * 2 + single_minded
             surprise = -log2(_mixed(trust, level, exp2_closely(-np.float64(event.surprise)), own, claimed))
@@ -86,13 +93,12 @@ def run_trial(
 @kernel
 def backfill(model: Model, replay: Array, first: int, stop: int, lookout: int) -> None:
     """Teach a new slot's cells from events that came before it."""
-    slot, terms = model.lookouts[lookout], model.plans[0].terms
+    slot = model.lookouts[lookout]
     for number in range(first, stop):
         event = replay[number % len(replay)]
         if event.token != UNKNOWN and not event.sure:
-            fill_terms(model.vocabulary, event, terms)
-            template = lookout_template(slot, event, terms)
+            template = lookout_template(model.vocabulary, slot, event)
             if template:
-                teach_lookout(model, slot, event, np.int64(ABSENT), template)
+                teach_lookout(model, slot, event, locate(model.pool, template), template)
             if is_crowded(model.pool):
                 grow(model.pool)

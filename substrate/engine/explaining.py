@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from reverie.substrate.compiled import Record
 from reverie.substrate.engine import templates
-from reverie.substrate.engine.model import SEATS, Model
+from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.preferences import COPIED, FIRST_MASS, ONE
-from reverie.substrate.engine.templates import COPY, COUNTS_BIT, MEMBERS_BIT, ORDERS, WHOLE_WINDOW
+from reverie.substrate.engine.templates import COPY, COUNTS_BIT, LOOKOUTS, MEMBERS_BIT, ORDERS, WHOLE_WINDOW
 from reverie.substrate.results import Evidence
 from reverie.substrate.stream.events import START, UNKNOWN
 from reverie.substrate.stream.stream import Stream
@@ -39,17 +39,15 @@ def explain(model: Model, stream: Stream, event: Record, tokens: list[int]) -> l
     """The votes for these tokens on the ballot that `rank` has just left, the weightiest first."""
     ballot, window = model.ballot[0], event["window"].tolist()
     found = []
-    for seat in range(SEATS):
-        if ballot["row"][seat] < 0 or ballot["depth"] <= seat < ORDERS:
-            continue
+    seated = [ORDERS + lookout for lookout in range(LOOKOUTS) if ballot["seated"] >> lookout & 1]
+    for seat in *range(ballot["silent"], ballot["depth"]), *seated:
         cell = model.pool.cells[ballot["cell"][seat]]
         kind = int(cell["template"]) >> 56
         mask, offset = (2 << seat) - 1, 0
         if seat >= ORDERS:
             mask, offset = model.lookouts[["mask", "offset"]].item(seat - ORDERS)
-        for vote in range(ballot["first_vote"][seat], ballot["escape_vote"][seat]):
-            candidate = ballot["vote_candidate"][vote]
-            token = int(ballot["token"][candidate])
+        for vote in ballot["vote"][ballot["first_vote"][seat] : ballot["escape_vote"][seat]]:
+            token = int(ballot["candidate"]["token"][vote["candidate"]])
             if token not in tokens:
                 continue
             mass = cell["masses"][cell["tokens"].tolist().index(COPIED if kind == COPY else token)]
@@ -65,7 +63,7 @@ def explain(model: Model, stream: Stream, event: Record, tokens: list[int]) -> l
                 ),
                 count,
                 max(count, (int(cell["total"]) + int(cell["escape"])) // ONE - 1),
-                float(model.connections["weight"][ballot["vote_connection"][vote]]),
+                float(model.connections["weight"][vote["connection"]]),
             )
-            found.append((tokens.index(token), -ballot["vote_share"][vote], evidence))
+            found.append((tokens.index(token), -vote["share"], evidence))
     return [evidence for *_, evidence in sorted(found, key=lambda entry: entry[:2])]

@@ -11,6 +11,7 @@ from reverie.substrate.engine.templates import BUILT_IN, LOOKOUT, LOOKOUTS, ORDE
 
 TOTALS = layout(
     learned="i8",
+    lookouts="i8",  # a bit for each that is in use
     unkeyed="i8",  # tokens of the unkeyed stream, learned or not
     known="i8",  # tokens with a count
     counts="i8",  # the sum of their counts
@@ -27,28 +28,37 @@ SEATS = ORDERS + LOOKOUTS
 _CANDIDATES = SEATS * WIDTH + 2
 _VOTES = 2 * _CANDIDATES + SEATS
 
-# The workings of one prediction. Candidate 0 is the escape: any token that is not on the ballot.
+CANDIDATE = layout(
+    base="f8",
+    score="f8",  # the sum of its votes' weights
+    chance="f8",
+    token="u4",
+    error="f4",  # whether it came, less its chance
+)
+VOTE = layout(candidate="u4", connection="u4", share="f8")  # share: what it added to the candidate's base
+
+# The workings of one prediction.
 BALLOT = layout(
     depth="i8",  # how many context cells were found
-    cell=("i8", SEATS),  # where each seat's cell is, or ABSENT
+    silent="i8",  # how many of the shortest did not vote
+    sure="?",  # the deepest has never been wrong, so no other cell was consulted
+    consulted="i8",  # a bit for each lookout that has a template here...
+    seated="i8",  # ...and for each that also has a cell
+    template=("u8", LOOKOUTS),
+    cell=("i8", SEATS),  # where each seat's cell is
     scale=("f8", SEATS),  # what one unit of its mass adds to a base
-    row=("i8", SEATS),  # its row of connections; -1 if it did not vote
+    row=("i8", SEATS),  # its row of connections
     first_vote=("i8", SEATS),  # its preferences' votes start here, and its vote for the escape follows them
     escape_vote=("i8", SEATS),
     floor="f8",  # what one count of a token adds to a base
-    candidates="i8",
     best="i8",
-    token=("u4", _CANDIDATES),
-    base=("f8", _CANDIDATES),
-    score=("f8", _CANDIDATES),  # the sum of its votes' weights
-    chance=("f8", _CANDIDATES),
+    candidates="i8",
     votes="i8",
-    vote_candidate=("u4", _VOTES),
-    vote_connection=("u4", _VOTES),
-    vote_share=("f8", _VOTES),  # what it added to its candidate's base
+    candidate=(CANDIDATE, _CANDIDATES),  # the first is the escape: any token that is not on the ballot
+    vote=(VOTE, _VOTES),
 )
 
-PLANS = 8  # templates are worked out ahead, so that their cells can be fetched in time
+PLANS = 4  # templates are worked out ahead, so that their cells can be fetched in time
 
 
 class Model(NamedTuple):
@@ -65,11 +75,13 @@ class Model(NamedTuple):
 def new_model(vocabulary: Array, max_sets: int) -> Model:
     lookouts = np.zeros(LOOKOUTS, LOOKOUT)
     lookouts[["kind", "mask"]][: len(BUILT_IN)] = list(BUILT_IN)
+    totals = np.zeros(1, TOTALS)
+    totals["lookouts"] = (1 << len(BUILT_IN)) - 1
     return Model(
         new_pool(max_sets),
         reserve(CONNECTIONS, CONNECTION),
         lookouts,
-        np.zeros(1, TOTALS),
+        totals,
         reserve(len(vocabulary), TOKEN),
         vocabulary,
         np.zeros(PLANS, PLAN),

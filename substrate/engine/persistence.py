@@ -6,7 +6,18 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, kernel, layout
 from reverie.substrate.engine.model import Model
-from reverie.substrate.engine.pool import ABSENT, CELL, FIRST_SETS, WAYS, WIDTH, Pool, claim, credit, locate
+from reverie.substrate.engine.pool import (
+    ABSENT,
+    CELL,
+    FIRST_SETS,
+    WAYS,
+    WIDTH,
+    Pool,
+    claim,
+    credit,
+    locate,
+    set_of,
+)
 from reverie.substrate.engine.preferences import COPIED, MAX_ESCAPE, SPILLED
 from reverie.substrate.engine.templates import ANNEX, BUILT_IN, CONTEXT, COPY, FIRST_SLOT, PARTS, SKIP
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
@@ -21,7 +32,7 @@ _FLAT_CELL = np.dtype(
     }
 )
 _TOKEN_FIELDS = ("count", "last_unkeyed")
-_SETS_AT_ONCE = 4096
+_SETS_AT_ONCE = 1024
 
 
 @kernel
@@ -39,6 +50,14 @@ def _export(pool: Pool, first_set: int, stop_set: int, rows: Array) -> int:
                 rows[row].cell, rows[row].worth = cell, pool.sets[home].worth[way]
                 count += 1
     return count
+
+
+@kernel
+def _last_set(pool: Pool, templates: Array) -> int:
+    last = 0
+    for template in templates:
+        last = max(last, set_of(pool, template))
+    return last
 
 
 @kernel
@@ -60,7 +79,7 @@ def save(model: Model, token_ids: int) -> Iterator[Chunk]:
     yield from chunks_of("connection_numbers", used)
     yield from chunks_of("connections", model.connections[used])
     sets = int(model.pool.size["sets"][0])
-    yield from chunks_of("pool_sets", np.array([sets]))
+    yield from chunks_of("pool_size", model.pool.size, ("sets", "cells"))
     for first in range(0, sets, _SETS_AT_ONCE):
         stop = min(first + _SETS_AT_ONCE, sets)
         rows = np.empty((stop - first) * WAYS, _STORED_CELL)
@@ -79,6 +98,8 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     require(np.isin(slots["kind"], (0, SKIP, COPY)).all() and not (slots["mask"] >> PARTS).any(), "slots")
     require(((lookouts["offset"] >= 0) & (lookouts["offset"] < WINDOW)).all(), "slots")
 
+    require(totals["lookouts"] == sum(1 << at for at in np.flatnonzero(lookouts["kind"])), "slots")
+
     used = reader.table("connection_numbers", np.int64, len(model.connections))
     require(((used >= 0) & (used < len(model.connections))).all(), "connections")
     connections = np.zeros(len(used), model.connections.dtype)
@@ -86,18 +107,21 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     require((connections["squares"] >= 0).all() and (abs(connections["weight"]) < 1e6).all(), "connections")
     model.connections[used] = connections
 
-    stored_sets = np.zeros(1, np.int64)
-    reader.into("pool_sets", stored_sets)
-    sets = int(stored_sets[0])
-    require(FIRST_SETS <= sets <= len(model.pool.sets), "pool size")
+    reader.into("pool_size", model.pool.size, ("sets", "cells"))
+    sets, _, cells = model.pool.size.item(0)
+    require(FIRST_SETS <= sets <= min(len(model.pool.sets), max(cells, FIRST_SETS)), "pool size")
     model.pool.size[0] = sets, (1 << (sets - 1).bit_length()) - 1, 0
     for rows in reader.parts("cells", _FLAT_CELL, sets * WAYS):
+        # Cells come in the order of their sets and never thinly, so a small file cannot touch much memory.
+        placed = int(model.pool.size["cells"][0]) + len(rows)
+        require(_last_set(model.pool, rows["template"].copy()) <= 2 * placed + _SETS_AT_ONCE, "cells")
         kinds = rows["template"] >> np.uint64(56)
         require(rows["tokens"].max(initial=0) < token_ids and rows["size"].max(initial=0) <= SPILLED, "cells")
         require(((kinds >= CONTEXT) & (kinds <= ANNEX) & (rows["latest"] <= WIDTH)).all(), "cells")
         require(((rows["escape"] > 0) | (kinds == ANNEX)).all(), "cells")
         require(not (rows["tokens"][kinds != COPY] == COPIED).any(), "cells")
         _import(model.pool, rows.view(_STORED_CELL))
+    require(model.pool.size["cells"][0] == cells, "number of cells")
 
 
 @kernel

@@ -18,7 +18,8 @@ _SECOND_MASS = 9
 _PRIOR_ESCAPE = 24
 MAX_MASS = 40 * ONE  # a cell halves here, so the recent past counts for more
 MAX_ESCAPE = 240 * ONE
-SURE_MASS = 15 * ONE
+_SETTLED_MASS = 15 * ONE
+_SURE_RUN = 24
 ONLINE_WORTH = 31  # only dreams raise a cell's worth above this
 
 ANNEXES = 8
@@ -51,7 +52,7 @@ def annexed_mass(pool: Pool, cell: Record, token: int, hashed: Hash) -> int:
 
 @inline
 def is_sure(cell: Record) -> bool:
-    return bool(cell.size == 1 and cell.masses[0] >= SURE_MASS)
+    return bool(cell.size == 1 and cell.run >= _SURE_RUN)
 
 
 @routine
@@ -177,8 +178,13 @@ def count_miss(pool: Pool, at: int) -> None:
 @inline
 def settle(cell: Record, token: int) -> None:
     """Make a cell sure of one token, as if it had come many times."""
-    cell.tokens[0], cell.masses[0] = token, max(cell.masses[0], SURE_MASS)
+    cell.tokens[0], cell.masses[0] = token, max(cell.masses[0], _SETTLED_MASS)
     cell.total, cell.escape, cell.size, cell.latest = cell.masses[0], ONE, 1, 0
+
+
+@inline
+def is_settled(cell: Record) -> bool:
+    return bool(cell.size == 1 and cell.escape <= ONE)
 
 
 @inline

@@ -6,8 +6,15 @@ from reverie.substrate.compiled import Array, gil_kernel, inline, routine
 from reverie.substrate.engine.model import SEATS, Model
 from reverie.substrate.engine.pool import ABSENT, locate
 from reverie.substrate.engine.preferences import ANNEXES, SPILLED, annex_template
-from reverie.substrate.engine.templates import fill_templates
-from reverie.substrate.engine.voting import close_vote, escape_rate, escaped_chance, hold_vote, is_seated
+from reverie.substrate.engine.templates import make_plan
+from reverie.substrate.engine.voting import (
+    close_vote,
+    escape_ceiling,
+    escape_rate,
+    escaped_chance,
+    hold_vote,
+    seats_taken,
+)
 from reverie.substrate.stream.events import END_ID
 
 
@@ -38,14 +45,14 @@ def _offer_escaped(model: Model, ranked: Array, token: int, rate: float) -> None
 def rank(model: Model, events: Array, ranked: Array) -> None:
     """Fill the zeroed rows of `ranked` for the context of `events[0]`. The ballot stays for `explain`."""
     ballot, pool = model.ballot[0], model.pool
-    fill_templates(model.vocabulary, model.lookouts, events[0], model.plans[0])
+    make_plan(model.vocabulary, events[0], model.plans[0])
     hold_vote(model, events[0], model.plans[0])
     for candidate in range(1, ballot.candidates):
-        _offer(ranked, np.int64(ballot.token[candidate]), ballot.chance[candidate])
-    if min(ballot.chance[0], 0.999 * ballot.chance[ballot.best]) > ranked[-1, 1]:
+        _offer(ranked, np.int64(ballot.candidate[candidate].token), ballot.candidate[candidate].chance)
+    if escape_ceiling(ballot) > ranked[-1, 1]:
         rate = escape_rate(model)
         for seat in range(SEATS):
-            if is_seated(ballot, seat):
+            if seats_taken(ballot) >> seat & 1:
                 cell = pool.cells[ballot.cell[seat]]
                 for part in range(-1, ANNEXES if cell.size == SPILLED else 0):
                     holder = ballot.cell[seat] if part < 0 else locate(pool, annex_template(cell, part))

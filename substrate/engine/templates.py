@@ -13,6 +13,7 @@ from reverie.substrate.stream.events import WINDOW
 CONTEXT, MATCH, BAG, SKIP, COPY, RELATION, ANNEX = range(1, 8)
 
 ORDERS = 7  # context cells look at the last 1 to 7 tokens
+_TRACE_DEPTHS = 10, 14
 
 # A mask names the parts of a context: bit `n` is the token `n + 1` back, and these two follow.
 COUNTS_BIT, MEMBERS_BIT = 1 << WINDOW, 2 << WINDOW
@@ -34,6 +35,11 @@ FIRST_SLOT = len(BUILT_IN)
 MAX_SLOTS = 8
 LOOKOUTS = FIRST_SLOT + MAX_SLOTS
 
+PLAN = layout(
+    contexts=("u8", ORDERS),
+    trace="u8",  # four bits each of the hashes of two longer contexts
+)
+
 NO_TEMPLATE = np.uint64(0)
 _FACTORS = np.array([pow(int(GOLDEN), 2 * part + 3, 1 << 64) for part in range(PARTS)], np.uint64)
 _BODY = np.uint64((1 << 56) - 1)
@@ -45,22 +51,8 @@ def seal(kind: int, total: Hash) -> Hash:
 
 
 @inline
-def term(part: int, hashed: Hash) -> Hash:
-    return hashed * _FACTORS[part]
-
-
-@inline
-def part_term(vocabulary: Array, event: Record, part: int) -> Hash:
-    if part < WINDOW:
-        return term(part, vocabulary[event.window[part]].hash + GOLDEN)
-    return term(part, event.counts if part == WINDOW else event.members)
-
-
-@inline
-def fill_terms(vocabulary: Array, event: Record, terms: Array) -> None:
-    """What each part of the context adds to the hash of a template that includes it."""
-    for part in range(PARTS):
-        terms[part] = part_term(vocabulary, event, part)
+def _term(vocabulary: Array, event: Record, back: int) -> Hash:
+    return (vocabulary[event.window[np.uint64(back)]].hash + GOLDEN) * _FACTORS[np.uint64(back)]
 
 
 @inline
@@ -69,19 +61,22 @@ def applies(mask: int, event: Record) -> bool:
 
 
 @inline
-def masked_sum(terms: Array, mask: int, offset: int) -> Hash:
+def masked_hash(vocabulary: Array, event: Record, mask: int, offset: int) -> Hash:
     total = np.uint64(mask * WINDOW + offset) * GOLDEN
+    total += event.counts * _FACTORS[WINDOW] * np.uint64(mask >> WINDOW & 1)
+    total += event.members * _FACTORS[WINDOW + 1] * np.uint64(mask >> WINDOW + 1 & 1)
+    mask &= WHOLE_WINDOW
     while mask:
-        total += terms[lowest_bit(mask)]
+        total += _term(vocabulary, event, lowest_bit(mask))
         mask &= mask - 1
     return total
 
 
 @inline
-def lookout_template(lookout: Record, event: Record, terms: Array) -> Hash:
+def lookout_template(vocabulary: Array, lookout: Record, event: Record) -> Hash:
     if not lookout.kind or not applies(lookout.mask, event):
         return NO_TEMPLATE
-    return seal(lookout.kind, masked_sum(terms, lookout.mask, lookout.offset))
+    return seal(lookout.kind, masked_hash(vocabulary, event, lookout.mask, lookout.offset))
 
 
 @inline
@@ -91,26 +86,15 @@ def inferred(template: Hash) -> Hash:
 
 
 @inline
-def fill_templates(vocabulary: Array, lookouts: Array, event: Record, plan: Record) -> None:
-    """Work out all the templates of one event."""
-    fill_terms(vocabulary, event, plan.terms)
+def make_plan(vocabulary: Array, event: Record, plan: Record) -> None:
+    """Work out an event's context templates."""
     total = np.uint64(0)
     for order in range(ORDERS):
-        total += plan.terms[order]
+        total += _term(vocabulary, event, order)
         plan.contexts[order] = seal(CONTEXT, total)
-    for back in range(ORDERS, WINDOW):
-        total += plan.terms[back]
-        if back == 9:
-            plan.trace = total >> np.uint64(60)
+    for back in range(ORDERS, _TRACE_DEPTHS[0]):
+        total += _term(vocabulary, event, back)
+    plan.trace = total >> np.uint64(60)
+    for back in range(_TRACE_DEPTHS[0], _TRACE_DEPTHS[1]):
+        total += _term(vocabulary, event, back)
     plan.trace |= (total >> np.uint64(60)) << np.uint64(4)
-    plan.lookouts[0] = seal(MATCH, total)
-    for at in range(1, LOOKOUTS):
-        plan.lookouts[at] = lookout_template(lookouts[at], event, plan.terms)
-
-
-PLAN = layout(
-    terms=("u8", PARTS),
-    contexts=("u8", ORDERS),
-    lookouts=("u8", LOOKOUTS),
-    trace="u8",  # four bits each of the hashes of the last 10 and the last 16 tokens
-)

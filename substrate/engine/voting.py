@@ -1,146 +1,188 @@
 """One prediction: the cells of a context vote on the next token.
 
 1. Context cells are interpolated from the longest to the shortest, down to the tokens' plain counts, and the
-   other cells add their shares. That gives each token a base.
-2. The preferences of the deepest cells and of the lookouts become candidates. All else is the escape.
+   lookouts' cells add their shares. That gives each token a base.
+2. The preferences of the deepest context cells and of the lookouts are the candidates. The rest is the escape.
 3. Each candidate's base is multiplied by the connections of its votes, and the results are normalised.
+
+Indexes are unsigned wherever they can be, since numba checks a signed one for being negative.
 """
 
 import numpy as np
+from numpy import uint64 as index
 
 from reverie.substrate.arithmetic import exp2, half_octaves
 from reverie.substrate.compiled import Record, inline, lowest_bit, matches, routine
 from reverie.substrate.engine import connections as wires
-from reverie.substrate.engine.model import SEATS, Model
+from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, WIDTH, locate
-from reverie.substrate.engine.preferences import COPIED, ONE, SPILLED, annexed_mass, is_sure, own_mass
-from reverie.substrate.engine.templates import FIRST_SLOT, LOOKOUTS, ORDERS, inferred
+from reverie.substrate.engine.preferences import (
+    COPIED,
+    ONE,
+    SPILLED,
+    annexed_mass,
+    is_settled,
+    is_sure,
+    own_mass,
+)
+from reverie.substrate.engine.templates import ORDERS, inferred, lookout_template
 from reverie.substrate.stream.events import END_ID, UNKNOWN, WINDOW
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 # Shorter contexts still add to the bases, but stop voting past this many candidates or below this much mass.
 _ENOUGH_CANDIDATES = 5
 _NEGLIGIBLE_MASS = 0.02
-_LOOKOUT_STRENGTH, _RELATION_STRENGTH = 0.4, 4.0
+_LOOKOUT_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
 
 
 @inline
-def _find_cells(model: Model, event: Record, plan: Record, ballot: Record) -> None:
-    pool, depth = model.pool, 0
-    # Further back than a key's start there is nothing to tell contexts apart; a sure cell needs no help.
-    while depth < (ORDERS if event.length < 0 else min(ORDERS, event.length + 1)):
-        at = ballot.cell[depth] = locate(pool, plan.contexts[depth])
+def _find_contexts(model: Model, event: Record, plan: Record, ballot: Record) -> None:
+    """Further back than a key's start there is nothing to tell contexts apart, and a sure cell needs no help."""
+    pool, depth, sure = model.pool, 0, False
+    deepest = ORDERS if event.length < 0 else min(ORDERS, event.length + 1)
+    while depth < deepest and not sure:
+        at = ballot.cell[index(depth)] = locate(pool, plan.contexts[index(depth)])
         if at == ABSENT:
             break
         depth += 1
-        if is_sure(pool.cells[np.uint64(at)]):
-            break
-    ballot.depth = depth
-    if depth < ORDERS or pool.cells[ballot.cell[ORDERS - 1]].size < 2:
-        plan.lookouts[0] = 0  # the match cell is for when even the longest context is ambiguous
-    for lookout in range(LOOKOUTS):
-        template = plan.lookouts[lookout]
-        ballot.cell[ORDERS + lookout] = locate(pool, template) if template else ABSENT
+        sure = is_sure(pool.cells[index(at)])
+    ballot.depth, ballot.sure = depth, sure
+
+
+@inline
+def _find_lookouts(model: Model, event: Record, plan: Record, ballot: Record) -> None:
+    pool, consulted, seated = model.pool, 0, 0
+    lookouts = 0 if ballot.sure else model.totals[0].lookouts
+    if ballot.depth < ORDERS or pool.cells[index(ballot.cell[ORDERS - 1])].size < 2:
+        lookouts &= ~1  # the match cell is for when even the longest context is ambiguous
+    while lookouts:
+        lookout = index(lowest_bit(lookouts))
+        bit = lookouts & -lookouts
+        lookouts ^= bit
+        template = ballot.template[lookout] = lookout_template(
+            model.vocabulary, model.lookouts[lookout], event
+        )
+        if template:
+            at = locate(pool, template)
+            if at == ABSENT and model.lookouts[lookout].related:
+                at = locate(pool, inferred(template))
+            ballot.cell[lookout + index(ORDERS)] = at
+            consulted |= bit
+            seated |= 0 if at == ABSENT else bit
+    ballot.consulted, ballot.seated = consulted, seated
 
 
 @inline
 def _candidate(model: Model, ballot: Record, token: int) -> int:
     """The token's place on the ballot. It is added without a branch, which could not be predicted."""
-    count, record = ballot.candidates, model.tokens[np.uint64(token)]
-    ballot.token[np.uint64(count)] = token
-    ballot.base[np.uint64(count)] = ballot.score[np.uint64(count)] = 0.0
-    new = np.int64(record.candidate == 0)
-    record.candidate += count * new
-    ballot.candidates = count + new
-    return int(record.candidate)
+    count, record = ballot.candidates, model.tokens[index(token)]
+    new = ballot.candidate[index(count)]
+    new.token, new.base, new.score = token, 0.0, 0.0
+    place = np.int64(record.candidate)
+    ballot.candidates = count + (place == 0)
+    place = record.candidate = place if place else count
+    return int(place)
 
 
 @inline
-def _vote(model: Model, ballot: Record, candidate: int, connection: int, share: float) -> None:
-    vote, place = np.uint64(ballot.votes), np.uint64(candidate)
-    ballot.vote_candidate[vote], ballot.vote_connection[vote] = candidate, connection
-    ballot.vote_share[vote] = share
+def _vote(model: Model, ballot: Record, place: int, connection: int, share: float) -> None:
+    vote, candidate = ballot.vote[index(ballot.votes)], ballot.candidate[index(place)]
+    vote.candidate, vote.connection, vote.share = place, connection, share
     ballot.votes += 1
-    ballot.base[place] += share
-    ballot.score[place] += model.connections[np.uint64(connection)].weight
+    candidate.base += share
+    candidate.score += model.connections[index(connection)].weight
 
 
 @inline
-def _hear_lookout(model: Model, event: Record, plan: Record, ballot: Record, lookout: int) -> None:
-    seat, voice = ORDERS + lookout, wires.FIRST_LOOKOUT_VOICE + lookout
-    ballot.row[seat] = -1
-    if ballot.cell[seat] == ABSENT and lookout >= FIRST_SLOT and model.lookouts[lookout].related:
-        ballot.cell[seat], voice = locate(model.pool, inferred(plan.lookouts[lookout])), wires.RELATION_VOICE
-    if ballot.cell[seat] == ABSENT:
-        return
-    cell = model.pool.cells[np.uint64(ballot.cell[seat])]
-    row = wires.row_of(voice, cell)
-    whole, top = np.float64(cell.total) + np.float64(cell.escape), np.float64(cell.masses[0])
-    # A cell that is nearly always right must outweigh the contexts before its connections have learned.
-    strength = _RELATION_STRENGTH if voice == wires.RELATION_VOICE else _LOOKOUT_STRENGTH
-    strength *= exp2(model.connections[row + wires.STRENGTH].weight)
-    scale = strength * (1.0 + 0.1 * top / (max(whole - top, 0.0) + ONE)) / whole
-    ballot.row[seat], ballot.scale[seat], ballot.first_vote[seat] = row, scale, ballot.votes
-    rest = np.int64(cell.total)
+def _hear(model: Model, ballot: Record, seat: int, row: int, scale: float, copied: int) -> None:
+    """A cell votes for each of its preferences, and for the escape with the mass of its annexes."""
+    cell, rest = model.pool.cells[index(ballot.cell[index(seat)])], 0
+    ballot.row[index(seat)], ballot.scale[index(seat)], ballot.first_vote[index(seat)] = (
+        row,
+        scale,
+        ballot.votes,
+    )
     for place in range(min(np.int64(cell.size), WIDTH)):
-        token = cell.tokens[place]
-        if token == COPIED:
-            token = event.window[model.lookouts[lookout].offset]
-        rest -= cell.masses[place]
+        token, mass = cell.tokens[index(place)], cell.masses[index(place)]
+        token = np.uint32(copied) if token == COPIED else token
+        rest -= mass
         if token >= END_ID:
             connection = wires.preference_connection(row, cell, place)
-            _vote(model, ballot, _candidate(model, ballot, token), connection, scale * cell.masses[place])
-    ballot.escape_vote[seat] = ballot.votes
-    _vote(model, ballot, 0, row + wires.ESCAPE, scale * max(rest, 0))
+            _vote(model, ballot, _candidate(model, ballot, token), connection, scale * mass)
+    ballot.escape_vote[index(seat)] = ballot.votes
+    _vote(model, ballot, 0, row + wires.ESCAPE, scale * max(rest + cell.total, 0))
 
 
 @inline
 def _hear_contexts(model: Model, plan: Record, ballot: Record) -> float:
-    """Returns the mass that is left for the tokens' plain counts."""
-    remaining, depth, voting = 1.0, ballot.depth, True
-    for order in range(depth - 1, -1, -1):
-        cell = model.pool.cells[np.uint64(ballot.cell[order])]
-        scale = ballot.scale[order] = remaining / (np.float64(cell.total) + np.float64(cell.escape))
-        rest = np.int64(cell.total)
-        if voting:
-            row = ballot.row[order] = wires.row_of(wires.context_voice(order, depth), cell)
-            ballot.first_vote[order] = ballot.votes
-            for place in range(min(np.int64(cell.size), WIDTH)):
-                if cell.tokens[place] != UNKNOWN:
-                    candidate = _candidate(model, ballot, cell.tokens[place])
-                    connection = wires.preference_connection(row, cell, place)
-                    _vote(model, ballot, candidate, connection, scale * cell.masses[place])
-                    rest -= cell.masses[place]
-            ballot.escape_vote[order] = ballot.votes
-            _vote(model, ballot, 0, row + wires.ESCAPE, scale * max(rest, 0))
-            if order == depth - 1 and cell.latest < min(np.int64(cell.size), WIDTH):
-                latest = model.tokens[cell.tokens[cell.latest]].candidate
-                _vote(model, ballot, latest, wires.match_connection(depth, cell, plan.trace), 0.0)
-        else:
-            ballot.row[order] = -1
-            for candidate in range(1, ballot.candidates):
-                mass = own_mass(cell, ballot.token[candidate])
-                ballot.base[candidate] += scale * mass
-                rest -= mass
-            ballot.base[0] += scale * max(rest, 0)
+    """Returns the mass that they leave for shorter contexts."""
+    remaining, depth = 1.0, ballot.depth
+    order = depth
+    while order and ballot.candidates <= _ENOUGH_CANDIDATES and remaining > _NEGLIGIBLE_MASS:
+        order -= 1
+        cell = model.pool.cells[index(ballot.cell[index(order)])]
+        scale = remaining / (np.int64(cell.total) + np.int64(cell.escape))
+        _hear(model, ballot, order, wires.row_of(wires.context_voice(order, depth), cell), scale, UNKNOWN)
         remaining = scale * cell.escape
-        voting &= ballot.candidates <= _ENOUGH_CANDIDATES and remaining > _NEGLIGIBLE_MASS
-    if voting and model.totals[0].favourite != UNKNOWN:
-        _candidate(model, ballot, model.totals[0].favourite)
+        if order == depth - 1 and cell.latest < min(np.int64(cell.size), WIDTH):
+            latest = model.tokens[cell.tokens[cell.latest]].candidate
+            _vote(model, ballot, latest, wires.match_connection(depth, cell, plan.trace), 0.0)
+        if ballot.sure:
+            break
+    ballot.silent = order
+    favourite = model.totals[0].favourite
+    if favourite and not order and not ballot.sure and ballot.candidates <= _ENOUGH_CANDIDATES:
+        _candidate(model, ballot, favourite)
+    return remaining
+
+
+@inline
+def _hear_lookouts(model: Model, event: Record, ballot: Record) -> None:
+    seated = ballot.seated
+    while seated:
+        lookout = lowest_bit(seated)
+        seated &= seated - 1
+        cell = model.pool.cells[index(ballot.cell[index(ORDERS + lookout)])]
+        settled = model.lookouts[lookout].related and is_settled(cell)
+        row = wires.row_of(wires.RELATION_VOICE if settled else wires.FIRST_LOOKOUT_VOICE + lookout, cell)
+        strength = _RELATION_STRENGTH if settled else _LOOKOUT_STRENGTH
+        strength *= exp2(model.connections[index(row + wires.STRENGTH)].weight)
+        # A cell that is nearly always right must outweigh the contexts before its connections have learned.
+        whole, top = np.int64(cell.total) + np.int64(cell.escape), np.int64(cell.masses[0])
+        doubt = max(whole - top, 0) + ONE
+        scale = strength * (doubt + 0.2 * top) / (doubt * whole)
+        _hear(
+            model, ballot, ORDERS + lookout, row, scale, event.window[index(model.lookouts[lookout].offset)]
+        )
+
+
+@inline
+def _add_silent_contexts(model: Model, ballot: Record, remaining: float) -> float:
+    """Returns the mass that is left for the tokens' plain counts."""
+    for order in range(ballot.silent - 1, -1, -1):
+        cell = model.pool.cells[index(ballot.cell[index(order)])]
+        scale = ballot.scale[index(order)] = remaining / (np.int64(cell.total) + np.int64(cell.escape))
+        rest = np.int64(cell.total)
+        for place in range(1, ballot.candidates):
+            candidate = ballot.candidate[index(place)]
+            mass = own_mass(cell, candidate.token)
+            candidate.base += scale * mass
+            rest -= mass
+        ballot.candidate[0].base += scale * max(rest, 0)
+        remaining = scale * cell.escape
     return remaining
 
 
 @inline
 def _gap(model: Model, event: Record, token: int) -> int:
     """How long ago the key last had this token, as a level. For END, how long the key is."""
-    if token == END_ID:
-        return 0 if event.length < 0 else min(1 + half_octaves(event.length + 1.0), wires.GAPS - 2)
     back = min(lowest_bit(matches(event.window, np.uint32(token))), WINDOW)
-    if event.key != EMPTY_HASH:
-        return int(back)
-    # Only the unkeyed stream, being one, can afford to remember further back than its window.
-    gap = np.float64(max(model.totals[0].unkeyed - model.tokens[np.uint64(token)].last_unkeyed, WINDOW))
-    return int(back if back < WINDOW else min(WINDOW - 7 + half_octaves(gap), wires.GAPS - 2))
+    if event.key == EMPTY_HASH:
+        # Only the unkeyed stream, being one, can afford to remember further back than its window.
+        gap = max(model.totals[0].unkeyed - model.tokens[index(token)].last_unkeyed, WINDOW)
+        back += (back == WINDOW) * (half_octaves(np.float64(gap)) - 7)
+    length = (event.length >= 0) * (1 + half_octaves(abs(event.length) + 1.0))
+    return int(min(length if token == END_ID else back, wires.GAPS - 2))
 
 
 @inline
@@ -149,78 +191,91 @@ def novelty(model: Model) -> float:
     return float(0.5 * model.totals[0].known + 1.0)
 
 
-@routine
+@inline
+def _count_votes(model: Model, event: Record, ballot: Record, remaining: float) -> None:
+    rest = model.totals[0].counts + novelty(model)
+    floor = ballot.floor = remaining / rest
+    total, best, best_chance = 0.0, 0, 0.0
+    for place in range(1, ballot.candidates):
+        candidate = ballot.candidate[index(place)]
+        token = candidate.token
+        count = model.tokens[token].count
+        rest -= count
+        connection = wires.token_connection(model.vocabulary[token].hash, _gap(model, event, token))
+        _vote(model, ballot, place, connection, floor * count)
+        chance = candidate.chance = candidate.base * exp2(candidate.score)
+        total += chance
+        best = place if chance > best_chance else best
+        best_chance = max(chance, best_chance)
+    previous, escape = model.vocabulary[event.window[0]].hash, ballot.candidate[0]
+    _vote(model, ballot, 0, wires.token_connection(previous, wires.GAPS - 1), floor * rest)
+    escape.chance = escape.base * exp2(escape.score)
+    normaliser = 1.0 / (total + escape.chance)
+    for place in range(ballot.candidates):
+        ballot.candidate[index(place)].chance *= normaliser
+    ballot.best = best
+
+
+@inline
 def hold_vote(model: Model, event: Record, plan: Record) -> None:
     """Fill in the ballot. Call `close_vote` when done with it."""
     ballot = model.ballot[0]
     ballot.candidates, ballot.votes = 1, 0
-    ballot.base[0] = ballot.score[0] = 0.0
-    _find_cells(model, event, plan, ballot)
-    for lookout in range(LOOKOUTS):
-        _hear_lookout(model, event, plan, ballot, lookout)
+    ballot.candidate[0].base = ballot.candidate[0].score = 0.0
+    _find_contexts(model, event, plan, ballot)
+    _find_lookouts(model, event, plan, ballot)
     remaining = _hear_contexts(model, plan, ballot)
-
-    rest = model.totals[0].counts + novelty(model)
-    floor = ballot.floor = remaining / rest
-    total, best, best_chance = 0.0, 0, 0.0
-    for candidate in range(1, ballot.candidates):
-        token = ballot.token[candidate]
-        count = model.tokens[token].count
-        rest -= count
-        connection = wires.token_connection(model.vocabulary[token].hash, _gap(model, event, token))
-        _vote(model, ballot, candidate, connection, floor * count)
-        chance = ballot.chance[candidate] = ballot.base[candidate] * exp2(ballot.score[candidate])
-        total += chance
-        if chance > best_chance:
-            best, best_chance = candidate, chance
-    previous = model.vocabulary[event.window[0]].hash
-    _vote(model, ballot, 0, wires.token_connection(previous, wires.GAPS - 1), floor * rest)
-    ballot.chance[0] = ballot.base[0] * exp2(ballot.score[0])
-    normaliser = 1.0 / (total + ballot.chance[0])
-    for candidate in range(ballot.candidates):
-        ballot.chance[candidate] *= normaliser
-    ballot.best = best
+    _hear_lookouts(model, event, ballot)
+    _count_votes(model, event, ballot, _add_silent_contexts(model, ballot, remaining))
 
 
 @inline
 def close_vote(model: Model) -> None:
     ballot = model.ballot[0]
-    for candidate in range(1, ballot.candidates):
-        model.tokens[ballot.token[candidate]].candidate = 0
+    for place in range(1, ballot.candidates):
+        model.tokens[ballot.candidate[index(place)].token].candidate = 0
 
 
 @inline
-def is_seated(ballot: Record, seat: int) -> bool:
-    return bool(seat < ballot.depth or (seat >= ORDERS and ballot.cell[seat] != ABSENT))
+def seats_taken(ballot: Record) -> int:
+    """A bit for each seat that has a cell."""
+    return int((1 << ballot.depth) - 1 | ballot.seated << ORDERS)
 
 
 @routine
 def escape_rate(model: Model) -> float:
     """The probability that a token off the ballot gets for each unit of its base."""
     ballot = model.ballot[0]
-    base = ballot.base[0]
+    base, seats = ballot.candidate[0].base, seats_taken(ballot)
     # Candidates' masses in annexes were not looked up for the vote, and so were left with the escape.
-    for seat in range(SEATS):
-        if is_seated(ballot, seat) and model.pool.cells[ballot.cell[seat]].size == SPILLED:
-            cell = model.pool.cells[ballot.cell[seat]]
-            for candidate in range(1, ballot.candidates):
-                token = ballot.token[candidate]
-                if not own_mass(cell, token):
-                    mass = annexed_mass(model.pool, cell, token, model.vocabulary[token].hash)
-                    base -= ballot.scale[seat] * mass
-    return float(ballot.chance[0] / max(base, ballot.floor * novelty(model)))
+    while seats:
+        seat = lowest_bit(seats)
+        seats &= seats - 1
+        cell = model.pool.cells[ballot.cell[seat]]
+        for place in range(1, ballot.candidates if cell.size == SPILLED else 0):
+            token = ballot.candidate[place].token
+            if not own_mass(cell, token):
+                base -= ballot.scale[seat] * annexed_mass(
+                    model.pool, cell, token, model.vocabulary[token].hash
+                )
+    return float(ballot.candidate[0].chance / max(base, ballot.floor * novelty(model)))
+
+
+@inline
+def escape_ceiling(ballot: Record) -> float:
+    """No token off the ballot tops the best candidate, so a hit is known without looking at them."""
+    return float(min(ballot.candidate[0].chance, 0.999 * ballot.candidate[ballot.best].chance))
 
 
 @routine
 def escaped_chance(model: Model, token: int, rate: float) -> float:
-    """The probability of a known token that is off the ballot. It never tops the best candidate's."""
+    """The probability of a known token that is off the ballot."""
     ballot = model.ballot[0]
-    base = ballot.floor * model.tokens[token].count
-    for seat in range(SEATS):
-        if is_seated(ballot, seat):
-            cell = model.pool.cells[ballot.cell[seat]]
-            mass = own_mass(cell, token) or annexed_mass(
-                model.pool, cell, token, model.vocabulary[token].hash
-            )
-            base += ballot.scale[seat] * mass
-    return float(min(base * rate, ballot.chance[0], 0.999 * ballot.chance[ballot.best]))
+    base, seats = ballot.floor * model.tokens[token].count, seats_taken(ballot)
+    while seats:
+        seat = lowest_bit(seats)
+        seats &= seats - 1
+        cell = model.pool.cells[ballot.cell[seat]]
+        mass = own_mass(cell, token) or annexed_mass(model.pool, cell, token, model.vocabulary[token].hash)
+        base += ballot.scale[seat] * mass
+    return min(float(base * rate), escape_ceiling(ballot))

@@ -19,7 +19,7 @@ CONTEXT = {
 }
 
 # What an alert says about one token.
-STEP = {
+STEP_FIELDS = {
     "token": "u4",
     "surprise": "f4",
     "expected": ("u4", EXPECTED),  # the likeliest tokens, padded with UNKNOWN; needed only after a miss
@@ -30,7 +30,7 @@ EVENT = layout(
     **CONTEXT,
     key="u8",  # a hash, so that replay holds no key's text
     text="u8",  # the token's hash, which it has even if it is UNKNOWN
-    **STEP,
+    **STEP_FIELDS,
     key_row="u4",
     sure="?",  # the learner had no doubt, before it saw the token
     hit="?",
@@ -43,7 +43,7 @@ KEY = layout(
     seen=("u8", 4),  # a Bloom filter of its tokens, behind `members`
     last_position="i8",
     # For the verdict: its most surprising step so far, where that was, and where its last line was.
-    **STEP,
+    **STEP_FIELDS,
     text="u8",
     source="u8",
     line="i8",

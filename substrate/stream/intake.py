@@ -172,9 +172,3 @@ def stage_context(tables: Tables, hashes: Array) -> None:
     event.key = 0
     if not started:
         event.counts, event.members, event.length = 0, 0, -1
-
-
-@inline
-def remember(replay: Array, learned: int, event: Record) -> None:
-    """The replay buffer is a ring: learned event number `n` is in row `n % len(replay)`."""
-    replay[learned % len(replay)] = event

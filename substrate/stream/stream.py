@@ -135,8 +135,8 @@ class Stream:
         yield from chunks_of("token_uses", self.tables.uses[FIRST_ID : self.token_ids])
         rows = self.open_rows()
         yield from _save_strings("keys", self.tables.keys, rows)
-        for start in range(0, len(rows), 8192):
-            yield from chunks_of("contexts", self.tables.contexts[rows[start : start + 8192]])
+        for start in range(0, len(rows), 1024):
+            yield from chunks_of("contexts", self.tables.contexts[rows[start : start + 1024]])
         newest = self.learned % len(self.replay)
         for part in self.replay[newest : self.learned], self.replay[:newest]:
             yield from chunks_of("replay", part, _REPLAY_FIELDS)

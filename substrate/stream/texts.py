@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
-from reverie.substrate.compiled import Array, gil_kernel, inline, operation
+from reverie.substrate.compiled import Array, gil_kernel, inline, operation, prefetch
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.tokens import END, END_INDEX, Column
@@ -21,6 +21,7 @@ END_HASH = np.uint64(2)
 _RESERVED_HASHES = np.uint64(3)  # no text hashes below this
 EMPTY_HASH = _RESERVED_HASHES  # of the empty string
 NO_INDEXES = np.empty(0, np.int32)
+_FEW = 32
 
 list_item = types.ExternalFunction("PyList_GetItem", types.intp(types.intp, types.intp))
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
@@ -76,6 +77,9 @@ def _hash(address: int, size: int) -> Hash:
 def _hash_items(items: int, end: int, max_bytes: int, hashes: Array) -> int:
     """Returns the place of the first bad item, or -1."""
     for at in range(len(hashes)):
+        ahead = list_item(items, min(at + 12, len(hashes) - 1))  # strings are scattered over the heap
+        prefetch(ahead)
+        prefetch(ahead + 64)
         item = list_item(items, at)
         if item and item == end:
             hashes[at] = END_HASH
@@ -127,15 +131,17 @@ def _hash_list(items: list[Any], noun: str) -> Array:
 
 
 def _read_column(column: Column, noun: str) -> Texts:
-    values, indexes = list(column.values) if len(column.values) <= len(column) else None, column.indexes
+    indexes = column.indexes
     if indexes.ndim != 1 or indexes.dtype.kind not in "iu":
         raise InvalidInput(f"{noun} indexes must be a flat array of integers")
     least = 0 if noun == "key" else END_INDEX
-    if len(indexes) and not least <= indexes.min() <= indexes.max() < len(column.values):
+    # For a few items, Python is quicker than numpy.
+    bounds = indexes.tolist() if len(indexes) <= _FEW else [indexes.min(), indexes.max()]
+    if bounds and not least <= min(bounds) <= max(bounds) < len(column.values):
         raise InvalidInput(f"a {noun} index is outside the table of {len(column.values)} {noun}s")
-    if values is None:  # a short slice of a long column: do not read the strings that it leaves out
+    if len(indexes) <= max(_FEW, len(column.values) - 1):  # do not read strings that a slice leaves out
         return read(list(column), noun)
-    indexes = indexes.astype(np.int32)
+    values, indexes = list(column.values), indexes.astype(np.int32)
     # END_INDEX picks the last of these.
     return Texts(values, indexes, np.append(_hash_list(values, noun), END_HASH).take(indexes))
 
@@ -163,6 +169,8 @@ def pack(given: Iterable[Any], noun: str = "token") -> Column:
     """Check tokens (or keys, with `noun="key"`), and hold each distinct one once."""
     texts = read(given, noun)
     size = len(texts.hashes)
+    if size == 1 and texts.items[0] is not END:
+        return Column(texts.items.copy(), np.zeros(1, np.int32))
     firsts, indexes = np.empty(size, np.int32), np.empty(size, np.int32)
     table = np.zeros(2 << min(size, len(texts.items)).bit_length(), np.int32)
     firsts = firsts[: _number(texts.hashes, table, firsts, indexes)]

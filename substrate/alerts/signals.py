@@ -1,0 +1,128 @@
+"""Signals, and how each keeps within its share of the alert budget without labels.
+
+A signal has a histogram of its past scores, and fires where that shows a score to be rare enough. What has
+fired is kept as a pattern, so that it still alerts when the learner has come to expect it.
+"""
+
+import math
+
+import numpy as np
+
+from reverie.substrate.alerts.patterns import FAMILIAR, FAULT, SUSPECT
+from reverie.substrate.arithmetic import exp2
+from reverie.substrate.compiled import Array, Record, inline, layout, routine
+
+# The signals: a token's surprise; a key whose set of tokens is new; a key's most surprising step.
+TOKEN, SHAPE, STEP = range(3)
+
+MAX_TOKEN_REPEATS = 1000
+_BINS_PER_BIT, _BINS = 4, 192
+_CLEAR_BITS = 4.0
+_MAX_ALLOWANCE = 30.0
+
+SIGNAL = layout(
+    bins=("f8", _BINS),
+    weight="f8",  # of all that it has seen; halved with the bins now and then, to follow slow change
+    novelties="f8",  # how much of that weight was never seen before
+    seen="i8",
+    seen_normal="i8",
+    allowance="f8",  # how many more times suspects may alert
+    # The rest follows from the options.
+    budget="f8",  # for first alerts. Suspects get half as much again.
+    floor_bits="f8",
+    warm_up="i8",
+    half_life="f8",  # of a pattern's recent count...
+    common="f8",  # ...above which it is taken for a lasting change
+    max_repeats="i8",
+)
+STATE = ("bins", "weight", "novelties", "seen", "seen_normal", "allowance")
+
+
+def new_signals(token_budget: float, key_budget: float, warm_tokens: int, warm_keys: int) -> Array:
+    def floor_bits(budget: float) -> float:
+        """A score far below what the budget stands for is no alert, however calm the stream has been."""
+        return max(-5 - math.frexp(budget)[1], 1) if budget else math.inf
+
+    signals = np.zeros(3, SIGNAL)
+    settings = signals[[name for name in SIGNAL.names or () if name not in STATE]]
+    # A common pattern is 1% of recent tokens, or 10% of recent keys.
+    settings[TOKEN] = token_budget / 2, floor_bits(token_budget), warm_tokens, 1400, 20, MAX_TOKEN_REPEATS
+    settings[SHAPE] = key_budget / 2, 1 if key_budget else math.inf, warm_keys, 280, 40, 1 << 62
+    settings[STEP] = key_budget / 20, floor_bits(key_budget / 20), warm_keys, 280, 40, 1 << 62
+    return signals
+
+
+@inline
+def _bin(bits: float) -> int:
+    return min(max(int(bits * _BINS_PER_BIT), 0), _BINS - 1)
+
+
+@inline
+def calibrate(signal: Record, bits: float, weight: float, novel: bool, normal: bool) -> None:
+    signal.seen += 1
+    signal.seen_normal += normal
+    signal.allowance = min(signal.allowance + 1.5 * signal.budget, _MAX_ALLOWANCE)
+    # At first everything is new, which says nothing of what is to come.
+    if 2 * signal.seen > signal.warm_up:
+        signal.bins[np.uint64(_bin(bits))] += weight
+        signal.novelties += weight * novel
+    signal.weight += 1.0
+    if signal.weight * max(signal.budget, 1e-6) > 40.0:
+        signal.weight *= 0.5
+        signal.novelties *= 0.5
+        for at in range(_BINS):
+            signal.bins[at] *= 0.5
+
+
+@routine
+def as_high(signal: Record, bits: float) -> float:
+    """How many past scores reached this. It stops counting once they are too many to matter."""
+    count, enough = 0.0, 2.0 * signal.budget * signal.weight + 2.0
+    for at in range(_BINS - 1, max(_bin(bits), 1) - 1, -1):
+        count += signal.bins[at]
+        if count > enough:
+            break
+    return count
+
+
+@inline
+def _stands_above(signal: Record, bits: float) -> bool:
+    return bool(as_high(signal, bits) <= max(signal.budget * signal.weight, 1.0))
+
+
+@inline
+def is_rare(signal: Record, bits: float) -> bool:
+    """The budget covers all past scores as high; or, while there are too few to tell, it stands clear of them."""
+    if bits < signal.floor_bits or signal.seen < signal.warm_up:
+        return False
+    return as_high(signal, bits) + 1.0 <= signal.budget * signal.weight or _stands_above(
+        signal, bits - _CLEAR_BITS
+    )
+
+
+@inline
+def is_glaring(signal: Record, bits: float) -> bool:
+    """Hardly anything was ever half as surprising."""
+    return _stands_above(signal, 0.5 * bits)
+
+
+@inline
+def knows_normal(signal: Record) -> bool:
+    return bool(signal.seen_normal >= signal.warm_up)
+
+
+@routine
+def recurs(signal: Record, pattern: Record, learn: bool, normal: bool) -> bool:
+    """Whether a known pattern alerts again."""
+    recent = 1.0 + pattern.recent * exp2((pattern.last_seen - signal.seen) / signal.half_life)
+    common = signal.common if pattern.alerts < 100 else signal.common / 5
+    lasting = recent >= common or pattern.alerts >= signal.max_repeats
+    affordable = pattern.state == FAULT or (pattern.state == SUSPECT and signal.allowance >= 1.0)
+    alerted = affordable and not lasting and not normal and signal.budget > 0
+    if learn:
+        pattern.recent, pattern.last_seen = recent, signal.seen
+        pattern.alerts = min(pattern.alerts + alerted, 65535)
+        signal.allowance -= alerted and pattern.state == SUSPECT
+        if normal and pattern.state in (SUSPECT, FAULT):
+            pattern.state = FAMILIAR
+    return bool(alerted)

@@ -1,0 +1,87 @@
+"""After a vote: counts the token that came into the cells of its context."""
+
+import numpy as np
+from numpy import uint64 as index
+
+from reverie.substrate.arithmetic import Hash
+from reverie.substrate.compiled import Record, inline, lowest_bit
+from reverie.substrate.engine.model import Model
+from reverie.substrate.engine.pool import ABSENT, credit
+from reverie.substrate.engine.preferences import (
+    COPIED,
+    ONE,
+    ONLINE_WORTH,
+    count_miss,
+    ensure,
+    reinforce,
+    settle,
+)
+from reverie.substrate.engine.templates import COPY, ORDERS, inferred
+
+_NEW_ORDERS = 3  # how far past the deepest known context one sighting reaches
+_MAX_COUNT = 1 << 31
+
+
+@inline
+def _teach_contexts(model: Model, event: Record, plan: Record, ballot: Record, chance: float) -> bool:
+    """Returns whether any context cell knew the token."""
+    pool, token, depth = model.pool, np.int64(event.token), ballot.depth
+    order = depth if ballot.sure and event.hit else min(depth + _NEW_ORDERS, ORDERS, event.length + 1)
+    # Update exclusion: a context shorter than one that knew the token learns little, and the next nothing.
+    known = 0
+    while order and known < 2:
+        order -= 1
+        at = ensure(pool, ballot.cell[index(order)] if order < depth else ABSENT, plan.contexts[index(order)])
+        amount = int(0.3 * ONE * (1.0 - chance) + 0.5) if known else ONE
+        known += reinforce(pool, model.vocabulary, at, token, amount)
+        pool.cells[index(at)].trace = plan.trace
+        credit(pool, at, known > 0, ONLINE_WORTH)
+    for shorter in range(min(order, depth)):
+        at = ballot.cell[index(shorter)]
+        # A cell is reached only through the shorter ones, so they share its credit.
+        credit(pool, at, 1, ONLINE_WORTH)
+        cell = pool.cells[index(at)]
+        cell.run += cell.size == 1 and cell.run < 255  # so that the shortest context that is sure can say so
+    return known > 0
+
+
+@inline
+def teach_lookout(model: Model, lookout: Record, event: Record, at: int, template: Hash) -> None:
+    """`at` is where the vote found its cell, or ABSENT."""
+    pool, token = model.pool, np.int64(event.token)
+    if lookout.kind == COPY:
+        if event.window[lookout.offset] != token:
+            if at != ABSENT and pool.cells[at].template == template:
+                count_miss(pool, at)
+            return
+        token = COPIED
+    replaces_inference = at != ABSENT and pool.cells[index(at)].template == inferred(template)
+    at = ensure(pool, at, template)
+    if replaces_inference:
+        settle(pool.cells[at], token)
+    else:
+        credit(pool, at, reinforce(pool, model.vocabulary, at, token, ONE), ONLINE_WORTH)
+
+
+@inline
+def _count_token(model: Model, token: int) -> None:
+    totals, record = model.totals[0], model.tokens[token]
+    if record.count < _MAX_COUNT:
+        totals.known += record.count == 0
+        totals.counts += 1
+        record.count += 1
+        if record.count > model.tokens[totals.favourite].count:
+            totals.favourite = token
+
+
+@inline
+def teach_cells(model: Model, event: Record, plan: Record, chance: float) -> None:
+    ballot = model.ballot[0]
+    if not _teach_contexts(model, event, plan, ballot, chance) or model.tokens[event.token].count == 0:
+        _count_token(model, event.token)
+    consulted = ballot.consulted
+    while consulted:
+        lookout = index(lowest_bit(consulted))
+        consulted &= consulted - 1
+        at = ballot.cell[lookout + index(ORDERS)]
+        teach_lookout(model, model.lookouts[lookout], event, at, ballot.template[lookout])
