@@ -15,6 +15,7 @@ from reverie.protos.convert import Listing, decode_listing, encode_options
 from reverie.protos.errors import Unavailable
 from reverie.protos.limits import FILE_PART_BYTES, MAX_PAGE_SIZE
 from reverie.substrate.errors import NotFound
+from reverie.substrate.storage.errors import AlreadyExists
 
 
 class AsyncClient:
@@ -66,6 +67,8 @@ class AsyncClient:
         except Unavailable:
             request.exist_ok = True  # the lost attempt may have made it
             response = await self._connection.call("CreateSubstrate", request)
+            if response.substrate.tokens and not exist_ok:
+                raise AlreadyExists(f"substrate '{name}' already exists") from None
         return self._handle(response.substrate)
 
     async def substrate(self, name: str) -> AsyncRemoteSubstrate:

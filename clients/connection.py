@@ -1,8 +1,10 @@
 """A client's way to its server: finding it, calling it, and riding out its absence."""
 
 import os
+import threading
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,33 +58,50 @@ class Connection:
         self._closed = False
         self._channel: Any = None
         self._stub: Any = None
+        self._lock = threading.Lock()
 
-        local_address = access.find_server(self._data_dir)
-        self.address = self._given_address or local_address or access.DEFAULT_ADDRESS
-        self._loopback = access.is_loopback(self.address)
+        self.address = self._given_address or access.find_server(self._data_dir) or access.DEFAULT_ADDRESS
+        access.split_address(self.address)
         ca_file = ca_file or os.environ.get("REVERIE_CA_FILE")
-        if self.address == local_address:  # always loopback and plain, also beside a TLS address
-            tls = bool(tls)
-        elif tls is None:
-            tls = bool(ca_file) or not (self._loopback or os.environ.get("REVERIE_PLAINTEXT") == "1")
-        roots = Path(ca_file).read_bytes() if tls and ca_file else None
-        self._credentials = grpc.ssl_channel_credentials(roots) if tls else None
+        self._roots = Path(ca_file).read_bytes() if ca_file and tls is not False else None
+        self._tls = tls
+
+    def _uses_tls(self) -> bool:
+        if self._tls is not None:
+            return self._tls
+        if self.address == access.find_server(self._data_dir):  # plain, also beside a public TLS address
+            return False
+        plain_is_fine = access.is_loopback(self.address) or os.environ.get("REVERIE_PLAINTEXT") == "1"
+        return bool(self._roots) or not plain_is_fine
+
+    def _connect(self) -> Any:
+        api, tls = self.transport.api, self._uses_tls()
+        options = channel_options(direct=not tls or access.is_loopback(self.address))
+        if tls:
+            return api.secure_channel(self.address, grpc.ssl_channel_credentials(self._roots), options)
+        return api.insecure_channel(self.address, options)
 
     def start(self, method: str, requests: Any) -> Any:
         """Begin a call. Await it through the transport, and pass its failure to `error`."""
-        if self._closed:
-            raise ReverieError("the client is closed")
-        if self._stub is None:  # on first use, since an asynchronous channel belongs to the running loop
-            options = channel_options(direct=self._loopback or not self._credentials)
-            if self._credentials:
-                self._channel = self.transport.api.secure_channel(self.address, self._credentials, options)
-            else:
-                self._channel = self.transport.api.insecure_channel(self.address, options)
-            self._stub = SubstrateServiceStub(self._channel)
-        if self._token is None:  # this machine's token is never offered to another machine
-            self._token = access.read_token(self._data_dir if self._loopback else None)
-        metadata = [access.authorization(self._token)] if self._token else []
-        return getattr(self._stub, method)(requests, metadata=metadata)
+        call = self._method(method)
+        try:
+            return call(requests)
+        except ValueError:
+            raise Unavailable(f"the connection to {self.address} was closed") from None  # by another thread
+
+    def _method(self, method: str) -> Callable[[Any], Any]:
+        with self._lock:
+            if self._closed:
+                raise ReverieError("the client is closed")
+            if (
+                self._channel is None
+            ):  # on first use, since an asynchronous channel belongs to the running loop
+                self._channel = self._connect()
+                self._stub = SubstrateServiceStub(self._channel)
+            if self._token is None:  # this machine's token is never offered to another machine
+                self._token = access.read_token(self._data_dir if access.is_loopback(self.address) else None)
+            metadata = [access.authorization(self._token)] if self._token else []
+            return partial(getattr(self._stub, method), metadata=metadata)
 
     def error(self, failure: grpc.RpcError) -> ReverieError:
         if (error := stated_error(failure)) is None:
@@ -152,7 +171,8 @@ class Connection:
         return failing_since
 
     async def _disconnect(self) -> None:
-        channel, self._channel, self._stub = self._channel, None, None
+        with self._lock:
+            channel, self._channel = self._channel, None
         if channel is not None:
             await self.transport.result(channel.close())
 

@@ -66,6 +66,7 @@ class AsyncRemoteSubstrate:
         `bookmark` commits with the last token.
         """
         batch = Batch(tokens, keys, learn, normal, top_k, source, lines, writer, offset, bookmark).check()
+        message(pb.ObserveRequest, writer=writer, offset=offset)  # refuses what the wire cannot carry
         parts = split(self.name, batch)
         return decode_scores(
             await self._pipeline.send(parts, writer, None if offset is None else batch.offset)

@@ -121,7 +121,7 @@ def own_directory(data_dir: Path, address: str) -> Iterator[None]:
 
 def find_server(data_dir: Path) -> str | None:
     """The address of the live server that owns `data_dir`. A killed one leaves a record, but no lock."""
-    with suppress(FileNotFoundError, NotADirectoryError), (data_dir / "server.address").open() as file:
+    with suppress(OSError), (data_dir / "server.address").open() as file:
         if not _try_lock(file, fcntl.LOCK_SH):
             return file.read().strip() or None
     return None

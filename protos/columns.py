@@ -14,7 +14,7 @@ from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.limits import MAX_TOP_K
 from reverie.substrate.results import Scores
 from reverie.substrate.storage.batch import Batch, Observation
-from reverie.substrate.tokens import END_INDEX, Column
+from reverie.substrate.tokens import END, END_INDEX, Column
 
 _SCORE_TYPES = {"surprise": "<f4", "hit": "?", "novel": "?", "fresh": "?", "alert": "?"}
 _FEW = 32  # up to here, Python lists beat numpy's fixed costs
@@ -30,18 +30,23 @@ def _fill(message: Message, field: str, values: NDArray[Any], dtype: str) -> Non
     message.MergeFromString(_varint(length_delimited_tag) + _varint(len(data)) + data)
 
 
+def _array(field: Sequence[Any], dtype: str) -> NDArray[Any]:
+    return np.array(field[:] if len(field) <= _FEW else field, dtype)
+
+
 def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-def decode_column(values: Sequence[str], indexes: Sequence[int]) -> Column:
+def decode_column(values: Sequence[str], indexes: Sequence[int]) -> Sequence[Any]:
     if not indexes:
-        return Column(list(values), np.arange(len(values), dtype=np.int32))
-    array = np.array(indexes, np.int32)
-    lowest, highest = (min(indexes), max(indexes)) if len(array) <= _FEW else (array.min(), array.max())
-    if lowest < END_INDEX or highest >= len(values):
+        return values[:]
+    if len(indexes) > _FEW:
+        return Column(list(values), np.array(indexes, np.int32))  # whoever reads it checks the indexes
+    indexes = indexes[:]
+    if not END_INDEX <= min(indexes) <= max(indexes) < len(values):
         raise InvalidInput(f"an index must be {END_INDEX}, for END, or point into the {len(values)} strings")
-    return Column(list(values), array)
+    return [END if index == END_INDEX else values[index] for index in indexes]
 
 
 def encode_batch(substrate: str, batch: Observation) -> pb.ObserveRequest:
@@ -98,7 +103,7 @@ def decode_scores(responses: Sequence[pb.ObserveResponse]) -> Scores:
     """The scores of consecutive batches, as one."""
     columns = {}
     for field, dtype in _SCORE_TYPES.items():
-        parts = [np.array(getattr(response, field), dtype) for response in responses]
+        parts = [_array(getattr(response, field), dtype) for response in responses]
         columns[field] = parts[0] if len(parts) == 1 else np.concatenate(parts)
     predictions = [decode_predictions(p.predictions) for response in responses for p in response.predictions]
     return Scores(**columns, predictions=predictions)

@@ -16,12 +16,13 @@ import grpc
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.access import join_address
 from reverie.protos.convert import Listing, decode_options
-from reverie.protos.errors import Unavailable
+from reverie.protos.errors import Exhausted, Unavailable
 from reverie.protos.limits import MAX_IMPORT_BYTES
 from reverie.services import certificates, rpc
+from reverie.services.dreamer import Dreamer
 from reverie.services.endpoint import Endpoint
 from reverie.services.host import Host, handlers, scratch_file
-from reverie.services.settings import memory_cost_mb
+from reverie.services.settings import check_memory, memory_cost_mb
 from reverie.services.traffic import Traffic
 from reverie.substrate import LimitExceeded, ReverieError, Stats, warm_up
 from reverie.substrate.storage.database import writing
@@ -30,13 +31,8 @@ from reverie.substrate.storage.stored import StoredSubstrate
 
 Need = Literal["nothing", "dream", "release"]
 
-IDLE_GAP_SECONDS = 0.1  # with no batch for this long, a substrate may dream
-TURN_SECONDS = 0.1  # then the next substrate on its node has a turn
-SHARE_PERIOD_SECONDS = 0.25  # one that is never idle still gets this many ticks this often
-SHARE_TICKS = 8
 CHECKPOINT_IDLE_SECONDS = 30.0
-_STEP_ASIDE_SECONDS = 0.002  # after a query, in case another follows
-_CHORE_PERIOD_SECONDS = 0.25
+_CHORE_PERIOD_SECONDS = 0.5
 
 log = logging.getLogger("reverie")
 
@@ -59,7 +55,6 @@ class SubstrateActor:
         self._traffic = Traffic()
         self._host: Host | None = None
         self._endpoint: Endpoint | None = None
-        self._last_dream = time.monotonic()
         self._closed = threading.Event()
         self._lifecycle = threading.Lock()
 
@@ -76,6 +71,7 @@ class SubstrateActor:
                 return self._endpoint
 
     def _take(self, stored: StoredSubstrate) -> None:
+        self._dreamer = Dreamer(stored, self._traffic)
         self._host = Host(stored, self._traffic, self._scratch, self._assignment.max_memory_mb)
         threading.Thread(target=self._do_chores, args=[stored], name="chores", daemon=True).start()
 
@@ -99,7 +95,17 @@ class SubstrateActor:
             raise Unavailable(f"substrate '{self._assignment.name}' is being imported")
         return self._host
 
-    def _import(self, requests: Iterator[pb.ImportSubstrateRequest], _: object) -> pb.ImportSubstrateResponse:
+    def _import(
+        self, requests: Iterator[pb.ImportSubstrateRequest], context: grpc.ServicerContext
+    ) -> pb.ImportSubstrateResponse:
+        try:
+            self._receive(requests)
+        finally:
+            if not context.is_active():  # the gateway, which would end a failed import, may be gone
+                self.close()
+        return pb.ImportSubstrateResponse(substrate=self._get_host().describe())
+
+    def _receive(self, requests: Iterator[pb.ImportSubstrateRequest]) -> None:
         first = next(requests)
         options = decode_options(first.options)
         with self._traffic, scratch_file(self._scratch) as path:
@@ -109,10 +115,16 @@ class SubstrateActor:
                         raise LimitExceeded(f"an import may have at most {MAX_IMPORT_BYTES >> 30} GB")
                     file.write(request.data)
             try:
-                self._take(self._directory.import_file(self._assignment.name, path, **options))
+                stored = self._directory.import_file(self._assignment.name, path, **options)
             except ReverieError as error:
                 raise type(error)(str(error).replace(str(path), "the imported file")) from None
-        return pb.ImportSubstrateResponse(substrate=self._get_host().describe())
+            try:
+                check_memory(stored.options, self._assignment.max_memory_mb)
+            except Exhausted:  # it could never be woken again
+                stored.close()
+                self._directory.delete(stored.name)
+                raise
+            self._take(stored)
 
     def _do_chores(self, stored: StoredSubstrate) -> None:
         """These go on even while the scheduler is away."""
@@ -120,7 +132,7 @@ class SubstrateActor:
         while not self._closed.wait(_CHORE_PERIOD_SECONDS):
             try:
                 stored.close_quiet_keys()
-                changed_at = max(self._traffic.last_batch, self._last_dream)
+                changed_at = max(self._traffic.last_batch, self._dreamer.last_dream)
                 if changed_at != saved_at and time.monotonic() - changed_at > CHECKPOINT_IDLE_SECONDS:
                     saved_at = changed_at
                     stored.checkpoint()
@@ -129,8 +141,12 @@ class SubstrateActor:
 
     # For the scheduler
 
-    def describe(self) -> Listing:
-        return Listing(*self._get_host().stored.summary(), state="awake")
+    def describe(self) -> Listing | None:
+        """None once it has let go of the file."""
+        with self._lifecycle:
+            return (
+                None if self._closed.is_set() else Listing(*self._get_host().stored.summary(), state="awake")
+            )
 
     def stats(self) -> Stats:
         return self._get_host().stored.stats()
@@ -147,42 +163,14 @@ class SubstrateActor:
         """
         if self._closed.is_set() or self.idle_seconds(release_seconds):
             return "release", None
-        deadline = time.monotonic() + seconds
-        while not (wanted := self._wants_dream()) and time.monotonic() < deadline:
-            time.sleep(IDLE_GAP_SECONDS)
-        need: Need = "dream" if wanted else "nothing"
-        return need, memory_cost_mb(self._host.stored.options) if self._host else None
-
-    def _wants_dream(self) -> bool:
-        if (
-            self._closed.is_set()
-            or not self._host
-            or not self._host.stored.dreams
-            or self._host.stored.rested
-        ):
-            return False
-        now = time.monotonic()
-        return (
-            now - self._traffic.last_batch >= IDLE_GAP_SECONDS
-            or now - self._last_dream >= SHARE_PERIOD_SECONDS
-        )
+        if self._host is None:
+            time.sleep(_CHORE_PERIOD_SECONDS)
+            return "nothing", None
+        need: Need = "dream" if self._dreamer.wait_for_wish(seconds) else "nothing"
+        return need, memory_cost_mb(self._host.stored.options)
 
     def dream(self) -> None:
-        """One turn. It goes a tick at a time, so a request never waits for more than one."""
-        stored, traffic = self._get_host().stored, self._traffic
-        started, ticks = time.monotonic(), 0
-        while not stored.rested and not self._closed.is_set():
-            now = time.monotonic()
-            if now - started > TURN_SECONDS or now - traffic.last_batch < IDLE_GAP_SECONDS:
-                break
-            if traffic.requests or now - traffic.last_request < _STEP_ASIDE_SECONDS:
-                time.sleep(_STEP_ASIDE_SECONDS)
-            else:
-                ticks += stored.dream(1)
-        if not ticks and time.monotonic() - self._last_dream >= SHARE_PERIOD_SECONDS:
-            ticks = stored.dream(SHARE_TICKS)
-        if ticks:
-            self._last_dream = time.monotonic()
+        self._dreamer.take_turn()
 
     def close(self, if_idle_for: float = 0.0) -> bool:
         """Stop serving and let go of the file, unless a request came within `if_idle_for` seconds."""

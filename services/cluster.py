@@ -75,7 +75,11 @@ def _embed(stack: ExitStack, cpus: int | None) -> Any:
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         RAY_memory_monitor_refresh_ms="0",  # it kills actors for memory that other programs use
+        RAY_enable_metrics_collection="0",  # only Ray's dashboard would read these two
+        RAY_task_events_report_interval_ms="0",
     )
+    # Two processes with no use here: one adds nodes, and one forwards logs that we never print.
+    ray._private.node.Node.start_monitor = ray._private.node.Node.start_log_monitor = lambda _: None
     # Ray's sockets live here, and a socket's path must be short.
     scratch = tempfile.TemporaryDirectory(prefix="reverie-", dir="/tmp", ignore_cleanup_errors=True)
     stack.enter_context(scratch)

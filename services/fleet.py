@@ -92,6 +92,7 @@ class Fleet:
             "num_cpus": 0,
             "memory": memory_mb << 20,
             "max_concurrency": 8,
+            "enable_task_events": False,  # the head would keep one for each turn to dream
             "scheduling_strategy": pinned_to(node.id),
         }
         assignment = Assignment(name, node.data_dir, node.address, self._settings.joined, room_mb, importing)

@@ -114,8 +114,10 @@ class Gateway:
 
             route = self.routes.get(_substrate_of(first))
             for response in self._responses(stream, route, "Observe", timed(), context):
-                self._metrics.batch_seconds.observe(time.perf_counter() - stream.unanswered.popleft())
+                seconds = time.perf_counter() - stream.unanswered[0]
                 yield response
+                stream.unanswered.popleft()
+                self._metrics.batch_seconds.observe(seconds)
                 if self._draining:
                     stream.cut_if_quiet()
             if self._draining:

@@ -87,7 +87,6 @@ class Host:
                 yield response
 
     def _observe(self, request: pb.ObserveRequest, claims: dict[str, Claim]) -> pb.ObserveResponse:
-        self._traffic.last_batch = time.monotonic()
         batch = decode_batch(request)
         if batch.writer:
             if batch.writer not in claims:
@@ -98,13 +97,13 @@ class Host:
         scores, next_offset = self._commits.observe(batch)
         response = encode_scores(scores)
         response.next_offset = next_offset
-        self._traffic.last_batch = time.monotonic()
+        self._traffic.note_batch()
         return response
 
     def Predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         has_context = request.context or request.context_indexes or request.empty_context
         answer = self.stored.predict(
-            list(decode_column(request.context, request.context_indexes)) if has_context else None,
+            decode_column(request.context, request.context_indexes) if has_context else None,
             request.key if request.HasField("key") else None,
             request.top_k if request.HasField("top_k") else 5,
             request.explain,

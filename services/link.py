@@ -64,6 +64,7 @@ class SchedulerLink:
             "num_cpus": 0,
             "max_restarts": -1,
             "max_concurrency": 256,
+            "enable_task_events": False,
             "scheduling_strategy": pinned_to(self._head_id),
         }
         self._actor = ray.remote(Scheduler).options(**options).remote(self._settings)

@@ -34,6 +34,7 @@ T = TypeVar("T")
 
 _START_SECONDS = 120.0  # an actor may have to compile the engine, and then load a large file
 _POLL_SECONDS = 5.0
+_SURVEY_PERIOD_SECONDS = 1.0
 
 log = logging.getLogger("reverie")
 
@@ -58,7 +59,7 @@ class Scheduler:
                 self._placement.nodes.survey()
                 self._fleet.adopt_running()
                 self._started = True
-                threading.Thread(target=self._wake_timers, daemon=True).start()
+                threading.Thread(target=self._keep_watch, daemon=True).start()
 
     def _turn(self, name: str) -> Any:
         """The lock over one substrate's starts, ends and file."""
@@ -73,8 +74,6 @@ class Scheduler:
 
     def status(self, log_position: tuple[int, int]) -> Status:
         self._start()
-        if self._settings.joined:
-            self._placement.nodes.survey()
         return Status(set(self._fleet.members), *self._backlog.since(log_position))
 
     def measure(self) -> tuple[int, dict[str, Stats], int]:
@@ -100,11 +99,13 @@ class Scheduler:
 
     def describe(self, name: str) -> Listing:
         with self._turn(name):
-            if not (member := self._fleet.members.get(name)):
-                return self._on_file(name, volume.describe)
-        member.opened.result()
-        described: Listing = member.call("describe")
-        return described
+            if member := self._fleet.members.get(name):
+                with suppress(Lost):
+                    member.opened.result()
+                    described: Listing | None = member.call("describe")
+                    if described:
+                        return described
+            return self._on_file(name, volume.describe)
 
     def page(self, after: str, size: int) -> tuple[list[Listing], str]:
         """Up to `size` substrates whose names sort after `after`, and the next `after` if more follow."""
@@ -157,7 +158,8 @@ class Scheduler:
 
     def begin_import(self, name: str, options: dict[str, Any]) -> Endpoint:
         """Start an empty actor to receive the file. Call `end_import` however that ends."""
-        sized = check_options("default", {key: options[key] for key in options.keys() & {"memory_mb"}})
+        sized = {key: options[key] for key in options.keys() & {"memory_mb"}}  # else the file will tell
+        check_options("default", sized)
         with self._turn(name):
             member = self._fleet.start(
                 name, [self._place(name, sized)], memory_cost_mb(sized), importing=True
@@ -200,8 +202,19 @@ class Scheduler:
         holders = self._placement.holders(name, self._placement.nodes.survey())
         return self._fleet.start(name, holders, memory_cost_mb(options))
 
-    def _wake_timers(self) -> None:
+    def _keep_watch(self) -> None:
         """Keys time out only while their substrate is awake, and no request may come to wake it."""
+        known: set[str] = set()
+        while True:
+            usable = {node.id for node in self._placement.nodes.survey() if not node.problem}
+            if usable - known:
+                self._wake_timers()
+            if not self._settings.joined:
+                return
+            known = usable
+            time.sleep(_SURVEY_PERIOD_SECONDS)
+
+    def _wake_timers(self) -> None:
         with suppress(ReverieError):
             for listing in self.page("", self._settings.max_substrates)[0]:
                 if listing.options.get("key_timeout_seconds"):
@@ -246,5 +259,6 @@ class Scheduler:
                 if self._bury(member):
                     self._try_to_wake(member.name)
             except ReverieError as error:
-                log.error("%s", error, extra={"substrate": member.name})
-                time.sleep(_POLL_SECONDS)
+                if self._fleet.members.get(member.name) is member:  # else it was closed under this call
+                    log.error("%s", error, extra={"substrate": member.name})
+                    time.sleep(_POLL_SECONDS)

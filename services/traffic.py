@@ -18,13 +18,14 @@ class Traffic:
     def __init__(self) -> None:
         self.requests = 0  # in progress
         self.last_request = self.last_batch = time.monotonic()
+        self.stirred = threading.Event()  # set by a batch; cleared by whoever waits for one
         self._holds = 0
-        self._closed = False
+        self.closed = False
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise Unavailable("the substrate's actor is stopping")
             self.requests += 1
 
@@ -32,6 +33,11 @@ class Traffic:
         with self._lock:
             self.requests -= 1
             self.last_request = time.monotonic()
+
+    def note_batch(self) -> None:
+        self.last_batch = time.monotonic()
+        if not self.stirred.is_set():
+            self.stirred.set()
 
     @contextmanager
     def hold(self) -> Iterator[None]:
@@ -51,8 +57,8 @@ class Traffic:
     def close(self, if_idle_for: float = 0.0) -> bool:
         """Refuse all further requests."""
         with self._lock:
-            self._closed |= self.idle_seconds >= if_idle_for
-            return self._closed
+            self.closed |= self.idle_seconds >= if_idle_for
+            return self.closed
 
 
 @dataclass(slots=True)

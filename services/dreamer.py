@@ -1,0 +1,54 @@
+"""When a served substrate wants to dream, and how one turn gives way to requests."""
+
+import time
+
+from reverie.services.traffic import Traffic
+from reverie.substrate.storage.stored import StoredSubstrate
+
+IDLE_GAP_SECONDS = 0.1  # with no batch for this long, a substrate may dream
+TURN_SECONDS = 0.1  # then the next substrate on its node has a turn
+SHARE_PERIOD_SECONDS = 0.25  # one that is never idle still gets a few ticks this often
+SHARE_TICKS = 8
+_STEP_ASIDE_SECONDS = 0.002  # after a query, in case another follows
+
+
+class Dreamer:
+    def __init__(self, stored: StoredSubstrate, traffic: Traffic) -> None:
+        self.last_dream = time.monotonic()
+        self._stored = stored
+        self._traffic = traffic
+
+    def wait_for_wish(self, seconds: float) -> bool:
+        """Whether it wants a turn within `seconds`."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and not self._traffic.closed:
+            self._traffic.stirred.clear()
+            if not self._stored.dreams:
+                time.sleep(left)
+            elif self._stored.rested:
+                self._traffic.stirred.wait(left)
+            elif (delay := min(self._until_idle(), self._until_share())) > 0:
+                time.sleep(delay)
+            else:
+                return True
+        return False
+
+    def take_turn(self) -> None:
+        """It goes a tick at a time, so that a request waits for one at most."""
+        stored, traffic = self._stored, self._traffic
+        deadline, ticks = time.monotonic() + TURN_SECONDS, 0
+        while time.monotonic() < deadline and self._until_idle() <= 0 and not stored.rested:
+            if traffic.requests or time.monotonic() - traffic.last_request < _STEP_ASIDE_SECONDS:
+                time.sleep(_STEP_ASIDE_SECONDS)
+            else:
+                ticks += stored.dream(1)
+        if not ticks and self._until_share() <= 0:
+            ticks = stored.dream(SHARE_TICKS)
+        if ticks:
+            self.last_dream = time.monotonic()
+
+    def _until_idle(self) -> float:
+        return self._traffic.last_batch + IDLE_GAP_SECONDS - time.monotonic()
+
+    def _until_share(self) -> float:
+        return self.last_dream + SHARE_PERIOD_SECONDS - time.monotonic()

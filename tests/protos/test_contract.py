@@ -1,0 +1,94 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reverie.protos import convert, errors, status
+from reverie.protos import reverie_pb2 as pb
+from reverie.protos.columns import decode_batch, decode_scores, encode_batch, encode_scores
+from reverie.substrate import END, InvalidInput, Prediction, ReverieError, Scores
+from reverie.substrate import errors as substrate_errors
+from reverie.substrate.storage import errors as storage_errors
+from reverie.substrate.storage.batch import Batch
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_stubs_are_current(tmp_path):
+    pytest.importorskip("mypy_protobuf", reason="the stub generators are development tools")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run([ROOT / "protos/generate", tmp_path], env=os.environ | {"PATH": path}, check=True)
+    fresh = {file.name: file.read_text() for file in tmp_path.iterdir()}
+    assert fresh == {file.name: file.read_text() for file in ROOT.glob("protos/*_pb2*")}
+
+
+def test_the_gateway_can_route_every_request_by_its_first_field():
+    methods = pb.DESCRIPTOR.services_by_name["SubstrateService"].methods
+    assert [m.name for m in methods if m.input_type.fields_by_number[1].name != "substrate"] == [
+        "ListSubstrates"
+    ]
+
+
+def test_every_error_keeps_its_type_on_the_wire_and_is_in_the_manual():
+    kinds = {
+        kind
+        for module in (errors, substrate_errors, storage_errors)
+        for kind in vars(module).values()
+        if isinstance(kind, type) and issubclass(kind, ReverieError)
+    }
+    manual = (ROOT / "docs/grpc.md").read_text()
+    for kind in kinds:
+        sent = status.to_status(kind("why \udc80" + "é" * 10_000))
+
+        class Failure:
+            def trailing_metadata(self, sent=sent):
+                return sent.trailing_metadata
+
+        received = status.stated_error(Failure())
+        assert type(received) is kind
+        assert str(received).startswith("why") and len(str(received)) <= 500
+        assert f"| `{kind.reason}` | `{sent.code.name}` |" in manual
+
+
+def across_the_wire(message):
+    return type(message).FromString(message.SerializeToString())
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    st.lists(st.tuples(st.text(max_size=3) | st.just(END) | st.just("END"), st.text(max_size=2))),
+    st.sampled_from([1, 50]),
+)
+def test_a_batch_crosses_the_wire_unchanged(events, repeats):
+    tokens, keys = [token for token, _ in events] * repeats, [key for _, key in events] * repeats
+    lines = [2**40 + n for n in range(len(tokens))]
+    sent = Batch(tokens, keys, learn=False, source="a.log", lines=lines).check()
+    batch = decode_batch(across_the_wire(encode_batch("s", sent)))
+    assert list(batch.tokens) == tokens
+    assert (batch.learn, batch.source) == (False, "a.log")
+    if tokens:
+        assert (list(batch.keys), list(batch.lines)) == (keys, lines)
+
+
+@pytest.mark.parametrize("count", [0, 1, 33, 20_000])
+def test_scores_cross_the_wire_unchanged(count):
+    rng = np.random.default_rng(count)
+    predictions = [[Prediction(END, 0.5), Prediction("", 0.25)]] * min(count, 40)
+    scores = Scores(rng.random(count, np.float32), *(rng.random((4, count)) < 0.5), predictions)
+    received = decode_scores([across_the_wire(encode_scores(scores))] * 2)
+    for field in "surprise", "hit", "novel", "fresh", "alert":
+        assert getattr(received, field).dtype == getattr(scores, field).dtype
+        assert np.array_equal(getattr(received, field), np.tile(getattr(scores, field), 2))
+    assert received.predictions == predictions * 2
+
+
+def test_options_stay_exact():
+    options = {"seed": 2**63 - 1, "budget": 1e-4, "on": True, "cells": np.int64(3)}
+    assert convert.decode_options(convert.encode_options(options)) == options
+    with pytest.raises(InvalidInput, match="JSON"):
+        convert.decode_options({"memory_mb": "lots"})
