@@ -23,6 +23,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 Record = Any  # one row of a structured array; kernels get it by reference
 
+# Casts for kernels. numba checks a signed index for being negative, mixes signed and unsigned integers into a
+# float, and compiles a function anew for each literal that it is given.
+signed = cast(Callable[[Any], int], np.int64)
+index = cast(Callable[[Any], int], np.uint64)
+real = cast(Callable[[Any], float], np.float64)
+flag = cast(Callable[[Any], bool], np.bool_)
+
 _HUGE_PAGE_BYTES = 2 << 20
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 

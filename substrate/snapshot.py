@@ -81,8 +81,8 @@ class Reader:
         """Read a table that has exactly the rows of `target`."""
         rows = self.table(name, target.dtype, len(target), fields)
         require(len(rows) == len(target), f"size of {name}")
-        for field in fields or [...]:
-            target[field] = rows[field]
+        chosen = list(fields) if fields else ...
+        target[chosen] = rows[chosen]
 
     def finish(self) -> None:
         require(self._next is None, "order of tables")

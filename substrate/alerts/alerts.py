@@ -60,7 +60,7 @@ class Alerts:
         return {name: hashed for name, hashed in sorted(self._sources.items()) if int(hashed) in used}
 
     def judge(self, events: Array, first: int, learn: bool, normal: bool, *rest: Any) -> int:
-        """`rest` is the source's hash, the lines, and the arrays to fill. Returns how many findings it has."""
+        """`rest` is the source's hash, the lines, and the arrays to fill. Counts the findings."""
         stream, replay_row = self._stream, -1
         if learn:
             replay_row = stream.learned % len(stream.replay)

@@ -8,7 +8,18 @@ from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.patterns import ACCEPTED, FAMILIAR, FAULT, SUSPECT, find, mark
 from reverie.substrate.alerts.signals import SHAPE, STEP, TOKEN
 from reverie.substrate.arithmetic import GOLDEN, Hash, log2, mix
-from reverie.substrate.compiled import Array, Record, gil_kernel, inline, layout, routine
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    flag,
+    gil_kernel,
+    index,
+    inline,
+    layout,
+    real,
+    routine,
+    signed,
+)
 from reverie.substrate.stream.events import END_ID, EXPECTED, STEP_FIELDS
 
 TALLY = layout(surprise="f8", hits="i8")
@@ -59,18 +70,18 @@ def _weigh(
     if known >= 0 and not learn and patterns[known].state == SUSPECT:
         known = -1  # no allowance accrues without learning, so it is judged afresh
     earlier, weight, novel = -1, 1.0, known < 0 if kind == SHAPE else novel
-    if known >= 0 and (kind == SHAPE or (patterns[known].state != FAMILIAR and bits >= _RECURRING_BITS)):
-        before = np.int64(patterns[known].alerts)
+    if known >= 0 and (kind == SHAPE or bits >= _RECURRING_BITS):
+        before = signed(patterns[known].alerts)
         earlier = before if signals.recurs(signal, patterns[known], learn, normal) else -1
         bits = 0.0  # the pattern accounts for it
     else:
-        state = FAMILIAR
-        if not normal and signals.is_rare(signal, bits):
+        rare, state = signals.is_rare(signal, bits), FAMILIAR
+        if rare and not normal:
             earlier, state = 0, FAULT if _is_fault(every_signal, kind, bits, novel) else SUSPECT
             # Faults must not lower the standard, or a few would hide the next.
             weight = 0.125 if state == FAULT or signals.knows_normal(signal) else 1.0
-        if learn and (earlier == 0 or kind == SHAPE):
-            pattern = patterns[mark(patterns, signature, np.int64(state))]
+        if learn and (rare or kind == SHAPE):
+            pattern = patterns[mark(patterns, signature, signed(state))]
             pattern.alerts, pattern.last_seen = earlier + 1, signal.seen
     if learn:
         signals.calibrate(signal, bits, weight, novel, normal)
@@ -86,7 +97,7 @@ def _copy_step(source: Record, target: Record) -> None:
 
 @inline
 def _judge_token(court: Court, event: Record, step: Hash, learn: bool, normal: bool, finding: Record) -> bool:
-    bits = np.float64(event.surprise)
+    bits = real(event.surprise)
     if event.novel:  # it is odd in a stream that has long had nothing new, however unsure its context was
         bits = max(bits, log2((court.signals[TOKEN].weight + 1.0) / (court.signals[TOKEN].novelties + 0.5)))
     if bits < _RECURRING_BITS:
@@ -97,7 +108,7 @@ def _judge_token(court: Court, event: Record, step: Hash, learn: bool, normal: b
     alone = mix(event.text)
     finding.signal, finding.signature = (
         TOKEN,
-        alone if event.novel or find(court.patterns, alone) >= 0 else step,
+        alone if (event.novel and not normal) or find(court.patterns, alone) >= 0 else step,
     )
     finding.earlier = _weigh(court.signals, court.patterns, finding, bits, event.novel, learn, normal)
     return bool(finding.earlier >= 0)
@@ -108,13 +119,13 @@ def _judge_key(court: Court, event: Record, key: Record, learn: bool, normal: bo
     shape = mix(event.members + GOLDEN)
     known = find(court.patterns, shape)
     accepted = known >= 0 and court.patterns[known].state == ACCEPTED
-    bits, patterns = np.float64(key.surprise), court.patterns
+    bits, patterns = real(key.surprise), court.patterns
     finding.signal, finding.signature = SHAPE, shape
     # A new shape has a score even if none of its steps was surprising.
     by_shape = _weigh(court.signals, patterns, finding, max(bits, 1.0), event.novel, learn, normal)
     finding.signal, finding.signature = STEP, mix(shape + key.text)
     bits = 0.0 if accepted or by_shape >= 0 else bits
-    finding.earlier = _weigh(court.signals, patterns, finding, bits, np.bool_(False), learn, normal)
+    finding.earlier = _weigh(court.signals, patterns, finding, bits, flag(False), learn, normal)
     if by_shape >= 0:
         finding.signal, finding.signature, finding.earlier = SHAPE, shape, by_shape
     return bool(finding.earlier >= 0)
@@ -138,7 +149,7 @@ def judge(
     """
     learn, tally, found = replay_row >= 0, court.tally[0], 0
     for number in range(len(events)):
-        event, finding, at = events[number], court.findings[np.uint64(found)], np.uint64(first + number)
+        event, finding, at = events[number], court.findings[index(found)], np.uint64(first + number)
         key, line = court.contexts[event.key_row], lines[at] if len(lines) else 0
         step = event.text * GOLDEN + court.vocabulary[event.window[0]].hash
         if line or event.fresh:
@@ -167,6 +178,6 @@ def judge(
         tally.surprise += event.surprise
         tally.hits += event.hit
         if learn:
-            court.replay[np.uint64(replay_row)] = event
+            court.replay[index(replay_row)] = event
             replay_row = replay_row + 1 if replay_row + 1 < len(court.replay) else 0
     return found

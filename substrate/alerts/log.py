@@ -46,7 +46,7 @@ class Entry(BaseModel):
 
 
 class AlertLog(BaseModel):
-    entries: list[Entry] = Field([], max_length=MAX_ENTRIES)
+    entries: list[Entry] = Field(default=[], max_length=MAX_ENTRIES)
     last_id: int = 0
     spell_first_id: int = 1
     spell_start: int = 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, gil_kernel, inline, layout
+from reverie.substrate.compiled import Array, gil_kernel, inline, layout, signed
 
 PATTERN = layout(signature="u8", last_seen="i8", recent="f4", alerts="u2", state="u1")
 # In order of how much it matters to keep them. A suspect alerts again as the budget allows; a fault, always.
@@ -13,7 +13,7 @@ _WAYS = 8
 
 @inline
 def _first_way(patterns: Array, signature: Hash) -> int:
-    return int((np.int64(signature >> np.uint64(8)) * _WAYS) & (len(patterns) - 1))
+    return int((signed(signature >> np.uint64(8)) * _WAYS) & (len(patterns) - 1))
 
 
 @inline

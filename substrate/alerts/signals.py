@@ -10,7 +10,7 @@ import numpy as np
 
 from reverie.substrate.alerts.patterns import FAMILIAR, FAULT, SUSPECT
 from reverie.substrate.arithmetic import exp2
-from reverie.substrate.compiled import Array, Record, inline, layout, routine
+from reverie.substrate.compiled import Array, Record, index, inline, layout, routine
 
 # The signals: a token's surprise; a key whose set of tokens is new; a key's most surprising step.
 TOKEN, SHAPE, STEP = range(3)
@@ -64,7 +64,7 @@ def calibrate(signal: Record, bits: float, weight: float, novel: bool, normal: b
     signal.allowance = min(signal.allowance + 1.5 * signal.budget, _MAX_ALLOWANCE)
     # At first everything is new, which says nothing of what is to come.
     if 2 * signal.seen > signal.warm_up:
-        signal.bins[np.uint64(_bin(bits))] += weight
+        signal.bins[index(_bin(bits))] += weight
         signal.novelties += weight * novel
     signal.weight += 1.0
     if signal.weight * max(signal.budget, 1e-6) > 40.0:
@@ -92,7 +92,7 @@ def _stands_above(signal: Record, bits: float) -> bool:
 
 @inline
 def is_rare(signal: Record, bits: float) -> bool:
-    """The budget covers all past scores as high; or, while there are too few to tell, it stands clear of them."""
+    """The budget covers all past scores as high, or it stands clear of nearly all of them."""
     if bits < signal.floor_bits or signal.seen < signal.warm_up:
         return False
     return as_high(signal, bits) + 1.0 <= signal.budget * signal.weight or _stands_above(

@@ -1,8 +1,6 @@
 """Replays new events, and credits the cells that earn their place, so that eviction takes noise first."""
 
-import numpy as np
-
-from reverie.substrate.compiled import Array, Record, inline, kernel, layout
+from reverie.substrate.compiled import Array, Record, inline, kernel, layout, real, signed
 from reverie.substrate.dreams.dream import STEP_WORK, Dream
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, locate
@@ -19,7 +17,7 @@ _REWARD, _MAX_WORTH = 16, 255
 def _share(cell: Record, token: int) -> float:
     """What the cell gives the token, leaving out the replayed sighting, which it has already counted."""
     mass = own_mass(cell, token)
-    return float(max(mass - 3 * FIRST_MASS, 0) / (np.float64(cell.total) + np.float64(cell.escape) + ONE))
+    return float(max(mass - 3 * FIRST_MASS, 0) / (real(cell.total) + real(cell.escape) + ONE))
 
 
 @kernel
@@ -44,7 +42,7 @@ def _consolidate(model: Model, replay: Array, first: int, stop: int) -> None:
         for lookout in range(LOOKOUTS):
             template = lookout_template(model.vocabulary, model.lookouts[lookout], event)
             at = locate(pool, template) if template else ABSENT
-            token = COPIED if model.lookouts[lookout].kind == COPY else np.int64(event.token)
+            token = COPIED if model.lookouts[lookout].kind == COPY else signed(event.token)
             if at != ABSENT and _share(pool.cells[at], token) > best + 0.01:
                 credit(pool, at, _REWARD, _MAX_WORTH)
 

@@ -1,5 +1,7 @@
 """Finds skip and copy slots: tries many templates, refines the best, adopts it if it pays, and goes again."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from reverie.substrate.compiled import Array, layout, reserve
@@ -129,7 +131,9 @@ class Discovery(Search):
         )
         lookout = None
         if slots.find_slot(self.model, kind, mask, offset) is None:
-            lookout = slots.add_slot(self.model, kind, mask, offset, saved_bits, int(events))
+            lookout = slots.add_slot(
+                self.model, kind, mask, offset, saved_bits, saved_bits / max(int(events), 1)
+            )
         templates["saved_bits"][best] = 0
         if lookout is not None:
             # Its rivals may have been saving the same bits, so those in the running are tried again.
@@ -172,12 +176,12 @@ class Discovery(Search):
             self.state["stage"] = _CHOOSING
         return max(stop - first, 0) * _BACKFILL_WORK
 
-    def workspace(self) -> dict[str, Array]:
-        stage = self.state["stage"]
-        arrays = (
-            {"templates": self._templates[: self.state["templates"]], "trust": self._trust} if stage else {}
-        )
-        return arrays | ({"tallies": self._used_tallies()} if stage in (_TRYING, _SETTLING) else {})
+    def workspace(self) -> Iterator[tuple[str, Array]]:
+        if self.state["stage"]:
+            yield "templates", self._templates[: self.state["templates"]]
+            yield "trust", self._trust
+        if self.state["stage"] in (_TRYING, _SETTLING):
+            yield "tallies", self._used_tallies()
 
     def is_sound(self) -> bool:
         state, templates = self.state, self._templates

@@ -31,9 +31,9 @@ class Dream(ABC):
     def step(self) -> int:
         """Do about `STEP_WORK` at most, and return how much it was."""
 
-    def workspace(self) -> dict[str, Array]:
+    def workspace(self) -> Iterator[tuple[str, Array]]:
         """The parts of its other arrays that its state says are in use."""
-        return {}
+        yield from ()
 
     def is_sound(self) -> bool:
         """Whether a loaded state keeps the kernels within their arrays."""
@@ -41,7 +41,7 @@ class Dream(ABC):
 
     def save(self, name: str) -> Iterator[Chunk]:
         yield from chunks_of(name, self._state)
-        for part, rows in self.workspace().items():
+        for part, rows in self.workspace():
             yield from chunks_of(f"{name}_{part}", rows)
 
     def load(self, name: str, reader: Reader) -> None:
@@ -52,7 +52,7 @@ class Dream(ABC):
             if kind.base == "i8"
         ]
         require(all(((count >= 0) & (count < 1 << 62)).all() for count in counts), name)
-        for part, rows in self.workspace().items():
+        for part, rows in self.workspace():
             reader.into(f"{name}_{part}", rows)
         require(self.is_sound(), name)
 

@@ -9,13 +9,14 @@ Every entry is decided afresh in each pass, which lets the votes overrule wrong 
 
 import numpy as np
 
-from reverie.substrate.compiled import Array, Record, inline, kernel, layout
+from reverie.substrate.compiled import Array, Record, inline, kernel, layout, signed
 
 SIDE = 256
 BLANK = SIDE - 1  # so there are at most 255 operands on a side, and 255 answers
 
 RULE = layout(check="u1", answer="u1", support="u1", source="u1")  # source: a hash of the entry d
 GRID = layout(
+    tokens=("u4", (3, SIDE)),  # of its rows, its columns and its answers
     facts=("u1", (SIDE, SIDE)),  # as they were seen
     known=("u1", (SIDE, SIDE)),  # after the last pass
     next=("u1", (SIDE, SIDE)),
@@ -24,6 +25,9 @@ PROGRESS = layout(
     height="i8",
     width="i8",
     answers="i8",
+    rules="i8",  # how much of the table of rules is in use
+    passes="i8",
+    filling="?",  # the second half of a pass
     cursor="i8",  # within the pass
     agreed="i8",  # rectangles that a rule from another one foretold
     disagreed="i8",
@@ -36,7 +40,7 @@ _ENOUGH_VOTES, _MAX_PROBES = 12, 1500
 @inline
 def _rule(rules: Array, answers: int, a: int, b: int, c: int) -> tuple[int, int]:
     """Where the rule for these corners goes, and what tells it from others that go there."""
-    code = (np.int64(a) * answers + np.int64(b)) * answers + np.int64(c)
+    code = (signed(a) * answers + signed(b)) * answers + signed(c)
     return code & (len(rules) - 1), (code >> 15) & 255
 
 
@@ -58,9 +62,9 @@ def _note(rules: Array, progress: Record, a: int, b: int, c: int, d: int, source
 
 
 @kernel
-def gather_rules(known: Array, rules: Array, progresses: Array, shared: Array, budget: int) -> int:
+def gather_rules(grids: Array, rules: Array, progresses: Array, shared: Array, budget: int) -> int:
     """Go on through the pairs of rows until the budget is spent. Returns the work done."""
-    progress, work = progresses[0], 0
+    known, progress, work = grids[0].known, progresses[0], 0
     height, width = progress.height, progress.width
     while progress.cursor < height * height and work < budget:
         top, bottom = divmod(progress.cursor, height)
@@ -113,13 +117,13 @@ def _poll(
                 rule = rules[place]
                 if rule.support and rule.check == check:
                     votes[rule.answer] += 1
-                    leader = np.int64(rule.answer) if votes[rule.answer] > votes[leader] else leader
+                    leader = signed(rule.answer) if votes[rule.answer] > votes[leader] else leader
                     cast += 1
                     if cast == enough:
                         break
         if cast >= _ENOUGH_VOTES or probes > _MAX_PROBES:
             break
-    return leader, np.int64(votes[leader]), cast, 3 * progress.width + 5 * probes
+    return leader, signed(votes[leader]), cast, 3 * progress.width + 5 * probes
 
 
 @kernel

@@ -7,9 +7,9 @@ say. Tokens are only compared, so any layout of a fact will do.
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN
-from reverie.substrate.compiled import Array, inline, kernel, layout, lowest_bit, matches, routine
+from reverie.substrate.compiled import Array, flag, inline, kernel, layout, lowest_bit, matches, routine
 from reverie.substrate.dreams.rectangles import BLANK
-from reverie.substrate.stream.events import END_ID, UNKNOWN, WINDOW
+from reverie.substrate.stream.events import END_ID, START, UNKNOWN, WINDOW
 
 ANCHORS = 48
 LEAST_FACTS = 12
@@ -24,6 +24,15 @@ SCRATCH = layout(
     marks=("u8", _TABLE),
     answers=("u4", _TABLE),
 )
+
+
+def choose_anchors(replay: Array, first: int, events: int) -> Array:
+    """The commonest tokens of a sample, and the start of a key."""
+    picks = np.arange(min(events, 4096)) * 1_000_003 % events  # by a prime, so that no period hides a token
+    tokens, counts = np.unique(replay["token"][(first + picks) % len(replay)], return_counts=True)
+    common = tokens[np.argsort(-counts, kind="stable")]
+    anchors = [*common[common > END_ID][: ANCHORS - 1], START]
+    return np.pad(anchors, (0, ANCHORS - len(anchors)), "edge")
 
 
 @kernel
@@ -74,7 +83,7 @@ def find_operands(replay: Array, rows: Array, scratches: Array) -> tuple[int, in
     work, best, best_merit = 30 * size, (-1, -1, 0), -(1 << 30)
     for back in range(_ANSWER, -1, -1):
         glance = min(size, 768)
-        same, different, _ = _compare(scratches, glance, back, back, back >= 0)
+        same, different, _ = _compare(scratches, glance, back, back, flag(True))
         scratch.distinct[back] = glance - same - different
         work += 4 * glance
         decides_alone = back != _ANSWER and same >= LEAST_FACTS and 4 * different <= same
@@ -83,7 +92,7 @@ def find_operands(replay: Array, rows: Array, scratches: Array) -> tuple[int, in
     for far in range(WINDOW):
         for near in range(far if _is_operand(scratch.distinct[far], size) else 0):
             if _is_operand(scratch.distinct[near], size):
-                same, different, read = _compare(scratches, size, far, near, far < 0)
+                same, different, read = _compare(scratches, size, far, near, flag(False))
                 work += 50 + 5 * read
                 if read == size and same - 4 * different > best_merit:
                     best, best_merit = (far, near, same), same - 4 * different
@@ -102,3 +111,13 @@ def guards_of(windows: Array, far: int, near: int, anchor: int) -> Array:
         if 2 * (column == middle).sum() > len(column) and (middle > END_ID or back == anchor):
             guards[back] = middle
     return guards
+
+
+def facts_of(replay: Array, rows: Array, guards: Array, far: int, near: int) -> tuple[Array, Array]:
+    """Which of these events have the guards, and their first operands, second operands and answers."""
+    windows = replay["window"]
+    facts = np.stack([windows[rows, far], windows[rows, near], replay["token"][rows]])
+    chosen: Array = facts.min(axis=0) >= END_ID
+    for back in np.flatnonzero(guards):
+        chosen &= windows[rows, back] == guards[back]
+    return chosen, facts[:, chosen]

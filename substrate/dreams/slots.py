@@ -19,7 +19,9 @@ def find_slot(model: Model, kind: int, mask: int, offset: int) -> int | None:
     return templates.index((kind, mask, offset)) if (kind, mask, offset) in templates else None
 
 
-def add_slot(model: Model, kind: int, mask: int, offset: int, saved_bits: float, tokens: int) -> int | None:
+def add_slot(
+    model: Model, kind: int, mask: int, offset: int, saved_bits: float, gain_bits: float = 0.0
+) -> int | None:
     """Takes a free place, or that of the poorest slot if this one's trial saved more than it has."""
     slots = model.lookouts[FIRST_SLOT:]
     wealth = np.where(slots["kind"] == 0, -np.inf, slots["credit_bits"])
@@ -27,7 +29,7 @@ def add_slot(model: Model, kind: int, mask: int, offset: int, saved_bits: float,
     if wealth.min() >= saved_bits:
         return None
     retire(model, at)
-    model.lookouts[at] = kind, mask, offset, False, saved_bits / max(tokens, 1), saved_bits + _GRANT_BITS
+    model.lookouts[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0
     model.totals["lookouts"] |= 1 << at
     return at
 
@@ -50,13 +52,16 @@ def charge_rent(model: Model, tokens: int) -> None:
 
 
 def list_slots(model: Model) -> tuple[Slot, ...]:
+    slots = model.lookouts[FIRST_SLOT:].tolist()
     return tuple(
         Slot(
             "relation" if related else KIND_NAMES[kind],
             describe(mask, lambda back: "*", "?", offset if kind == COPY else -1),
             gain_bits,
-            f"{credit_bits:.0f} bits in credit",
+            f"inferred {inferences:,} facts from {facts:,}"
+            if related
+            else f"{credit_bits:,.0f} bits in credit",
         )
-        for kind, mask, offset, related, gain_bits, credit_bits in model.lookouts[FIRST_SLOT:].tolist()
+        for kind, mask, offset, related, credit_bits, gain_bits, facts, inferences in slots
         if kind
     )

@@ -7,7 +7,7 @@ the event had when it came. So neither side has seen the token that it is judged
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, exp2_closely, half_octaves, log2
-from reverie.substrate.compiled import Array, Record, inline, kernel, layout
+from reverie.substrate.compiled import Array, Record, index, inline, kernel, layout, real
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import grow, is_crowded, locate
 from reverie.substrate.engine.teaching import teach_lookout
@@ -23,12 +23,12 @@ _DISCOUNT = 0.75
 
 
 @inline
-def _tally(tallies: Array, hashed: Hash, number: int) -> Hash:
+def _tally(tallies: Array, hashed: Hash, number: int) -> int:
     place, check = (hashed >> np.uint64(40)) & np.uint64(len(tallies) - 1), np.uint16(hashed >> np.uint64(24))
     tally = tallies[place]
     if tally.check != check:
         tally.check, tally.birth, tally.count, tally.distinct = check, number, 0, 0
-    return place
+    return index(place)
 
 
 @inline
@@ -56,14 +56,14 @@ def run_trial(
     row = span[0] % len(replay) - 1
     for number in range(span[0], span[1]):
         row = row + 1 if row + 1 < len(replay) else 0
-        event = replay[np.uint64(row)]
+        event = replay[index(row)]
         trust.bits += event.surprise
         # Selective replay: where the model was sure, no slot is consulted.
         if event.sure or event.token == UNKNOWN or not applies(mask, event):
             continue
         hashed = masked_hash(vocabulary, event, mask, offset)
         cell = tallies[_tally(tallies, hashed, number)]
-        total = np.float64(cell.count)
+        total = real(cell.count)
         if kind == COPY:
             copied = event.window[offset] == event.token and event.token > END_ID
             claimed = max(cell.distinct - _DISCOUNT, 0.0) / (total + 1.0)
@@ -84,7 +84,7 @@ def run_trial(
             pair.count += 1
         if claimed > 0.0:
             level = min(half_octaves(total + 1.0), _LEVELS // 2 - 1) * 2 + single_minded
-            surprise = -log2(_mixed(trust, level, exp2_closely(-np.float64(event.surprise)), own, claimed))
+            surprise = -log2(_mixed(trust, level, exp2_closely(-real(event.surprise)), own, claimed))
             trust.saved_bits += event.surprise - surprise
             if settle:
                 event.surprise = max(surprise, 0.0)

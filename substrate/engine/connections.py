@@ -7,7 +7,7 @@ gradient of the log loss, by AdaGrad. Their numbering is part of the storage for
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Record, inline, layout
+from reverie.substrate.compiled import Record, inline, layout, signed
 from reverie.substrate.engine.templates import LOOKOUTS, ORDERS
 
 CONNECTION = layout(weight="f4", squares="f4")
@@ -44,19 +44,19 @@ def context_voice(order: int, depth: int) -> int:
 
 @inline
 def row_of(voice: int, cell: Record) -> int:
-    total = _level(max(np.int64(cell.total) + np.int64(cell.escape) - 16, 0))
-    return int(voice * VOICE_SIZE + (total * 4 + min(max(np.int64(cell.size), 1), 4) - 1) * _ROW)
+    total = _level(max(signed(cell.total) + signed(cell.escape) - 16, 0))
+    return int(voice * VOICE_SIZE + (total * 4 + min(max(signed(cell.size), 1), 4) - 1) * _ROW)
 
 
 @inline
 def preference_connection(row: int, cell: Record, place: int) -> int:
-    return int(row + 2 * _level(np.int64(cell.masses[place]) + 19) + (place == cell.latest))
+    return int(row + 2 * _level(signed(cell.masses[place]) + 19) + (place == cell.latest))
 
 
 @inline
 def match_connection(depth: int, cell: Record, trace: Hash) -> int:
     """For the token that came last in the deepest cell, by how far back that occasion matches this one."""
-    differences = np.int64(cell.trace) ^ np.int64(trace)
+    differences = signed(cell.trace) ^ signed(trace)
     length = 0 if differences & 15 else 1 if differences else 2
     history = 2 if cell.size > 1 else 1 if cell.masses[0] > 12 else 0
     return _FIRST_MATCH + (depth - 1) * 9 + length * 3 + history
@@ -65,7 +65,7 @@ def match_connection(depth: int, cell: Record, trace: Hash) -> int:
 @inline
 def token_connection(hashed: Hash, gap: int) -> int:
     """For one token, by how long ago its key last had it."""
-    return int(FIRST_TOKEN_CONNECTION + (np.int64(hashed >> np.uint64(20)) & (_TOKEN_CONNECTIONS - 1)) + gap)
+    return int(FIRST_TOKEN_CONNECTION + (signed(hashed >> np.uint64(20)) & (_TOKEN_CONNECTIONS - 1)) + gap)
 
 
 @inline

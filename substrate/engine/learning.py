@@ -1,10 +1,19 @@
 """One token's path through the engine: plan its templates, hold the vote, score it, and learn from it."""
 
 import numpy as np
-from numpy import uint64 as index
 
 from reverie.substrate.arithmetic import log2, mix
-from reverie.substrate.compiled import Array, Record, bits_float, float_bits, inline, kernel, prefetch
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    bits_float,
+    float_bits,
+    index,
+    inline,
+    kernel,
+    prefetch,
+    signed,
+)
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
 from reverie.substrate.engine.teaching import teach_cells
@@ -38,7 +47,7 @@ def _score(model: Model, event: Record, ballot: Record, actual: int) -> float:
     if actual:
         chance = ballot.candidate[index(actual)].chance
     elif model.tokens[event.token].count:
-        chance = escaped_chance(model, np.int64(event.token), escape_rate(model))
+        chance = escaped_chance(model, signed(event.token), escape_rate(model))
     else:
         chance = min(escape_rate(model) * ballot.floor * novelty(model), 1.0)
     event.surprise = max(0.0 - log2(max(chance, 1e-30)), 0.0)
@@ -56,7 +65,7 @@ def _score(model: Model, event: Record, ballot: Record, actual: int) -> float:
 def _learn(model: Model, event: Record, plan: Record, actual: int, chance: float) -> None:
     ballot, totals = model.ballot[0], model.totals[0]
     totals.learned += 1
-    dice = np.int64(mix(np.uint64(totals.learned)) >> np.uint64(32))
+    dice = signed(mix(np.uint64(totals.learned)) >> np.uint64(32))
     audit_slot(model, dice >> 8, actual)
     sure = ballot.candidate[index(actual)].chance > _SURE_CHANCE
     if not sure or dice & (_SURE_SAMPLE - 1) == 0:
@@ -86,7 +95,7 @@ def observe(model: Model, events: Array, learn: bool) -> None:
 
         event, plan = events[at], plans[index(at & (PLANS - 1))]
         hold_vote(model, event, plan)
-        actual = np.int64(model.tokens[event.token].candidate)
+        actual = signed(model.tokens[event.token].candidate)
         chance = _score(model, event, ballot, actual)
         close_vote(model)
         if learn:

@@ -8,7 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, inline, layout, lowest_bit, matches, prefetch, reserve, routine
+from reverie.substrate.compiled import (
+    Array,
+    index,
+    inline,
+    layout,
+    lowest_bit,
+    matches,
+    prefetch,
+    reserve,
+    routine,
+    signed,
+)
 
 WAYS = 8
 WIDTH = 8  # preferences in a cell
@@ -46,7 +57,7 @@ def new_pool(max_sets: int) -> Pool:
 @inline
 def set_of(pool: Pool, template: Hash) -> int:
     size = pool.size[0]
-    at = np.int64(template) & size.mask
+    at = signed(template) & size.mask
     # The last doubling may be partial: sets that it had no room to split stay whole.
     return int(at if at < size.sets else at & (size.mask >> 1))
 
@@ -60,10 +71,10 @@ def _tag(template: Hash) -> np.uint8:
 def locate(pool: Pool, template: Hash) -> int:
     """The cell with this template, or ABSENT."""
     home = set_of(pool, template)
-    ways = matches(pool.sets[np.uint64(home)].tags, _tag(template))
+    ways = matches(pool.sets[index(home)].tags, _tag(template))
     while ways:
         at = home * WAYS + lowest_bit(ways)
-        if pool.cells[np.uint64(at)].template == template:
+        if pool.cells[index(at)].template == template:
             return int(at)
         ways &= ways - 1
     return ABSENT
@@ -72,7 +83,7 @@ def locate(pool: Pool, template: Hash) -> int:
 @inline
 def _first_way(ways: int, template: Hash) -> int:
     """Start at a way that the template picks, so that cells spread over the processor's cache."""
-    start = np.int64(template >> np.uint64(45)) & 7
+    start = signed(template >> np.uint64(45)) & 7
     return int((start + lowest_bit((ways * 0x101 | 0x10000) >> start)) & 7)
 
 
@@ -80,9 +91,9 @@ def _first_way(ways: int, template: Hash) -> int:
 def prefetch_cell(pool: Pool, template: Hash) -> None:
     """Fetch where the cell is, or where it would be put."""
     home = set_of(pool, template)
-    tags = pool.sets[np.uint64(home)].tags
+    tags = pool.sets[index(home)].tags
     found, free = matches(tags, _tag(template)), matches(tags, np.uint8(0))
-    prefetch(pool.cells[np.uint64(home * WAYS + _first_way(found if found else free, template))])
+    prefetch(pool.cells[index(home * WAYS + _first_way(found if found else free, template))])
 
 
 @inline
@@ -91,7 +102,7 @@ def _least_worthy(pool: Pool, home: int, newcomer: Hash, spared: int) -> int:
     way, least = 0, 1 << 20
     for other in range(WAYS):
         # Among equals, the newcomer's template picks as if at random.
-        rank = np.int64(ways.worth[other]) << 8 | np.int64(ways.tags[other] ^ _tag(newcomer))
+        rank = signed(ways.worth[other]) << 8 | signed(ways.tags[other] ^ _tag(newcomer))
         if first + other != spared and (
             rank < least
             or (rank == least and pool.cells[first + other].template < pool.cells[first + way].template)
@@ -126,8 +137,8 @@ def claim(pool: Pool, template: Hash, spared: int) -> int:
 
 @inline
 def credit(pool: Pool, at: int, amount: int, ceiling: int) -> None:
-    worth = pool.sets[np.uint64(at >> 3)].worth
-    worth[at & 7] = max(np.int64(worth[at & 7]), min(np.int64(worth[at & 7]) + amount, ceiling))
+    worth = pool.sets[index(at >> 3)].worth
+    worth[at & 7] = max(signed(worth[at & 7]), min(signed(worth[at & 7]) + amount, ceiling))
 
 
 @inline

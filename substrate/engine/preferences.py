@@ -7,7 +7,17 @@ the token's hash, so that short contexts get long lists and long contexts stay o
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
-from reverie.substrate.compiled import Array, Record, inline, lowest_bit, matches, routine
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    flag,
+    index,
+    inline,
+    lowest_bit,
+    matches,
+    routine,
+    signed,
+)
 from reverie.substrate.engine.pool import ABSENT, WIDTH, Pool, claim, credit, locate
 from reverie.substrate.engine.templates import ANNEX, seal
 from reverie.substrate.stream.events import START, UNKNOWN
@@ -36,7 +46,7 @@ def place_of(cell: Record, token: int) -> int:
 @inline
 def own_mass(cell: Record, token: int) -> int:
     place = place_of(cell, token)
-    return int(np.int64(cell.masses[place & (WIDTH - 1)]) * (place < WIDTH))
+    return int(signed(cell.masses[place & (WIDTH - 1)]) * (place < WIDTH))
 
 
 @inline
@@ -112,31 +122,31 @@ def _overflow(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -
     cell, hashed = pool.cells[at], vocabulary[token].hash
     if cell.size != SPILLED:
         cell.size = SPILLED
-        _rescale(pool, at, np.bool_(False))  # an evicted cell of this template may have left annexes behind
+        _rescale(pool, at, flag(False))  # an evicted cell of this template may have left annexes behind
     old = annexed_mass(pool, cell, token, hashed)
     new = _raised(cell, old, amount)
-    weakest = np.int64(cell.tokens[WIDTH - 1])
+    weakest = signed(cell.tokens[WIDTH - 1])
     if new < cell.masses[WIDTH - 1]:
         _put_in_annex(pool, at, token, hashed, new)
         return old, 0
     if old:
-        _put_in_annex(pool, at, token, hashed, new - new)
+        _put_in_annex(pool, at, token, hashed, signed(0))
     if weakest != UNKNOWN:
-        _put_in_annex(pool, at, weakest, vocabulary[weakest].hash, np.int64(cell.masses[WIDTH - 1]))
+        _put_in_annex(pool, at, weakest, vocabulary[weakest].hash, signed(cell.masses[WIDTH - 1]))
     return old, new
 
 
 @inline
 def reinforce(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -> bool:
     """Count a sighting of `token`: `amount` if the cell knew it, else a whole one. Returns whether it did."""
-    cell = pool.cells[np.uint64(at)]
+    cell = pool.cells[index(at)]
     place = place_of(cell, token)
     cell.run = min(cell.run + 1, 255) if place == cell.latest else 0
     if place < WIDTH or cell.size < WIDTH:
         if place >= WIDTH:
-            place = np.int64(cell.size)
+            place = signed(cell.size)
             cell.size += 1
-        old = np.int64(cell.masses[place])
+        old = signed(cell.masses[place])
         new = _raised(cell, old, amount)
     else:
         old, new = _overflow(pool, vocabulary, at, token, amount)
@@ -150,7 +160,7 @@ def reinforce(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -
         cell.tokens[place], cell.masses[place] = token, new
     cell.latest = place
     if new > MAX_MASS or cell.escape > MAX_ESCAPE:
-        _rescale(pool, at, np.bool_(True))
+        _rescale(pool, at, flag(True))
     return old > 0
 
 
@@ -160,7 +170,7 @@ def _doubt_favourites(cell: Record, place: int, mass: int) -> None:
     for ahead in range(place - 1, -1, -1):
         if cell.masses[ahead] > 2 * mass + ONE:
             floor = cell.masses[ahead + 1] if ahead + 1 < place else 0
-            loss = min(np.int64(cell.masses[ahead] >> 2), np.int64(cell.masses[ahead]) - np.int64(floor))
+            loss = min(signed(cell.masses[ahead] >> 2), signed(cell.masses[ahead]) - signed(floor))
             cell.masses[ahead] -= loss
             cell.total -= loss
 
@@ -172,7 +182,7 @@ def count_miss(pool: Pool, at: int) -> None:
     cell.escape += ONE
     cell.latest, cell.run = WIDTH, 0
     if cell.escape > MAX_ESCAPE:
-        _rescale(pool, at, np.bool_(True))
+        _rescale(pool, at, flag(True))
 
 
 @inline
@@ -190,9 +200,9 @@ def is_settled(cell: Record) -> bool:
 @inline
 def ensure(pool: Pool, at: int, template: Hash) -> int:
     """The cell with this template, made if need be. `at` is where it was last seen, or ABSENT."""
-    if at == ABSENT or pool.cells[np.uint64(at)].template != template:
+    if at == ABSENT or pool.cells[index(at)].template != template:
         at = locate(pool, template)
         if at == ABSENT:
             at = claim(pool, template, at)
-            pool.cells[np.uint64(at)].escape = _PRIOR_ESCAPE
+            pool.cells[index(at)].escape = _PRIOR_ESCAPE
     return at

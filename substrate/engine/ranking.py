@@ -1,8 +1,6 @@
 """Lists the likeliest tokens of a vote, those off the ballot too."""
 
-import numpy as np
-
-from reverie.substrate.compiled import Array, gil_kernel, inline, routine
+from reverie.substrate.compiled import Array, gil_kernel, inline, routine, signed
 from reverie.substrate.engine.model import SEATS, Model
 from reverie.substrate.engine.pool import ABSENT, locate
 from reverie.substrate.engine.preferences import ANNEXES, SPILLED, annex_template
@@ -48,7 +46,7 @@ def rank(model: Model, events: Array, ranked: Array) -> None:
     make_plan(model.vocabulary, events[0], model.plans[0])
     hold_vote(model, events[0], model.plans[0])
     for candidate in range(1, ballot.candidates):
-        _offer(ranked, np.int64(ballot.candidate[candidate].token), ballot.candidate[candidate].chance)
+        _offer(ranked, signed(ballot.candidate[candidate].token), ballot.candidate[candidate].chance)
     if escape_ceiling(ballot) > ranked[-1, 1]:
         rate = escape_rate(model)
         for seat in range(SEATS):
@@ -58,7 +56,7 @@ def rank(model: Model, events: Array, ranked: Array) -> None:
                     holder = ballot.cell[seat] if part < 0 else locate(pool, annex_template(cell, part))
                     if holder != ABSENT:
                         for token in pool.cells[holder].tokens:
-                            _offer_escaped(model, ranked, np.int64(token), rate)
+                            _offer_escaped(model, ranked, signed(token), rate)
         # The rest have only their counts. The ids in use have no gaps but for reserved ones.
         totals, per_count = model.totals[0], rate * ballot.floor
         if per_count * model.tokens[totals.favourite].count > ranked[-1, 1]:

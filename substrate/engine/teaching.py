@@ -1,10 +1,7 @@
 """After a vote: counts the token that came into the cells of its context."""
 
-import numpy as np
-from numpy import uint64 as index
-
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Record, inline, lowest_bit
+from reverie.substrate.compiled import Record, index, inline, lowest_bit, signed
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit
 from reverie.substrate.engine.preferences import (
@@ -25,7 +22,7 @@ _MAX_COUNT = 1 << 31
 @inline
 def _teach_contexts(model: Model, event: Record, plan: Record, ballot: Record, chance: float) -> bool:
     """Returns whether any context cell knew the token."""
-    pool, token, depth = model.pool, np.int64(event.token), ballot.depth
+    pool, token, depth = model.pool, signed(event.token), ballot.depth
     order = depth if ballot.sure and event.hit else min(depth + _NEW_ORDERS, ORDERS, event.length + 1)
     # Update exclusion: a context shorter than one that knew the token learns little, and the next nothing.
     known = 0
@@ -48,7 +45,7 @@ def _teach_contexts(model: Model, event: Record, plan: Record, ballot: Record, c
 @inline
 def teach_lookout(model: Model, lookout: Record, event: Record, at: int, template: Hash) -> None:
     """`at` is where the vote found its cell, or ABSENT."""
-    pool, token = model.pool, np.int64(event.token)
+    pool, token = model.pool, signed(event.token)
     if lookout.kind == COPY:
         if event.window[lookout.offset] != token:
             if at != ABSENT and pool.cells[at].template == template:

@@ -6,7 +6,7 @@ They are made from the tokens' own hashes, as ids change when the vocabulary dro
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash
-from reverie.substrate.compiled import Array, Record, inline, layout, lowest_bit
+from reverie.substrate.compiled import Array, Record, index, inline, layout, lowest_bit
 from reverie.substrate.stream.events import WINDOW
 
 # Kinds of cell.
@@ -27,8 +27,11 @@ LOOKOUT = layout(
     mask="i8",
     offset="i8",  # a copy slot predicts window[offset]
     related="?",  # a skip slot whose unseen cells a relation fills in
-    gain_bits="f8",  # what its trial saved on each token
-    credit_bits="f8",  # what it has saved since, less its rent
+    credit_bits="f8",  # what it has saved, less its rent
+    # For people: what its trial saved on each token, or the size of the last table that it completed.
+    gain_bits="f8",
+    facts="i8",
+    inferences="i8",
 )
 BUILT_IN = ((MATCH, WHOLE_WINDOW), (BAG, COUNTS_BIT | 1), (BAG, MEMBERS_BIT | 1))
 FIRST_SLOT = len(BUILT_IN)
@@ -52,7 +55,7 @@ def seal(kind: int, total: Hash) -> Hash:
 
 @inline
 def _term(vocabulary: Array, event: Record, back: int) -> Hash:
-    return (vocabulary[event.window[np.uint64(back)]].hash + GOLDEN) * _FACTORS[np.uint64(back)]
+    return (vocabulary[event.window[index(back)]].hash + GOLDEN) * _FACTORS[index(back)]
 
 
 @inline

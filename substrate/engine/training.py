@@ -1,9 +1,7 @@
 """After a vote: moves the connections toward the token that came, and measures what the slots saved."""
 
-from numpy import uint64 as index
-
 from reverie.substrate.arithmetic import exp2, log2
-from reverie.substrate.compiled import inline, lowest_bit
+from reverie.substrate.compiled import index, inline, lowest_bit
 from reverie.substrate.engine import connections as wires
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import FIRST_SLOT, ORDERS

@@ -2,17 +2,14 @@
 
 1. Context cells are interpolated from the longest to the shortest, down to the tokens' plain counts, and the
    lookouts' cells add their shares. That gives each token a base.
-2. The preferences of the deepest context cells and of the lookouts are the candidates. The rest is the escape.
+2. The preferences of the deepest context cells and of the lookouts are candidates. The rest is the escape.
 3. Each candidate's base is multiplied by the connections of its votes, and the results are normalised.
-
-Indexes are unsigned wherever they can be, since numba checks a signed one for being negative.
 """
 
 import numpy as np
-from numpy import uint64 as index
 
 from reverie.substrate.arithmetic import exp2, half_octaves
-from reverie.substrate.compiled import Record, inline, lowest_bit, matches, routine
+from reverie.substrate.compiled import Record, index, inline, lowest_bit, matches, real, routine, signed
 from reverie.substrate.engine import connections as wires
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, WIDTH, locate
@@ -37,7 +34,7 @@ _LOOKOUT_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
 
 @inline
 def _find_contexts(model: Model, event: Record, plan: Record, ballot: Record) -> None:
-    """Further back than a key's start there is nothing to tell contexts apart, and a sure cell needs no help."""
+    """Nothing before a key's start tells contexts apart, and a sure cell needs no help."""
     pool, depth, sure = model.pool, 0, False
     deepest = ORDERS if event.length < 0 else min(ORDERS, event.length + 1)
     while depth < deepest and not sure:
@@ -78,7 +75,7 @@ def _candidate(model: Model, ballot: Record, token: int) -> int:
     count, record = ballot.candidates, model.tokens[index(token)]
     new = ballot.candidate[index(count)]
     new.token, new.base, new.score = token, 0.0, 0.0
-    place = np.int64(record.candidate)
+    place = signed(record.candidate)
     ballot.candidates = count + (place == 0)
     place = record.candidate = place if place else count
     return int(place)
@@ -102,9 +99,9 @@ def _hear(model: Model, ballot: Record, seat: int, row: int, scale: float, copie
         scale,
         ballot.votes,
     )
-    for place in range(min(np.int64(cell.size), WIDTH)):
+    for place in range(min(signed(cell.size), WIDTH)):
         token, mass = cell.tokens[index(place)], cell.masses[index(place)]
-        token = np.uint32(copied) if token == COPIED else token
+        token = signed(copied) if token == COPIED else signed(token)
         rest -= mass
         if token >= END_ID:
             connection = wires.preference_connection(row, cell, place)
@@ -121,10 +118,17 @@ def _hear_contexts(model: Model, plan: Record, ballot: Record) -> float:
     while order and ballot.candidates <= _ENOUGH_CANDIDATES and remaining > _NEGLIGIBLE_MASS:
         order -= 1
         cell = model.pool.cells[index(ballot.cell[index(order)])]
-        scale = remaining / (np.int64(cell.total) + np.int64(cell.escape))
-        _hear(model, ballot, order, wires.row_of(wires.context_voice(order, depth), cell), scale, UNKNOWN)
+        scale = remaining / (signed(cell.total) + signed(cell.escape))
+        _hear(
+            model,
+            ballot,
+            order,
+            wires.row_of(wires.context_voice(order, depth), cell),
+            scale,
+            signed(UNKNOWN),
+        )
         remaining = scale * cell.escape
-        if order == depth - 1 and cell.latest < min(np.int64(cell.size), WIDTH):
+        if order == depth - 1 and cell.latest < min(signed(cell.size), WIDTH):
             latest = model.tokens[cell.tokens[cell.latest]].candidate
             _vote(model, ballot, latest, wires.match_connection(depth, cell, plan.trace), 0.0)
         if ballot.sure:
@@ -148,7 +152,7 @@ def _hear_lookouts(model: Model, event: Record, ballot: Record) -> None:
         strength = _RELATION_STRENGTH if settled else _LOOKOUT_STRENGTH
         strength *= exp2(model.connections[index(row + wires.STRENGTH)].weight)
         # A cell that is nearly always right must outweigh the contexts before its connections have learned.
-        whole, top = np.int64(cell.total) + np.int64(cell.escape), np.int64(cell.masses[0])
+        whole, top = signed(cell.total) + signed(cell.escape), signed(cell.masses[0])
         doubt = max(whole - top, 0) + ONE
         scale = strength * (doubt + 0.2 * top) / (doubt * whole)
         _hear(
@@ -161,8 +165,8 @@ def _add_silent_contexts(model: Model, ballot: Record, remaining: float) -> floa
     """Returns the mass that is left for the tokens' plain counts."""
     for order in range(ballot.silent - 1, -1, -1):
         cell = model.pool.cells[index(ballot.cell[index(order)])]
-        scale = ballot.scale[index(order)] = remaining / (np.int64(cell.total) + np.int64(cell.escape))
-        rest = np.int64(cell.total)
+        scale = ballot.scale[index(order)] = remaining / (signed(cell.total) + signed(cell.escape))
+        rest = signed(cell.total)
         for place in range(1, ballot.candidates):
             candidate = ballot.candidate[index(place)]
             mass = own_mass(cell, candidate.token)
@@ -180,7 +184,7 @@ def _gap(model: Model, event: Record, token: int) -> int:
     if event.key == EMPTY_HASH:
         # Only the unkeyed stream, being one, can afford to remember further back than its window.
         gap = max(model.totals[0].unkeyed - model.tokens[index(token)].last_unkeyed, WINDOW)
-        back += (back == WINDOW) * (half_octaves(np.float64(gap)) - 7)
+        back += (back == WINDOW) * (half_octaves(real(gap)) - 7)
     length = (event.length >= 0) * (1 + half_octaves(abs(event.length) + 1.0))
     return int(min(length if token == END_ID else back, wires.GAPS - 2))
 

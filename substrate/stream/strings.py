@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, gil_kernel, inline, layout, reserve, routine
+from reverie.substrate.compiled import Array, gil_kernel, inline, layout, reserve, routine, signed
 from reverie.substrate.stream.texts import byte_at
 
 _ROW = layout(hash="u8", start="i8", size="i8")
@@ -32,7 +32,7 @@ def new_strings(rows: int, text_bytes: int) -> Strings:
 @inline
 def _probe(strings: Strings, wanted: Hash) -> int:
     mask = strings.head[0].index_size - 1
-    probe = np.int64(wanted & np.uint64(mask))
+    probe = signed(wanted & np.uint64(mask))
     while strings.lookup[probe] and strings.rows[strings.lookup[probe] - 1].hash != wanted:
         probe = (probe + 1) & mask
     return int(probe)
@@ -41,7 +41,7 @@ def _probe(strings: Strings, wanted: Hash) -> int:
 @inline
 def find(strings: Strings, wanted: Hash) -> int:
     """The row with this hash, or -1."""
-    return int(np.int64(strings.lookup[_probe(strings, wanted)]) - 1)
+    return int(signed(strings.lookup[_probe(strings, wanted)]) - 1)
 
 
 @gil_kernel

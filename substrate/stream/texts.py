@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
-from reverie.substrate.compiled import Array, gil_kernel, inline, operation, prefetch
+from reverie.substrate.compiled import Array, gil_kernel, inline, operation, prefetch, signed
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.tokens import END, END_INDEX, Column
@@ -111,7 +111,7 @@ def read(given: Iterable[Any], noun: str) -> Texts:
     if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
         hint = ": write [text] for one, or list(text) for its characters" if isinstance(given, str) else ""
         raise InvalidInput(f"{noun}s must be a sequence of strings, not one {type(given).__name__}{hint}")
-    return read(given.tolist() if hasattr(given, "tolist") and np.ndim(given) else list(given), noun)  # type: ignore[call-overload]
+    return read(given.tolist() if isinstance(given, np.ndarray) and given.ndim else list(given), noun)
 
 
 def _hash_list(items: list[Any], noun: str) -> Array:
@@ -154,7 +154,7 @@ def _number(hashes: Array, table: Array, firsts: Array, indexes: Array) -> int:
         if hashes[at] == END_HASH:
             indexes[at] = END_INDEX
             continue
-        probe = np.int64(hashes[at] & np.uint64(mask))
+        probe = signed(hashes[at] & np.uint64(mask))
         while table[probe] and hashes[firsts[table[probe] - 1]] != hashes[at]:
             probe = (probe + 1) & mask
         if not table[probe]:

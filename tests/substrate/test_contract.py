@@ -1,0 +1,212 @@
+"""What every preset promises."""
+
+import math
+import pickle
+import random
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from streams import columns, interleave, medley, orders
+
+from reverie.substrate import END, PRESETS, Column, InvalidInput, LimitExceeded, Substrate, pack
+
+pytestmark = pytest.mark.parametrize("preset", PRESETS)
+
+
+def test_a_new_substrate_predicts_nothing_and_finds_everything_new(preset):
+    substrate = Substrate(preset)
+    assert substrate.predict() == [] and substrate.predict(["a"]) == []
+    assert len(substrate.observe([])) == 0
+    scores = substrate.observe(["a", "b", "a", END])
+    assert scores.novel.tolist() == [True, True, False, False]
+    assert scores.fresh.tolist() == [True, False, False, False]
+    assert np.isfinite(scores.surprise).all() and not scores.alert.any()
+
+
+def test_it_learns_a_cycle(preset):
+    substrate = Substrate(preset)
+    scores = substrate.observe(list("abcdefgh") * 40)
+    assert scores.hit[-80:].all()
+    assert substrate.predict()[0].token == "a"
+    assert substrate.predict(list("cdef"))[0].token == "g"
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_batch_sizes_change_nothing(preset, size):
+    tokens, keys = medley()
+    whole, split = Substrate(preset), Substrate(preset)
+    parts = [
+        split.observe(tokens[at : at + size], keys[at : at + size]) for at in range(0, len(tokens), size)
+    ]
+    assert columns(*parts) == columns(whole.observe(tokens, keys))
+    assert whole.excite(60) == sum(split.excite(ticks) for ticks in (1, 0, 9, 50))
+    assert split.digest() == whole.digest()
+
+
+def test_queries_and_saving_leave_no_mark(preset, tmp_path):
+    tokens, keys = medley()
+    quiet, busy = Substrate(preset), Substrate(preset)
+    quiet.observe(tokens, keys)
+    busy.observe(tokens[:900], keys[:900], top_k=2)
+    for number in range(1000):
+        busy.predict(key=keys[number])
+        busy.predict([*tokens[number : number + 5], "unheard of"], explain=number % 100 == 0)
+    busy.stats(), busy.alerts(), busy.open_keys(), busy.digest(), busy.save(tmp_path / "twin")
+    loaded = Substrate.load(tmp_path / "twin")
+    for twin in busy, loaded:
+        twin.observe(tokens[900:], keys[900:])
+        assert twin.digest() == quiet.digest()
+
+
+def test_the_digest_tells_different_histories_apart(preset):
+    digests = set()
+    for tokens in ["a", "b"], ["b", "a"], ["a", "b", END]:
+        substrate = Substrate(preset)
+        substrate.observe(tokens)
+        digests.add(substrate.digest())
+    assert len(digests) == 3
+
+
+def test_no_context_crosses_keys(preset):
+    rng = random.Random(1)
+    sequences = [rng.choice([["a", "b"], ["x", "y", "z"]]) for _ in range(600)]
+    tokens, keys = interleave(sequences, rng, width=100)
+    substrate = Substrate(preset)
+    scores = substrate.observe(tokens, keys)
+    assert scores.fresh.sum() == 600
+    assert scores.hit[1000:][~scores.fresh[1000:]].all()
+    substrate.observe(["a", "x", "y"], ["one", "two", "two"])
+    assert [substrate.predict(key=key)[0].token for key in ("one", "two")] == ["b", "z"]
+    assert substrate.open_keys() == ["one", "two"]
+    assert substrate.open_keys(quiet_since=substrate.position - 2) == ["one"]
+
+
+def test_a_key_starts_afresh_after_end(preset):
+    substrate = Substrate(preset)
+    substrate.observe(*orders(50))
+    assert substrate.observe(["place", END, "place"], ["k"] * 3).fresh.tolist() == [True, False, True]
+    unknown = substrate.predict(key="nobody")
+    assert unknown.fresh and unknown[0].token == "place"
+    assert not substrate.predict(key="k").fresh
+
+
+def test_scores_agree_with_predictions(preset):
+    tokens, keys = medley()
+    substrate, asked = Substrate(preset), 0
+    substrate.observe(tokens, keys)
+    substrate.excite(500)
+    for token, key in list(zip(*medley(1), strict=True))[1400:1900]:
+        expected = substrate.predict(key=key, top_k=1000)
+        chances = [prediction.probability for prediction in expected]
+        assert chances == sorted(chances, reverse=True) and sum(chances) < 1 + 1e-9
+        assert substrate.predict(key=key, top_k=3) == expected[:3]
+        scores = substrate.observe([token], [key], top_k=2)
+        assert scores.predictions == [substrate.predict(key=key, top_k=2)]
+        assert scores.hit[0] == (bool(expected) and expected[0].token == token)
+        if token in dict(expected):
+            asked += 1
+            assert scores.surprise[0] == pytest.approx(-math.log2(dict(expected)[token]), abs=1e-4)
+    assert asked > 100
+
+
+def test_scoring_without_learning_moves_contexts_and_teaches_nothing(preset):
+    substrate = Substrate(preset)
+    substrate.observe(*orders(100))
+    before = substrate.predict(["place"]), substrate.stats().cells, substrate.stats().vocabulary
+    scores = substrate.observe(["place", "other"] * 50 + [END, "place"], ["k"] * 102, learn=False)
+    assert scores.novel[1:100:2].all()
+    assert (substrate.predict(["place"]), substrate.stats().cells, substrate.stats().vocabulary) == before
+    assert substrate.predict(key="k")[0].token in ("card", "invoice")
+
+
+def test_no_text_is_end(preset):
+    texts = ["END", "", "\0", "None", "End.END"]
+    substrate = Substrate(preset)
+    assert substrate.observe(texts, ["k"] * 5).novel.all()
+    assert substrate.open_keys() == ["k"]
+    assert pickle.loads(pickle.dumps(END)) is END
+
+
+def test_any_sequence_will_do(preset):
+    tokens, keys = ["é", "b", "日本"] * 30, ["1", "2"] * 45
+    digests = set()
+    for form in list, tuple, iter, np.array, pack, lambda items: pack(items * 3)[: len(items)]:
+        substrate = Substrate(preset)
+        substrate.observe(form(tokens), form(keys))
+        digests.add(substrate.digest())
+    assert len(digests) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "cause"),
+    [
+        ({"tokens": ["a", 3]}, InvalidInput, "token 1 must be a string, not int"),
+        ({"tokens": ["a", None]}, InvalidInput, "not NoneType"),
+        ({"tokens": "abc"}, InvalidInput, "not one str"),
+        ({"tokens": 5}, InvalidInput, "not one int"),
+        ({"tokens": ["a", "\ud800"]}, InvalidInput, "not valid Unicode"),
+        ({"tokens": ["a", "é" * 2049]}, LimitExceeded, "4096 bytes"),
+        ({"tokens": ["a"], "keys": ["k" * 1025]}, LimitExceeded, "1024 bytes"),
+        ({"tokens": ["a"], "keys": [END]}, InvalidInput, "key 0 must be a string"),
+        ({"tokens": ["a", "b"], "keys": ["k"]}, InvalidInput, "2 tokens but 1 keys"),
+        ({"tokens": ["a"], "top_k": -1}, InvalidInput, "top_k"),
+        ({"tokens": ["a"], "top_k": 1001}, LimitExceeded, "top_k"),
+        ({"tokens": ["a"], "lines": [1.5]}, InvalidInput, "lines"),
+        ({"tokens": Column(["a"], np.array([0, 1], np.int32))}, InvalidInput, "index"),
+        ({"tokens": Column(["a"], np.array([0] * 99 + [-2], np.int32))}, InvalidInput, "index"),
+    ],
+)
+def test_bad_input_names_its_cause_and_changes_nothing(preset, arguments, error, cause):
+    substrate = Substrate(preset)
+    before = substrate.digest()
+    with pytest.raises(error, match=cause):
+        substrate.observe(**arguments)
+    assert substrate.digest() == before
+
+
+def test_bad_options_are_named(preset):
+    with pytest.raises(InvalidInput, match="no option 'colour'"):
+        Substrate(preset, colour=1)
+    with pytest.raises(InvalidInput, match="key_timeout_seconds"):
+        Substrate(preset, key_timeout_seconds=-1)
+    with pytest.raises(InvalidInput, match="no preset"):
+        Substrate(preset + "x")
+
+
+def test_threads_may_share_one(preset):
+    substrate = Substrate(preset)
+    work = [
+        threading.Thread(
+            target=lambda key=key: [substrate.observe(["a", "b"] * 50, [key] * 100) for _ in range(5)]
+        )
+        for key in "wxyz"
+    ]
+    for thread in work:
+        thread.start()
+    for thread in work:
+        thread.join()
+    assert substrate.stats().tokens == 2000
+    assert {substrate.predict(key=key)[0].token for key in "wxyz"} == {"a"}
+
+
+EVENT = st.tuples(
+    st.sampled_from(["a", "b", "c", END]) | st.text(max_size=12), st.sampled_from(["", "p", "q"])
+)
+STEP = st.tuples(st.lists(EVENT, max_size=60), st.booleans(), st.integers(0, 4))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(steps=st.lists(STEP, max_size=6))
+def test_restoring_at_any_point_changes_nothing(preset, steps):
+    unbroken, restored = Substrate(preset), Substrate(preset)
+    for events, learn, ticks in steps:
+        tokens, keys = [token for token, _ in events], [key for _, key in events]
+        assert columns(restored.observe(tokens, keys, learn)) == columns(
+            unbroken.observe(tokens, keys, learn)
+        )
+        assert restored.excite(ticks) == unbroken.excite(ticks)
+        restored = Substrate.restore(restored.snapshot())
+    assert restored.digest() == unbroken.digest()
