@@ -12,6 +12,7 @@ from random import Random
 import numpy as np
 from pydantic import Field
 
+from reverie.substrate.arithmetic import log2
 from reverie.substrate.classic_cells import (
     MAX_CELLS,
     SPAN,
@@ -23,7 +24,7 @@ from reverie.substrate.classic_cells import (
     reinforce,
     templates_of,
 )
-from reverie.substrate.compiled import Array, layout
+from reverie.substrate.compiled import Array, kernel, layout
 from reverie.substrate.learner import Contents
 from reverie.substrate.options import Options
 from reverie.substrate.results import Evidence
@@ -57,12 +58,11 @@ def rows_of(events: Array) -> list[tuple[Template, int]]:
     return list(zip(map(tuple, events["window"][:, :SPAN].tolist()), events["token"].tolist(), strict=True))
 
 
-def surprise_of(probabilities: Array) -> Array:
-    """Surprise is stored, so this avoids the library's logarithm, which differs between processors."""
-    mantissas, exponents = np.frexp(probabilities)
-    ratio = (1 - mantissas) / (1 + mantissas)
-    series = np.polyval(1 / np.arange(15, 0, -2), ratio * ratio)
-    return np.maximum(2.8853900817779268 * ratio * series - exponents, 0)  # type: ignore[no-any-return]
+@kernel
+def fill_surprise(events: Array, probabilities: Array) -> None:
+    """Surprise is stored, so it needs the logarithm that is the same on every processor."""
+    for at in range(len(events)):
+        events[at].surprise = 0.0 - log2(probabilities[at])
 
 
 def ranked(chances: Preferences, count: int) -> list[tuple[int, float]]:
@@ -91,6 +91,7 @@ class ClassicLearner:
     def observe(self, events: Array, learn: bool) -> None:
         rows, novel = rows_of(events), events["novel"].tolist()
         known = self.stream.token_ids - END_ID - (sum(novel) if learn else 0)
+        # For `record`. The replay buffer's places are below zero, and this batch's from zero up.
         history: defaultdict[Template, Occurrences] = defaultdict(list)
         if learn and self.options.evict_by_worth:
             earlier = rows_of(self.stream.recent(self.options.replay_tokens))
@@ -106,7 +107,7 @@ class ClassicLearner:
                 known += novel[at]
                 history[window].append((at, token))
                 self.learn(window, token, history[window])
-        events["surprise"] = surprise_of(np.array(probabilities))
+        fill_surprise(events, np.array(probabilities))
         events["expected"], events["chances"] = np.reshape(expected, (-1, EXPECTED, 2)).transpose(2, 0, 1)
         events["hit"] = (events["expected"][:, 0] == events["token"]) & ~events["novel"]
 
@@ -164,7 +165,7 @@ class ClassicLearner:
         for _ in range(ticks):
             self.tick += 1
             if not buffer:
-                continue
+                continue  # nothing to replay, so nothing to consolidate
             # The chance of a row rises in a straight line from the oldest to the newest.
             draw = Random(options.seed << 64 | self.tick).random()
             window, token = buffer[int(math.sqrt(draw) * len(buffer))]

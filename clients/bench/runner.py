@@ -78,8 +78,6 @@ def on_ray(
 
 def work(run: Run, task: Task, variant: Variant, driver_versions: dict[str, str]) -> Result:
     """The Ray task."""
-    import ray  # this is one of its workers
-
     for name in MUST_MATCH:
         if (here := node_versions()[name]) != driver_versions[name]:
             raise ReverieError(f"a node has {name} {here}, not {driver_versions[name]}")
@@ -88,6 +86,8 @@ def work(run: Run, task: Task, variant: Variant, driver_versions: dict[str, str]
     except Unavailable:
         own_actor.cache_clear()
         raise
+    import ray  # this is one of its workers
+
     result.host["node"] = ray.get_runtime_context().get_node_id()
     return result
 

@@ -55,7 +55,7 @@ def label(row: Row, **more: Any) -> str:
 
 
 def settings_text(settings: dict[str, Any]) -> list[str]:
-    return [f"{name}={json.dumps(value)}" for name, value in settings.items()]
+    return [f"{name}={'default' if value is None else json.dumps(value)}" for name, value in settings.items()]
 
 
 def cell_text(cell: Estimate | Failed | None, unit: str) -> tuple[str, str]:

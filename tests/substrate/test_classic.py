@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from reverie.substrate import END, DamagedFile, InvalidInput, Snapshot, Substrate
-from reverie.substrate.classic import surprise_of
 
 PRESETS = ["frozen", "lru", "full", "worth"]
 
@@ -153,11 +152,6 @@ def test_surprise_is_what_predict_promised():
         assert sum(chances.values()) < 1
         assert scores.hit[0] == (token == next(iter(chances)))
         assert token not in chances or 2.0 ** -scores.surprise[0] == pytest.approx(chances[token], rel=1e-5)
-
-
-def test_surprise_of_is_a_logarithm():
-    probabilities = np.geomspace(1e-12, 1, 1000)
-    assert surprise_of(probabilities) == pytest.approx(-np.log2(probabilities), abs=1e-7)
 
 
 def test_it_rests_until_the_next_token():

@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 from clusters import Cluster
 
+from reverie.clients.bench.results import versions
+from reverie.clients.bench.runner import work
+from reverie.substrate import ReverieError
+
 VARIANTS = ["--variant", "full", "--variant", "worth", "--variant", "default", "--variant", "ngram"]
 BENCH = [Path(sys.executable).with_name("reverie"), "bench", "--task", "retention", *VARIANTS, "--json"]
 
@@ -73,3 +77,8 @@ def test_both_nodes_run_seeds_and_the_results_equal_one_nodes(one_node, tmp_path
         runs = runs_of([*BENCH, "--ray-address", cluster.address], hash_seed=3, **cluster.env)
     assert len({run["host"]["node"] for run in runs}) == 2
     assert outcomes(runs) == outcomes(one_node)
+
+
+def test_a_node_with_another_version_refuses_its_runs():
+    with pytest.raises(ReverieError, match=r"a node has engine \d+, not 0"):
+        work(None, None, None, {**versions(), "engine": "0"})
