@@ -101,7 +101,7 @@ def own_actor() -> Any:
     from reverie.services.scratch import scratch_substrate
 
     address, token, name = scratch_substrate()
-    return Client(address, token, retry_seconds=0).substrate(name)
+    return Client(address, token, tls=False, retry_seconds=0).substrate(name)
 
 
 def served_substrate(preset: str, **options: Any) -> Any:
