@@ -24,6 +24,8 @@ from reverie.substrate.stream.stream import Stream
 
 Template = tuple[int, int, int]  # kind, mask, offset
 
+# A template of nothing is tried first. What it saves is mere smoothing, which no slot gets credit for.
+_CONTROL = (SKIP, 0, 0)
 _FIRST_TEMPLATES: list[Template] = [
     *((SKIP, 1 << back | last, 0) for back in range(1, WINDOW) for last in (0, 1)),
     *((SKIP, bag | last, 0) for bag in (COUNTS_BIT, MEMBERS_BIT) for last in (0, 3)),
@@ -82,7 +84,9 @@ class Discovery(Search):
 
     def _start_pass(self, glancing: bool, templates: list[Template] = _FIRST_TEMPLATES) -> None:
         taken = {*self.model.lookouts[["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
-        rows = [(*template, False, False, 0.0) for template in templates if template not in taken]
+        rows = [
+            (*template, False, False, 0.0) for template in (_CONTROL, *templates) if template not in taken
+        ]
         self._templates[: len(rows)] = np.array(rows, _TEMPLATE)
         self.state["stage"], self.state["glancing"], self.state["templates"] = _CHOOSING, glancing, len(rows)
 
@@ -105,17 +109,18 @@ class Discovery(Search):
             return self._begin(_TRYING, int(templates["tried"].argmin()))
         # Each part of a template makes its cells sparser, so of near equals the plainer and nearer wins.
         reach = np.frexp(templates["mask"] & WHOLE_WINDOW)[1]
-        merit = templates["saved_bits"] * (1 - 0.02 * np.bitwise_count(templates["mask"]) - 0.01 * reach)
-        best = int(merit.argmax()) if len(templates) else 0
+        savings = templates["saved_bits"] - max(templates["saved_bits"][0], 0)
+        merit = savings * (1 - 0.02 * np.bitwise_count(templates["mask"]) - 0.01 * reach)
+        best = int(merit.argmax())
         share = _GLANCE_SHARE if self.state["glancing"] else _LOOK_SHARE
         needed = min(max(share * self._trust["bits"][0], _LEAST_BITS), _AMPLE_BITS)
-        kind, mask, offset, _, refined, saved_bits = self._templates.item(best)
-        if len(templates) and saved_bits >= needed / 2 and not refined:
+        kind, mask, offset, _, refined, _ = self._templates.item(best)
+        if savings[best] >= needed / 2 and not refined:
             templates["refined"][best] = True
             for part in range(PARTS):
                 if kind == SKIP or part != offset:
                     self.propose((kind, mask ^ 1 << part, offset))
-        elif len(templates) and saved_bits >= needed:
+        elif savings[best] >= needed:
             self._adopt(best, needed)
         elif self.state["glancing"]:
             self._start_pass(glancing=False)
@@ -137,7 +142,8 @@ class Discovery(Search):
         templates["saved_bits"][best] = 0
         if lookout is not None:
             # Its rivals may have been saving the same bits, so those in the running are tried again.
-            templates["tried"] &= templates["saved_bits"] < needed
+            templates["tried"] &= templates["saved_bits"] - templates["saved_bits"][0] < needed
+            templates["tried"][0] = False
             templates["saved_bits"] = 0
             self.state["lookout"] = lookout
             self._begin(_SETTLING, best)
@@ -189,7 +195,7 @@ class Discovery(Search):
             super().is_sound()
             and state["stage"] <= _BACKFILLING
             and max(state["templates"], state["current"] + 1) <= _MAX_TEMPLATES
-            and (not state["stage"] or state["cursor"] <= state["stop"])
+            and (not state["stage"] or (state["templates"] > 0 and state["cursor"] <= state["stop"]))
             and (state["stage"] not in (_TRYING, _SETTLING) or state["cursor"] >= state["first"])
             and (state["stage"] not in (_SETTLING, _BACKFILLING) or FIRST_SLOT <= state["lookout"] < LOOKOUTS)
             and np.isin(templates["kind"], (0, SKIP, COPY)).all()
