@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from reverie.protos.access import join_address
 from reverie.protos.convert import Listing, decode_options
 from reverie.protos.errors import Exhausted, Unavailable
 from reverie.protos.limits import MAX_IMPORT_BYTES
-from reverie.services import certificates, rpc
+from reverie.services import certificates, rpc, volume
 from reverie.services.dreamer import Dreamer
 from reverie.services.endpoint import Endpoint
 from reverie.services.host import Host, handlers, scratch_file
@@ -51,7 +50,7 @@ class SubstrateActor:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._directory = DataDirectory(assignment.data_dir, time.monotonic)
-        self._scratch = assignment.data_dir / "transfers" / self._directory.file(assignment.name).stem
+        self._scratch = volume.transfers(assignment.data_dir, assignment.name)
         self._traffic = Traffic()
         self._host: Host | None = None
         self._endpoint: Endpoint | None = None
@@ -65,7 +64,7 @@ class SubstrateActor:
                 warm_up()
                 if not self._assignment.importing:
                     self._take(self._directory.open(self._assignment.name))
-                shutil.rmtree(self._scratch, ignore_errors=True)  # what a killed actor left
+                volume.clear_transfers(self._assignment.data_dir, self._assignment.name)
                 self._endpoint = self._listen()
             with self._traffic:  # counts as a request, and is refused once the actor has closed
                 return self._endpoint

@@ -56,8 +56,7 @@ def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator
     """
     on_sigterm = signal.getsignal(signal.SIGTERM) or _exit  # the default action would skip the clean-up
     with ExitStack() as stack:
-        ray = _join(address) if address else _embed(stack, cpus)
-        stack.callback(ray.shutdown)
+        ray = _join(stack, address) if address else _embed(stack, cpus)
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own there
         yield ray
 
@@ -83,7 +82,7 @@ def _embed(stack: ExitStack, cpus: int | None) -> Any:
     # Ray's sockets live here, and a socket's path must be short.
     scratch = tempfile.TemporaryDirectory(prefix="reverie-", dir="/tmp", ignore_cleanup_errors=True)
     stack.enter_context(scratch)
-    stack.callback(_kill_processes_using, scratch.name)
+    stack.callback(_shut_down, ray, scratch.name)
     _init(
         ray,
         address="local",
@@ -98,18 +97,24 @@ def _embed(stack: ExitStack, cpus: int | None) -> Any:
     return ray
 
 
-def _kill_processes_using(scratch: str) -> None:
-    """Ray's agents outlive it by up to a minute. The private folder in their arguments marks them."""
-    ours = [p for p in psutil.process_iter(["cmdline"]) if f"{scratch}/" in " ".join(p.info["cmdline"] or ())]
-    for process in ours:
+def _shut_down(ray: Any, scratch: str) -> None:
+    """Ray's agents can outlive it by a minute. They descend from children that name its private folder."""
+    started = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if scratch in " ".join(child.cmdline()):
+                started += [child, *child.children(recursive=True)]
+    ray.shutdown()
+    for process in started:
         with suppress(psutil.Error):
             process.kill()
 
 
-def _join(address: str) -> Any:
+def _join(stack: ExitStack, address: str) -> Any:
     if "://" in address:
         raise InvalidInput(f"give the Ray head as HOST:PORT, and run on one of its nodes; not {address!r}")
     ray = _import_ray()
+    stack.callback(ray.shutdown)
     try:
         if address != "auto":  # Ray itself would keep trying for many minutes
             host, _, port = address.rpartition(":")

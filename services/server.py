@@ -5,7 +5,10 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, chdir, suppress
+from functools import partial
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -30,27 +33,29 @@ _DRAIN_SECONDS = 10.0
 log = logging.getLogger("reverie")
 
 
-class _Stop(BaseException):
-    """A signal asked for it."""
-
-
 def run(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:
-    """Serve until SIGINT or SIGTERM. `on_ready` is given the address. Call it on the main thread."""
+    """Serve until a signal says to stop. `on_ready` is given the address. Call it on the main thread."""
+    starting, stopping = True, False
 
     def stop(*_: object) -> None:
-        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-            signal.signal(number, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        raise _Stop
+        nonlocal starting, stopping
+        interrupt, starting, stopping = starting, False, True
+        if interrupt:  # only the start-up is cut short, and never the clean-up
+            raise KeyboardInterrupt
 
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
             signal.signal(number, stop)
-    with suppress(_Stop), ExitStack() as stack:
+    with suppress(KeyboardInterrupt, SystemExit), ExitStack() as stack:  # Ray exits on SIGTERM as it starts
         server = _Server(settings)
         address = server.start(stack)
+        starting = False
         log.info("ready", extra={"address": address})
         on_ready(address)
-        server.keep_watch()
+        while not stopping:
+            server.check()
+            for _ in range(4):
+                time.sleep(0 if stopping else _CHECK_PERIOD_SECONDS / 4)
     log.info("stopped")
 
 
@@ -63,11 +68,12 @@ class _Server:
         self._gateway = Gateway(self._scheduler, self._metrics)
         token = access.ensure_token(settings.fleet.data_dir)
         self._grpc = rpc.make_server(self._gateway.handlers(), token, self._metrics.record_call)
-        self._health = health.HealthServicer()
+        self._health = _health_service()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
         services = rpc.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(services, self._grpc)
         self._set_ready(False)
+        self._failing_since = 0.0
 
     def start(self, stack: ExitStack) -> str:
         """The ports open first: a taken one fails at once, and early calls wait for the rest."""
@@ -130,21 +136,20 @@ class _Server:
         for service in "", rpc.SERVICE.full_name:
             self._health.set(service, status)
 
-    def keep_watch(self) -> None:
-        answered_at = time.monotonic()
-        while True:
-            time.sleep(_CHECK_PERIOD_SECONDS)
-            asked_at = time.monotonic()
-            try:
-                self._gateway.routes.keep_only(self._scheduler.check(_CHECK_SECONDS), asked_at)
-                answered_at = asked_at
-            except ReverieError as error:
-                if asked_at - answered_at > _GIVE_UP_SECONDS:
-                    raise ReverieError(f"Ray has stopped working: {error}") from None
-                if self._metrics.ready:
-                    log.warning("not ready: %s", error)
-            if self._metrics.ready != (answered_at == asked_at):
-                self._set_ready(answered_at == asked_at)
+    def check(self) -> None:
+        asked_at = time.monotonic()
+        try:
+            self._gateway.routes.keep_only(self._scheduler.check(_CHECK_SECONDS), asked_at)
+        except ReverieError as error:
+            if self._metrics.ready:
+                log.warning("not ready: %s", error)
+                self._set_ready(False)
+                self._failing_since = asked_at
+            if time.monotonic() - self._failing_since > _GIVE_UP_SECONDS:
+                raise ReverieError(f"Ray has stopped working: {error}") from None
+        else:
+            if not self._metrics.ready:
+                self._set_ready(True)
 
     def _drain(self) -> None:
         log.info("draining")
@@ -155,6 +160,15 @@ class _Server:
             if not self._settings.ray_address:  # on a cluster, the actors run on for the next gateway
                 self._scheduler.call("release_all", timeout=60)
             self._scheduler.check(1)
+
+
+def _health_service() -> Any:
+    """It needs no token, so it has threads of its own: a stranger's stalled calls cannot take the others'."""
+    threads = ThreadPoolExecutor(64, "health")
+    service = health.HealthServicer(experimental_thread_pool=threads)
+    service.Check = partial(service.Check)
+    service.Check.experimental_thread_pool = threads
+    return service
 
 
 def _credentials(settings: ServerSettings) -> grpc.ServerCredentials | None:

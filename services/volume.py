@@ -1,6 +1,7 @@
 """Work on the files in one node's data directory. Each function runs on that node, and needs no actor."""
 
 import os
+import shutil
 import time
 import uuid
 from contextlib import suppress
@@ -56,3 +57,14 @@ def create(data_dir: Path, name: str, preset: str, dream: bool, options: dict[st
 
 def delete(data_dir: Path, name: str) -> None:
     _directory(data_dir).delete(name)
+    clear_transfers(data_dir, name)
+
+
+def transfers(data_dir: Path, name: str) -> Path:
+    """The folder for a substrate's imports and exports, while they last."""
+    return data_dir / "transfers" / _directory(data_dir).file(name).stem
+
+
+def clear_transfers(data_dir: Path, name: str) -> None:
+    """Remove what a killed actor left, which may hold keys that have since been forgotten."""
+    shutil.rmtree(transfers(data_dir, name), ignore_errors=True)

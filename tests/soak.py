@@ -52,7 +52,11 @@ def bad_request(server, name, rng):
             (server.token, {"substrate": "../up"}, StatusCode.INVALID_ARGUMENT),
             (server.token, {"tokens": ["x" * 5000]}, StatusCode.INVALID_ARGUMENT),
             (server.token, {"token_indexes": [7]}, StatusCode.INVALID_ARGUMENT),
-            (server.token, {"writer": "stranger", "offset": 9}, StatusCode.FAILED_PRECONDITION),
+            (
+                server.token,
+                {"writer": f"stranger-{rng.random()}", "offset": 9},
+                StatusCode.FAILED_PRECONDITION,
+            ),
         ]
     )
     request = pb.ObserveRequest(**{"substrate": name, "tokens": ["a"]} | fields)

@@ -1,6 +1,8 @@
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverie.protos import convert, errors, status
+from reverie.protos import convert, errors, limits, status
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import decode_batch, decode_scores, encode_batch, encode_scores
 from reverie.substrate import END, InvalidInput, Prediction, ReverieError, Scores
 from reverie.substrate import errors as substrate_errors
+from reverie.substrate import limits as substrate_limits
 from reverie.substrate.storage import errors as storage_errors
+from reverie.substrate.storage import limits as storage_limits
 from reverie.substrate.storage.batch import Batch
 
 ROOT = Path(__file__).parents[2]
@@ -92,3 +96,15 @@ def test_options_stay_exact():
     assert convert.decode_options(convert.encode_options(options)) == options
     with pytest.raises(InvalidInput, match="JSON"):
         convert.decode_options({"memory_mb": "lots"})
+
+
+def test_the_manual_states_the_limits_that_hold():
+    table = (ROOT / "docs/operation.md").read_text().partition("## Limits")[2]
+    stated = Counter(int(figure.replace(",", "")) for figure in re.findall(r"\| ([\d,]+) \|", table))
+    held = Counter(
+        value
+        for module in (substrate_limits, storage_limits, limits)
+        for name, value in vars(module).items()
+        if name.startswith(("MAX_", "HELD_")) and name != "MAX_RECORD_BYTES"  # which is the file format's
+    )
+    assert not held - stated
