@@ -30,17 +30,17 @@ def events(tokens: Sequence[Token], keys: Sequence[str], random: Random) -> Iter
         yield Dream()
 
 
-def text_task(path: Path) -> Task:
+def read_text(path: Path) -> str:
     with path.open(encoding="utf-8-sig", newline="") as file:
         try:
             characters = file.read(MAX_FILE_TOKENS + 1)
         except UnicodeDecodeError as error:
             raise InvalidInput(f"{path} is not UTF-8 text: {error.reason}") from None
     check_length(path, len(characters))
-    return Task(f"text:{path}", partial(text, characters))
+    return characters
 
 
-def events_task(path: Path) -> Task:
+def read_events(path: Path) -> tuple[list[Token], list[str]]:
     """Reads the file as `reverie feed` does with no options."""
     from reverie.clients.sources.tables import Table
 
@@ -51,7 +51,15 @@ def events_task(path: Path) -> Task:
         keys += read.keys or [""] * len(read.tokens)
         check_length(path, len(tokens))
     check_length(path, len(tokens))
-    return Task(f"events:{path}", partial(events, tokens, keys))
+    return tokens, keys
+
+
+def text_task(path: Path) -> Task:
+    return Task(f"text:{path}", partial(text, read_text(path)))
+
+
+def events_task(path: Path) -> Task:
+    return Task(f"events:{path}", partial(events, *read_events(path)))
 
 
 def check_length(path: Path, tokens: int) -> None:
