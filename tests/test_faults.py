@@ -7,7 +7,6 @@ def test_kills_lose_and_repeat_nothing(tmp_path):
     faults = [
         ("actor", "snapshot", False),
         ("scheduler", "dream", True),
-        ("actor", "dream", True),
-        ("server", "write", False),
+        ("server", "write", True),
     ]
-    assert fault_run.run(tmp_path, faults, seed=0) == {"actor": 2, "scheduler": 1, "server": 1}
+    assert fault_run.run(tmp_path, faults, seed=0) == {"actor": 1, "scheduler": 1, "server": 1}

@@ -69,8 +69,8 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 
 # Long enough for another command to load a full substrate and let go of it.
 WAIT_SECONDS = 5.0
-# A person is waiting, so give up on a server that is not there sooner than a program would.
-CONNECT_SECONDS = 3.0
+# A local command that stops answering has ended, and will not come back on the same port.
+OWNER_RETRY_SECONDS = 1.0
 
 
 def data_path(data_dir: Path | None) -> Path:
@@ -121,7 +121,8 @@ class Place:
             return None
         from reverie.clients import Client
 
-        return Client(address, read_token(data_path(self.data_dir)), retry_seconds=CONNECT_SECONDS)
+        token = read_token(data_path(self.data_dir))
+        return Client(address, token, tls=False, retry_seconds=OWNER_RETRY_SECONDS)
 
     def choose(self, name: str | None) -> str:
         """Without a name, the only substrate that there is."""

@@ -20,7 +20,8 @@ from pathlib import Path
 
 from processes import wait_until
 from servers import Server
-from stores import assert_same_scores, cases
+from stores import cases
+from wire import assert_same_scores
 
 from reverie.substrate import Substrate
 

@@ -6,8 +6,6 @@ import shutil
 import tempfile
 from contextlib import contextmanager
 
-import numpy as np
-
 from reverie.substrate import END
 from reverie.substrate.storage.directory import DataDirectory
 
@@ -72,9 +70,3 @@ def disk_full(file_bytes=0):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
-def assert_same_scores(found, expected, span=slice(None)):
-    for name in ("surprise", "hit", "novel", "fresh", "alert"):
-        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name)[span], name)
-    assert found.predictions == expected.predictions[span]

@@ -8,7 +8,8 @@ import threading
 
 import numpy as np
 import pytest
-from stores import STEPS, assert_same_scores, cases, crashed, directory_at, disk_full, raise_alert
+from stores import STEPS, cases, crashed, directory_at, disk_full, raise_alert
+from wire import assert_same_scores
 
 from reverie.substrate import END, Substrate
 from reverie.substrate.errors import InvalidInput, NotFound

@@ -4,7 +4,8 @@ import random
 
 import numpy as np
 import pytest
-from stores import assert_same_scores, cases, crashed
+from stores import cases, crashed
+from wire import assert_same_scores
 
 from reverie.substrate import END, Substrate
 from reverie.substrate.errors import InvalidInput, LimitExceeded
@@ -24,7 +25,7 @@ def test_resends_in_any_batches_and_across_crashes_are_learned_once(directory, s
         start = max(0, reached - rng.choice([0, 0, 1, 40, 400]))
         span = slice(start, min(len(tokens), start + rng.choice([1, 7, 100, 300])))
         scores = stored.observe(tokens[span], keys[span], top_k=2, writer="w", offset=start)
-        assert_same_scores(scores, expected, span)
+        assert_same_scores(scores, held.copy_scores(expected, span))
         reached = max(reached, span.stop)
         if rng.random() < 0.15:
             stored.checkpoint()
