@@ -1,12 +1,10 @@
 """Builds the reverie command, and turns a user's mistake into one line."""
 
-import importlib
-import importlib.util
 import sys
 
 import typer
 
-from reverie.clients.cli import alerts, describe, manage, predict
+from reverie.clients.cli import alerts, bench, describe, feed, manage, predict, serve, speed
 from reverie.clients.cli.terminal import note
 
 # Plain help: loading rich would double the time that it takes.
@@ -25,10 +23,9 @@ def _before_command(context: typer.Context) -> None:
         print(context.get_help())
 
 
-for _name in ("serve", "feed", "bench", "speed"):
-    if importlib.util.find_spec(f"reverie.clients.cli.{_name}"):
-        app.command()(getattr(importlib.import_module(f"reverie.clients.cli.{_name}"), _name))
 for _command in (
+    serve.serve,
+    feed.feed,
     predict.predict,
     describe.list_,
     describe.inspect,
@@ -38,6 +35,8 @@ for _command in (
     manage.export,
     manage.import_,
     manage.delete,
+    bench.bench,
+    speed.speed,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
 
