@@ -58,7 +58,7 @@ class _Stream:
         self.send, requests = connection.transport.outbox()
         self.call = connection.start("Observe", requests)
         self.offsets: dict[str, int] = {}
-        weakref.finalize(self, self.send, None).atexit = False  # ends the requests, and gRPC's thread
+        weakref.finalize(self, self.send, None).atexit = False  # for a client that is dropped unclosed
 
     def send_at(self, writer: str, offset: int, part: Part) -> None:
         part.request.writer, part.request.offset = writer, offset + part.start
@@ -145,3 +145,4 @@ class Pipeline:
         stream, self._stream = self._stream, None
         if stream:
             stream.call.cancel()
+            stream.send(None)  # frees the thread or task that gRPC has waiting for requests

@@ -20,6 +20,7 @@ from typing import Any
 
 import psutil
 
+from reverie.protos.access import split_address
 from reverie.substrate.errors import InvalidInput, ReverieError
 
 NAMESPACE = "reverie"
@@ -117,8 +118,7 @@ def _join(stack: ExitStack, address: str) -> Any:
     stack.callback(ray.shutdown)
     try:
         if address != "auto":  # Ray itself would keep trying for many minutes
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            socket.create_connection(split_address(address), timeout=10).close()
         _init(ray, address=address)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         cause = str(error).strip().partition("\n")[0]

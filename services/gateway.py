@@ -141,6 +141,8 @@ class Gateway:
     def _responses(
         self, stream: _Stream, route: Route, method: str, requests: Any, context: grpc.ServicerContext
     ) -> Iterator[bytes]:
+        if not context.is_active():  # it gave up during a wake, and must not fence out its own successor
+            return
         stream.upstream = route.call(method, requests)
         if not context.add_callback(stream.upstream.cancel):
             stream.upstream.cancel()

@@ -27,7 +27,7 @@ from reverie.protos import reverie_pb2 as pb
 from reverie.substrate import END
 
 CLIENTS, SUBSTRATES = 64, 8
-MEMORY_MB = 8  # fills early in the run, so that any later growth is a leak
+MEMORY_MB = 8  # small, so that the pools have filled by the middle of the run
 MAX_GROWTH = 1.05
 MAX_SECONDS = 24 * 3600
 

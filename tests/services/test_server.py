@@ -3,9 +3,11 @@
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -61,7 +63,13 @@ def test_a_damaged_file_is_refused_and_left_alone(crowded):
         for call in client.substrate, lambda name: client.create(name, exist_ok=True):
             with pytest.raises(DamagedFile):
                 call("broken")
-    assert file.read_bytes() == before
+        assert file.read_bytes() == before
+
+        file = directory_at(crowded.data_dir).file(NAMES[-1])
+        with closing(sqlite3.connect(file)) as database, database:  # damage that only loading finds
+            database.execute("UPDATE chunks SET crc = crc + 1")
+        with pytest.raises(DamagedFile):
+            client.substrate(NAMES[-1]).observe(["a"])
 
 
 def test_limits_on_memory_and_substrates(crowded):
