@@ -128,6 +128,19 @@ def matches(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.zext(equal, ir.IntType(64))
 
 
+@operation(lambda target, source: types.void(target, source))
+def copy_items(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Copy one record's fixed-size array into another's, in one move. numba would go item by item."""
+    target, source = (
+        context.make_array(array)(context, builder, value).data
+        for array, value in zip(signature.args, arguments, strict=True)
+    )
+    vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), signature.args[0].shape[0])
+    items = builder.load(builder.bitcast(source, vector.as_pointer()), align=1)
+    builder.store(items, builder.bitcast(target, vector.as_pointer()), align=1)
+    return context.get_dummy_value()
+
+
 @operation(lambda bits: types.int64(types.int64))
 def lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The place of the lowest set bit; 64 if there is none."""

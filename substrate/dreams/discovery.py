@@ -29,6 +29,7 @@ _CONTROL = (SKIP, 0, 0)
 _FIRST_TEMPLATES: list[Template] = [
     *((SKIP, 1 << back | last, 0) for back in range(1, WINDOW) for last in (0, 1)),
     *((SKIP, bag | last, 0) for bag in (COUNTS_BIT, MEMBERS_BIT) for last in (0, 3)),
+    (SKIP, MEMBERS_BIT | 1, 0),
     *((COPY, 1, back) for back in range(1, WINDOW)),
     *((COPY, 2 << back, back) for back in range(WINDOW - 1)),
 ]

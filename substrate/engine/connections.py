@@ -29,7 +29,7 @@ _TOKEN_CONNECTIONS = 1 << 16
 GAPS = 64
 CONNECTIONS = FIRST_TOKEN_CONNECTION + _TOKEN_CONNECTIONS + GAPS
 
-CELL_RATE, TOKEN_RATE, STRENGTH_RATE = 0.115, 0.29, 0.7
+CELL_RATE, TOKEN_RATE, STRENGTH_RATE = 0.1, 0.26, 0.7
 
 
 @inline
@@ -44,7 +44,7 @@ def context_voice(order: int, depth: int) -> int:
 
 @inline
 def row_of(voice: int, cell: Record) -> int:
-    total = _level(max(signed(cell.total) + signed(cell.escape) - 16, 0))
+    total = _level(max(signed(cell.total) + signed(cell.escape) - 27, 0))
     return int(voice * VOICE_SIZE + (total * 4 + min(max(signed(cell.size), 1), 4) - 1) * _ROW)
 
 
@@ -64,7 +64,7 @@ def match_connection(depth: int, cell: Record, trace: Hash) -> int:
 
 @inline
 def token_connection(hashed: Hash, gap: int) -> int:
-    """For one token, by how long ago its key last had it."""
+    """For one token, by how long ago its key last had it; or for a pair of tokens."""
     return int(FIRST_TOKEN_CONNECTION + (signed(hashed >> np.uint64(20)) & (_TOKEN_CONNECTIONS - 1)) + gap)
 
 

@@ -62,7 +62,7 @@ def explain(model: Model, stream: Stream, event: Record, tokens: list[int]) -> l
                     offset if kind == COPY else -1,
                 ),
                 count,
-                max(count, (int(cell["total"]) + int(cell["escape"])) // ONE - 1),
+                max(count, (int(cell["total"]) + int(cell["escape"])) // ONE - 2),
                 float(model.connections["weight"][vote["connection"]]),
             )
             found.append((tokens.index(token), -vote["share"], evidence))

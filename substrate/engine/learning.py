@@ -23,7 +23,7 @@ from reverie.substrate.engine.voting import close_vote, escape_rate, escaped_cha
 from reverie.substrate.stream.events import END_ID, EXPECTED, UNKNOWN
 from reverie.substrate.stream.texts import EMPTY_HASH
 
-_CACHED_SETS = 16384  # the busy cells of a pool this small stay in the processor's cache
+_CACHED_SETS = 8192  # the busy cells of a pool this small stay in the processor's cache
 _SURE_CHANCE, _SURE_SAMPLE = 0.98, 8  # when this sure and right, train one time in 8, 8 times as hard
 
 
@@ -78,7 +78,7 @@ def _learn(model: Model, event: Record, plan: Record, actual: int, chance: float
 @inline
 def _fetch_ahead(model: Model, sets_for: Record, cells_for: Record) -> None:
     """A cell is two dependent reads away: first its set's tags, then itself."""
-    for order in range(2, ORDERS):
+    for order in range(1, ORDERS):
         prefetch(model.pool.sets[index(set_of(model.pool, sets_for.contexts[order]))])
         prefetch_cell(model.pool, cells_for.contexts[order])
 
@@ -87,11 +87,11 @@ def _fetch_ahead(model: Model, sets_for: Record, cells_for: Record) -> None:
 def observe(model: Model, events: Array, learn: bool) -> None:
     ballot, totals, plans, planned = model.ballot[0], model.totals[0], model.plans, 0
     for at in range(len(events)):
-        while planned < min(at + 3, len(events)):
+        while planned < min(at + 4, len(events)):
             make_plan(model.vocabulary, events[index(planned)], plans[index(planned & (PLANS - 1))])
             planned += 1
         if model.pool.size[0].sets > _CACHED_SETS:
-            _fetch_ahead(model, plans[index((at + 2) & (PLANS - 1))], plans[index((at + 1) & (PLANS - 1))])
+            _fetch_ahead(model, plans[index((at + 3) & (PLANS - 1))], plans[index((at + 1) & (PLANS - 1))])
 
         event, plan = events[at], plans[index(at & (PLANS - 1))]
         hold_vote(model, event, plan)

@@ -26,7 +26,7 @@ TOKEN = layout(
 # Each cell that a token consults has a seat: the context cells by order, then the lookouts.
 SEATS = ORDERS + LOOKOUTS
 _CANDIDATES = SEATS * WIDTH + 2
-_VOTES = 2 * _CANDIDATES + SEATS
+_VOTES = 2 * _CANDIDATES + SEATS + 2
 
 CANDIDATE = layout(
     base="f8",

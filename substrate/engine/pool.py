@@ -145,7 +145,7 @@ def credit(pool: Pool, at: int, amount: int, ceiling: int) -> None:
 def is_crowded(pool: Pool) -> bool:
     """A small pool grows early, since it costs little and hardly a cell is then evicted."""
     size = pool.size[0]
-    return bool(size.cells > (2 if size.sets < 8192 else 3) * size.sets and size.sets < len(pool.sets))
+    return bool(size.cells > (2 if size.sets < 8192 else 4) * size.sets and size.sets < len(pool.sets))
 
 
 @routine

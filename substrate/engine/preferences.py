@@ -18,14 +18,14 @@ from reverie.substrate.compiled import (
     routine,
     signed,
 )
-from reverie.substrate.engine.pool import ABSENT, WIDTH, Pool, claim, credit, locate
+from reverie.substrate.engine.pool import ABSENT, WIDTH, Pool, claim, credit, locate, prefetch_cell
 from reverie.substrate.engine.templates import ANNEX, seal
 from reverie.substrate.stream.events import START, UNKNOWN
 
 ONE = 16  # the mass of one sighting
 FIRST_MASS = 4  # the rest of a first sighting is discounted: it goes to the escape
 _SECOND_MASS = 9
-_PRIOR_ESCAPE = 24
+_PRIOR_ESCAPE = 35
 MAX_MASS = 40 * ONE  # a cell halves here, so the recent past counts for more
 MAX_ESCAPE = 240 * ONE
 _SETTLED_MASS = 15 * ONE
@@ -123,9 +123,10 @@ def _overflow(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -
     if cell.size != SPILLED:
         cell.size = SPILLED
         _rescale(pool, at, flag(False))  # an evicted cell of this template may have left annexes behind
+    weakest = signed(cell.tokens[WIDTH - 1])
+    prefetch_cell(pool, annex_template(cell, vocabulary[weakest].hash))
     old = annexed_mass(pool, cell, token, hashed)
     new = _raised(cell, old, amount)
-    weakest = signed(cell.tokens[WIDTH - 1])
     if new < cell.masses[WIDTH - 1]:
         _put_in_annex(pool, at, token, hashed, new)
         return old, 0

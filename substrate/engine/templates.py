@@ -21,7 +21,7 @@ WHOLE_WINDOW = COUNTS_BIT - 1
 PARTS = WINDOW + 2
 MAX_BAG_LENGTH = 128  # past this, a key's bag says little, and would only fill the pool
 
-# Besides the context cells, a token consults one cell for each lookout: three built in, then the slots.
+# Besides the context cells, a token consults one cell for each lookout: two built in, then the slots.
 LOOKOUT = layout(
     kind="i8",  # 0 if there is none
     mask="i8",
@@ -33,7 +33,7 @@ LOOKOUT = layout(
     facts="i8",
     inferences="i8",
 )
-BUILT_IN = ((MATCH, WHOLE_WINDOW), (BAG, COUNTS_BIT | 1), (BAG, MEMBERS_BIT | 1))
+BUILT_IN = ((MATCH, WHOLE_WINDOW), (BAG, COUNTS_BIT | 1))
 FIRST_SLOT = len(BUILT_IN)
 MAX_SLOTS = 8
 LOOKOUTS = FIRST_SLOT + MAX_SLOTS

@@ -8,7 +8,7 @@
 
 import numpy as np
 
-from reverie.substrate.arithmetic import exp2, half_octaves
+from reverie.substrate.arithmetic import GOLDEN, exp2, half_octaves
 from reverie.substrate.compiled import Record, index, inline, lowest_bit, matches, real, routine, signed
 from reverie.substrate.engine import connections as wires
 from reverie.substrate.engine.model import Model
@@ -27,8 +27,8 @@ from reverie.substrate.stream.events import END_ID, UNKNOWN, WINDOW
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 # Shorter contexts still add to the bases, but stop voting past this many candidates or below this much mass.
-_ENOUGH_CANDIDATES = 5
-_NEGLIGIBLE_MASS = 0.02
+_ENOUGH_CANDIDATES = 3
+_NEGLIGIBLE_MASS = 0.05
 _LOOKOUT_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
 
 
@@ -200,6 +200,11 @@ def _count_votes(model: Model, event: Record, ballot: Record, remaining: float) 
     rest = model.totals[0].counts + novelty(model)
     floor = ballot.floor = remaining / rest
     total, best, best_chance = 0.0, 0, 0.0
+    previous, escape = model.vocabulary[event.window[0]].hash, ballot.candidate[0]
+    # The leaders may owe their place to chance in a long context. What follows the last token is the check.
+    for place in range(1, min(ballot.candidates, 3)):
+        leader = model.vocabulary[ballot.candidate[index(place)].token].hash
+        _vote(model, ballot, place, wires.token_connection(previous * GOLDEN + leader, 0), 0.0)
     for place in range(1, ballot.candidates):
         candidate = ballot.candidate[index(place)]
         token = candidate.token
@@ -211,7 +216,6 @@ def _count_votes(model: Model, event: Record, ballot: Record, remaining: float) 
         total += chance
         best = place if chance > best_chance else best
         best_chance = max(chance, best_chance)
-    previous, escape = model.vocabulary[event.window[0]].hash, ballot.candidate[0]
     _vote(model, ballot, 0, wires.token_connection(previous, wires.GAPS - 1), floor * rest)
     escape.chance = escape.base * exp2(escape.score)
     normaliser = 1.0 / (total + escape.chance)

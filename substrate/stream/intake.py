@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, Record, gil_kernel, inline, layout
+from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.stream.events import END_ID, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.strings import Strings, add, find, has_room
@@ -49,8 +49,7 @@ def _start(context: Record) -> None:
 
 @inline
 def _copy_context(source: Record, target: Record) -> None:
-    for back in range(WINDOW):
-        target.window[back] = source.window[back]
+    copy_items(target.window, source.window)
     target.counts, target.members, target.length = source.counts, source.members, source.length
 
 
