@@ -28,7 +28,7 @@ SIGNAL = layout(
     seen_normal="i8",
     allowance="f8",  # how many more times suspects may alert
     # The rest follows from the options.
-    budget="f8",  # for first alerts. Suspects get half as much again.
+    budget="f8",  # for first alerts. Suspects get 0.8 times as much again.
     floor_bits="f8",
     warm_up="i8",
     half_life="f8",  # of a pattern's recent count...
@@ -61,7 +61,7 @@ def _bin(bits: float) -> int:
 def calibrate(signal: Record, bits: float, weight: float, novel: bool, normal: bool) -> None:
     signal.seen += 1
     signal.seen_normal += normal
-    signal.allowance = min(signal.allowance + 1.5 * signal.budget, _MAX_ALLOWANCE)
+    signal.allowance = min(signal.allowance + 0.8 * signal.budget, _MAX_ALLOWANCE)
     # At first everything is new, which says nothing of what is to come.
     if 2 * signal.seen > signal.warm_up:
         signal.bins[index(_bin(bits))] += weight

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reverie.substrate.compiled import Array, kernel, layout
+from reverie.substrate.compiled import Array, kernel, layout, lowest_bit, matches
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import (
     ABSENT,
@@ -131,7 +131,10 @@ def _renumber_cells(pool: Pool, new_ids: Array) -> None:
             continue
         cell, kept = pool.cells[at], 0
         latest, cell.latest = cell.latest, WIDTH
-        for place in range(WIDTH):
+        held = ~matches(cell.tokens, np.uint32(UNKNOWN)) & (1 << WIDTH) - 1
+        while held:
+            place = lowest_bit(held)
+            held &= held - 1
             token, mass = new_ids[cell.tokens[place]], cell.masses[place]
             cell.tokens[place] = cell.masses[place] = 0
             if token == UNKNOWN:
@@ -151,7 +154,7 @@ def _renumber_cells(pool: Pool, new_ids: Array) -> None:
 def renumber(model: Model, new_ids: Array) -> None:
     _renumber_cells(model.pool, new_ids)
     tokens = model.tokens[: len(new_ids)]
-    kept = tokens[np.union1d([UNKNOWN], np.flatnonzero(new_ids))]
+    kept = tokens[np.append(UNKNOWN, np.flatnonzero(new_ids))]
     tokens[:] = 0
     tokens[: len(kept)] = kept
     totals, counts = model.totals[0], kept["count"]

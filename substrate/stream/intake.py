@@ -8,7 +8,7 @@ from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.stream.events import END_ID, START, UNKNOWN, WINDOW
-from reverie.substrate.stream.strings import Strings, add, find, has_room
+from reverie.substrate.stream.strings import Strings, add, fetch, find, has_room
 from reverie.substrate.stream.texts import EMPTY_HASH, list_item, utf8
 
 MAX_USES = 1000  # so that a token that was once common can age out
@@ -102,6 +102,9 @@ def admit(
     counters, keyed = tables.counters[0], len(keys[2]) > 0
     for done in range(count):
         at = first + done
+        ahead = min(at + 8, len(tokens[2]) - 1)
+        fetch(tables.vocabulary, tokens[2][ahead])
+        fetch(tables.keys, keys[2][ahead] if keyed else EMPTY_HASH)
         token_hash, key_hash = tokens[2][at], keys[2][at] if keyed else EMPTY_HASH
         token, key_row = find(tables.vocabulary, token_hash), find(tables.keys, key_hash)
         novel, fresh = token < 0, key_row < 0 or tables.contexts[key_row].length == 0

@@ -126,7 +126,7 @@ class Stream:
             (keys, "expected"),
             *((t, f) for t in (keys, replay) for f in ("window", "token")),
         ):
-            table[field] = new_ids[table[field]]
+            table[field] = new_ids.take(table[field])
         return new_ids
 
     def save(self) -> Iterator[Chunk]:

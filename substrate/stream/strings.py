@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, gil_kernel, inline, layout, reserve, routine, signed
+from reverie.substrate.compiled import (
+    Array,
+    gil_kernel,
+    index,
+    inline,
+    layout,
+    prefetch,
+    reserve,
+    routine,
+    signed,
+)
 from reverie.substrate.stream.texts import byte_at
 
 _ROW = layout(hash="u8", start="i8", size="i8")
@@ -42,6 +52,12 @@ def _probe(strings: Strings, wanted: Hash) -> int:
 def find(strings: Strings, wanted: Hash) -> int:
     """The row with this hash, or -1."""
     return int(signed(strings.lookup[_probe(strings, wanted)]) - 1)
+
+
+@inline
+def fetch(strings: Strings, wanted: Hash) -> None:
+    """Prepare for a `find` that is to come."""
+    prefetch(strings.lookup.ctypes.data + (wanted & index(strings.head[0].index_size - 1)) * index(4))
 
 
 @gil_kernel
