@@ -57,9 +57,8 @@ class Completion:
 
     def _start_pass(self) -> None:
         facts, known, progress = self.table("facts"), self.table("known"), self.progress
-        row_tokens, column_tokens, _ = self.grid[0]["tokens"]
         rectangles.fill_constant_lines(facts, known)
-        rectangles.fill_mirror_images(facts, known, row_tokens[: len(facts)], column_tokens[: facts.shape[1]])
+        rectangles.fill_mirror_images(facts, known, self.grid[0]["tokens"], least_pairs=3)
         self._rules[: progress["rules"]].view(np.uint32)[:] = 0
         progress["filling"] = progress["cursor"] = progress["agreed"] = progress["disagreed"] = 0
 
@@ -97,6 +96,12 @@ class Completion:
         kept, filled = (known == facts)[facts != BLANK].mean(), (known != BLANK).mean()
         trusted = self._agrees(_LAST_AGREEMENT) and kept >= _LEAST_KEPT and filled >= _LEAST_FILLED
         return Outcome.COMPLETED if trusted else Outcome.NO_STRUCTURE
+
+    def keep_only_symmetry(self) -> None:
+        """Drop all that the rectangles inferred. With no rule to check it, symmetry needs more proof."""
+        facts, known = self.table("facts"), self.table("known")
+        known[:] = facts
+        rectangles.fill_mirror_images(facts, known, self.grid[0]["tokens"], least_pairs=24)
 
     def foretells(self, facts: Array) -> Array:
         """Which of these facts have the table's answer."""

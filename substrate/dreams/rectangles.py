@@ -152,11 +152,12 @@ def fill_constant_lines(facts: Array, known: Array) -> None:
         targets[constant] = middle[constant, None]
 
 
-def fill_mirror_images(facts: Array, known: Array, row_tokens: Array, column_tokens: Array) -> None:
-    """If the facts show that the operands can be swapped, each entry gives its mirror image."""
-    _, rows, columns = np.intersect1d(row_tokens, column_tokens, return_indices=True)
+def fill_mirror_images(facts: Array, known: Array, tokens: Array, least_pairs: int) -> None:
+    """If enough pairs of facts show that the operands can be swapped, each entry gives its mirror image."""
+    height, width = facts.shape
+    _, rows, columns = np.intersect1d(tokens[0, :height], tokens[1, :width], return_indices=True)
     square = np.ix_(rows, columns)
     seen, entries = facts[square], known[square]
     both = np.triu((seen != BLANK) & (seen.T != BLANK), 1)
-    if both.sum() >= 3 and (seen == seen.T)[both].mean() >= 0.85:
+    if both.sum() >= least_pairs and (seen == seen.T)[both].mean() >= 0.85:
         known[square] = np.where(entries == BLANK, entries.T, entries)

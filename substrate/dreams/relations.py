@@ -144,13 +144,15 @@ class Relations(Search):
             return work
         self.state["stage"] = _SEEKING
         facts, known = self._completion.table("facts"), self._completion.table("known")
-        if outcome == Outcome.COMPLETED:
-            self._adopt(worth_a_slot=bool((known != facts).any()))
+        if outcome == Outcome.NO_STRUCTURE:
+            self._completion.keep_only_symmetry()
+        infers = bool((known != facts).any())
+        if infers or outcome == Outcome.COMPLETED:
+            self._adopt(worth_a_slot=infers)
         # A table without structure may still be worth learning by heart.
         elif self.state["repeats"] >= sites.LEAST_FACTS:
             self._discovery.propose((SKIP, self._mask, 0))
         elif (facts != BLANK).sum() ** 2 >= 2 * _TELLING_CLASHES * facts.size and self._is_first_answer():
-            known[:] = facts
             self._adopt(worth_a_slot=True)
         return work
 

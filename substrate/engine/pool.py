@@ -24,6 +24,7 @@ from reverie.substrate.compiled import (
 WAYS = 8
 WIDTH = 8  # preferences in a cell
 FIRST_SETS = 64
+_SPLITS = 8
 ABSENT = -1
 
 # One cache line.
@@ -58,7 +59,7 @@ def new_pool(max_sets: int) -> Pool:
 def set_of(pool: Pool, template: Hash) -> int:
     size = pool.size[0]
     at = signed(template) & size.mask
-    # The last doubling may be partial: sets that it had no room to split stay whole.
+    # A doubling may be under way, or have run out of room: some sets are not split.
     return int(at if at < size.sets else at & (size.mask >> 1))
 
 
@@ -143,19 +144,21 @@ def credit(pool: Pool, at: int, amount: int, ceiling: int) -> None:
 
 @inline
 def is_crowded(pool: Pool) -> bool:
-    """A small pool grows early, since it costs little and hardly a cell is then evicted."""
+    """Or in the middle of doubling. A small pool grows early: it costs little, and spares evictions."""
     size = pool.size[0]
-    return bool(size.cells > (2 if size.sets < 8192 else 4) * size.sets and size.sets < len(pool.sets))
+    crowded = size.cells > (2 if size.sets < 8192 else 4) * size.sets
+    return bool((crowded or size.sets <= size.mask) and size.sets < len(pool.sets))
 
 
 @routine
 def grow(pool: Pool) -> None:
+    """Split a few more sets, so that no one token or tick pays for a whole doubling."""
     size = pool.size[0]
-    old_sets = size.sets
-    if old_sets > size.mask:
+    if size.sets > size.mask:
         size.mask = 2 * size.mask + 1
-    size.sets = min(size.mask + 1, len(pool.sets))
-    for old in range(old_sets):
+    half = (size.mask + 1) // 2
+    first, size.sets = size.sets, min(size.sets + _SPLITS, size.mask + 1, len(pool.sets))
+    for old in range(first - half, size.sets - half):
         for way in range(WAYS):
             new = set_of(pool, pool.cells[old * WAYS + way].template)
             if pool.sets[old].tags[way] and new != old:

@@ -13,6 +13,7 @@ OPERATIONS = {
     "+": lambda a, b: (a + b) % PRIME,
     "-": lambda a, b: (a - b) % PRIME,
     "*": lambda a, b: a * b % PRIME,
+    "~": lambda a, b: (a * a + a * b + b * b) % PRIME,
     "?": lambda a, b: random.Random(a * PRIME + b).randrange(PRIME),
 }
 
@@ -159,6 +160,12 @@ def test_a_table_without_structure_is_remembered_and_not_guessed_at():
     substrate = rested(joined(seen))
     assert accuracy(substrate, seen) >= 0.99
     assert max(substrate.predict(fact[:-1])[0].probability for fact in unseen) < 0.4
+
+
+def test_a_table_that_is_only_symmetric_gives_its_mirror_images():
+    seen, unseen = table("aob=", "~", share=0.4)
+    operands = {(a, b) for a, _, b, *_ in seen}
+    assert accuracy(rested(joined(seen)), [fact for fact in unseen if (fact[2], fact[0]) in operands]) == 1
 
 
 @pytest.mark.parametrize("distinct", [300, 100_000])
