@@ -11,13 +11,14 @@ from reverie.substrate.compiled import (
     index,
     inline,
     kernel,
+    lowest_bit,
     prefetch,
     signed,
 )
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
 from reverie.substrate.engine.teaching import teach_cells
-from reverie.substrate.engine.templates import ORDERS, make_plan
+from reverie.substrate.engine.templates import ORDERS, lookout_template, make_plan
 from reverie.substrate.engine.training import audit_slot, train_connections
 from reverie.substrate.engine.voting import close_vote, escape_rate, escaped_chance, hold_vote, novelty
 from reverie.substrate.stream.events import END_ID, EXPECTED, UNKNOWN
@@ -76,25 +77,42 @@ def _learn(model: Model, event: Record, plan: Record, actual: int, chance: float
 
 
 @inline
-def _fetch_ahead(model: Model, sets_for: Record, cells_for: Record) -> None:
-    """A cell is two dependent reads away: first its set's tags, then itself."""
+def _fetch_sets(model: Model, event: Record, plan: Record, lookouts: int) -> None:
+    """A cell is two dependent reads away: first its set's tags, and then, in `_fetch_cells`, itself."""
     for order in range(1, ORDERS):
-        prefetch(model.pool.sets[index(set_of(model.pool, sets_for.contexts[order]))])
-        prefetch_cell(model.pool, cells_for.contexts[order])
+        prefetch(model.pool.sets[index(set_of(model.pool, plan.contexts[order]))])
+    plan.fetching = 0
+    while lookouts:
+        template = lookout_template(model.vocabulary, model.lookouts[index(lowest_bit(lookouts))], event)
+        prefetch(model.pool.sets[index(set_of(model.pool, template))])
+        plan.fetched[index(plan.fetching)] = template
+        plan.fetching += 1
+        lookouts &= lookouts - 1
+
+
+@inline
+def _fetch_cells(model: Model, plan: Record) -> None:
+    for order in range(1, ORDERS):
+        prefetch_cell(model.pool, plan.contexts[order])
+    for number in range(plan.fetching):
+        prefetch_cell(model.pool, plan.fetched[index(number)])
 
 
 @kernel
 def observe(model: Model, events: Array, learn: bool) -> None:
     ballot, totals, plans, planned = model.ballot[0], model.totals[0], model.plans, 0
+    lately = 0  # the lookouts that were consulted of late, and so are worth fetching
     for at in range(len(events)):
         while planned < min(at + 4, len(events)):
             make_plan(model.vocabulary, events[index(planned)], plans[index(planned & (PLANS - 1))])
             planned += 1
-        if model.pool.size[0].sets > _CACHED_SETS:
-            _fetch_ahead(model, plans[index((at + 3) & (PLANS - 1))], plans[index((at + 1) & (PLANS - 1))])
+        if model.pool.size[0].sets > _CACHED_SETS and at + 3 < len(events):
+            _fetch_sets(model, events[index(at + 3)], plans[index((at + 3) & (PLANS - 1))], lately)
+            _fetch_cells(model, plans[index((at + 1) & (PLANS - 1))])
 
         event, plan = events[at], plans[index(at & (PLANS - 1))]
         hold_vote(model, event, plan)
+        lately = ballot.consulted | (lately if at & 3 else 0)
         actual = signed(model.tokens[event.token].candidate)
         chance = _score(model, event, ballot, actual)
         close_vote(model)

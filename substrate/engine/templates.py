@@ -41,6 +41,8 @@ LOOKOUTS = FIRST_SLOT + MAX_SLOTS
 PLAN = layout(
     contexts=("u8", ORDERS),
     trace="u8",  # four bits each of the hashes of two longer contexts
+    fetching="i8",  # how many lookouts' cells are being fetched ahead; only speed depends on these two
+    fetched=("u8", LOOKOUTS),
 )
 
 NO_TEMPLATE = np.uint64(0)
