@@ -7,9 +7,9 @@ from reverie.substrate.storage.stored import StoredSubstrate
 
 IDLE_GAP_SECONDS = 0.1  # with no batch for this long, a substrate may dream
 TURN_SECONDS = 0.1  # then the next substrate on its node has a turn
-SHARE_PERIOD_SECONDS = 0.25  # one that is never idle still gets a few ticks this often
-SHARE_TICKS = 8
-_STEP_ASIDE_SECONDS = 0.002  # after a query, in case another follows
+SHARE_PERIOD_SECONDS = 1.0  # one that is never idle still gets a few ticks this often
+SHARE_TICKS = 16
+_STEP_ASIDE_SECONDS = 0.005  # after a request, in case another follows
 
 
 class Dreamer:
@@ -42,10 +42,13 @@ class Dreamer:
                 time.sleep(_STEP_ASIDE_SECONDS)
             else:
                 ticks += stored.dream(1)
+                time.sleep(1e-6)  # hands the core and the GIL to a request that is on its way in
         if not ticks and self._until_share() <= 0:
             ticks = stored.dream(SHARE_TICKS)
         if ticks:
             self.last_dream = time.monotonic()
+            if self._until_idle() > 0:  # let the batch's answer leave before Ray's calls take the processor
+                time.sleep(_STEP_ASIDE_SECONDS)
 
     def _until_idle(self) -> float:
         return self._traffic.last_batch + IDLE_GAP_SECONDS - time.monotonic()
