@@ -69,6 +69,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 
 # Long enough for another command to load a full substrate and let go of it.
 WAIT_SECONDS = 5.0
+_RETRY_SECONDS = 0.05
 # A local command that stops answering has ended, and will not come back on the same port.
 OWNER_RETRY_SECONDS = 1.0
 
@@ -95,10 +96,10 @@ class Place:
     server: str | None = None
     tls_ca: Path | None = None
 
-    def directory(self) -> DataDirectory:
+    def directory(self, wait_seconds: float = WAIT_SECONDS) -> DataDirectory:
         from reverie.substrate.storage.directory import DataDirectory
 
-        return DataDirectory(data_path(self.data_dir), time.monotonic, WAIT_SECONDS)
+        return DataDirectory(data_path(self.data_dir), time.monotonic, wait_seconds)
 
     def served(self) -> bool:
         from reverie.protos.access import find_server
@@ -163,24 +164,40 @@ def open_substrate(
     place: Place, name: str, create: Recipe | None = None, share: bool = False
 ) -> Iterator[StoredSubstrate | RemoteSubstrate]:
     """With `share`, a substrate that is opened in this process also answers commands in other terminals."""
+    from reverie.substrate.storage.errors import InUse
+
+    deadline = time.monotonic() + WAIT_SECONDS
     with ExitStack() as stack:
-        if client := place.owner(name):
-            yield stack.enter_context(client).substrate(name)
-        elif client := place.client():
-            stack.enter_context(client)
-            if create:
-                yield client.create(name, create.preset, exist_ok=True, **create.options)
-            else:
-                yield client.substrate(name)
-        else:
-            directory = place.directory()
-            if create and name not in directory:
-                stored = stack.enter_context(directory.create(name, create.preset, **create.options))
-            else:
-                stored = stack.enter_context(directory.open(name))
-            if share:
-                stack.enter_context(_sharing(stored, directory.path))
-            yield stored
+        while True:
+            # Whoever has the file may be about to share it, so each try looks for an owner again.
+            try:
+                opened = _open(stack, place, name, create, share)
+                break
+            except InUse:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+        yield opened
+
+
+def _open(
+    stack: ExitStack, place: Place, name: str, create: Recipe | None, share: bool
+) -> StoredSubstrate | RemoteSubstrate:
+    if client := place.owner(name):
+        return stack.enter_context(client).substrate(name)
+    if client := place.client():
+        stack.enter_context(client)
+        if create:
+            return client.create(name, create.preset, exist_ok=True, **create.options)
+        return client.substrate(name)
+    directory = place.directory(wait_seconds=0)
+    if create and name not in directory:
+        stored = stack.enter_context(directory.create(name, create.preset, **create.options))
+    else:
+        stored = stack.enter_context(directory.open(name))
+    if share:
+        stack.enter_context(_sharing(stored, directory.path))
+    return stored
 
 
 @contextmanager

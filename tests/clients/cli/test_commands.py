@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,9 +14,11 @@ from processes import Child, wait_until
 from servers import REVERIE
 from stores import file_contents, raise_alert
 
-from reverie.clients.cli.common import Place, Recipe, open_substrate
+from reverie.clients.cli.common import Place, Recipe, data_path, open_substrate
 from reverie.clients.cli.main import run
 from reverie.clients.sources.tokeniser_settings import settings_of, tokeniser_of
+from reverie.protos.access import ensure_token
+from reverie.services.host import share
 from reverie.substrate import END, Substrate
 
 
@@ -192,6 +195,15 @@ def test_other_terminals_work_beside_a_follower_and_after_it(reverie, tmp_path):
     finally:
         watcher.kill()
         follower.kill()
+
+
+def test_a_command_that_waits_for_the_file_finds_an_owner_that_shares_it_later(reverie):
+    place = Place()
+    with place.directory().create("late") as stored, share(stored, ensure_token(data_path(None))) as address:
+        stored.observe(["a", "b"])
+        threading.Timer(0.3, stored.advertise, [address]).start()
+        with open_substrate(place, "late") as opened:
+            assert opened is not stored and opened.stats().tokens == 2
 
 
 def test_help_loads_nothing_heavy():
