@@ -873,7 +873,7 @@ class Evidence(_message.Message):
     TOTAL_FIELD_NUMBER: _builtins.int
     WEIGHT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """context, match, bag, skip, copy or relation"""
+    """context, match, bag, skip, copy, relation or replay"""
     template: _builtins.str
     count: _builtins.int
     """how often the cell was right in this way..."""
@@ -1167,7 +1167,7 @@ class Slot(_message.Message):
     GAIN_BITS_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """skip, copy or relation"""
+    """skip, copy, relation or replay"""
     template: _builtins.str
     gain_bits: _builtins.float
     """what it saved for each token that it was tried on"""

@@ -11,6 +11,7 @@ from reverie.substrate.dreams.slots import list_slots
 from reverie.substrate.engine import explaining, learning, persistence, ranking
 from reverie.substrate.engine.model import new_model
 from reverie.substrate.engine.pool import SET_BYTES, WAYS
+from reverie.substrate.engine.recall import RECALL
 from reverie.substrate.learner import Contents
 from reverie.substrate.limits import MAX_MEMORY_MB, MIN_MEMORY_MB
 from reverie.substrate.options import Options
@@ -34,6 +35,7 @@ class DefaultLearner:
         self._stream = stream
         max_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
         self._model = new_model(stream.tables.vocabulary.rows, max_sets)
+        self._recall = np.zeros(1, RECALL)
         self._dreamer = Dreamer(self._model, stream)
 
     @property
@@ -45,12 +47,12 @@ class DefaultLearner:
 
     def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
         ranked = np.zeros((top_k, 2))
-        ranking.rank(self._model, events, ranked)
+        ranking.rank(self._model, events, self._stream.replay, self._stream.learned, self._recall, ranked)
         return [(int(token), chance) for token, chance in ranked.tolist() if chance]
 
     def explain(self, events: Array, tokens: list[int]) -> list[Evidence]:
         self.predict(events, 1)
-        return explaining.explain(self._model, self._stream, events[0], tokens)
+        return explaining.explain(self._model, self._stream, events[0], self._recall[0], tokens)
 
     def excite(self, ticks: int) -> int:
         return self._dreamer.excite(ticks)

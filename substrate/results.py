@@ -20,7 +20,7 @@ class Evidence:
     """One cell's vote for a predicted token."""
 
     token: Token
-    kind: str  # context, match, bag, skip, copy or relation
+    kind: str  # context, match, bag, skip, copy or relation; or replay, for what followed of late
     template: str  # such as "open $x _ _ _ close → $x"
     count: int  # how often the cell was right in this way...
     total: int  # ...out of this many

@@ -7,6 +7,7 @@ from reverie.substrate.engine.explaining import KIND_NAMES, describe
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import COPY, FIRST_SLOT, LOOKOUTS
 from reverie.substrate.results import Slot
+from reverie.substrate.stream.events import WINDOW
 
 _RENT_BITS = 0.001  # for each token, since every slot slows every token
 _GRANT_BITS = 500.0  # savings are sampled, so a new slot could be unlucky
@@ -56,7 +57,7 @@ def list_slots(model: Model) -> tuple[Slot, ...]:
     return tuple(
         Slot(
             "relation" if related else KIND_NAMES[kind],
-            describe(mask, lambda back: "*", "?", offset if kind == COPY else -1),
+            describe(mask, "*" * WINDOW, "?", offset if kind == COPY else -1),
             gain_bits,
             f"inferred {inferences:,} facts from {facts:,}"
             if related

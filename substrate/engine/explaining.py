@@ -1,6 +1,8 @@
 """Puts cells and slots into words."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from reverie.substrate.compiled import Record
 from reverie.substrate.engine import templates
@@ -25,20 +27,40 @@ def word(stream: Stream, token: int) -> str:
     return "?" if token == UNKNOWN else "^" if token == START else str(stream.token(token))
 
 
-def describe(mask: int, word_at: Callable[[int], str], answer: str, copied: int = -1) -> str:
+def describe(mask: int, window: Sequence[str], answer: str, copied: int = -1) -> str:
     """A template, oldest token first: `_` is any token, and `$x` is the one `copied + 1` back."""
     span = max((mask & WHOLE_WINDOW).bit_length(), copied + 1)
-    words = ["$x" if back == copied else word_at(back) if mask >> back & 1 else "_" for back in range(span)]
+    words = ["$x" if back == copied else window[back] if mask >> back & 1 else "_" for back in range(span)]
     while words[-2:] == ["^", "^"]:
         words.pop()
     words += ["{counts so far}"] * bool(mask & COUNTS_BIT) + ["{set so far}"] * bool(mask & MEMBERS_BIT)
     return " ".join([*reversed(words), "→", "$x" if copied >= 0 else answer])
 
 
-def explain(model: Model, stream: Stream, event: Record, tokens: list[int]) -> list[Evidence]:
-    """The votes for these tokens on the ballot that `rank` has just left, the weightiest first."""
-    ballot, window = model.ballot[0], event["window"].tolist()
-    found = []
+class _Vote(NamedTuple):
+    token: int
+    share: float
+    kind: str
+    mask: int
+    copied: int  # the offset of a copy cell, or -1
+    right: int
+    total: int
+    weight: float
+
+
+def _votes(model: Model, recall: Record) -> Iterator[_Vote]:
+    ballot = model.ballot[0]
+    for token, count, _ in recall["follower"][: recall["followers"]].tolist():
+        yield _Vote(
+            token,
+            math.inf,
+            "replay",
+            (1 << int(ballot["depth"])) - 1,
+            -1,
+            count,
+            int(recall["occasions"]),
+            0.0,
+        )
     seated = [ORDERS + lookout for lookout in range(LOOKOUTS) if ballot["seated"] >> lookout & 1]
     for seat in *range(ballot["silent"], ballot["depth"]), *seated:
         cell = model.pool.cells[ballot["cell"][seat]]
@@ -46,24 +68,40 @@ def explain(model: Model, stream: Stream, event: Record, tokens: list[int]) -> l
         mask, offset = (2 << seat) - 1, 0
         if seat >= ORDERS:
             mask, offset = model.lookouts[["mask", "offset"]].item(seat - ORDERS)
-        for vote in ballot["vote"][ballot["first_vote"][seat] : ballot["escape_vote"][seat]]:
-            token = int(ballot["candidate"]["token"][vote["candidate"]])
-            if token not in tokens:
-                continue
-            mass = cell["masses"][cell["tokens"].tolist().index(COPIED if kind == COPY else token)]
-            count = -((FIRST_MASS - int(mass)) // ONE) + 1
-            evidence = Evidence(
-                stream.token(token),
-                KIND_NAMES[kind],
-                describe(
-                    mask,
-                    lambda back: word(stream, window[back]),
-                    word(stream, token),
-                    offset if kind == COPY else -1,
-                ),
-                count,
-                max(count, (int(cell["total"]) + int(cell["escape"])) // ONE - 2),
-                float(model.connections["weight"][vote["connection"]]),
+        total = (int(cell["total"]) + int(cell["escape"])) // ONE - 2
+        for place, connection, share in ballot["vote"][
+            ballot["first_vote"][seat] : ballot["escape_vote"][seat]
+        ].tolist():
+            token = int(ballot["candidate"]["token"][place])
+            mass = int(cell["masses"][cell["tokens"].tolist().index(COPIED if kind == COPY else token)])
+            count, weight = (
+                1 + math.ceil((mass - FIRST_MASS) / ONE),
+                float(model.connections["weight"][connection]),
             )
-            found.append((tokens.index(token), -vote["share"], evidence))
-    return [evidence for *_, evidence in sorted(found, key=lambda entry: entry[:2])]
+            yield _Vote(
+                token,
+                share,
+                KIND_NAMES[kind],
+                mask,
+                offset if kind == COPY else -1,
+                count,
+                max(count, total),
+                weight,
+            )
+
+
+def explain(model: Model, stream: Stream, event: Record, recall: Record, tokens: list[int]) -> list[Evidence]:
+    """The votes for these tokens in the workings that `rank` has just left, the weightiest first."""
+    words = [word(stream, token) for token in event["window"].tolist()]
+    votes = [vote for vote in _votes(model, recall) if vote.token in tokens]
+    return [
+        Evidence(
+            stream.token(vote.token),
+            vote.kind,
+            describe(vote.mask, words, word(stream, vote.token), vote.copied),
+            vote.right,
+            vote.total,
+            vote.weight,
+        )
+        for vote in sorted(votes, key=lambda vote: (tokens.index(vote.token), -vote.share))
+    ]

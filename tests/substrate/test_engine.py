@@ -26,10 +26,23 @@ def test_bag_cells_know_when_steps_in_any_order_are_complete():
     assert best[0].token == "done" and best.evidence[0].kind == "bag"
 
 
+def test_a_short_context_gets_what_usually_follows_it():
+    rng, substrate = random.Random(0), Substrate()
+    for number in range(3000):
+        usual = rng.random() < 0.8
+        substrate.observe(["same", "ask", "yes"] if usual else [f"varied-{number % 300}", "ask", "no"])
+    best = substrate.predict(["ask"], explain=True)
+    assert best[0].token == "yes" and best[0].probability == pytest.approx(0.8, abs=0.1)
+    assert (best.evidence[0].kind, best.evidence[0].template) == ("replay", "ask → yes")
+    assert substrate.predict(["ask"], top_k=1) == best[:1]
+    assert sum(chance for _, chance in substrate.predict(["ask"], top_k=1000)) < 1
+
+
 def test_it_follows_a_change():
     substrate = Substrate()
     substrate.observe(["ask", "yes"] * 5000)
     assert substrate.observe(["ask", "no"] * 30).hit[-20:].all()
+    assert substrate.predict(["ask"])[0].token == "no"
 
 
 @pytest.mark.parametrize("distinct", [30, 300])

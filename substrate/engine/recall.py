@@ -1,0 +1,60 @@
+"""What followed a short context of late, read from the replay buffer.
+
+A short context's cell counts only what the longer ones missed. That is right as their fallback, but wrong
+for a caller who gives nothing longer.
+"""
+
+from reverie.substrate.compiled import Array, Record, index, inline, layout
+from reverie.substrate.engine.model import Model
+from reverie.substrate.engine.templates import ORDERS
+from reverie.substrate.stream.events import UNKNOWN
+
+_OCCASIONS, _MAX_EVENTS = 128, 1 << 15
+_VOTE_OCCASIONS = 4.0  # the cells' vote counts as this many
+
+FOLLOWER = layout(token="i8", count="i8", chance="f8")
+RECALL = layout(
+    occasions="i8",
+    followers="i8",
+    rest="f8",  # the share of the probability that is left to the vote
+    follower=(FOLLOWER, _OCCASIONS),
+)
+
+
+@inline
+def _is_cut_short(model: Model, event: Record) -> bool:
+    """Whether the context ran out while its cell was still in doubt."""
+    ballot = model.ballot[0]
+    if event.length >= 0 or not 0 < ballot.depth < ORDERS or event.window[ballot.depth] != UNKNOWN:
+        return False
+    return bool(model.pool.cells[ballot.cell[ballot.depth - 1]].size > 1)
+
+
+@inline
+def recall_followers(model: Model, event: Record, replay: Array, learned: int, recall: Record) -> None:
+    """Call it after the vote. Later occasions weigh more."""
+    recall.occasions = recall.followers = 0
+    depth, total, row = model.ballot[0].depth, 0.0, learned % len(replay)
+    for _ in range(min(learned, len(replay), _MAX_EVENTS) if _is_cut_short(model, event) else 0):
+        row = (row or len(replay)) - 1
+        past, back = replay[index(row)], 0
+        while back < depth and past.window[index(back)] == event.window[index(back)]:
+            back += 1
+        if back < depth or past.token == UNKNOWN:
+            continue
+        place = 0
+        while place < recall.followers and recall.follower[place].token != past.token:
+            place += 1
+        follower, weight = recall.follower[place], 1.0 / (recall.occasions + 8)
+        if place == recall.followers:
+            follower.token, follower.count, follower.chance = past.token, 0, 0.0
+            recall.followers += 1
+        follower.count += 1
+        follower.chance += weight
+        total += weight
+        recall.occasions += 1
+        if recall.occasions == _OCCASIONS:
+            break
+    recall.rest = _VOTE_OCCASIONS / (recall.occasions + _VOTE_OCCASIONS)
+    for place in range(recall.followers):
+        recall.follower[place].chance *= (1.0 - recall.rest) / total
