@@ -1167,7 +1167,7 @@ class Slot(_message.Message):
     GAIN_BITS_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """skip, copy, relation or replay"""
+    """skip, copy or relation"""
     template: _builtins.str
     gain_bits: _builtins.float
     """what it saved for each token that it was tried on"""
