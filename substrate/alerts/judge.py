@@ -55,7 +55,9 @@ def _is_fault(every_signal: Array, kind: int, bits: float, novel: bool) -> bool:
     signal = every_signal[kind]
     # Normal history can show that new things hardly ever come: under ten times the budget for tokens.
     seldom = signal.novelties <= (20.0 if kind == TOKEN else 2.0) * signal.budget * signal.weight
-    if novel and seldom and signals.knows_normal(signal):
+    # Without such history, there must have been none for long, but for other faults.
+    never = signal.novelties < 1.0 and signal.seen >= 2 * signal.warm_up
+    if novel and (never or (seldom and signals.knows_normal(signal))):
         return True
     return signals.is_glaring(every_signal[STEP if kind == SHAPE else kind], bits)
 
@@ -106,10 +108,8 @@ def _judge_token(court: Court, event: Record, step: Hash, learn: bool, normal: b
         return False
     # A token that was new when it alerted is suspect wherever it comes; another, only after the same token.
     alone = mix(event.text)
-    finding.signal, finding.signature = (
-        TOKEN,
-        alone if (event.novel and not normal) or find(court.patterns, alone) >= 0 else step,
-    )
+    anywhere = (event.novel and not normal) or find(court.patterns, alone) >= 0
+    finding.signal, finding.signature = TOKEN, alone if anywhere else step
     finding.earlier = _weigh(court.signals, court.patterns, finding, bits, event.novel, learn, normal)
     return bool(finding.earlier >= 0)
 

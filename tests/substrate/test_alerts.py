@@ -86,6 +86,12 @@ def test_a_recurring_fault_keeps_alerting_until_it_is_accepted():
         substrate.accept(10_000)
 
 
+def test_a_new_token_in_a_noisy_stream_of_old_ones_keeps_alerting():
+    substrate = Substrate()
+    substrate.observe(noise(5000, 20))
+    assert all(substrate.observe([*noise(400, 20, seed), "crash"]).alert[-1] for seed in range(1, 30))
+
+
 def test_a_recurring_bad_key_keeps_alerting_until_it_is_called_normal():
     rng, substrate = random.Random(0), Substrate()
     substrate.observe(*orders(400))
