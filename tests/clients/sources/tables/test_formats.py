@@ -168,7 +168,7 @@ REFUSED = [
     ("a.jsonl", JSONL + '{"key": "1", "tok', {}, "line 4: JSON Lines needs"),
     ("a.jsonl", JSONL + '{"key": "1", "token": ["a"]}', {}, "line 4: token is a list"),
     ("a.jsonl", JSONL + '{"key": "1", "token": "\\ud800"}', {}, "line 4: "),
-    ("a.jsonl", '{"a":' * 5000, {}, "line 1: .*too deeply"),
+    ("a.jsonl", '{"a":' * 5000, {}, "line 1: JSON Lines needs"),
     ("a.json", "[\n{}]", {}, "JSON array"),
     ("a.jsonl", JSONL, {"token": "step"}, "Columns found: key, token"),
     ("a.xes", XES[:-30], {}, "XML cannot be read.*line"),
