@@ -18,6 +18,7 @@ from reverie.substrate.engine.templates import (
     PARTS,
     SKIP,
     WHOLE_WINDOW,
+    are_slot_templates,
 )
 from reverie.substrate.stream.events import WINDOW
 from reverie.substrate.stream.stream import Stream
@@ -191,7 +192,7 @@ class Discovery(Search):
             yield "tallies", self._used_tallies()
 
     def is_sound(self) -> bool:
-        state, templates = self.state, self._templates
+        state = self.state
         return bool(
             super().is_sound()
             and state["stage"] <= _BACKFILLING
@@ -199,7 +200,5 @@ class Discovery(Search):
             and (not state["stage"] or (state["templates"] > 0 and state["cursor"] <= state["stop"]))
             and (state["stage"] not in (_TRYING, _SETTLING) or state["cursor"] >= state["first"])
             and (state["stage"] not in (_SETTLING, _BACKFILLING) or FIRST_SLOT <= state["lookout"] < LOOKOUTS)
-            and np.isin(templates["kind"], (0, SKIP, COPY)).all()
-            and not (templates["mask"] >> PARTS).any()
-            and ((templates["offset"] >= 0) & (templates["offset"] < WINDOW)).all()
+            and are_slot_templates(self._templates)
         )

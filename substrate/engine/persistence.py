@@ -19,9 +19,9 @@ from reverie.substrate.engine.pool import (
     set_of,
 )
 from reverie.substrate.engine.preferences import COPIED, MAX_ESCAPE, SPILLED
-from reverie.substrate.engine.templates import ANNEX, BUILT_IN, CONTEXT, COPY, FIRST_SLOT, PARTS, SKIP
+from reverie.substrate.engine.templates import ANNEX, BUILT_IN, CONTEXT, COPY, FIRST_SLOT, are_slot_templates
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.events import UNKNOWN, WINDOW
+from reverie.substrate.stream.events import UNKNOWN
 
 _STORED_CELL = layout(cell=CELL, worth="u1")
 _FLAT_CELL = np.dtype(
@@ -95,9 +95,8 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     reader.into("lookouts", model.lookouts)
     lookouts, slots = model.lookouts, model.lookouts[FIRST_SLOT:]
     require(tuple(lookouts[["kind", "mask"]][:FIRST_SLOT].tolist()) == BUILT_IN, "lookouts")
-    require(np.isin(slots["kind"], (0, SKIP, COPY)).all() and not (slots["mask"] >> PARTS).any(), "slots")
-    require(((lookouts["offset"] >= 0) & (lookouts["offset"] < WINDOW)).all(), "slots")
-
+    require(not lookouts["offset"][:FIRST_SLOT].any(), "lookouts")
+    require(are_slot_templates(slots), "slots")
     require(totals["lookouts"] == sum(1 << at for at in np.flatnonzero(lookouts["kind"])), "slots")
 
     used = reader.table("connection_numbers", np.int64, len(model.connections))

@@ -50,6 +50,12 @@ _FACTORS = np.array([pow(int(GOLDEN), 2 * part + 3, 1 << 64) for part in range(P
 _BODY = np.uint64((1 << 56) - 1)
 
 
+def are_slot_templates(rows: Array) -> bool:
+    """Whether loaded rows have kinds, masks and offsets that kernels can use for slots."""
+    known = np.isin(rows["kind"], (0, SKIP, COPY)).all() and not (rows["mask"] >> PARTS).any()
+    return bool(known and ((rows["offset"] >= 0) & (rows["offset"] < WINDOW)).all())
+
+
 @inline
 def seal(kind: int, total: Hash) -> Hash:
     return ((total ^ (total >> np.uint64(29))) & _BODY) | (np.uint64(kind) << np.uint64(56))

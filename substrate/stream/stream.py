@@ -122,11 +122,8 @@ class Stream:
         self._sweep_keys()
         strings.keep(vocabulary, rows)
         keys, replay = self.tables.contexts[: self._counters["open_keys"]], self.replay[: self.learned]
-        for table, field in (
-            (keys, "expected"),
-            *((t, f) for t in (keys, replay) for f in ("window", "token")),
-        ):
-            table[field] = new_ids.take(table[field])
+        for ids in _token_columns(keys, replay):
+            ids[...] = new_ids.take(ids)
         return new_ids
 
     def save(self) -> Iterator[Chunk]:
@@ -155,8 +152,13 @@ class Stream:
         self._sweep_keys()
         replay = reader.table("replay", EVENT, min(self.learned, len(self.replay)), _REPLAY_FIELDS)
         self.replay[np.arange(self.learned - len(replay), self.learned) % len(self.replay)] = replay
-        for ids in keys["window"], keys["token"], keys["expected"], replay["window"], replay["token"]:
+        for ids in _token_columns(keys, replay):
             require(ids.max(initial=0) < self.token_ids, "token ids")
+
+
+def _token_columns(keys: Array, replay: Array) -> tuple[Array, ...]:
+    """All that hold token ids. Each is renumbered when tokens are dropped, and checked when loaded."""
+    return keys["window"], keys["token"], keys["expected"], replay["window"], replay["token"]
 
 
 def _save_strings(name: str, table: strings.Strings, rows: Array) -> Iterator[Chunk]:
