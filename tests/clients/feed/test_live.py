@@ -62,7 +62,8 @@ def test_an_alert_is_delivered_after_a_death_between_commit_and_printing(feed, l
 
 
 def test_a_follower_survives_rotation_and_being_killed(feed, log):
-    with Live(log, "-s", "app", "--follow") as live:
+    # As normal history, because an alert printed just before a kill is rightly printed again.
+    with Live(log, "-s", "app", "--follow", "--normal") as live:
         live.rows(1200)
         append(log, "one\n")
         log.rename("app.log.1")
