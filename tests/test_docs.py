@@ -20,22 +20,37 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def shown_outputs(page):
+    """Each `text` block that comes straight after an example is what that example prints."""
+    return re.findall(
+        r"^```(?:python|sh)\n(?:(?!```).*\n)*```\n\n```text\n((?:(?!```).*\n)*)```", page.read_text(), re.M
+    )
+
+
+def without_timings(text):
+    return re.sub(r" in \d+\.\d s$", "", text, flags=re.MULTILINE)
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:python|sh)")], ids=lambda page: page.name
 )
-def test_examples_run(page, tmp_path, request):
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, request):
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
     (tmp_path / ".venv").symlink_to(sys.prefix)
     env = os.environ | {"REVERIE_DATA_DIR": str(tmp_path / "data")}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     if "<!-- needs a server -->" in page.read_text():
         env |= request.getfixturevalue("server").env
+    printed = ""
     for language, command in ("sh", ["bash", "-euo", "pipefail", "-c"]), ("python", [sys.executable, "-c"]):
         script = "\n".join(blocks(page, language))
         if "grpcurl" in script and not shutil.which("grpcurl"):
             pytest.skip("grpcurl is not installed")
         done = subprocess.run([*command, script], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+        printed += done.stdout
+    for output in shown_outputs(page):
+        assert without_timings(output) in without_timings(printed)
 
 
 def anchors(page):
