@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from reverie.clients.async_client import AsyncClient
-    from reverie.clients.client import Client, RemoteSubstrate
-    from reverie.clients.remote import AsyncRemoteSubstrate
+    from reverie.clients.remote.async_client import AsyncClient
+    from reverie.clients.remote.client import Client, RemoteSubstrate
+    from reverie.clients.remote.substrate import AsyncRemoteSubstrate
     from reverie.protos.errors import Exhausted, NodeLost, Unauthenticated, Unavailable
 
 __all__ = [
@@ -21,10 +21,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "AsyncClient": "reverie.clients.async_client",
-    "AsyncRemoteSubstrate": "reverie.clients.remote",
-    "Client": "reverie.clients.client",
-    "RemoteSubstrate": "reverie.clients.client",
+    "AsyncClient": "reverie.clients.remote.async_client",
+    "AsyncRemoteSubstrate": "reverie.clients.remote.substrate",
+    "Client": "reverie.clients.remote.client",
+    "RemoteSubstrate": "reverie.clients.remote.client",
 }
 
 

@@ -4,7 +4,6 @@ import fcntl
 import ipaddress
 import os
 import secrets
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ from typing import IO
 import platformdirs
 
 from reverie.substrate.errors import InvalidInput
-from reverie.substrate.storage.database import sync
+from reverie.substrate.files import replacing
 from reverie.substrate.storage.errors import InUse
 
 DEFAULT_ADDRESS = "127.0.0.1:7878"
@@ -67,29 +66,9 @@ def read_or_make(path: Path, make: Callable[[], str]) -> str:
     """The one line in a private file. If several processes race to make it, all get the same."""
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _draft(path, make() + "\n") as draft, suppress(FileExistsError):
-            path.hardlink_to(draft)
+        with replacing(path, overwrite=False) as file:
+            file.write(f"{make()}\n".encode())
     return path.read_text(errors="replace").strip()
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replace a small file in one step, for its owner's eyes only."""
-    with _draft(path, text) as draft:
-        draft.replace(path)
-
-
-@contextmanager
-def _draft(path: Path, text: str) -> Iterator[Path]:
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".")
-    try:
-        with os.fdopen(handle, "w") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(handle)
-        yield Path(name)
-        sync(path.parent)
-    finally:
-        Path(name).unlink(missing_ok=True)
 
 
 def _try_lock(file: IO[str], kind: int) -> bool:

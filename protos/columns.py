@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.convert import decode_predictions, encode_predictions
 from reverie.protos.limits import MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS
+from reverie.substrate.batch import Batch
 from reverie.substrate.errors import InvalidInput, LimitExceeded
+from reverie.substrate.events import Events
 from reverie.substrate.limits import MAX_TOP_K
-from reverie.substrate.results import Scores
-from reverie.substrate.storage.batch import Batch, Observation
+from reverie.substrate.results import SCORE_TYPES, Scores
+from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, END_INDEX, Column
 
-_SCORE_TYPES = {"surprise": "<f4", "hit": "?", "novel": "?", "fresh": "?", "alert": "?"}
 _FEW = 32  # up to here, Python lists beat numpy's fixed costs
 
 
@@ -49,25 +50,29 @@ def decode_column(values: Sequence[str], indexes: Sequence[int]) -> Sequence[Any
     return [END if index == END_INDEX else values[index] for index in indexes]
 
 
-def encode_batch(substrate: str, batch: Observation) -> pb.ObserveRequest:
+def encode_batch(substrate: str, batch: Batch) -> pb.ObserveRequest:
     """All but the writer and the offset, which belong to the stream."""
-    manner = batch.manner
+    events = batch.events
     request = pb.ObserveRequest(
         substrate=substrate,
-        tokens=batch.tokens.values,
-        learn=manner.learn,
-        normal=manner.normal,
-        top_k=manner.top_k,
-        source=manner.source,
-        bookmark=batch.bookmark,
+        learn=batch.learn,
+        normal=batch.normal,
+        top_k=batch.top_k,
+        source=events.source,
+        bookmark=batch.bookmark or b"",
     )
-    _fill(request, "token_indexes", batch.tokens.indexes, "<i4")
-    if batch.keys is not None:
-        request.keys.extend(batch.keys.values)
-        _fill(request, "key_indexes", batch.keys.indexes, "<i4")
-    if batch.lines is not None:
-        _fill(request, "lines", batch.lines, "<i8")
+    _fill_texts(request, "tokens", "token_indexes", events.tokens)
+    if events.keys is not None:
+        _fill_texts(request, "keys", "key_indexes", events.keys)
+    if events.lines is not None:
+        _fill(request, "lines", events.lines, "<i8")
     return request
+
+
+def _fill_texts(message: Message, values: str, indexes: str, texts: Texts) -> None:
+    column = texts.column()
+    getattr(message, values).extend(column.values)
+    _fill(message, indexes, column.indexes, "<i4")
 
 
 def decode_batch(request: pb.ObserveRequest) -> Batch:
@@ -76,34 +81,32 @@ def decode_batch(request: pb.ObserveRequest) -> Batch:
         raise LimitExceeded(f"a batch may have at most {MAX_BATCH_TOKENS:,} tokens")
     if request.top_k <= MAX_TOP_K and count * request.top_k > MAX_BATCH_PREDICTIONS:
         raise LimitExceeded(f"a batch's tokens times its top_k may be at most {MAX_BATCH_PREDICTIONS:,}")
-    return Batch(
+    events = Events.of(
         decode_column(request.tokens, request.token_indexes),
         decode_column(request.keys, request.key_indexes) if request.keys or request.key_indexes else None,
+        request.source,
+        np.array(request.lines, np.int64) if request.lines else None,
+    )
+    return Batch(
+        events,
         learn=request.learn or not request.HasField("learn"),
         normal=request.normal,
         top_k=request.top_k,
-        source=request.source,
-        lines=np.array(request.lines, np.int64) if request.lines else None,
         writer=request.writer or None,
         offset=request.offset if request.HasField("offset") else None,
-        bookmark=request.bookmark,
+        bookmark=request.bookmark or None,
     )
 
 
 def encode_scores(scores: Scores) -> pb.ObserveResponse:
     response = pb.ObserveResponse()
-    for field, dtype in _SCORE_TYPES.items():
+    for field, dtype in SCORE_TYPES.items():
         _fill(response, field, getattr(scores, field), dtype)
     for predictions in scores.predictions:
         response.predictions.add(predictions=encode_predictions(predictions))
     return response
 
 
-def decode_scores(responses: Sequence[pb.ObserveResponse]) -> Scores:
-    """The scores of consecutive batches, as one."""
-    columns = {}
-    for field, dtype in _SCORE_TYPES.items():
-        parts = [_array(getattr(response, field), dtype) for response in responses]
-        columns[field] = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    predictions = [decode_predictions(p.predictions) for response in responses for p in response.predictions]
-    return Scores(**columns, predictions=predictions)
+def decode_scores(response: pb.ObserveResponse) -> Scores:
+    columns = {field: _array(getattr(response, field), dtype) for field, dtype in SCORE_TYPES.items()}
+    return Scores(**columns, predictions=[decode_predictions(p.predictions) for p in response.predictions])

@@ -1,7 +1,8 @@
 """The learners, their state and their storage."""
 
-from reverie.substrate.arguments import check_batch
 from reverie.substrate.errors import DamagedFile, InvalidInput, LimitExceeded, NotFound, ReverieError
+from reverie.substrate.events import Events
+from reverie.substrate.interface import AnySubstrate, NamedSubstrate
 from reverie.substrate.presets import PRESETS, check_options
 from reverie.substrate.results import Alert, Evidence, Prediction, Predictions, Scores, Slot, Stats
 from reverie.substrate.snapshot import Snapshot
@@ -14,12 +15,15 @@ __all__ = [
     "END_INDEX",
     "PRESETS",
     "Alert",
+    "AnySubstrate",
     "Column",
     "DamagedFile",
     "End",
+    "Events",
     "Evidence",
     "InvalidInput",
     "LimitExceeded",
+    "NamedSubstrate",
     "NotFound",
     "Prediction",
     "Predictions",
@@ -30,7 +34,6 @@ __all__ = [
     "Stats",
     "Substrate",
     "Token",
-    "check_batch",
     "check_options",
     "pack",
     "warm_up",

@@ -6,8 +6,10 @@ Nothing uses `fastmath`: every processor must reach the same state.
 
 import logging
 import mmap
+import re
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -33,14 +35,39 @@ flag = cast(Callable[[Any], bool], np.bool_)
 _HUGE_PAGE_BYTES = 2 << 20
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-# numba's cache watches only a kernel's own file, not the files of what it calls, so names carry all of them.
-_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-_STAMP = zlib.crc32(b"".join(source for source in _SOURCES if b"substrate.compiled" in source))
+_IMPORT = re.compile(r"^from (reverie[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+@cache
+def _source_and_imports(module: str) -> tuple[bytes, list[str]]:
+    """Empty for a package, or for a name that is not a module's."""
+    package, _, rest = module.removeprefix("reverie.").partition(".")
+    path = Path(__file__).parents[1] / package / f"{rest.replace('.', '/')}.py"
+    if not path.is_file():
+        return b"", []
+    source, imports = path.read_bytes(), []
+    for parent, names in _IMPORT.findall(source.decode()):
+        imports += [parent, *(f"{parent}.{name}" for name in re.findall(r"\b[a-z_]+\b", names))]
+    return source, imports
+
+
+@cache
+def stamp_of(module: str) -> int:
+    """A checksum of a module and of all that it imports from Reverie, at any remove.
+
+    numba's cache watches only a kernel's own file, yet a kernel bakes in other files' code and constants.
+    """
+    found, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += _source_and_imports(name)[1]
+    return zlib.crc32(b"".join(_source_and_imports(name)[0] for name in sorted(found)))
 
 
 def _entry(**options: bool) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        function.__qualname__ += f"_{_STAMP:08x}"
+        function.__qualname__ += f"_{stamp_of(function.__module__):08x}"
         return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
 
     return decorate

@@ -1,13 +1,15 @@
 """What a substrate answers with, whether it is local or remote."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reverie.substrate.tokens import Token
+
+SCORE_TYPES = {"surprise": "<f4", "hit": "?", "novel": "?", "fresh": "?", "alert": "?"}
 
 
 class Prediction(NamedTuple):
@@ -53,6 +55,32 @@ class Scores:
 
     def __len__(self) -> int:
         return len(self.surprise)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in SCORE_TYPES}
+
+    def __getitem__(self, span: slice) -> "Scores":
+        """A copy of some of them."""
+        columns = {name: column[span].copy() for name, column in self.columns().items()}
+        return Scores(**columns, predictions=[list(row) for row in self.predictions[span]])
+
+    @staticmethod
+    def unknown(count: int) -> "Scores":
+        """Stands for scores that are no longer held."""
+        columns = {name: np.zeros(count, dtype) for name, dtype in SCORE_TYPES.items()}
+        columns["surprise"][:] = np.nan
+        return Scores(**columns, predictions=[])
+
+    @staticmethod
+    def join(parts: Sequence["Scores"]) -> "Scores":
+        if len(parts) == 1:
+            return parts[0]
+        predictions = []
+        if any(part.predictions for part in parts):
+            for part in parts:
+                predictions += part.predictions or [[] for _ in range(len(part))]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in SCORE_TYPES}
+        return Scores(**columns, predictions=predictions)
 
 
 @dataclass(frozen=True)

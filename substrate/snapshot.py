@@ -11,6 +11,8 @@ from reverie.substrate.errors import DamagedFile
 # Raise this whenever the same tokens and ticks would lead to another state.
 ENGINE_VERSION = 1
 
+_STORED_NAMES = {"selector": "lookout", "selectors": "lookouts"}  # as format 1 has them
+_FIELD_NAMES = {stored: field for field, stored in _STORED_NAMES.items()}
 _CHUNK_BYTES = 256 << 10
 
 Columns = dict[str, NDArray[Any]]  # plain numeric arrays with the same number of rows
@@ -35,7 +37,9 @@ def chunks_of(name: str, rows: NDArray[Any], fields: Sequence[str] | None = None
         names = fields or rows.dtype.names
         yield (
             name,
-            {field: np.ascontiguousarray(part[field]) for field in names} if names else {"value": part},
+            {_STORED_NAMES.get(field, field): np.ascontiguousarray(part[field]) for field in names}
+            if names
+            else {"value": part},
         )
 
 
@@ -57,7 +61,7 @@ class Reader:
     ) -> Iterator[NDArray[Any]]:
         """Each chunk as an array like the one given to `chunks_of`. Fields that were left out are zero."""
         while self._next is not None and self._next[0] == name:
-            columns = self._next[1]
+            columns = {_FIELD_NAMES.get(name, name): column for name, column in self._next[1].items()}
             names = fields or np.dtype(dtype).names
             require(set(columns) == set(names or ["value"]), f"columns in {name}")
             count = len(np.atleast_1d(next(iter(columns.values()))))

@@ -11,15 +11,17 @@ import numpy as np
 
 from reverie.substrate.alerts import judge, signals
 from reverie.substrate.alerts.alerts import Alerts
-from reverie.substrate.arguments import Lines, check_count, check_length, check_places
+from reverie.substrate.arguments import check_count
+from reverie.substrate.batch import Batch
 from reverie.substrate.errors import DamagedFile, InvalidInput
+from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.presets import PRESETS, parse_options
 from reverie.substrate.results import Alert, Prediction, Predictions, Scores, Stats
 from reverie.substrate.snapshot import Chunk, Reader, Snapshot, require
 from reverie.substrate.storage.files import read_file, write_file
 from reverie.substrate.stream import intake, strings
-from reverie.substrate.stream.events import FIRST_ID
+from reverie.substrate.stream.rows import FIRST_ID
 from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, pack, read
 from reverie.substrate.tokens import END, Token
@@ -28,7 +30,7 @@ _UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
 _NO_LINES = np.empty(0, np.int64)
 
 
-class Substrate:
+class Substrate(Observer[Scores]):
     """Learns a stream of tokens in one pass and bounded memory.
 
     >>> substrate = Substrate()
@@ -53,7 +55,7 @@ class Substrate:
         return self._options.model_dump()
 
     @property
-    def position(self) -> int:
+    def tokens(self) -> int:
         """How many tokens it has observed."""
         return self._stream.position
 
@@ -62,35 +64,24 @@ class Substrate:
         """Whether dreams have nothing to gain until more tokens come."""
         return self._learner.rested
 
-    def observe(
-        self,
-        tokens: Sequence[Token],
-        keys: Sequence[str] | None = None,
-        learn: bool = True,
-        normal: bool = False,
-        top_k: int = 0,
-        source: str = "",
-        lines: Lines | None = None,
-    ) -> Scores:
-        """Score each token, then learn it.
+    def observe_batch(self, batch: Batch) -> Scores:
+        if batch.writer is not None:
+            raise InvalidInput("only a stored or a served substrate keeps writers")
+        return self.apply(batch)
 
-        `keys` holds one key for each token. `learn=False` only scores, and moves the keys' contexts.
-        `normal=True` marks known-good history. `top_k` asks what is expected after each token. `source` and
-        `lines` are the places that alerts report.
-        """
-        token_texts, key_texts = read(tokens, "token"), None if keys is None else read(keys, "key")
-        count, learn, normal = len(token_texts.hashes), bool(learn), bool(normal)
-        token_arguments, key_arguments = (id(token_texts.items), *token_texts[1:]), _UNKEYED
-        if key_texts is not None:
-            check_length("keys", key_texts.hashes, count)
-            key_arguments = (id(key_texts.items), *key_texts[1:])
-        top_k = check_count("top_k", top_k, 0, MAX_TOP_K)
-        numbers = check_places(source, lines, count)
+    def apply(self, batch: Batch) -> Scores:
+        """Score and learn a batch, whoever sent it."""
+        token_texts, key_texts, numbers = batch.events.tokens, batch.events.keys, batch.events.lines
+        count, learn, normal, top_k = len(token_texts.hashes), batch.learn, batch.normal, batch.top_k
+        token_arguments = id(token_texts.items), token_texts.indexes, token_texts.hashes
+        key_arguments = (
+            _UNKEYED if key_texts is None else (id(key_texts.items), key_texts.indexes, key_texts.hashes)
+        )
         surprise, flags, predictions = np.empty(count, np.float32), np.empty((4, count), np.bool_), []
 
         with self._lock:
             stream, alerts, done = self._stream, self._alerts, 0
-            places = alerts.source_hash(source), _NO_LINES if numbers is None else numbers
+            places = alerts.source_hash(batch.events.source), _NO_LINES if numbers is None else numbers
             while done < count:
                 wanted = 1 if top_k else min(STRIDE, count - done)
                 staged = intake.admit(stream.tables, token_arguments, key_arguments, done, wanted, learn)
@@ -165,7 +156,7 @@ class Substrate:
         texts = read(keys, "key")
         with self._lock:
             self._stream.forget(texts)
-            self._alerts.log.forget({texts.text(at) for at in range(len(texts.hashes))})
+            self._alerts.log.forget(set(texts))
 
     def open_keys(self, quiet_since: int | None = None) -> list[str]:
         """The open keys, longest quiet first; with a position, only those that have had no token since."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 
 from reverie.clients.bench.steps import Dream, Score, Step, Task
-from reverie.clients.sources.table_options import TableOptions
+from reverie.clients.formats.tables.options import TableOptions
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.tokens import Token
 
@@ -42,11 +42,13 @@ def read_text(path: Path) -> str:
 
 def read_events(path: Path) -> tuple[list[Token], list[str]]:
     """Reads the file as `reverie feed` does with no options."""
-    from reverie.clients.sources.tables import Table
+    from reverie.clients.feed.input import History
+    from reverie.clients.feed.tables import Table
 
     tokens: list[Token] = []
     keys: list[str] = []
-    for read in Table(path, TableOptions()):
+    for block in Table(str(path), TableOptions()).blocks(History(), print):
+        read = block.events
         tokens += read.tokens
         keys += read.keys or [""] * len(read.tokens)
         check_length(path, len(tokens))

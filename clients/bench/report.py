@@ -9,8 +9,8 @@ from markupsafe import Markup
 from reverie.clients.bench.intervals import Estimate
 from reverie.clients.bench.results import Results, Row, versions
 from reverie.clients.bench.tabulate import curve_grids, label, main_grid, name_of, settings_text
-from reverie.clients.reports.charts import Series, line_chart
-from reverie.clients.reports.page import write_page
+from reverie.clients.web.charts import Series, line_chart
+from reverie.clients.web.page import write_page
 
 
 class Figure(NamedTuple):

@@ -34,7 +34,7 @@ def run_plan(
         finished = ((job[0], attempt(*job, Substrate)) for job in jobs)
         return collect(plan, finished, on_result)
 
-    from reverie.services.cluster import ray_session
+    from reverie.services.cluster.session import ray_session
 
     if any(isinstance(variant, Preset) for variant in plan.variants):
         warm_up()  # compile once, not in every actor
@@ -98,7 +98,7 @@ node_versions = cache(versions)
 @cache
 def own_actor() -> Any:
     from reverie.clients import Client
-    from reverie.services.scratch import scratch_substrate
+    from reverie.services.cluster.scratch import scratch_substrate
 
     address, token, name = scratch_substrate()
     return Client(address, token, tls=False, retry_seconds=0).substrate(name)

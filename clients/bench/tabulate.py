@@ -7,7 +7,7 @@ from typing import Any
 
 from reverie.clients.bench.intervals import Estimate
 from reverie.clients.bench.results import Failed, Results, Row
-from reverie.clients.sources.events import counted
+from reverie.clients.blocks import counted
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reverie.clients.cli.common import (
-    DataDirOption,
-    JsonOption,
-    Place,
-    ServerOption,
-    SubstrateOption,
-    TlsCaOption,
-    open_substrate,
-)
-from reverie.clients.cli.terminal import note, print_json
+from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
+from reverie.clients.location import Location, open_hosted, open_substrate
+from reverie.clients.terminal import note, print_json
 
 if TYPE_CHECKING:
     from reverie.substrate.results import Alert
@@ -36,7 +29,8 @@ def alerts(
     tls_ca: TlsCaOption = None,
 ) -> None:
     """Show the stored alerts, oldest first."""
-    from reverie.clients.feed.display import LineFinder, alert_object, format_alert
+    from reverie.clients.feed.line_finder import LineFinder
+    from reverie.clients.sinks.display import alert_object, format_alert
 
     finder = LineFinder()
 
@@ -46,9 +40,9 @@ def alerts(
         else:
             print(format_alert(alert, finder.text(alert)))
 
-    place = Place(data_dir, server, tls_ca)
-    name = place.choose(substrate)
-    with open_substrate(place, name) as opened:
+    location = Location(data_dir, server, tls_ca)
+    name = location.choose(substrate)
+    with open_substrate(location, name) as opened:
         found, stats = opened.alerts(after), opened.stats()
     for alert in found:
         show(alert)
@@ -57,34 +51,26 @@ def alerts(
     if follow:
         with suppress(KeyboardInterrupt):
             print(end="", flush=True)
-            for alert in _follow(place, name, found[-1].id if found else after):
+            for alert in _follow(location, name, found[-1].id if found else after):
                 show(alert)
                 print(end="", flush=True)
 
 
-def _follow(place: Place, name: str, after: int) -> Iterator[Alert]:
+def _follow(location: Location, name: str, after: int) -> Iterator[Alert]:
     """Outlasts every change of owner, and never keeps the substrate from a feeder that wants it."""
     from reverie.protos.errors import Unavailable
+    from reverie.substrate.alerts.tail import AlertTail
     from reverie.substrate.storage.errors import InUse
-    from reverie.substrate.storage.stored import StoredSubstrate
 
-    directory, seen, newest = place.directory(), None, 0
+    directory, seen, tail = location.directory(), None, AlertTail(after)
     while True:
-        if place.served() or directory.owner_address(name) or directory.revision(name) != seen:
-            with suppress(Unavailable, InUse), open_substrate(place, name) as opened:
-                while True:
-                    latest = opened.stats().last_alert_id
-                    if latest < newest:
-                        note("The substrate was reset, so alert ids start again.")
-                        after = 0
-                    newest = latest
-                    for alert in opened.alerts(after) if latest > after else ():
-                        after = alert.id
-                        yield alert
-                    if isinstance(opened, StoredSubstrate):
-                        seen = directory.revision(name)
-                        break
+        if location.served() or directory.owner_address(name) or directory.revision(name) != seen:
+            with suppress(Unavailable, InUse), open_hosted(location, name) as opened:
+                yield from tail.news(opened.substrate)
+                while not opened.host:  # another process has it, so nobody waits for us to let go
                     time.sleep(POLL_SECONDS)
+                    yield from tail.news(opened.substrate)
+                seen = directory.revision(name)
         time.sleep(POLL_SECONDS)
 
 
@@ -98,9 +84,9 @@ def accept(
     """Say that what these alerts saw is normal."""
     from reverie.substrate.errors import NotFound
 
-    place = Place(data_dir, server, tls_ca)
-    name = place.choose(substrate)
-    with open_substrate(place, name) as opened:
+    location = Location(data_dir, server, tls_ca)
+    name = location.choose(substrate)
+    with open_substrate(location, name) as opened:
         if missing := set(ids) - {alert.id for alert in opened.alerts()}:
             raise NotFound(f"substrate '{name}' has no alert {min(missing)}, so nothing was accepted")
         for alert_id in ids:

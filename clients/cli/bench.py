@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reverie.clients.cli.terminal import note, printable
+from reverie.clients.terminal import note, printable
 
 if TYPE_CHECKING:
     from reverie.clients.bench.tabulate import Grid
@@ -63,7 +63,7 @@ def bench(
     from reverie.clients.bench.report import write_report
     from reverie.clients.bench.runner import run_plan
     from reverie.clients.bench.variants import has_transformer
-    from reverie.clients.reports.output import check_writable
+    from reverie.clients.output import check_writable
     from reverie.substrate.errors import InvalidInput
 
     if ray_address and workers == 0:

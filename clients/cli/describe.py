@@ -9,14 +9,13 @@ from reverie.clients.cli.common import (
     DataDirOption,
     JsonOption,
     NameArgument,
-    Place,
     ServerOption,
     SubstrateOption,
     TlsCaOption,
     given_name,
-    open_substrate,
 )
-from reverie.clients.cli.terminal import note, print_json, print_table
+from reverie.clients.location import Location, open_substrate
+from reverie.clients.terminal import note, print_json, print_table
 
 if TYPE_CHECKING:
     from reverie.substrate.results import Stats
@@ -31,12 +30,12 @@ def list_(
     tls_ca: TlsCaOption = None,
 ) -> None:
     """List the substrates, without loading them."""
-    place = Place(data_dir, server, tls_ca)
-    if client := place.client():
+    location = Location(data_dir, server, tls_ca)
+    if client := location.client():
         with client:
             rows = [{field: getattr(each, field) for field in LISTED} for each in client.summaries()]
     else:
-        rows = [_local_row(place, name) for name in place.directory().names()]
+        rows = [_local_row(location, name) for name in location.directory().names()]
     if as_json:
         for row in rows:
             print_json(row)
@@ -46,13 +45,13 @@ def list_(
         note("No substrates yet. `reverie feed FILE --substrate NAME` makes one.")
 
 
-def _local_row(place: Place, name: str) -> dict[str, Any]:
+def _local_row(location: Location, name: str) -> dict[str, Any]:
     from reverie.substrate.errors import ReverieError
 
     row = {"name": name, "preset": "", "tokens": 0, "size_bytes": 0, "state": "asleep", "problem": ""}
-    directory = place.directory()
+    directory = location.directory()
     try:
-        if client := place.owner(name):
+        if client := location.owner(name):
             with client:
                 stats = client.substrate(name).stats()
             row |= {"preset": stats.preset, "tokens": stats.tokens, "state": "awake"}
@@ -84,9 +83,9 @@ def inspect(
     tls_ca: TlsCaOption = None,
 ) -> None:
     """Show what a substrate holds, and what its dreams found."""
-    place = Place(data_dir, server, tls_ca)
-    name = place.choose(given_name(name, substrate))
-    with open_substrate(place, name) as opened:
+    location = Location(data_dir, server, tls_ca)
+    name = location.choose(given_name(name, substrate))
+    with open_substrate(location, name) as opened:
         stats, options, tokeniser = opened.stats(), opened.options, opened.tokeniser
     if as_json:
         print_json({"name": name, **asdict(stats), "options": options, "tokeniser": tokeniser})

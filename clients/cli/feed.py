@@ -4,27 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from reverie.clients.cli.common import (
-    DataDirOption,
-    Place,
-    Recipe,
-    ServerOption,
-    TlsCaOption,
-    copy_substrate,
-    open_substrate,
-)
-from reverie.clients.feed.options import Learning, Reading, Showing
-from reverie.clients.sources.table_options import TableOptions
+from reverie.clients.cli.common import DataDirOption, ServerOption, TlsCaOption
+from reverie.clients.feed.options import InputOptions, Learning, Showing
+from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.location import Location, Opened, Recipe, copy_substrate, open_hosted
 
 if TYPE_CHECKING:
-    from reverie.clients.feed.inputs import Input
-    from reverie.clients.feed.writer import Target
+    from reverie.clients.feed.input import Input
 
 DEFAULT_KEY_TIMEOUT_SECONDS = 300.0
 
@@ -82,7 +74,7 @@ def feed(
         Literal["day-first", "month-first"] | None,
         _option("--date-order", None, "Tables: how to read 01/02/2026."),
     ] = None,
-    encoding: Annotated[str, _option("--encoding", "NAME", "Tables: the encoding, if not UTF-8.")] = "utf-8",
+    encoding: Annotated[str, _option("--encoding", "NAME", "The encoding, if not UTF-8.")] = "utf-8",
     normal: Annotated[
         bool, _option("--normal", None, "Known-good history: it defines normal, and never alerts.")
     ] = False,
@@ -110,20 +102,20 @@ def feed(
     tls_ca: TlsCaOption = None,
 ) -> int:
     """Learn from logs, tables or text, and print the alerts."""
-    from reverie.clients.feed import inputs, session, settings
-    from reverie.clients.sources.text_file import EditedFile
+    from reverie.clients.feed import plan, session, settings
+    from reverie.clients.sources.files import EditedFile
 
     if no_learn and (normal or relearn):
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")
     ends = tuple(end_token or ())
-    table = TableOptions(table_format, key, token, time_column, ends, open_within, date_order, encoding)
-    planned = inputs.plan(files, Reading(tokens, tuple(mask or ()), key_pattern, table, follow))
+    table = TableOptions(table_format, key, token, time_column, ends, open_within, date_order)
+    planned = plan.plan(files, InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding))
     options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout)
     learning, showing = Learning(not no_learn, normal, again), Showing(json, alerts_only, report, output)
-    place = Place(data_dir, server, tls_ca)
+    location = Location(data_dir, server, tls_ca)
     with (
         session.open_sinks(showing, planned) as sinks,
-        _target(place, substrate, planned, options, learning.learn, relearn) as target,
+        _target(location, substrate, planned, options, learning.learn, relearn) as target,
     ):
         try:
             return session.run(target, planned, learning, showing, sinks, bool(substrate and learning.learn))
@@ -134,27 +126,34 @@ def feed(
 
 @contextmanager
 def _target(
-    place: Place, name: str | None, inputs: list[Input], options: dict[str, Any], learn: bool, relearn: bool
-) -> Iterator[Target]:
+    location: Location,
+    name: str | None,
+    inputs: list[Input],
+    options: dict[str, Any],
+    learn: bool,
+    relearn: bool,
+) -> Iterator[Opened]:
     """The substrate to feed, with its tokeniser checked and its options set."""
+    from reverie.services.hosting.host import Host
     from reverie.substrate import Substrate
     from reverie.substrate.storage.stored import StoredSubstrate
 
-    live = inputs[-1].live
-    opened: AbstractContextManager[Target]
-    if name and learn:
-        opened = open_substrate(place, name, Recipe(options=options), share=live)
-    else:
-        substrate = copy_substrate(place, name, inputs[0].settings) if name else Substrate(**options)
-        opened = StoredSubstrate.in_memory(name or "feed", substrate, time.monotonic)
-    with opened as target:
+    live, settings = inputs[-1].live, inputs[0].format.settings
+    with ExitStack() as stack:
+        if name and learn:
+            opened = stack.enter_context(open_hosted(location, name, Recipe(options=options), share=live))
+        else:
+            substrate = copy_substrate(location, name, settings) if name else Substrate(**options)
+            stored = StoredSubstrate.in_memory(name or "feed", substrate, time.monotonic)
+            opened = Opened(stored, Host(stored))
+        target = opened.substrate
         if relearn:
             for each in inputs:
                 each.check()  # so that a mistake does not cost what was learned
             target.reset()
-        target.use_tokeniser(inputs[0].settings)
-        if live and inputs[0].reading.key_pattern and not target.options["key_timeout_seconds"]:
+        target.use_tokeniser(settings)
+        if live and "key-pattern" in settings and not target.options["key_timeout_seconds"]:
             options = {"key_timeout_seconds": DEFAULT_KEY_TIMEOUT_SECONDS} | options
         if options:
             target.configure(**options)
-        yield target
+        yield opened

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from reverie.clients.cli import alerts, bench, describe, feed, manage, predict, serve, speed
-from reverie.clients.cli.terminal import note
+from reverie.clients.terminal import note
 
 # Plain help: loading rich would double the time that it takes.
 app = typer.Typer(

@@ -9,15 +9,13 @@ import typer
 from reverie.clients.cli.common import (
     DataDirOption,
     NameArgument,
-    Place,
     ServerOption,
     SubstrateOption,
     TlsCaOption,
     given_name,
-    open_substrate,
-    stored_forms,
 )
-from reverie.clients.cli.terminal import note
+from reverie.clients.location import Location, open_substrate, stored_forms
+from reverie.clients.terminal import note
 
 
 def forget(
@@ -31,9 +29,9 @@ def forget(
 
     The anonymous counts that they added remain, and so do earlier exports.
     """
-    place = Place(data_dir, server, tls_ca)
-    name = place.choose(substrate)
-    with open_substrate(place, name) as opened:
+    location = Location(data_dir, server, tls_ca)
+    name = location.choose(substrate)
+    with open_substrate(location, name) as opened:
         tokeniser = opened.tokeniser
         opened.forget([form for key in keys for form in stored_forms(key, tokeniser)])
     note(f"Substrate '{name}' holds no trace of {'this key' if len(keys) == 1 else 'these keys'}.")
@@ -57,9 +55,9 @@ def export(
         raise InvalidInput("export takes a substrate's name and one file")
     if Path(file).exists() and not force:
         raise InvalidInput(f"{file} exists: choose another file, or replace it with --force")
-    place = Place(data_dir, server, tls_ca)
-    name = place.choose(given_name(names[0] if names else None, substrate))
-    with open_substrate(place, name) as opened:
+    location = Location(data_dir, server, tls_ca)
+    name = location.choose(given_name(names[0] if names else None, substrate))
+    with open_substrate(location, name) as opened:
         opened.save(file)
     note(f"Exported '{name}' to {file}.")
 
@@ -76,14 +74,14 @@ def import_(
     tls_ca: TlsCaOption = None,
 ) -> None:
     """Make a new substrate from an exported file."""
-    place = Place(data_dir, server, tls_ca)
+    location = Location(data_dir, server, tls_ca)
     name = given_name(name, substrate) or file.stem
     overrides = {} if memory_mb is None else {"memory_mb": memory_mb}
-    if client := place.client():
+    if client := location.client():
         with client:
             client.import_file(name, file, **overrides)
     else:
-        place.directory().import_file(name, file, **overrides).close()
+        location.directory().import_file(name, file, **overrides).close()
     note(f"Imported {file} as '{name}'.")
 
 
@@ -105,10 +103,10 @@ def delete(
         raise InvalidInput("name the substrate to delete")
     if not yes and sys.stdin.isatty():
         typer.confirm(f"Delete {name!r} and all that it learned?", abort=True, err=True)
-    place = Place(data_dir, server, tls_ca)
-    if client := place.client():
+    location = Location(data_dir, server, tls_ca)
+    if client := location.client():
         with client:
             client.delete(name, abandon)
     else:
-        place.directory().delete(name)
+        location.directory().delete(name)
     note(f"Deleted '{name}'.")

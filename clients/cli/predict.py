@@ -8,17 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reverie.clients.cli.common import (
-    DataDirOption,
-    JsonOption,
-    Place,
-    ServerOption,
-    SubstrateOption,
-    TlsCaOption,
-    open_substrate,
-    stored_forms,
-)
-from reverie.clients.cli.terminal import note, print_json, print_table, printable
+from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
+from reverie.clients.location import Location, open_substrate, stored_forms
+from reverie.clients.terminal import note, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from reverie.substrate.results import Predictions
@@ -47,7 +39,7 @@ def predict(
 
     With no tokens, --key or --open, it predicts for the unkeyed stream. It changes nothing.
     """
-    from reverie.clients.sources.tokeniser_settings import tokens_of
+    from reverie.clients.formats.choice import tokens_of
     from reverie.substrate.errors import InvalidInput
 
     if bool(context) + (key is not None) + every_open_key > 1:
@@ -55,8 +47,8 @@ def predict(
     if output and (explain or as_json):
         raise InvalidInput("--output writes CSV, so it cannot go with --explain or --json")
 
-    place = Place(data_dir, server, tls_ca)
-    with open_substrate(place, place.choose(substrate)) as opened:
+    location = Location(data_dir, server, tls_ca)
+    with open_substrate(location, location.choose(substrate)) as opened:
         tokens = tokens_of(context, opened.tokeniser or {}) if context else None
         if key is not None:
             forms = stored_forms(key, opened.tokeniser)
@@ -64,7 +56,7 @@ def predict(
         keys: list[str] | list[str | None] = opened.open_keys() if every_open_key else [key]
         answers = ((each, opened.predict(tokens, each, top_k, explain)) for each in keys)
         if output:
-            from reverie.clients.reports.sheets import write_next_steps
+            from reverie.clients.sinks.sheets import write_next_steps
 
             count = write_next_steps(output, ((each or "", answer) for each, answer in answers))
             note(f"Keys written to {output}: {count:,}")
@@ -105,7 +97,7 @@ def _show(key: str | None, answer: Predictions, indent: str) -> None:
 
 def _shown(token: Token) -> str:
     """Quotes text that could not be seen, or could be taken for END."""
-    from reverie.clients.feed.display import shown
+    from reverie.clients.sinks.display import shown
     from reverie.substrate.tokens import END
 
     unclear = token is not END and (token in ("", shown(END)) or token != token.strip())
@@ -113,7 +105,7 @@ def _shown(token: Token) -> str:
 
 
 def _as_object(key: str | None, answer: Predictions, explain: bool) -> dict[str, Any]:
-    from reverie.clients.feed.display import json_token
+    from reverie.clients.sinks.display import json_token
 
     predictions = [{"token": json_token(token), "probability": probability} for token, probability in answer]
     found = {"key": key, "fresh": answer.fresh, "predictions": predictions}

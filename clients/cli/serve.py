@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, data_path
+from reverie.clients.cli.common import DataDirOption
+from reverie.clients.location import data_path
 
 
 class LogFormat(StrEnum):
@@ -54,7 +55,8 @@ def serve(
     # gRPC reads these on import. Ray's processes are forked only to run another program.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    from reverie.services import logs, server
+    from reverie.services import logs
+    from reverie.services.gateway import server
     from reverie.services.settings import FleetSettings, ServerSettings
 
     logs.log_to_stderr(as_json=log_format is LogFormat.json)

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from reverie.clients.cli.terminal import note, print_json, print_table
+from reverie.clients.terminal import note, print_json, print_table
 
 
-class Part(StrEnum):
+class Section(StrEnum):
     library = "library"
     service = "service"
     commands = "commands"
@@ -22,7 +22,7 @@ def speed(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Tables of events, or texts. Default: made-up streams."),
     ] = None,
-    only: Annotated[list[Part] | None, typer.Option(help="Time just this part. Default: all.")] = None,
+    only: Annotated[list[Section] | None, typer.Option(help="Time just this part. Default: all.")] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Small inputs and one run each: a rough look.")
     ] = False,
@@ -33,7 +33,7 @@ def speed(
     from reverie.clients.speed import suite
 
     table = [["Measure", "Reverie", "Beside", "Ratio", ""]]
-    for row in suite.run(files or [], only or list(Part), quick):
+    for row in suite.run(files or [], only or list(Section), quick):
         if as_json:
             print_json(row._asdict() | {"ratio": row.ratio})
         else:

@@ -3,33 +3,35 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from reverie.clients.feed.writer import Target
 from reverie.clients.sources.rotation import is_rotation, log_of
+from reverie.substrate import NamedSubstrate
+from reverie.substrate.alerts.tail import AlertTail
 from reverie.substrate.results import Alert
 
 
-class AlertLog:
+class ShownAlerts:
     """Only the alerts of this feed's own sources count: a served substrate may have other feeders."""
 
-    def __init__(self, target: Target, sources: Iterable[str]) -> None:
+    def __init__(self, target: NamedSubstrate, sources: Iterable[str]) -> None:
         self._target = target
         self._logs = {log_of(Path(source.encode(errors="replace").decode())) for source in sources}
         self._counts = {alert.id: alert.count for alert in target.alerts()}
         self.shown = max(self._counts, default=0)
         self.new_count = 0
+        self._tail = AlertTail(self.shown)
 
     def owed(self, source: str, after: int) -> list[Alert]:
         """What an earlier run on `source` raised and did not live to print."""
         alerts = self._target.alerts(after) if after < self.shown else []
         return [each for each in alerts if each.id <= self.shown and _is_from(each, [log_of(Path(source))])]
 
-    def new(self) -> tuple[list[Alert], int]:
-        """The alerts since `shown`, and what to set it to once they are printed."""
-        alerts = self._target.alerts(self.shown)
-        ours = [alert for alert in alerts if _is_from(alert, self._logs)]
+    def new(self) -> list[Alert]:
+        """The alerts since the last call. The caller prints them before its next commit."""
+        ours = [alert for alert in self._tail.news(self._target) if _is_from(alert, self._logs)]
         self._counts.update((alert.id, alert.count) for alert in ours)
         self.new_count += len(ours)
-        return ours, alerts[-1].id if alerts else self.shown
+        self.shown = self._tail.after
+        return ours
 
     def repeated(self) -> list[Alert]:
         """The alerts whose count has risen since it was last shown."""

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from reverie.clients.sources.secrets import hide_secrets
-from reverie.clients.sources.streams import GZIP_ERRORS, OpenFile
-from reverie.clients.sources.traces import TRACE_MARK
+from reverie.clients.blocks import TRACE_MARK
+from reverie.clients.formats.secrets import hide_secrets
+from reverie.clients.sources.streams import DAMAGE, OpenFile
 from reverie.substrate.results import Alert
 from reverie.substrate.tokens import END
 
@@ -33,7 +33,7 @@ class LineFinder:
         self._file: _Lines | None = None
 
     def remember(self, source: str, first_line: int, raw: bytes) -> None:
-        if self._recent and self._recent[-1][2] is raw:  # several batches may come from one block
+        if not raw:
             return
         self._recent.append((source, first_line, raw))
         self._recent_bytes += len(raw) + 256
@@ -59,7 +59,7 @@ class LineFinder:
                 if line - first_line < len(lines):
                     yield lines[line - first_line]
                 break
-        with suppress(OSError, ValueError, *GZIP_ERRORS):
+        with suppress(OSError, ValueError, *DAMAGE):
             if source == "-" or not Path(source).is_file():
                 return
             if not (self._file and self._file.is_still(Path(source))):

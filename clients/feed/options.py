@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reverie.clients.sources.table_options import TableOptions
+from reverie.clients.formats.tables.options import TableOptions
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputOptions:
     """How files become events."""
 
     tokens: str | None = None  # log, lines, words or chars; None: from each file's name
@@ -15,6 +15,7 @@ class Reading:
     key_pattern: str | None = None
     table: TableOptions = field(default_factory=TableOptions)
     follow: bool = False
+    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,6 @@ def _share(text: str, option: str) -> float:
 def _seconds(text: str) -> float:
     if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
         return float(text)
-    from reverie.clients.sources.tables.times import parse_duration
+    from reverie.clients.formats.tables.times import parse_duration
 
     return parse_duration(text, "--key-timeout") / 1e9

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reverie.clients.cli.terminal import note
-from reverie.clients.sources.events import Events, counted
+from reverie.clients.blocks import counted
+from reverie.clients.terminal import note
+from reverie.substrate import Events
 from reverie.substrate.results import Scores
-from reverie.substrate.tokens import END_INDEX
+from reverie.substrate.stream.texts import EMPTY_HASH
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -29,8 +30,10 @@ class Tally:
 
     def add(self, events: Events, scores: Scores) -> None:
         self.tokens += len(scores)
-        self.ends += int(np.count_nonzero(events.tokens.indexes == END_INDEX))
-        self.keyed = self.keyed or (events.keys is not None and any(events.keys.values))
+        self.ends += int(np.count_nonzero(events.tokens.ends))
+        self.keyed = self.keyed or (
+            events.keys is not None and bool((events.keys.hashes != EMPTY_HASH).any())
+        )
         self.hits += int(np.count_nonzero(scores.hit))
         self.novel += int(np.count_nonzero(scores.novel))
         self.alerts += int(np.count_nonzero(scores.alert))

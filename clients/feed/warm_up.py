@@ -1,11 +1,11 @@
 """Tells the user when alerts are not yet on."""
 
-from reverie.clients.feed.writer import Target
+from reverie.substrate import NamedSubstrate
 from reverie.substrate.alerts.alerts import WARM_UP_KEYS, WARM_UP_TOKENS
 
 
 class WarmUp:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: NamedSubstrate) -> None:
         self._target = target
         self.waiting: str | None = None  # the message last given; "" once alerts are on
 

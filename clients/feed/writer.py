@@ -4,23 +4,16 @@ import base64
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from reverie.clients.feed.inputs import Input, Past
+from reverie.clients.blocks import Block
+from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import Learning
-from reverie.clients.sources.events import Events
-from reverie.clients.sources.masking import fingerprint
-from reverie.clients.sources.text_file import EditedFile
-from reverie.substrate.results import Scores
-from reverie.substrate.tokens import END_INDEX
-
-if TYPE_CHECKING:
-    from reverie.clients import RemoteSubstrate
-    from reverie.substrate.storage.stored import StoredSubstrate
-
-Target: TypeAlias = "StoredSubstrate | RemoteSubstrate"
+from reverie.clients.formats.logs.masking import fingerprint
+from reverie.clients.sources.files import EditedFile
+from reverie.substrate import Events, NamedSubstrate
+from reverie.substrate.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Bookmark:
 class Writer:
     """With `durable` off, or for a pipe, it keeps no bookmark."""
 
-    def __init__(self, target: Target, source: Input, learning: Learning, durable: bool) -> None:
+    def __init__(self, target: NamedSubstrate, source: Input, learning: Learning, durable: bool) -> None:
         self._target, self._learning = target, learning
         self._name = source.writer if durable and source.resumes else None
         self._source = source.source
@@ -60,49 +53,42 @@ class Writer:
                 )
 
     @property
-    def past(self) -> Past | None:
-        if not self._name:
-            return None
-        place = base64.b64decode(self._bookmark.place)
-        return Past(place, list if self._learning.again else self._other_places, self._target.open_keys)
+    def history(self) -> History:
+        others = self._other_places if self._name and not self._learning.again else list
+        return History(
+            base64.b64decode(self._bookmark.place), others, self._target.open_keys, bool(self._name)
+        )
 
-    def unlearned(self, blocks: Iterator[Events]) -> Iterator[Events]:
+    def unlearned(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Drops what an earlier run committed after the reader's last bookmark."""
         left, last = self._bookmark.beyond, self._bookmark.last
-        for events in blocks:
-            if left and not len(events.tokens):
+        for block in blocks:
+            if left and not len(block.events):
                 continue
-            if left and len(real := np.flatnonzero(events.tokens.indexes != END_INDEX)):
+            if left and len(real := np.flatnonzero(~block.events.tokens.ends)):
                 if len(real) < left:
                     left -= len(real)
                     continue
-                if _identify(events, real[left - 1]) != last:
+                if _identify(block.events, real[left - 1]) != last:
                     break
-                events, left = part(events, real[left] if len(real) > left else len(events.tokens), None), 0
-            yield events
+                block, left = block.part(real[left] if len(real) > left else len(block.events)), 0
+            yield block
         if left:
             raise EditedFile(f"{self._source} has changed since a run on it was cut short")
 
-    def observe(self, events: Events, shown: int) -> Scores:
-        if events.bookmark:
-            self._bookmark = Bookmark(self._bookmark.kind, base64.b64encode(events.bookmark).decode())
-        elif self._name and len(real := np.flatnonzero(events.tokens.indexes != END_INDEX)):
+    def batch(self, block: Block, shown: int) -> Batch:
+        """The block's events, with the bookmark to commit."""
+        events, learning = block.events, self._learning
+        if not self._name:
+            return Batch(events, learning.learn, learning.normal)
+        if block.bookmark:
+            self._bookmark = Bookmark(self._bookmark.kind, base64.b64encode(block.bookmark).decode())
+        elif len(real := np.flatnonzero(~events.tokens.ends)):
             beyond = self._bookmark.beyond + len(real)
             self._bookmark = replace(self._bookmark, beyond=beyond, last=_identify(events, real[-1]))
         self._bookmark = replace(self._bookmark, shown=shown)
-        scores = self._target.observe(
-            events.tokens,
-            events.keys,
-            learn=self._learning.learn,
-            normal=self._learning.normal,
-            source=events.source.encode(errors="replace").decode(),
-            lines=events.lines,
-            writer=self._name,
-            offset=self._offset if self._name else None,
-            bookmark=self._bookmark.encode() if self._name else None,
-        )
-        self._offset += len(scores)
-        return scores
+        offset, self._offset = self._offset, self._offset + len(events)
+        return Batch(events, learning.learn, learning.normal, 0, self._name, offset, self._bookmark.encode())
 
     def acknowledge(self, shown: int) -> None:
         """Record that the alerts up to `shown` were printed, so that the next run does not repeat them."""
@@ -121,15 +107,5 @@ class Writer:
         return [base64.b64decode(each.place) for each in bookmarks if each.kind == self._bookmark.kind]
 
 
-def part(events: Events, start: int, stop: int | None) -> Events:
-    """Some of the events. If they stop short of the end, they have a bookmark only if the reader can tell."""
-    at, bookmark = slice(start, stop), events.bookmark
-    if stop is not None and stop < len(events.tokens):
-        bookmark = events.bookmark_at(stop) if events.bookmark_at else b""
-    keys = None if events.keys is None else events.keys[at]
-    tokens, lines = events.tokens[at], events.lines[at]
-    return replace(events, tokens=tokens, keys=keys, lines=lines, bookmark=bookmark, bookmark_at=None)
-
-
 def _identify(events: Events, at: int) -> str:
-    return fingerprint(f"{events.lines[at]} {events.tokens[at]}".encode())
+    return fingerprint(f"{events.line_numbers[at]} {events.tokens[at]}".encode())

@@ -1,1 +1,1 @@
-"""Files and pipes, read as events."""
+"""Where bytes come from, and how far each was read."""

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
+from reverie.clients.blocks import Block
+from reverie.clients.sources.files import TextFile
+from reverie.clients.sources.reader import FLUSH_SECONDS, Reader, Reading
 from reverie.clients.sources.streams import OpenFile
-from reverie.clients.sources.text import FLUSH_SECONDS, Notify, TextEvents, TextReader
-from reverie.clients.sources.text_file import TextFile
-from reverie.clients.sources.tokenisers import Tokeniser, column
+from reverie.substrate import Events
 
 POLL_SECONDS = 0.05
 LINGER_SECONDS = 5.0  # a renamed log is read until it is this quiet and the new one has begun
@@ -22,7 +21,7 @@ class _Tail:
 
     def __init__(self, log: TextFile, file: OpenFile) -> None:
         self.file = file
-        self.reader: TextReader = log.current_reader(file)
+        self.reader: Reader = log.current_reader(file)
         self.truncated = False
         self.at_end = False
         self._log = log
@@ -37,7 +36,7 @@ class _Tail:
         """With nothing read yet, a truncation leaves no sign but the file's time."""
         return not self.reader.recent and self.file.stat().st_mtime_ns != self.reader.mark.modified_ns
 
-    def poll(self) -> Iterator[TextEvents]:
+    def poll(self) -> Iterator[Block]:
         position, recent = self.file.raw.tell(), self.reader.recent
         data = self.reader.read()
         # Checked after the read, so that new text is never taken for the rest of the old.
@@ -49,21 +48,21 @@ class _Tail:
         elif self.truncated or self.quiet_seconds >= FLUSH_SECONDS:
             yield from self.marked(self.reader.flush())
 
-    def retire(self) -> Iterator[TextEvents]:
+    def retire(self) -> Iterator[Block]:
         self._grew_at = time.monotonic()
         yield from self.marked(self.reader.flush())
 
-    def close(self) -> Iterator[TextEvents]:
+    def close(self) -> Iterator[Block]:
         with self.file:
             yield from self.marked(self.reader.finish())
 
-    def marked(self, events: Iterator[TextEvents]) -> Iterator[TextEvents]:
+    def marked(self, events: Iterator[Block]) -> Iterator[Block]:
         return self._log.marked(self.file, self.reader, events)
 
 
-def follow(path: Path, tokeniser: Tokeniser, notify: Notify, bookmark: bytes = b"") -> Iterator[TextEvents]:
+def follow(path: Path, reading: Reading, bookmark: bytes = b"") -> Iterator[Block]:
     """The events of `path` after `bookmark`, for ever."""
-    log = TextFile(path, tokeniser, notify, bookmark)
+    log, notify = TextFile(path, reading, bookmark), reading.notify
     if not path.exists():
         notify(f"Waiting for {path} to come back.")
         yield from log.move_on(None)
@@ -73,7 +72,7 @@ def follow(path: Path, tokeniser: Tokeniser, notify: Notify, bookmark: bytes = b
     yield from log.catch_up(file)
     tail, lingering = _Tail(log, file), list[_Tail]()
     # Even an empty file leaves its mark, so that what is rotated away during a restart is found.
-    yield TextEvents(str(path), column([]), None, np.empty(0, np.int64), log.bookmark)
+    yield Block(Events.of([], lines=[]), log.bookmark)
 
     while True:
         for old in list(lingering):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from reverie.clients.sources.streams import GZIP_ERRORS, OpenFile
+from reverie.clients.sources.streams import DAMAGE, OpenFile
 
 HEAD_BYTES = 256
 TAIL_BYTES = 4096
@@ -44,7 +44,7 @@ class Mark:
 
 
 def _reads_as(file: OpenFile, end: int, size: int, expected: bytes) -> bool:
-    with suppress(*GZIP_ERRORS):
+    with suppress(*DAMAGE):
         return checksum(read_before(file.stream, end, size)) == expected
     return False
 

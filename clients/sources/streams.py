@@ -3,15 +3,37 @@
 import gzip
 import io
 import os
+import shutil
+import sys
+import tempfile
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Self, cast
 
-GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
+DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error)
 
 
-def unzipped(stream: io.BufferedReader) -> IO[bytes]:
+def open_source(source: str) -> io.BufferedReader:
+    """A file, or standard input for "-"."""
+    return open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-")
+
+
+@contextmanager
+def rereadable(source: str) -> Iterator[io.BufferedReader]:
+    """A file as it is; a pipe, once it has closed, as a temporary file."""
+    with open_source(source) as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield cast(io.BufferedReader, copy)
+
+
+def unpacked(stream: io.BufferedReader) -> IO[bytes]:
     return cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
 
 
@@ -21,7 +43,7 @@ class OpenFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.raw = path.open("rb")
-        self.stream = unzipped(self.raw)
+        self.stream = unpacked(self.raw)
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from pathlib import Path
 from reverie.clients.speed import workloads
 from reverie.clients.speed.peers import peer_for
 from reverie.clients.speed.processes import REVERIE, environment
-from reverie.clients.speed.rows import Row
+from reverie.clients.speed.rows import Measurement
 
 _DISTINCT_TOKENS, _SMALL_EVENTS, _PEER_EVENTS = 25, 2000, 500_000
 
@@ -23,23 +23,23 @@ def _seconds(repeats: int, *arguments: object, **variables: str) -> float:
     return min(times)
 
 
-def measure(events: int, repeats: int, scratch: Path) -> Iterator[Row]:
+def measure(events: int, repeats: int, scratch: Path) -> Iterator[Measurement]:
     table, log = scratch / "events.csv", scratch / "lines.log"
     workloads.write_table(table, _SMALL_EVENTS, _DISTINCT_TOKENS)
-    yield Row("command: --help", _seconds(repeats, "--help"), "s")
-    yield Row(f"command: feed {_SMALL_EVENTS:,} events", _seconds(repeats, "feed", table), "s")
+    yield Measurement("command: --help", _seconds(repeats, "--help"), "s")
+    yield Measurement(f"command: feed {_SMALL_EVENTS:,} events", _seconds(repeats, "feed", table), "s")
 
     workloads.write_table(table, events, _DISTINCT_TOKENS)
     peer = peer_for(workloads.made_up(min(events, _PEER_EVENTS), _DISTINCT_TOKENS, keyed=True), scratch)
     theirs = max(peer.run().rate for _ in range(repeats)) if peer else None
     rate = events / _seconds(repeats, "feed", table)
-    yield Row(f"command: feed {events:,} events of CSV", rate, "/s", "VW", theirs)
+    yield Measurement(f"command: feed {events:,} events of CSV", rate, "/s", "VW", theirs)
     workloads.write_log(log, events)
-    yield Row(f"command: feed {events:,} log lines", events / _seconds(repeats, "feed", log), "/s")
+    yield Measurement(f"command: feed {events:,} log lines", events / _seconds(repeats, "feed", log), "/s")
 
 
-def first_run(scratch: Path) -> Iterator[Row]:
+def first_run(scratch: Path) -> Iterator[Measurement]:
     table = scratch / "first.csv"
     workloads.write_table(table, _SMALL_EVENTS, _DISTINCT_TOKENS)
     seconds = _seconds(1, "feed", table, NUMBA_CACHE_DIR=str(scratch / "empty-cache"))
-    yield Row("command: the first feed ever, compiling", seconds, "s")
+    yield Measurement("command: the first feed ever, compiling", seconds, "s")

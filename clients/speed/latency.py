@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reverie.clients import Client
 from reverie.clients.speed.processes import running
-from reverie.clients.speed.rows import Row
+from reverie.clients.speed.rows import Measurement
 from reverie.clients.speed.workloads import made_up
 from reverie.substrate import Substrate
 
@@ -27,17 +27,17 @@ def _times_us(call: Callable[[], object], count: int) -> NDArray[np.float64]:
     return 1e6 * np.diff(marks)
 
 
-def in_process(count: int) -> Iterator[Row]:
+def in_process(count: int) -> Iterator[Measurement]:
     workload, substrate = made_up(20_000, 10, keyed=True), Substrate()
     substrate.observe(workload.tokens, workload.keys)
     events = cycle([workload.part(slice(at, at + 1)) for at in range(len(workload.tokens))])
     observing = _times_us(lambda: substrate.observe(*next(events)), count)
-    yield Row("in process: observe one token, p50", float(np.median(observing)), "us")
+    yield Measurement("in process: observe one token, p50", float(np.median(observing)), "us")
     predicting = _times_us(lambda: substrate.predict(key="case-1"), count)
-    yield Row("in process: predict, p50", float(np.median(predicting)), "us")
+    yield Measurement("in process: predict, p50", float(np.median(predicting)), "us")
 
 
-def round_trip(client: Client, count: int) -> Iterator[Row]:
+def round_trip(client: Client, count: int) -> Iterator[Measurement]:
     substrate = client.create("round-trip", dream=False)
     tokens = cycle(made_up(20_000, 10, keyed=False).tokens)
     with (
@@ -61,11 +61,11 @@ def round_trip(client: Client, count: int) -> Iterator[Row]:
     ours, bare = np.concatenate(turns[1:], axis=1)
     for share in 50, 99:
         value, other = np.percentile([ours, bare], share, axis=1)
-        yield Row(f"served: one durable token, p{share}", value, "us", "echo", other)
+        yield Measurement(f"served: one durable token, p{share}", value, "us", "echo", other)
     client.delete(substrate.name)
 
 
-def in_a_dream(client: Client, count: int) -> Iterator[Row]:
+def in_a_dream(client: Client, count: int) -> Iterator[Measurement]:
     """A token that comes after a pause, to a substrate that is dreaming and to one that is not."""
     tokens = made_up(140_000, 1000, keyed=False).tokens
     twins = [client.create(f"paused-{dream}".lower(), dream=dream) for dream in (True, False)]
@@ -77,12 +77,12 @@ def in_a_dream(client: Client, count: int) -> Iterator[Row]:
             time.sleep(_PAUSE_SECONDS)
             (elapsed,) = _times_us(lambda twin=twin: twin.observe(tokens[:1]), 1)  # type: ignore[misc]
             stats = twin.stats()
-            if not twin.dream or (stats.dream_ticks > ticks and not stats.rested):
+            if not twin.dreams or (stats.dream_ticks > ticks and not stats.rested):
                 taken.append(elapsed)
             twin.reset()  # so that its dream does not go on beside the other's turn
     if times[0]:
         dreaming, awake = (float(np.median(taken)) for taken in times)
         note = f"{dreaming - awake:+.0f} us; {len(times[0])} arrivals met a dream"
-        yield Row("served: one token in mid-dream, p50", dreaming, "us", "no dream", awake, note)
+        yield Measurement("served: one token in mid-dream, p50", dreaming, "us", "no dream", awake, note)
     for twin in twins:
         client.delete(twin.name)

@@ -9,7 +9,7 @@ import numpy as np
 from reverie.clients import RemoteSubstrate
 from reverie.clients.bench.files import tenths
 from reverie.clients.speed.peers import Timing, peer_for
-from reverie.clients.speed.rows import Row
+from reverie.clients.speed.rows import Measurement
 from reverie.clients.speed.workloads import Workload
 from reverie.substrate import Scores, Substrate
 from reverie.substrate.limits import MAX_TICKS
@@ -42,7 +42,9 @@ def _quality(workload: Workload, scores: list[Scores], peer: Timing | None) -> s
     return f"{hits.mean():.2%} right to {peer.quality:.2%}{part}"
 
 
-def measure(workload: Workload, makers: Mapping[str, Maker], repeats: int, scratch: Path) -> Iterator[Row]:
+def measure(
+    workload: Workload, makers: Mapping[str, Maker], repeats: int, scratch: Path
+) -> Iterator[Measurement]:
     """The best of a few runs each, taken in turns so that all meet the same noise."""
     peer, theirs = peer_for(workload, scratch), []
     rates = dict.fromkeys(makers, 0.0)
@@ -55,4 +57,6 @@ def measure(workload: Workload, makers: Mapping[str, Maker], repeats: int, scrat
     for interface, rate in rates.items():
         beside = peer.name if peer else ""
         note = _quality(workload, scores, best)
-        yield Row(f"{interface}: {workload.name}", rate, "/s", beside, best.rate if best else None, note)
+        yield Measurement(
+            f"{interface}: {workload.name}", rate, "/s", beside, best.rate if best else None, note
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.clients.bench.files import read_events, read_text
-from reverie.clients.sources.table_options import table_format
+from reverie.clients.formats.tables.options import table_format
 from reverie.substrate import END, Token
 
 DISTINCT_TOKENS = (10, 1000, 100_000)

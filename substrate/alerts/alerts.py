@@ -12,7 +12,7 @@ from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
 from reverie.substrate.compiled import Array, Record, reserve
 from reverie.substrate.options import Options
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.events import END_ID, UNKNOWN
+from reverie.substrate.stream.rows import END_ID, UNKNOWN
 from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import Texts, read
 from reverie.substrate.tokens import END
@@ -23,7 +23,7 @@ _PATTERNS_PER_MB = 128
 
 class Alerts:
     def __init__(self, options: Options, stream: Stream) -> None:
-        self._court = judge.Court(
+        self._state = judge.JudgeState(
             signals.new_signals(
                 options.token_alert_budget, options.key_alert_budget, WARM_UP_TOKENS, WARM_UP_KEYS
             ),
@@ -40,11 +40,11 @@ class Alerts:
         self.log = AlertLog()
 
     def ready(self, signal: int) -> bool:
-        return bool(self._court.signals["seen"][signal] >= self._court.signals["warm_up"][signal])
+        return bool(self._state.signals["seen"][signal] >= self._state.signals["warm_up"][signal])
 
     @property
     def tally(self) -> Record:
-        return self._court.tally[0]
+        return self._state.tally[0]
 
     def source_hash(self, source: str) -> np.uint64:
         if source not in self._sources:
@@ -65,16 +65,16 @@ class Alerts:
         if learn:
             replay_row = stream.learned % len(stream.replay)
             stream.learned += len(events)
-        return judge.judge(self._court, events, first, replay_row, normal, *rest)
+        return judge.judge(self._state, events, first, replay_row, normal, *rest)
 
     def record(self, found: int, position: int, tokens: Texts, keys: Texts | None) -> None:
         """Log the last findings, on a batch that began at `position`."""
-        findings = self._court.findings[:found]
+        findings = self._state.findings[:found]
         for number, (at, signature) in enumerate(findings[["at", "signature"]].tolist()):
             self.log.add(position + at, signature, partial(self._entry, number, position, tokens, keys))
 
     def _entry(self, number: int, position: int, tokens: Texts, keys: Texts | None) -> Entry:
-        finding = self._court.findings.item(number)
+        finding = self._state.findings.item(number)
         at, signal, signature, earlier, novel, token_id, surprise, expected, chances, source, line = finding
 
         def text(token_id: int) -> Any:
@@ -85,8 +85,8 @@ class Alerts:
         return Entry(
             kind="token" if signal == TOKEN else "key",
             position=position + at,
-            key=keys.text(at) if keys else "",
-            token=tokens.text(at) if signal == TOKEN else text(token_id),
+            key=keys[at] if keys else "",
+            token=tokens[at] if signal == TOKEN else text(token_id),
             surprise=surprise,
             expected=[(text(rival), chance) for rival, chance in rivals if rival not in (UNKNOWN, token_id)],
             reason=_reason(signal, earlier, novel, token_id == END_ID),
@@ -98,7 +98,7 @@ class Alerts:
     def accept(self, alert_id: int) -> None:
         accepted = set(self.log.entry(alert_id).patterns)
         for signature in sorted(accepted):
-            patterns.mark(self._court.patterns, np.uint64(signature), patterns.ACCEPTED)
+            patterns.mark(self._state.patterns, np.uint64(signature), patterns.ACCEPTED)
         for entry in self.log.entries:
             entry.accepted |= accepted.issuperset(entry.patterns)
 
@@ -106,9 +106,9 @@ class Alerts:
         return {"log": self.log.model_dump(mode="json"), "sources": list(self._sources_in_use())}
 
     def save(self) -> Iterator[Chunk]:
-        yield from chunks_of("tally", self._court.tally)
-        yield from chunks_of("signals", self._court.signals, signals.STATE)
-        kept = self._court.patterns[self._court.patterns["state"] != patterns.FREE]
+        yield from chunks_of("tally", self._state.tally)
+        yield from chunks_of("signals", self._state.signals, signals.STATE)
+        kept = self._state.patterns[self._state.patterns["state"] != patterns.FREE]
         yield from chunks_of("patterns", kept[np.argsort(kept["signature"])])
 
     def load(self, header: dict[str, Any], reader: Reader) -> None:
@@ -116,13 +116,13 @@ class Alerts:
         self._max_sources += len(header["sources"])
         for source in header["sources"]:
             self.source_hash(source)
-        court = self._court
-        reader.into("tally", court.tally)
-        reader.into("signals", court.signals, signals.STATE)
-        stored = reader.table("patterns", patterns.PATTERN, len(court.patterns))
+        state = self._state
+        reader.into("tally", state.tally)
+        reader.into("signals", state.signals, signals.STATE)
+        stored = reader.table("patterns", patterns.PATTERN, len(state.patterns))
         require((stored["state"] <= patterns.ACCEPTED).all(), "alert patterns")
         for pattern in stored:
-            court.patterns[patterns.mark(court.patterns, pattern["signature"], patterns.FAMILIAR)] = pattern
+            state.patterns[patterns.mark(state.patterns, pattern["signature"], patterns.FAMILIAR)] = pattern
 
 
 def _reason(signal: int, earlier: int, novel: bool, at_end: bool) -> str:

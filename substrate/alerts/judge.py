@@ -20,7 +20,7 @@ from reverie.substrate.compiled import (
     routine,
     signed,
 )
-from reverie.substrate.stream.events import END_ID, EXPECTED, STEP_FIELDS
+from reverie.substrate.stream.rows import END_ID, EXPECTED, STEP_FIELDS
 
 TALLY = layout(surprise="f8", hits="i8")
 FINDING = layout(
@@ -36,9 +36,11 @@ FINDING = layout(
 HIT, NOVEL, FRESH, ALERT = range(4)  # rows of the flags
 
 _RECURRING_BITS = 1.0  # a step that alerted does so again, unless it has become the likeliest by far
+_FAULT_WEIGHT = 0.125  # of a fault in the calibration, beside 1 for any other score
+_SELDOM_TOKEN_BUDGETS, _SELDOM_KEY_BUDGETS = 20.0, 2.0  # new things are seldom if within this many budgets
 
 
-class Court(NamedTuple):
+class JudgeState(NamedTuple):
     signals: Array
     patterns: Array
     tally: Array
@@ -53,8 +55,11 @@ class Court(NamedTuple):
 def _is_fault(every_signal: Array, kind: int, bits: float, novel: bool) -> bool:
     """Whether a first alert is so clear that its repeats need not wait for the budget."""
     signal = every_signal[kind]
-    # Normal history can show that new things hardly ever come: under ten times the budget for tokens.
-    seldom = signal.novelties <= (20.0 if kind == TOKEN else 2.0) * signal.budget * signal.weight
+    # Normal history can show that new things hardly ever come.
+    seldom = (
+        signal.novelties
+        <= (_SELDOM_TOKEN_BUDGETS if kind == TOKEN else _SELDOM_KEY_BUDGETS) * signal.budget * signal.weight
+    )
     # Without such history, there must have been none for long, but for other faults.
     never = signal.novelties < 1.0 and signal.seen >= 2 * signal.warm_up
     if novel and (never or (seldom and signals.knows_normal(signal))):
@@ -77,13 +82,13 @@ def _weigh(
         earlier = before if signals.recurs(signal, patterns[known], learn, normal) else -1
         bits = 0.0  # the pattern accounts for it
     else:
-        rare, state = signals.is_rare(signal, bits), FAMILIAR
+        rare, standing = signals.is_rare(signal, bits), FAMILIAR
         if rare and not normal:
-            earlier, state = 0, FAULT if _is_fault(every_signal, kind, bits, novel) else SUSPECT
+            earlier, standing = 0, FAULT if _is_fault(every_signal, kind, bits, novel) else SUSPECT
             # Faults must not lower the standard, or a few would hide the next.
-            weight = 0.125 if state == FAULT or signals.knows_normal(signal) else 1.0
+            weight = _FAULT_WEIGHT if standing == FAULT or signals.knows_normal(signal) else 1.0
         if learn and (rare or kind == SHAPE):
-            pattern = patterns[mark(patterns, signature, signed(state))]
+            pattern = patterns[mark(patterns, signature, signed(standing))]
             pattern.alerts, pattern.last_seen = earlier + 1, signal.seen
     if learn:
         signals.calibrate(signal, bits, weight, novel, normal)
@@ -98,34 +103,38 @@ def _copy_step(source: Record, target: Record) -> None:
 
 
 @inline
-def _judge_token(court: Court, event: Record, step: Hash, learn: bool, normal: bool, finding: Record) -> bool:
+def _judge_token(
+    state: JudgeState, event: Record, step: Hash, learn: bool, normal: bool, finding: Record
+) -> bool:
     bits = real(event.surprise)
     if event.novel:  # it is odd in a stream that has long had nothing new, however unsure its context was
-        bits = max(bits, log2((court.signals[TOKEN].weight + 1.0) / (court.signals[TOKEN].novelties + 0.5)))
+        bits = max(bits, log2((state.signals[TOKEN].weight + 1.0) / (state.signals[TOKEN].novelties + 0.5)))
     if bits < _RECURRING_BITS:
         if learn:
-            signals.calibrate(court.signals[TOKEN], bits, 1.0, event.novel, normal)
+            signals.calibrate(state.signals[TOKEN], bits, 1.0, event.novel, normal)
         return False
     # A token that was new when it alerted is suspect wherever it comes; another, only after the same token.
     alone = mix(event.text)
-    anywhere = (event.novel and not normal) or find(court.patterns, alone) >= 0
+    anywhere = (event.novel and not normal) or find(state.patterns, alone) >= 0
     finding.signal, finding.signature = TOKEN, alone if anywhere else step
-    finding.earlier = _weigh(court.signals, court.patterns, finding, bits, event.novel, learn, normal)
+    finding.earlier = _weigh(state.signals, state.patterns, finding, bits, event.novel, learn, normal)
     return bool(finding.earlier >= 0)
 
 
 @inline
-def _judge_key(court: Court, event: Record, key: Record, learn: bool, normal: bool, finding: Record) -> bool:
+def _judge_key(
+    state: JudgeState, event: Record, key: Record, learn: bool, normal: bool, finding: Record
+) -> bool:
     shape = mix(event.members + GOLDEN)
-    known = find(court.patterns, shape)
-    accepted = known >= 0 and court.patterns[known].state == ACCEPTED
-    bits, patterns = real(key.surprise), court.patterns
+    known = find(state.patterns, shape)
+    accepted = known >= 0 and state.patterns[known].state == ACCEPTED
+    bits, patterns = real(key.surprise), state.patterns
     finding.signal, finding.signature = SHAPE, shape
     # A new shape has a score even if none of its steps was surprising.
-    by_shape = _weigh(court.signals, patterns, finding, max(bits, 1.0), event.novel, learn, normal)
+    by_shape = _weigh(state.signals, patterns, finding, max(bits, 1.0), event.novel, learn, normal)
     finding.signal, finding.signature = STEP, mix(shape + key.text)
     bits = 0.0 if accepted or by_shape >= 0 else bits
-    finding.earlier = _weigh(court.signals, patterns, finding, bits, flag(False), learn, normal)
+    finding.earlier = _weigh(state.signals, patterns, finding, bits, flag(False), learn, normal)
     if by_shape >= 0:
         finding.signal, finding.signature, finding.earlier = SHAPE, shape, by_shape
     return bool(finding.earlier >= 0)
@@ -133,7 +142,7 @@ def _judge_key(court: Court, event: Record, key: Record, learn: bool, normal: bo
 
 @gil_kernel
 def judge(
-    court: Court,
+    state: JudgeState,
     events: Array,
     first: int,
     replay_row: int,
@@ -147,11 +156,11 @@ def judge(
 
     The events join the replay buffer at `replay_row`, which is -1 if they are not being learned.
     """
-    learn, tally, found = replay_row >= 0, court.tally[0], 0
+    learn, tally, found = replay_row >= 0, state.tally[0], 0
     for number in range(len(events)):
-        event, finding, at = events[number], court.findings[index(found)], np.uint64(first + number)
-        key, line = court.contexts[event.key_row], lines[at] if len(lines) else 0
-        step = event.text * GOLDEN + court.vocabulary[event.window[0]].hash
+        event, finding, at = events[number], state.findings[index(found)], np.uint64(first + number)
+        key, line = state.contexts[event.key_row], lines[at] if len(lines) else 0
+        step = event.text * GOLDEN + state.vocabulary[event.window[0]].hash
         if line or event.fresh:
             key.last_source, key.last_line = source, line
         if event.fresh or event.surprise > key.surprise:
@@ -159,12 +168,12 @@ def judge(
             # An END that a time-out made has no line, so it points to the key's last.
             key.text, key.source, key.line = step, key.last_source, key.last_line
         if event.token == END_ID:
-            alerted = _judge_key(court, event, key, learn, normal, finding)
+            alerted = _judge_key(state, event, key, learn, normal, finding)
             if alerted:
                 _copy_step(key, finding)
                 finding.source, finding.line = key.source, key.line
         else:
-            alerted = _judge_token(court, event, step, learn, normal, finding)
+            alerted = _judge_token(state, event, step, learn, normal, finding)
             if alerted:
                 _copy_step(event, finding)
                 finding.source, finding.line = source, line
@@ -178,6 +187,6 @@ def judge(
         tally.surprise += event.surprise
         tally.hits += event.hit
         if learn:
-            court.replay[index(replay_row)] = event
-            replay_row = replay_row + 1 if replay_row + 1 < len(court.replay) else 0
+            state.replay[index(replay_row)] = event
+            replay_row = replay_row + 1 if replay_row + 1 < len(state.replay) else 0
     return found

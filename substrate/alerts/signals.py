@@ -19,6 +19,16 @@ MAX_TOKEN_REPEATS = 1000
 _BINS_PER_BIT, _BINS = 4, 192
 _CLEAR_BITS = 4.0
 _MAX_ALLOWANCE = 30.0
+_SUSPECT_SHARE = 0.8  # suspects may alert this much again, beside a signal's budget for first alerts
+_REMEMBERED_ALERTS = 40.0  # the histogram halves when the budget allows this many alerts in it
+_LEAST_BUDGET = 1e-6  # so that it halves even with alerts off
+_FLOOR_OCTAVES = 5  # a first alert may be this much likelier than the budget, and no more
+_TIRING_ALERTS, _TIRED_SHARE = 100, 5  # after this many alerts, a fifth as much counts as a lasting change
+_NO_LIMIT = 1 << 62
+# A pattern's recent count halves in this many tokens or keys. It then reaches the second number, and is taken
+# for a lasting change, if it makes up 1% of tokens or 10% of keys.
+_TOKEN_HALF_LIFE, _COMMON_TOKENS = 1400, 20
+_KEY_HALF_LIFE, _COMMON_KEYS = 280, 40
 
 SIGNAL = layout(
     bins=("f8", _BINS),
@@ -28,7 +38,7 @@ SIGNAL = layout(
     seen_normal="i8",
     allowance="f8",  # how many more times suspects may alert
     # The rest follows from the options.
-    budget="f8",  # for first alerts. Suspects get 0.8 times as much again.
+    budget="f8",  # for first alerts
     floor_bits="f8",
     warm_up="i8",
     half_life="f8",  # of a pattern's recent count...
@@ -41,14 +51,15 @@ STATE = ("bins", "weight", "novelties", "seen", "seen_normal", "allowance")
 def new_signals(token_budget: float, key_budget: float, warm_tokens: int, warm_keys: int) -> Array:
     def floor_bits(budget: float) -> float:
         """A score far below what the budget stands for is no alert, however calm the stream has been."""
-        return max(-5 - math.frexp(budget)[1], 1) if budget else math.inf
+        return max(-_FLOOR_OCTAVES - math.frexp(budget)[1], 1) if budget else math.inf
 
     signals = np.zeros(3, SIGNAL)
     settings = signals[[name for name in SIGNAL.names or () if name not in STATE]]
-    # A common pattern is 1% of recent tokens, or 10% of recent keys.
-    settings[TOKEN] = token_budget / 2, floor_bits(token_budget), warm_tokens, 1400, 20, MAX_TOKEN_REPEATS
-    settings[SHAPE] = key_budget / 2, 1 if key_budget else math.inf, warm_keys, 280, 40, 1 << 62
-    settings[STEP] = key_budget / 20, floor_bits(key_budget / 20), warm_keys, 280, 40, 1 << 62
+    tokens, keys = (_TOKEN_HALF_LIFE, _COMMON_TOKENS), (_KEY_HALF_LIFE, _COMMON_KEYS)
+    # A tenth as much of the keys' budget goes to their steps as to their shapes.
+    settings[TOKEN] = token_budget / 2, floor_bits(token_budget), warm_tokens, *tokens, MAX_TOKEN_REPEATS
+    settings[SHAPE] = key_budget / 2, 1 if key_budget else math.inf, warm_keys, *keys, _NO_LIMIT
+    settings[STEP] = key_budget / 20, floor_bits(key_budget / 20), warm_keys, *keys, _NO_LIMIT
     return signals
 
 
@@ -61,13 +72,13 @@ def _bin(bits: float) -> int:
 def calibrate(signal: Record, bits: float, weight: float, novel: bool, normal: bool) -> None:
     signal.seen += 1
     signal.seen_normal += normal
-    signal.allowance = min(signal.allowance + 0.8 * signal.budget, _MAX_ALLOWANCE)
+    signal.allowance = min(signal.allowance + _SUSPECT_SHARE * signal.budget, _MAX_ALLOWANCE)
     # At first everything is new, which says nothing of what is to come.
     if 2 * signal.seen > signal.warm_up:
         signal.bins[index(_bin(bits))] += weight
         signal.novelties += weight * novel
     signal.weight += 1.0
-    if signal.weight * max(signal.budget, 1e-6) > 40.0:
+    if signal.weight * max(signal.budget, _LEAST_BUDGET) > _REMEMBERED_ALERTS:
         signal.weight *= 0.5
         signal.novelties *= 0.5
         for at in range(_BINS):
@@ -115,7 +126,7 @@ def knows_normal(signal: Record) -> bool:
 def recurs(signal: Record, pattern: Record, learn: bool, normal: bool) -> bool:
     """Whether a known pattern alerts again."""
     recent = 1.0 + pattern.recent * exp2((pattern.last_seen - signal.seen) / signal.half_life)
-    common = signal.common if pattern.alerts < 100 else signal.common / 5
+    common = signal.common if pattern.alerts < _TIRING_ALERTS else signal.common / _TIRED_SHARE
     lasting = recent >= common or pattern.alerts >= signal.max_repeats
     affordable = pattern.state == FAULT or (pattern.state == SUSPECT and signal.allowance >= 1.0)
     alerted = affordable and not lasting and not normal and signal.budget > 0

@@ -1,12 +1,12 @@
 """Replays new events, and credits the cells that earn their place, so that eviction takes noise first."""
 
 from reverie.substrate.compiled import Array, Record, inline, kernel, layout, real, signed
-from reverie.substrate.dreams.dream import STEP_WORK, Dream
+from reverie.substrate.dreams.dream import STEP_WORK, DreamKind
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, locate
 from reverie.substrate.engine.preferences import COPIED, FIRST_MASS, ONE, own_mass
-from reverie.substrate.engine.templates import COPY, LOOKOUTS, ORDERS, lookout_template, make_plan
-from reverie.substrate.stream.events import UNKNOWN
+from reverie.substrate.engine.templates import COPY, ORDERS, SELECTORS, make_plan, selector_template
+from reverie.substrate.stream.rows import UNKNOWN
 from reverie.substrate.stream.stream import Stream
 
 _EVENT_WORK = 200
@@ -39,15 +39,15 @@ def _consolidate(model: Model, replay: Array, first: int, stop: int) -> None:
         # A cell is reached only through the shorter ones, so they are protected with it.
         for order in range(deserving):
             credit(pool, locate(pool, plan.contexts[order]), _REWARD, _MAX_WORTH)
-        for lookout in range(LOOKOUTS):
-            template = lookout_template(model.vocabulary, model.lookouts[lookout], event)
+        for selector in range(SELECTORS):
+            template = selector_template(model.vocabulary, model.selectors[selector], event)
             at = locate(pool, template) if template else ABSENT
-            token = COPIED if model.lookouts[lookout].kind == COPY else signed(event.token)
+            token = COPIED if model.selectors[selector].kind == COPY else signed(event.token)
             if at != ABSENT and _share(pool.cells[at], token) > best + 0.01:
                 credit(pool, at, _REWARD, _MAX_WORTH)
 
 
-class Consolidation(Dream):
+class Consolidation(DreamKind):
     def __init__(self, model: Model, stream: Stream) -> None:
         super().__init__(model, stream, layout(done="i8"))
 

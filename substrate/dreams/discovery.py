@@ -12,15 +12,15 @@ from reverie.substrate.engine.templates import (
     COPY,
     COUNTS_BIT,
     FIRST_SLOT,
-    LOOKOUTS,
     MEMBERS_BIT,
     ORDERS,
     PARTS,
+    SELECTORS,
     SKIP,
     WHOLE_WINDOW,
     are_slot_templates,
 )
-from reverie.substrate.stream.events import WINDOW
+from reverie.substrate.stream.rows import WINDOW
 from reverie.substrate.stream.stream import Stream
 
 Template = tuple[int, int, int]  # kind, mask, offset
@@ -45,7 +45,7 @@ _TRIAL_WORK, _BACKFILL_WORK = 20, 120  # for each event
 
 _CHOOSING, _TRYING, _SETTLING, _BACKFILLING = range(1, 5)
 _STATE = layout(
-    stage="i8", first="i8", stop="i8", glancing="?", templates="i8", current="i8", cursor="i8", lookout="i8"
+    stage="i8", first="i8", stop="i8", glancing="?", templates="i8", current="i8", cursor="i8", selector="i8"
 )
 
 
@@ -85,7 +85,7 @@ class Discovery(Search):
             self.state["templates"] += 1
 
     def _start_pass(self, glancing: bool, templates: list[Template] = _FIRST_TEMPLATES) -> None:
-        taken = {*self.model.lookouts[["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
+        taken = {*self.model.selectors[["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
         rows = [
             (*template, False, False, 0.0) for template in (_CONTROL, *templates) if template not in taken
         ]
@@ -136,18 +136,18 @@ class Discovery(Search):
             self.state["stop"] - self.state["first"],
             _GLANCE_EVENTS if self.state["glancing"] else _LOOK_EVENTS,
         )
-        lookout = None
+        selector = None
         if slots.find_slot(self.model, kind, mask, offset) is None:
-            lookout = slots.add_slot(
+            selector = slots.add_slot(
                 self.model, kind, mask, offset, saved_bits, saved_bits / max(int(events), 1)
             )
         templates["saved_bits"][best] = 0
-        if lookout is not None:
+        if selector is not None:
             # Its rivals may have been saving the same bits, so those in the running are tried again.
             templates["tried"] &= templates["saved_bits"] - templates["saved_bits"][0] < needed
             templates["tried"][0] = False
             templates["saved_bits"] = 0
-            self.state["lookout"] = lookout
+            self.state["selector"] = selector
             self._begin(_SETTLING, best)
 
     def _try(self) -> int:
@@ -179,7 +179,7 @@ class Discovery(Search):
         # Events that have left the buffer gave their rows to newer ones, which the slot has seen for itself.
         first = max(int(self.state["cursor"]), self.stream.learned - len(self.stream.replay))
         stop = self.state["cursor"] = min(first + STEP_WORK // _BACKFILL_WORK, int(self.state["stop"]))
-        trials.backfill(self.model, self.stream.replay, first, stop, int(self.state["lookout"]))
+        trials.backfill(self.model, self.stream.replay, first, stop, int(self.state["selector"]))
         if stop == self.state["stop"]:
             self.state["stage"] = _CHOOSING
         return max(stop - first, 0) * _BACKFILL_WORK
@@ -199,6 +199,8 @@ class Discovery(Search):
             and max(state["templates"], state["current"] + 1) <= _MAX_TEMPLATES
             and (not state["stage"] or (state["templates"] > 0 and state["cursor"] <= state["stop"]))
             and (state["stage"] not in (_TRYING, _SETTLING) or state["cursor"] >= state["first"])
-            and (state["stage"] not in (_SETTLING, _BACKFILLING) or FIRST_SLOT <= state["lookout"] < LOOKOUTS)
+            and (
+                state["stage"] not in (_SETTLING, _BACKFILLING) or FIRST_SLOT <= state["selector"] < SELECTORS
+            )
             and are_slot_templates(self._templates)
         )

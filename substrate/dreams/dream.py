@@ -15,7 +15,7 @@ STEP_WORK = 150_000
 CALL_WORK = 15_000  # Python's share of a step
 
 
-class Dream(ABC):
+class DreamKind(ABC):
     """Work on the replay buffer, in bounded steps. Its progress is all in arrays, so it can be stored."""
 
     def __init__(self, model: Model, stream: Stream, state: np.dtype[np.void]) -> None:
@@ -57,7 +57,7 @@ class Dream(ABC):
         require(self.is_sound(), name)
 
 
-class Search(Dream):
+class Search(DreamKind):
     """A dream that goes over the events from `first` to `stop` in rounds. Its `stage` is 0 between them."""
 
     @property

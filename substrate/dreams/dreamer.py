@@ -7,7 +7,7 @@ import numpy as np
 from reverie.substrate.compiled import Array
 from reverie.substrate.dreams.consolidation import Consolidation
 from reverie.substrate.dreams.discovery import Discovery
-from reverie.substrate.dreams.dream import CALL_WORK, STEP_WORK, Dream
+from reverie.substrate.dreams.dream import CALL_WORK, STEP_WORK, DreamKind
 from reverie.substrate.dreams.relations import Relations
 from reverie.substrate.engine.model import Model
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of
@@ -18,7 +18,7 @@ class Dreamer:
     def __init__(self, model: Model, stream: Stream) -> None:
         discovery = Discovery(model, stream)
         self._relations = Relations(model, stream, discovery)
-        self._dreams: dict[str, Dream] = {
+        self._dreams: dict[str, DreamKind] = {
             "consolidation": Consolidation(model, stream),
             "relations": self._relations,
             "discovery": discovery,

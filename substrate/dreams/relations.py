@@ -17,8 +17,8 @@ from reverie.substrate.dreams.rectangles import BLANK
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, grow, is_crowded
 from reverie.substrate.engine.preferences import ensure, settle
-from reverie.substrate.engine.templates import FIRST_SLOT, LOOKOUTS, SKIP, inferred, lookout_template
-from reverie.substrate.stream.events import END_ID, EVENT, UNKNOWN, WINDOW
+from reverie.substrate.engine.templates import FIRST_SLOT, SELECTORS, SKIP, inferred, selector_template
+from reverie.substrate.stream.rows import END_ID, EVENT, UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 _MAX_FACTS = 1 << 15
@@ -36,13 +36,13 @@ _STATE = layout(
     back="i8",  # the anchors' position
     anchor="i8",  # the next one to look at
     marked="i8",
-    confirmed="i8",  # a bit for each lookout whose relation this round has found
+    confirmed="i8",  # a bit for each selector whose relation this round has found
     # The table in hand.
     far="i8",
     near="i8",
     repeats="i8",
     guards=("u4", WINDOW),
-    lookout="i8",
+    selector="i8",
     written="i8",  # rows
 )
 
@@ -55,7 +55,7 @@ def _write_row(model: Model, states: Array, grids: Array, width: int, events: Ar
     for column in range(width):
         event.window[state.far] = grid.tokens[0, state.written]
         event.window[state.near] = grid.tokens[1, column]
-        template = lookout_template(model.vocabulary, model.lookouts[state.lookout], event)
+        template = selector_template(model.vocabulary, model.selectors[state.selector], event)
         # A fact goes into the slot's own cell. Only where there is none is the inferred cell heard.
         seen = grid.facts[state.written, column] != BLANK
         answer = signed(grid.tokens[2, (grid.facts if seen else grid.known)[state.written, column]])
@@ -163,33 +163,33 @@ class Relations(Search):
         return not self._mask & (self._mask + 1) and bool(2 * follows_fact.sum() < len(places))
 
     def _adopt(self, worth_a_slot: bool) -> None:
-        state, mask, lookouts = self.state, self._mask, self.model.lookouts
+        state, mask, selectors = self.state, self._mask, self.model.selectors
         # Other anchors lead to the same facts, and need not complete them again.
         places, rows = self._site()
         chosen, facts = self._facts(rows)
         self._explained[places[chosen]] |= self._completion.foretells(facts)
 
-        lookout = slots.find_slot(self.model, SKIP, mask, 0)
-        if lookout is None and worth_a_slot:
-            lookout = slots.add_slot(self.model, SKIP, mask, 0, _RELATION_BITS)
-        if lookout is None:
+        selector = slots.find_slot(self.model, SKIP, mask, 0)
+        if selector is None and worth_a_slot:
+            selector = slots.add_slot(self.model, SKIP, mask, 0, _RELATION_BITS)
+        if selector is None:
             return
-        state["confirmed"] |= 1 << lookout
-        for other in range(FIRST_SLOT, LOOKOUTS):
+        state["confirmed"] |= 1 << selector
+        for other in range(FIRST_SLOT, SELECTORS):
             # One that leaves out a position which has turned out to matter would infer the wrong table.
-            if not lookouts[other]["mask"] & ~mask and not state["confirmed"] >> other & 1:
-                lookouts[other]["related"] = False
-        slot, seen = lookouts[lookout], self._completion.table("facts") != BLANK
+            if not selectors[other]["mask"] & ~mask and not state["confirmed"] >> other & 1:
+                selectors[other]["related"] = False
+        slot, seen = selectors[selector], self._completion.table("facts") != BLANK
         slot["related"], slot["credit_bits"] = True, max(slot["credit_bits"], _RELATION_BITS)
         slot["facts"], slot["inferences"] = (
             seen.sum(),
             (self._completion.table("known") != BLANK)[~seen].sum(),
         )
-        state["stage"], state["lookout"], state["written"] = _WRITING, lookout, 0
+        state["stage"], state["selector"], state["written"] = _WRITING, selector, 0
 
     def _write(self) -> int:
         state, (height, width) = self.state, self._completion.table("known").shape
-        if self.model.lookouts[state["lookout"]]["related"]:  # it may have lost its place meanwhile
+        if self.model.selectors[state["selector"]]["related"]:  # it may have lost its place meanwhile
             _write_row(self.model, self._state, self._completion.grid, width, np.zeros(1, EVENT))
         state["written"] += 1
         if state["written"] >= height:
@@ -218,7 +218,7 @@ class Relations(Search):
             and max(state["far"], state["near"], state["back"] if state["stage"] else 0) < WINDOW
             and state["anchor"] <= sites.ANCHORS
             and state["marked"] <= self._events
-            and state["lookout"] < LOOKOUTS
+            and state["selector"] < SELECTORS
             and state["written"] < BLANK
             and max(state["guards"].max(), self._anchors["tokens"].max()) < token_ids
             and (state["stage"] <= _SEEKING or self._completion.is_sound(token_ids))

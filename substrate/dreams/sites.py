@@ -9,7 +9,7 @@ import numpy as np
 from reverie.substrate.arithmetic import GOLDEN
 from reverie.substrate.compiled import Array, flag, inline, kernel, layout, lowest_bit, matches, routine
 from reverie.substrate.dreams.rectangles import BLANK
-from reverie.substrate.stream.events import END_ID, START, UNKNOWN, WINDOW
+from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 
 ANCHORS = 48
 LEAST_FACTS = 12

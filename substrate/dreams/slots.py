@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from reverie.substrate.engine.connections import FIRST_LOOKOUT_VOICE, VOICE_SIZE
+from reverie.substrate.engine.connections import FIRST_SELECTOR_ROLE, ROLE_SIZE
 from reverie.substrate.engine.explaining import KIND_NAMES, describe
 from reverie.substrate.engine.model import Model
-from reverie.substrate.engine.templates import COPY, FIRST_SLOT, LOOKOUTS
+from reverie.substrate.engine.templates import COPY, FIRST_SLOT, SELECTORS
 from reverie.substrate.results import Slot
-from reverie.substrate.stream.events import WINDOW
+from reverie.substrate.stream.rows import WINDOW
 
 _RENT_BITS = 0.001  # for each token, since every slot slows every token
 _GRANT_BITS = 500.0  # savings are sampled, so a new slot could be unlucky
@@ -15,8 +15,8 @@ _MAX_CREDIT_BITS = 8000.0
 
 
 def find_slot(model: Model, kind: int, mask: int, offset: int) -> int | None:
-    """The lookout with this template."""
-    templates = model.lookouts[["kind", "mask", "offset"]].tolist()
+    """The selector with this template."""
+    templates = model.selectors[["kind", "mask", "offset"]].tolist()
     return templates.index((kind, mask, offset)) if (kind, mask, offset) in templates else None
 
 
@@ -24,28 +24,28 @@ def add_slot(
     model: Model, kind: int, mask: int, offset: int, saved_bits: float, gain_bits: float = 0.0
 ) -> int | None:
     """Takes a free place, or that of the poorest slot if this one's trial saved more than it has."""
-    slots = model.lookouts[FIRST_SLOT:]
+    slots = model.selectors[FIRST_SLOT:]
     wealth = np.where(slots["kind"] == 0, -np.inf, slots["credit_bits"])
     at = FIRST_SLOT + int(wealth.argmin())
     if wealth.min() >= saved_bits:
         return None
     retire(model, at)
-    model.lookouts[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0
-    model.totals["lookouts"] |= 1 << at
+    model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0
+    model.totals["selectors"] |= 1 << at
     return at
 
 
 def retire(model: Model, at: int) -> None:
     """Its cells are left for eviction."""
-    model.lookouts[at] = 0
-    model.totals["lookouts"] &= ~(1 << at)
-    first = (FIRST_LOOKOUT_VOICE + at) * VOICE_SIZE
-    model.connections[first : first + VOICE_SIZE] = 0
+    model.selectors[at] = 0
+    model.totals["selectors"] &= ~(1 << at)
+    first = (FIRST_SELECTOR_ROLE + at) * ROLE_SIZE
+    model.connections[first : first + ROLE_SIZE] = 0
 
 
 def charge_rent(model: Model, tokens: int) -> None:
-    for at in range(FIRST_SLOT, LOOKOUTS):
-        slot = model.lookouts[at]
+    for at in range(FIRST_SLOT, SELECTORS):
+        slot = model.selectors[at]
         if slot["kind"]:
             slot["credit_bits"] = min(slot["credit_bits"] - _RENT_BITS * tokens, _MAX_CREDIT_BITS)
             if slot["credit_bits"] < 0:
@@ -53,7 +53,7 @@ def charge_rent(model: Model, tokens: int) -> None:
 
 
 def list_slots(model: Model) -> tuple[Slot, ...]:
-    slots = model.lookouts[FIRST_SLOT:].tolist()
+    slots = model.selectors[FIRST_SLOT:].tolist()
     return tuple(
         Slot(
             "relation" if related else KIND_NAMES[kind],

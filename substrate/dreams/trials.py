@@ -10,9 +10,9 @@ from reverie.substrate.arithmetic import GOLDEN, Hash, exp2_closely, half_octave
 from reverie.substrate.compiled import Array, Record, index, inline, kernel, layout, real
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import grow, is_crowded, locate
-from reverie.substrate.engine.teaching import teach_lookout
-from reverie.substrate.engine.templates import COPY, applies, lookout_template, masked_hash
-from reverie.substrate.stream.events import END_ID, UNKNOWN
+from reverie.substrate.engine.teaching import teach_selector
+from reverie.substrate.engine.templates import COPY, applies, masked_hash, selector_template
+from reverie.substrate.stream.rows import END_ID, UNKNOWN
 
 # Of a template, or of a template with a token. One that is overwritten starts afresh, under another `birth`.
 TALLY = layout(check="u2", birth="u2", count="u2", distinct="u2")
@@ -91,14 +91,14 @@ def run_trial(
 
 
 @kernel
-def backfill(model: Model, replay: Array, first: int, stop: int, lookout: int) -> None:
+def backfill(model: Model, replay: Array, first: int, stop: int, selector: int) -> None:
     """Teach a new slot's cells from events that came before it."""
-    slot = model.lookouts[lookout]
+    slot = model.selectors[selector]
     for number in range(first, stop):
         event = replay[number % len(replay)]
         if event.token != UNKNOWN and not event.sure:
-            template = lookout_template(model.vocabulary, slot, event)
+            template = selector_template(model.vocabulary, slot, event)
             if template:
-                teach_lookout(model, slot, event, locate(model.pool, template), template)
+                teach_selector(model, slot, event, locate(model.pool, template), template)
             if is_crowded(model.pool):
                 grow(model.pool)

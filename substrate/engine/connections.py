@@ -8,23 +8,28 @@ import numpy as np
 
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Record, inline, layout, signed
-from reverie.substrate.engine.templates import LOOKOUTS, ORDERS
+from reverie.substrate.engine.templates import ORDERS, SELECTORS
 
 CONNECTION = layout(weight="f4", squares="f4")
 
-# A voice is a role in which a cell votes: 4 orders at 3 distances from the deepest cell, then the lookouts.
-FIRST_LOOKOUT_VOICE = 12
-RELATION_VOICE = FIRST_LOOKOUT_VOICE + LOOKOUTS
+# A cell votes in one of these roles: 4 orders at 3 distances from the deepest cell, then the selectors.
+FIRST_SELECTOR_ROLE = 12
+RELATION_ROLE = FIRST_SELECTOR_ROLE + SELECTORS
 
-# A cell's row is chosen by its voice, its total and its number of tokens. In the row, a preference's
+# A cell's row is chosen by its role, its total and its number of tokens. In the row, a preference's
 # connection is chosen by its count and by whether it came last.
 _LEVELS = 10
 _LEVEL = np.searchsorted([1, 2, 3, 4, 5, 7, 11, 20, 48], np.arange(64), side="right").astype(np.uint8)
 ESCAPE, STRENGTH, _ROW = 20, 21, 22
-VOICE_SIZE = _LEVELS * 4 * _ROW
+# A level counts sightings, and a mass is in sixteenths of one. These turn the one into the other.
+_UNSIGHTED_MASS = 27  # a new cell's escape of 35, less half a sighting to round by
+_DISCOUNTED_MASS = 19  # what a preference's first two sightings gave to the escape
+_TWICE_SEEN_MASS = 12  # a preference that has come twice has more than this
+_MATCH_ROW = 9  # three lengths of match, by three histories of the cell
+ROLE_SIZE = _LEVELS * 4 * _ROW
 
-_FIRST_MATCH = (RELATION_VOICE + 1) * VOICE_SIZE
-FIRST_TOKEN_CONNECTION = _FIRST_MATCH + ORDERS * 9
+_FIRST_MATCH = (RELATION_ROLE + 1) * ROLE_SIZE
+FIRST_TOKEN_CONNECTION = _FIRST_MATCH + ORDERS * _MATCH_ROW
 _TOKEN_CONNECTIONS = 1 << 16
 GAPS = 64
 CONNECTIONS = FIRST_TOKEN_CONNECTION + _TOKEN_CONNECTIONS + GAPS
@@ -38,19 +43,19 @@ def _level(mass: int) -> int:
 
 
 @inline
-def context_voice(order: int, depth: int) -> int:
+def context_role(order: int, depth: int) -> int:
     return min(order, 3) * 3 + min(depth - 1 - order, 2)
 
 
 @inline
-def row_of(voice: int, cell: Record) -> int:
-    total = _level(max(signed(cell.total) + signed(cell.escape) - 27, 0))
-    return int(voice * VOICE_SIZE + (total * 4 + min(max(signed(cell.size), 1), 4) - 1) * _ROW)
+def row_of(role: int, cell: Record) -> int:
+    total = _level(max(signed(cell.total) + signed(cell.escape) - _UNSIGHTED_MASS, 0))
+    return int(role * ROLE_SIZE + (total * 4 + min(max(signed(cell.size), 1), 4) - 1) * _ROW)
 
 
 @inline
 def preference_connection(row: int, cell: Record, place: int) -> int:
-    return int(row + 2 * _level(signed(cell.masses[place]) + 19) + (place == cell.latest))
+    return int(row + 2 * _level(signed(cell.masses[place]) + _DISCOUNTED_MASS) + (place == cell.latest))
 
 
 @inline
@@ -58,8 +63,8 @@ def match_connection(depth: int, cell: Record, trace: Hash) -> int:
     """For the token that came last in the deepest cell, by how far back that occasion matches this one."""
     differences = signed(cell.trace) ^ signed(trace)
     length = 0 if differences & 15 else 1 if differences else 2
-    history = 2 if cell.size > 1 else 1 if cell.masses[0] > 12 else 0
-    return _FIRST_MATCH + (depth - 1) * 9 + length * 3 + history
+    history = 2 if cell.size > 1 else 1 if cell.masses[0] > _TWICE_SEEN_MASS else 0
+    return _FIRST_MATCH + (depth - 1) * _MATCH_ROW + length * 3 + history
 
 
 @inline

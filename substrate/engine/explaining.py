@@ -8,9 +8,9 @@ from reverie.substrate.compiled import Record
 from reverie.substrate.engine import templates
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.preferences import COPIED, FIRST_MASS, ONE
-from reverie.substrate.engine.templates import COPY, COUNTS_BIT, LOOKOUTS, MEMBERS_BIT, ORDERS, WHOLE_WINDOW
+from reverie.substrate.engine.templates import COPY, COUNTS_BIT, MEMBERS_BIT, ORDERS, SELECTORS, WHOLE_WINDOW
 from reverie.substrate.results import Evidence
-from reverie.substrate.stream.events import START, UNKNOWN
+from reverie.substrate.stream.rows import START, UNKNOWN
 from reverie.substrate.stream.stream import Stream
 
 KIND_NAMES = {
@@ -49,30 +49,30 @@ class _Vote(NamedTuple):
 
 
 def _votes(model: Model, recall: Record) -> Iterator[_Vote]:
-    ballot = model.ballot[0]
+    workings = model.workings[0]
     for token, count, _ in recall["follower"][: recall["followers"]].tolist():
         yield _Vote(
             token,
             math.inf,
             "replay",
-            (1 << int(ballot["depth"])) - 1,
+            (1 << int(workings["depth"])) - 1,
             -1,
             count,
             int(recall["occasions"]),
             0.0,
         )
-    seated = [ORDERS + lookout for lookout in range(LOOKOUTS) if ballot["seated"] >> lookout & 1]
-    for seat in *range(ballot["silent"], ballot["depth"]), *seated:
-        cell = model.pool.cells[ballot["cell"][seat]]
+    present = [ORDERS + selector for selector in range(SELECTORS) if workings["present"] >> selector & 1]
+    for voter in *range(workings["silent"], workings["depth"]), *present:
+        cell = model.pool.cells[workings["cell"][voter]]
         kind = int(cell["template"]) >> 56
-        mask, offset = (2 << seat) - 1, 0
-        if seat >= ORDERS:
-            mask, offset = model.lookouts[["mask", "offset"]].item(seat - ORDERS)
+        mask, offset = (2 << voter) - 1, 0
+        if voter >= ORDERS:
+            mask, offset = model.selectors[["mask", "offset"]].item(voter - ORDERS)
         total = (int(cell["total"]) + int(cell["escape"])) // ONE - 2
-        for place, connection, share in ballot["vote"][
-            ballot["first_vote"][seat] : ballot["escape_vote"][seat]
+        for place, connection, share in workings["vote"][
+            workings["first_vote"][voter] : workings["escape_vote"][voter]
         ].tolist():
-            token = int(ballot["candidate"]["token"][place])
+            token = int(workings["candidate"]["token"][place])
             mass = int(cell["masses"][cell["tokens"].tolist().index(COPIED if kind == COPY else token)])
             count, weight = (
                 1 + math.ceil((mass - FIRST_MASS) / ONE),

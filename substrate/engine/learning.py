@@ -18,10 +18,10 @@ from reverie.substrate.compiled import (
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
 from reverie.substrate.engine.teaching import teach_cells
-from reverie.substrate.engine.templates import ORDERS, lookout_template, make_plan
+from reverie.substrate.engine.templates import ORDERS, make_plan, selector_template
 from reverie.substrate.engine.training import audit_slot, train_connections
 from reverie.substrate.engine.voting import close_vote, escape_rate, escaped_chance, hold_vote, novelty
-from reverie.substrate.stream.events import END_ID, EXPECTED, UNKNOWN
+from reverie.substrate.stream.rows import END_ID, EXPECTED, UNKNOWN
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 _CACHED_SETS = 8192  # the busy cells of a pool this small stay in the processor's cache
@@ -29,46 +29,46 @@ _SURE_CHANCE, _SURE_SAMPLE = 0.98, 8  # when this sure and right, train one time
 
 
 @inline
-def _note_expected(ballot: Record, event: Record) -> None:
+def _note_expected(workings: Record, event: Record) -> None:
     """Sorts without branches: a positive float orders as its bits do, and its low bits can carry a place."""
     first = second = third = 0
-    for place in range(1, ballot.candidates):
-        entry = float_bits(ballot.candidate[index(place)].chance) & -256 | place
+    for place in range(1, workings.candidates):
+        entry = float_bits(workings.candidate[index(place)].chance) & -256 | place
         first, entry = max(first, entry), min(first, entry)
         second, entry = max(second, entry), min(second, entry)
         third = max(third, entry)
     for rank, entry in enumerate((first, second, third)):
-        event.expected[rank] = ballot.candidate[index(entry & 255)].token  # the escape's is UNKNOWN
+        event.expected[rank] = workings.candidate[index(entry & 255)].token  # the escape's is UNKNOWN
         event.chances[rank] = bits_float(entry)
 
 
 @inline
-def _score(model: Model, event: Record, ballot: Record, actual: int) -> float:
+def _score(model: Model, event: Record, workings: Record, actual: int) -> float:
     """Returns the probability that the token had."""
     if actual:
-        chance = ballot.candidate[index(actual)].chance
+        chance = workings.candidate[index(actual)].chance
     elif model.tokens[event.token].count:
         chance = escaped_chance(model, signed(event.token), escape_rate(model))
     else:
-        chance = min(escape_rate(model) * ballot.floor * novelty(model), 1.0)
+        chance = min(escape_rate(model) * workings.floor * novelty(model), 1.0)
     event.surprise = max(0.0 - log2(max(chance, 1e-30)), 0.0)
-    event.hit = actual != 0 and actual == ballot.best
-    event.sure = ballot.sure
+    event.hit = actual != 0 and actual == workings.best
+    event.sure = workings.sure
     for rank in range(EXPECTED):
         event.expected[rank], event.chances[rank] = UNKNOWN, 0.0
     # Only alerts ask what was expected, and a likely token raises none.
     if chance <= 0.5 or not actual:
-        _note_expected(ballot, event)
+        _note_expected(workings, event)
     return float(chance)
 
 
 @inline
 def _learn(model: Model, event: Record, plan: Record, actual: int, chance: float) -> None:
-    ballot, totals = model.ballot[0], model.totals[0]
+    workings, totals = model.workings[0], model.totals[0]
     totals.learned += 1
     dice = signed(mix(np.uint64(totals.learned)) >> np.uint64(32))
     audit_slot(model, dice >> 8, actual)
-    sure = ballot.candidate[index(actual)].chance > _SURE_CHANCE
+    sure = workings.candidate[index(actual)].chance > _SURE_CHANCE
     if not sure or dice & (_SURE_SAMPLE - 1) == 0:
         train_connections(model, actual, _SURE_SAMPLE if sure else 1.0)
     teach_cells(model, event, plan, chance)
@@ -77,17 +77,17 @@ def _learn(model: Model, event: Record, plan: Record, actual: int, chance: float
 
 
 @inline
-def _fetch_sets(model: Model, event: Record, plan: Record, lookouts: int) -> None:
+def _fetch_sets(model: Model, event: Record, plan: Record, selectors: int) -> None:
     """A cell is two dependent reads away: first its set's tags, and then, in `_fetch_cells`, itself."""
     for order in range(1, ORDERS):
         prefetch(model.pool.sets[index(set_of(model.pool, plan.contexts[order]))])
     plan.fetching = 0
-    while lookouts:
-        template = lookout_template(model.vocabulary, model.lookouts[index(lowest_bit(lookouts))], event)
+    while selectors:
+        template = selector_template(model.vocabulary, model.selectors[index(lowest_bit(selectors))], event)
         prefetch(model.pool.sets[index(set_of(model.pool, template))])
         plan.fetched[index(plan.fetching)] = template
         plan.fetching += 1
-        lookouts &= lookouts - 1
+        selectors &= selectors - 1
 
 
 @inline
@@ -100,8 +100,8 @@ def _fetch_cells(model: Model, plan: Record) -> None:
 
 @kernel
 def observe(model: Model, events: Array, learn: bool) -> None:
-    ballot, totals, plans, planned = model.ballot[0], model.totals[0], model.plans, 0
-    lately = 0  # the lookouts that were consulted of late, and so are worth fetching
+    workings, totals, plans, planned = model.workings[0], model.totals[0], model.plans, 0
+    lately = 0  # the selectors that were consulted of late, and so are worth fetching
     for at in range(len(events)):
         while planned < min(at + 4, len(events)):
             make_plan(model.vocabulary, events[index(planned)], plans[index(planned & (PLANS - 1))])
@@ -112,9 +112,9 @@ def observe(model: Model, events: Array, learn: bool) -> None:
 
         event, plan = events[at], plans[index(at & (PLANS - 1))]
         hold_vote(model, event, plan)
-        lately = ballot.consulted | (lately if at & 3 else 0)
+        lately = workings.consulted | (lately if at & 3 else 0)
         actual = signed(model.tokens[event.token].candidate)
-        chance = _score(model, event, ballot, actual)
+        chance = _score(model, event, workings, actual)
         close_vote(model)
         if learn:
             _learn(model, event, plan, actual, chance)

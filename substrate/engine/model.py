@@ -7,11 +7,11 @@ import numpy as np
 from reverie.substrate.compiled import Array, layout, reserve
 from reverie.substrate.engine.connections import CONNECTION, CONNECTIONS
 from reverie.substrate.engine.pool import WIDTH, Pool, new_pool
-from reverie.substrate.engine.templates import BUILT_IN, LOOKOUT, LOOKOUTS, ORDERS, PLAN
+from reverie.substrate.engine.templates import BUILT_IN, ORDERS, PLAN, SELECTOR, SELECTORS
 
 TOTALS = layout(
     learned="i8",
-    lookouts="i8",  # a bit for each that is in use
+    selectors="i8",  # a bit for each that is in use
     unkeyed="i8",  # tokens of the unkeyed stream, learned or not
     known="i8",  # tokens with a count
     counts="i8",  # the sum of their counts
@@ -19,14 +19,14 @@ TOTALS = layout(
 )
 TOKEN = layout(
     count="u4",  # how often it came when no context cell expected it
-    candidate="u4",  # its place on the ballot; 0 between votes
+    candidate="u4",  # its place among the candidates; 0 between votes
     last_unkeyed="i8",  # `unkeyed` just after that stream last had it; 0 if never
 )
 
-# Each cell that a token consults has a seat: the context cells by order, then the lookouts.
-SEATS = ORDERS + LOOKOUTS
-_CANDIDATES = SEATS * WIDTH + 2
-_VOTES = 2 * _CANDIDATES + SEATS + 2
+# Each cell that a token consults is a voter: the context cells by order, then the selectors.
+VOTERS = ORDERS + SELECTORS
+_CANDIDATES = VOTERS * WIDTH + 2
+_VOTES = 2 * _CANDIDATES + VOTERS + 2
 
 CANDIDATE = layout(
     base="f8",
@@ -38,23 +38,23 @@ CANDIDATE = layout(
 VOTE = layout(candidate="u4", connection="u4", share="f8")  # share: what it added to the candidate's base
 
 # The workings of one prediction.
-BALLOT = layout(
+WORKINGS = layout(
     depth="i8",  # how many context cells were found
     silent="i8",  # how many of the shortest did not vote
     sure="?",  # the deepest has never been wrong, so no other cell was consulted
-    consulted="i8",  # a bit for each lookout that has a template here...
-    seated="i8",  # ...and for each that also has a cell
-    template=("u8", LOOKOUTS),
-    cell=("i8", SEATS),  # where each seat's cell is
-    scale=("f8", SEATS),  # what one unit of its mass adds to a base
-    row=("i8", SEATS),  # its row of connections
-    first_vote=("i8", SEATS),  # its preferences' votes start here, and its vote for the escape follows them
-    escape_vote=("i8", SEATS),
+    consulted="i8",  # a bit for each selector that has a template here...
+    present="i8",  # ...and for each that also has a cell
+    template=("u8", SELECTORS),
+    cell=("i8", VOTERS),  # where each voter's cell is
+    scale=("f8", VOTERS),  # what one unit of its mass adds to a base
+    row=("i8", VOTERS),  # its row of connections
+    first_vote=("i8", VOTERS),  # its preferences' votes start here, and its vote for the escape follows them
+    escape_vote=("i8", VOTERS),
     floor="f8",  # what one count of a token adds to a base
     best="i8",
     candidates="i8",
     votes="i8",
-    candidate=(CANDIDATE, _CANDIDATES),  # the first is the escape: any token that is not on the ballot
+    candidate=(CANDIDATE, _CANDIDATES),  # the first is the escape: any token that is no candidate
     vote=(VOTE, _VOTES),
 )
 
@@ -64,26 +64,26 @@ PLANS = 4  # templates are worked out ahead, so that their cells can be fetched 
 class Model(NamedTuple):
     pool: Pool
     connections: Array
-    lookouts: Array
+    selectors: Array
     totals: Array
     tokens: Array
     vocabulary: Array  # the stream's rows, for their hashes
     plans: Array
-    ballot: Array
+    workings: Array
 
 
 def new_model(vocabulary: Array, max_sets: int) -> Model:
-    lookouts = np.zeros(LOOKOUTS, LOOKOUT)
-    lookouts[["kind", "mask"]][: len(BUILT_IN)] = list(BUILT_IN)
+    selectors = np.zeros(SELECTORS, SELECTOR)
+    selectors[["kind", "mask"]][: len(BUILT_IN)] = list(BUILT_IN)
     totals = np.zeros(1, TOTALS)
-    totals["lookouts"] = (1 << len(BUILT_IN)) - 1
+    totals["selectors"] = (1 << len(BUILT_IN)) - 1
     return Model(
         new_pool(max_sets),
         reserve(CONNECTIONS, CONNECTION),
-        lookouts,
+        selectors,
         totals,
         reserve(len(vocabulary), TOKEN),
         vocabulary,
         np.zeros(PLANS, PLAN),
-        np.zeros(1, BALLOT),
+        np.zeros(1, WORKINGS),
     )

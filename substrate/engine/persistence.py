@@ -19,9 +19,16 @@ from reverie.substrate.engine.pool import (
     set_of,
 )
 from reverie.substrate.engine.preferences import COPIED, MAX_ESCAPE, SPILLED
-from reverie.substrate.engine.templates import ANNEX, BUILT_IN, CONTEXT, COPY, FIRST_SLOT, are_slot_templates
+from reverie.substrate.engine.templates import (
+    BUILT_IN,
+    CONTEXT,
+    COPY,
+    FIRST_SLOT,
+    OVERFLOW,
+    are_slot_templates,
+)
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.events import UNKNOWN
+from reverie.substrate.stream.rows import UNKNOWN
 
 _STORED_CELL = layout(cell=CELL, worth="u1")
 _FLAT_CELL = np.dtype(
@@ -73,7 +80,7 @@ def _import(pool: Pool, rows: Array) -> None:
 def save(model: Model, token_ids: int) -> Iterator[Chunk]:
     yield from chunks_of("totals", model.totals)
     yield from chunks_of("token_counts", model.tokens[:token_ids], _TOKEN_FIELDS)
-    yield from chunks_of("lookouts", model.lookouts)
+    yield from chunks_of("lookouts", model.selectors)
     # Most connections are never used.
     used = np.flatnonzero(model.connections.view(np.uint64))
     yield from chunks_of("connection_numbers", used)
@@ -92,12 +99,12 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     totals, counts = model.totals[0], model.tokens["count"][:token_ids]
     require(0 <= totals["favourite"] < token_ids and totals["counts"] == counts.sum(), "token counts")
     require(totals["known"] == np.count_nonzero(counts), "token counts")
-    reader.into("lookouts", model.lookouts)
-    lookouts, slots = model.lookouts, model.lookouts[FIRST_SLOT:]
-    require(tuple(lookouts[["kind", "mask"]][:FIRST_SLOT].tolist()) == BUILT_IN, "lookouts")
-    require(not lookouts["offset"][:FIRST_SLOT].any(), "lookouts")
+    reader.into("lookouts", model.selectors)
+    selectors, slots = model.selectors, model.selectors[FIRST_SLOT:]
+    require(tuple(selectors[["kind", "mask"]][:FIRST_SLOT].tolist()) == BUILT_IN, "selectors")
+    require(not selectors["offset"][:FIRST_SLOT].any(), "selectors")
     require(are_slot_templates(slots), "slots")
-    require(totals["lookouts"] == sum(1 << at for at in np.flatnonzero(lookouts["kind"])), "slots")
+    require(totals["selectors"] == sum(1 << at for at in np.flatnonzero(selectors["kind"])), "slots")
 
     used = reader.table("connection_numbers", np.int64, len(model.connections))
     require(((used >= 0) & (used < len(model.connections))).all(), "connections")
@@ -116,8 +123,8 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
         require(_last_set(model.pool, rows["template"].copy()) <= 2 * placed + _SETS_AT_ONCE, "cells")
         kinds = rows["template"] >> np.uint64(56)
         require(rows["tokens"].max(initial=0) < token_ids and rows["size"].max(initial=0) <= SPILLED, "cells")
-        require(((kinds >= CONTEXT) & (kinds <= ANNEX) & (rows["latest"] <= WIDTH)).all(), "cells")
-        require(((rows["escape"] > 0) | (kinds == ANNEX)).all(), "cells")
+        require(((kinds >= CONTEXT) & (kinds <= OVERFLOW) & (rows["latest"] <= WIDTH)).all(), "cells")
+        require(((rows["escape"] > 0) | (kinds == OVERFLOW)).all(), "cells")
         require(not (rows["tokens"][kinds != COPY] == COPIED).any(), "cells")
         _import(model.pool, rows.view(_STORED_CELL))
     require(model.pool.size["cells"][0] == cells, "number of cells")

@@ -1,7 +1,7 @@
 """A cell's preferences over the next token.
 
-A cell holds its eight strongest. One that has seen more keeps the rest in up to eight annex cells, picked by
-the token's hash, so that short contexts get long lists and long contexts stay one cache line.
+A cell holds its eight strongest. One that has seen more keeps the rest in up to eight overflow cells, picked
+by the token's hash, so that short contexts get long lists and long contexts stay one cache line.
 """
 
 import numpy as np
@@ -19,8 +19,8 @@ from reverie.substrate.compiled import (
     signed,
 )
 from reverie.substrate.engine.pool import ABSENT, WIDTH, Pool, claim, credit, locate, prefetch_cell
-from reverie.substrate.engine.templates import ANNEX, seal
-from reverie.substrate.stream.events import START, UNKNOWN
+from reverie.substrate.engine.templates import OVERFLOW, seal
+from reverie.substrate.stream.rows import START, UNKNOWN
 
 ONE = 16  # the mass of one sighting
 FIRST_MASS = 4  # the rest of a first sighting is discounted: it goes to the escape
@@ -32,7 +32,7 @@ _SETTLED_MASS = 15 * ONE
 _SURE_RUN = 24
 ONLINE_WORTH = 31  # only dreams raise a cell's worth above this
 
-ANNEXES = 8
+OVERFLOWS = 8
 SPILLED = WIDTH + 1
 COPIED = START  # a copy cell's one preference: whatever token is at its offset
 
@@ -50,13 +50,13 @@ def own_mass(cell: Record, token: int) -> int:
 
 
 @inline
-def annex_template(cell: Record, hashed: Hash) -> Hash:
-    return seal(ANNEX, mix(cell.template + (np.uint64(hashed) % np.uint64(ANNEXES)) * GOLDEN))
+def overflow_template(cell: Record, hashed: Hash) -> Hash:
+    return seal(OVERFLOW, mix(cell.template + (np.uint64(hashed) % np.uint64(OVERFLOWS)) * GOLDEN))
 
 
 @inline
-def annexed_mass(pool: Pool, cell: Record, token: int, hashed: Hash) -> int:
-    at = locate(pool, annex_template(cell, hashed)) if cell.size == SPILLED else ABSENT
+def overflow_mass(pool: Pool, cell: Record, token: int, hashed: Hash) -> int:
+    at = locate(pool, overflow_template(cell, hashed)) if cell.size == SPILLED else ABSENT
     return 0 if at == ABSENT else own_mass(pool.cells[at], token)
 
 
@@ -66,45 +66,45 @@ def is_sure(cell: Record) -> bool:
 
 
 @routine
-def _rescale(pool: Pool, at: int, keep_annexes: bool) -> None:
-    """Halve a cell's masses, toward those of first sightings; or only empty its annexes."""
+def _rescale(pool: Pool, at: int, keep_overflows: bool) -> None:
+    """Halve a cell's masses, toward those of first sightings; or only empty its overflow cells."""
     cell = pool.cells[at]
     total = count = 0
-    for part in range(-1 if keep_annexes else 0, ANNEXES if cell.size == SPILLED else 0):
-        holder = at if part < 0 else locate(pool, annex_template(cell, part))
+    for part in range(-1 if keep_overflows else 0, OVERFLOWS if cell.size == SPILLED else 0):
+        holder = at if part < 0 else locate(pool, overflow_template(cell, part))
         if holder != ABSENT:
             tokens, masses = pool.cells[holder].tokens, pool.cells[holder].masses
             for place in range(WIDTH):
-                if not keep_annexes:
+                if not keep_overflows:
                     tokens[place] = masses[place] = 0
                 elif tokens[place] != UNKNOWN:
                     masses[place] = (masses[place] + FIRST_MASS) // 2
                     total, count = total + masses[place], count + 1
-    if keep_annexes:
+    if keep_overflows:
         cell.total = total
         cell.escape = (cell.escape + count * (ONE - FIRST_MASS)) // 2
 
 
 @routine
-def _put_in_annex(pool: Pool, at: int, token: int, hashed: Hash, mass: int) -> None:
+def _put_in_overflow(pool: Pool, at: int, token: int, hashed: Hash, mass: int) -> None:
     cell = pool.cells[at]
-    template = annex_template(cell, hashed)
-    annex_at = locate(pool, template)
-    if annex_at == ABSENT:
-        annex_at = claim(pool, template, at)
-    annex = pool.cells[annex_at]
-    place = place_of(annex, token)
+    template = overflow_template(cell, hashed)
+    overflow_at = locate(pool, template)
+    if overflow_at == ABSENT:
+        overflow_at = claim(pool, template, at)
+    overflow = pool.cells[overflow_at]
+    place = place_of(overflow, token)
     if place < WIDTH:
-        credit(pool, annex_at, 1, ONLINE_WORTH)
+        credit(pool, overflow_at, 1, ONLINE_WORTH)
     else:
         place = 0
         for other in range(1, WIDTH):
-            if annex.masses[other] < annex.masses[place]:
+            if overflow.masses[other] < overflow.masses[place]:
                 place = other
-        dropped = min(annex.masses[place], cell.total)
+        dropped = min(overflow.masses[place], cell.total)
         cell.total -= dropped
         cell.escape += dropped
-    annex.tokens[place], annex.masses[place] = token if mass else UNKNOWN, mass
+    overflow.tokens[place], overflow.masses[place] = token if mass else UNKNOWN, mass
 
 
 @inline
@@ -117,23 +117,23 @@ def _raised(cell: Record, mass: int, amount: int) -> int:
 
 
 @routine
-def _overflow(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -> tuple[int, int]:
+def _count_past_width(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -> tuple[int, int]:
     """Count a token that a full cell does not hold. Returns its old mass, and its new one if it moves in."""
     cell, hashed = pool.cells[at], vocabulary[token].hash
     if cell.size != SPILLED:
         cell.size = SPILLED
-        _rescale(pool, at, flag(False))  # an evicted cell of this template may have left annexes behind
+        _rescale(pool, at, flag(False))  # an evicted cell of this template may have left some behind
     weakest = signed(cell.tokens[WIDTH - 1])
-    prefetch_cell(pool, annex_template(cell, vocabulary[weakest].hash))
-    old = annexed_mass(pool, cell, token, hashed)
+    prefetch_cell(pool, overflow_template(cell, vocabulary[weakest].hash))
+    old = overflow_mass(pool, cell, token, hashed)
     new = _raised(cell, old, amount)
     if new < cell.masses[WIDTH - 1]:
-        _put_in_annex(pool, at, token, hashed, new)
+        _put_in_overflow(pool, at, token, hashed, new)
         return old, 0
     if old:
-        _put_in_annex(pool, at, token, hashed, signed(0))
+        _put_in_overflow(pool, at, token, hashed, signed(0))
     if weakest != UNKNOWN:
-        _put_in_annex(pool, at, weakest, vocabulary[weakest].hash, signed(cell.masses[WIDTH - 1]))
+        _put_in_overflow(pool, at, weakest, vocabulary[weakest].hash, signed(cell.masses[WIDTH - 1]))
     return old, new
 
 
@@ -150,7 +150,7 @@ def reinforce(pool: Pool, vocabulary: Array, at: int, token: int, amount: int) -
         old = signed(cell.masses[place])
         new = _raised(cell, old, amount)
     else:
-        old, new = _overflow(pool, vocabulary, at, token, amount)
+        old, new = _count_past_width(pool, vocabulary, at, token, amount)
         place = WIDTH - 1 if new else WIDTH
     if place < WIDTH:
         if cell.run >= 2 and amount == ONE:

@@ -7,7 +7,7 @@ for a caller who gives nothing longer.
 from reverie.substrate.compiled import Array, Record, index, inline, layout
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import ORDERS
-from reverie.substrate.stream.events import UNKNOWN
+from reverie.substrate.stream.rows import UNKNOWN
 
 _OCCASIONS, _MAX_EVENTS = 128, 1 << 15
 _VOTE_OCCASIONS = 4.0  # the cells' vote counts as this many
@@ -24,17 +24,17 @@ RECALL = layout(
 @inline
 def _is_cut_short(model: Model, event: Record) -> bool:
     """Whether the context ran out while its cell was still in doubt."""
-    ballot = model.ballot[0]
-    if event.length >= 0 or not 0 < ballot.depth < ORDERS or event.window[ballot.depth] != UNKNOWN:
+    workings = model.workings[0]
+    if event.length >= 0 or not 0 < workings.depth < ORDERS or event.window[workings.depth] != UNKNOWN:
         return False
-    return bool(model.pool.cells[ballot.cell[ballot.depth - 1]].size > 1)
+    return bool(model.pool.cells[workings.cell[workings.depth - 1]].size > 1)
 
 
 @inline
 def recall_followers(model: Model, event: Record, replay: Array, learned: int, recall: Record) -> None:
     """Call it after the vote. Later occasions weigh more."""
     recall.occasions = recall.followers = 0
-    depth, total, row = model.ballot[0].depth, 0.0, learned % len(replay)
+    depth, total, row = model.workings[0].depth, 0.0, learned % len(replay)
     for _ in range(min(learned, len(replay), _MAX_EVENTS) if _is_cut_short(model, event) else 0):
         row = (row or len(replay)) - 1
         past, back = replay[index(row)], 0

@@ -20,21 +20,23 @@ _MAX_COUNT = 1 << 31
 
 
 @inline
-def _teach_contexts(model: Model, event: Record, plan: Record, ballot: Record, chance: float) -> bool:
+def _teach_contexts(model: Model, event: Record, plan: Record, workings: Record, chance: float) -> bool:
     """Returns whether any context cell knew the token."""
-    pool, token, depth = model.pool, signed(event.token), ballot.depth
-    order = depth if ballot.sure and event.hit else min(depth + _NEW_ORDERS, ORDERS, event.length + 1)
+    pool, token, depth = model.pool, signed(event.token), workings.depth
+    order = depth if workings.sure and event.hit else min(depth + _NEW_ORDERS, ORDERS, event.length + 1)
     # Update exclusion: a context shorter than one that knew the token learns little, and the next nothing.
     known = 0
     while order and known < 2:
         order -= 1
-        at = ensure(pool, ballot.cell[index(order)] if order < depth else ABSENT, plan.contexts[index(order)])
+        at = ensure(
+            pool, workings.cell[index(order)] if order < depth else ABSENT, plan.contexts[index(order)]
+        )
         amount = int(0.3 * ONE * (1.0 - chance) + 0.5) if known else ONE
         known += reinforce(pool, model.vocabulary, at, token, amount)
         pool.cells[index(at)].trace = plan.trace
         credit(pool, at, known > 0, ONLINE_WORTH)
     for shorter in range(min(order, depth)):
-        at = ballot.cell[index(shorter)]
+        at = workings.cell[index(shorter)]
         # A cell is reached only through the shorter ones, so they share its credit.
         credit(pool, at, 1, ONLINE_WORTH)
         cell = pool.cells[index(at)]
@@ -43,11 +45,11 @@ def _teach_contexts(model: Model, event: Record, plan: Record, ballot: Record, c
 
 
 @inline
-def teach_lookout(model: Model, lookout: Record, event: Record, at: int, template: Hash) -> None:
+def teach_selector(model: Model, selector: Record, event: Record, at: int, template: Hash) -> None:
     """`at` is where the vote found its cell, or ABSENT."""
     pool, token = model.pool, signed(event.token)
-    if lookout.kind == COPY:
-        if event.window[lookout.offset] != token:
+    if selector.kind == COPY:
+        if event.window[selector.offset] != token:
             if at != ABSENT and pool.cells[at].template == template:
                 count_miss(pool, at)
             return
@@ -73,12 +75,12 @@ def _count_token(model: Model, token: int) -> None:
 
 @inline
 def teach_cells(model: Model, event: Record, plan: Record, chance: float) -> None:
-    ballot = model.ballot[0]
-    if not _teach_contexts(model, event, plan, ballot, chance) or model.tokens[event.token].count == 0:
+    workings = model.workings[0]
+    if not _teach_contexts(model, event, plan, workings, chance) or model.tokens[event.token].count == 0:
         _count_token(model, event.token)
-    consulted = ballot.consulted
+    consulted = workings.consulted
     while consulted:
-        lookout = index(lowest_bit(consulted))
+        selector = index(lowest_bit(consulted))
         consulted &= consulted - 1
-        at = ballot.cell[lookout + index(ORDERS)]
-        teach_lookout(model, model.lookouts[lookout], event, at, ballot.template[lookout])
+        at = workings.cell[selector + index(ORDERS)]
+        teach_selector(model, model.selectors[selector], event, at, workings.template[selector])

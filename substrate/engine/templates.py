@@ -7,10 +7,10 @@ import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash
 from reverie.substrate.compiled import Array, Record, index, inline, layout, lowest_bit
-from reverie.substrate.stream.events import WINDOW
+from reverie.substrate.stream.rows import WINDOW
 
 # Kinds of cell.
-CONTEXT, MATCH, BAG, SKIP, COPY, RELATION, ANNEX = range(1, 8)
+CONTEXT, MATCH, BAG, SKIP, COPY, RELATION, OVERFLOW = range(1, 8)
 
 ORDERS = 7  # context cells look at the last 1 to 7 tokens
 _TRACE_DEPTHS = 10, 14
@@ -21,8 +21,8 @@ WHOLE_WINDOW = COUNTS_BIT - 1
 PARTS = WINDOW + 2
 MAX_BAG_LENGTH = 128  # past this, a key's bag says little, and would only fill the pool
 
-# Besides the context cells, a token consults one cell for each lookout: two built in, then the slots.
-LOOKOUT = layout(
+# Besides the context cells, a token consults one cell for each selector: two built in, then the slots.
+SELECTOR = layout(
     kind="i8",  # 0 if there is none
     mask="i8",
     offset="i8",  # a copy slot predicts window[offset]
@@ -36,13 +36,13 @@ LOOKOUT = layout(
 BUILT_IN = ((MATCH, WHOLE_WINDOW), (BAG, COUNTS_BIT | 1))
 FIRST_SLOT = len(BUILT_IN)
 MAX_SLOTS = 8
-LOOKOUTS = FIRST_SLOT + MAX_SLOTS
+SELECTORS = FIRST_SLOT + MAX_SLOTS
 
 PLAN = layout(
     contexts=("u8", ORDERS),
     trace="u8",  # four bits each of the hashes of two longer contexts
-    fetching="i8",  # how many lookouts' cells are being fetched ahead; only speed depends on these two
-    fetched=("u8", LOOKOUTS),
+    fetching="i8",  # how many selectors' cells are being fetched ahead; only speed depends on these two
+    fetched=("u8", SELECTORS),
 )
 
 NO_TEMPLATE = np.uint64(0)
@@ -84,10 +84,10 @@ def masked_hash(vocabulary: Array, event: Record, mask: int, offset: int) -> Has
 
 
 @inline
-def lookout_template(vocabulary: Array, lookout: Record, event: Record) -> Hash:
-    if not lookout.kind or not applies(lookout.mask, event):
+def selector_template(vocabulary: Array, selector: Record, event: Record) -> Hash:
+    if not selector.kind or not applies(selector.mask, event):
         return NO_TEMPLATE
-    return seal(lookout.kind, masked_hash(vocabulary, event, lookout.mask, lookout.offset))
+    return seal(selector.kind, masked_hash(vocabulary, event, selector.mask, selector.offset))
 
 
 @inline

@@ -1,16 +1,17 @@
 """Which of a batch's tokens are new."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from reverie.substrate.storage.batch import Batch, Observation
+from reverie.substrate.batch import Batch
 from reverie.substrate.storage.errors import OffsetGap, WriterExpired, WriterFenced
 from reverie.substrate.storage.writers import Position, Writers
 
 
 class Admitted(NamedTuple):
-    whole: Observation
+    whole: Batch  # with its offset, if it has a writer
     repeated: int  # this many of its first tokens were learned before
-    new: Observation | None  # the rest; None if the batch changes nothing
+    new: Batch | None  # the rest; None if the batch changes nothing
 
 
 class Admission:
@@ -21,31 +22,28 @@ class Admission:
         self._moved: dict[str, Position] = {}
 
     def admit(self, batch: Batch) -> Admitted:
-        whole = batch.check()
-        name, count = whole.manner.writer, len(whole.tokens)
+        name, count = batch.writer, len(batch)
         if name is None:
-            return Admitted(whole, 0, whole if count else None)
+            return Admitted(batch, 0, batch if count else None)
         if batch.claim and batch.claim.fenced:
             raise WriterFenced(f"a newer stream has taken over writer {name!r}")
-
         position = self._moved.get(name) or self._writers.position(name)
-        if batch.offset is None:
-            whole = whole._replace(offset=position.offset)
-        if whole.offset > position.offset:
-            raise _gap(name, whole.offset, position)
-        end = whole.offset + count
-        if end < position.offset or (end == position.offset and not _moves_bookmark(whole, position)):
-            return Admitted(whole, count, None)
+        if (offset := batch.offset) is None:
+            batch = replace(batch, offset=(offset := position.offset))
+        if offset > position.offset:
+            raise _gap(name, offset, position)
+        end = offset + count
+        if end < position.offset or (end == position.offset and not _moves_bookmark(batch, position)):
+            return Admitted(batch, count, None)
+        self._moved[name] = position.after(end, batch.bookmark)
+        repeated = position.offset - offset
+        return Admitted(batch, repeated, batch.part(repeated, count) if repeated else batch)
 
-        self._moved[name] = position.after(end, whole.bookmark)
-        repeated = position.offset - whole.offset
-        return Admitted(whole, repeated, whole.part(repeated, count) if repeated else whole)
 
-
-def _moves_bookmark(whole: Observation, position: Position) -> bool:
+def _moves_bookmark(batch: Batch, position: Position) -> bool:
     """A batch that is sent again must not undo a bookmark that an empty batch set after it."""
-    is_latest = not len(whole.tokens) or position.bookmark_offset < position.offset
-    return bool(whole.bookmark) and is_latest
+    is_latest = not len(batch) or position.bookmark_offset < position.offset
+    return bool(batch.bookmark) and is_latest
 
 
 def _gap(name: str, offset: int, position: Position) -> OffsetGap | WriterExpired:

@@ -1,7 +1,6 @@
 """The SQLite container: four tables of numbered records. It reads files as if they were hostile."""
 
 import errno
-import os
 import sqlite3
 import struct
 from collections.abc import Iterable, Iterator
@@ -12,9 +11,9 @@ from typing import Literal
 from reverie.substrate.errors import DamagedFile, LimitExceeded
 from reverie.substrate.storage.errors import DiskFull, NewerFile, StorageFailed
 from reverie.substrate.storage.limits import MAX_RECORD_BYTES
+from reverie.substrate.storage.migrations import FORMAT_VERSION
 from reverie.substrate.storage.records import Record
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Rvry")
 
 Table = Literal["about", "chunks", "writers", "journal"]
@@ -70,15 +69,6 @@ def select(connection: sqlite3.Connection, table: Table, after: int = 0) -> Iter
 
 def last_row(connection: sqlite3.Connection, table: Table) -> int:
     return int(connection.execute(f"SELECT max(seq) FROM {table}").fetchone()[0] or 0)
-
-
-def sync(path: Path) -> None:
-    """Waits until a file's content, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from typing import Any
 
 from reverie.substrate import Substrate, check_options
 from reverie.substrate.errors import NotFound
-from reverie.substrate.storage.database import log_of, sync, writing
+from reverie.substrate.files import sync
+from reverie.substrate.storage.database import log_of, writing
 from reverie.substrate.storage.errors import AlreadyExists, InUse
 from reverie.substrate.storage.files import Draft
-from reverie.substrate.storage.keeper import Clock, Keeper
+from reverie.substrate.storage.journalled import Clock, JournalledState
 from reverie.substrate.storage.names import SUFFIX, file_name, substrate_name
 from reverie.substrate.storage.ownership import Ownership, lock_of
 from reverie.substrate.storage.state import State
@@ -72,7 +73,9 @@ class DataDirectory:
 
     def open(self, name: str) -> StoredSubstrate:
         with self._owning(name, keep=True) as ownership:
-            return StoredSubstrate(name, Keeper.recover(self.file(name), self._clock), self._clock, ownership)
+            return StoredSubstrate(
+                name, JournalledState.recover(self.file(name), self._clock), self._clock, ownership
+            )
 
     def read(self, name: str) -> State:
         """A copy in memory alone: what is done to it leaves no trace."""
@@ -101,7 +104,7 @@ class DataDirectory:
             with Draft(path) as draft:
                 state.write(draft)
                 draft.publish()
-            return StoredSubstrate(name, Keeper(state, path, self._clock), self._clock, ownership)
+            return StoredSubstrate(name, JournalledState(state, path, self._clock), self._clock, ownership)
 
     @contextmanager
     def _owning(

@@ -1,41 +1,32 @@
 """The one file format behind save, load, export, import and the data directory."""
 
 import os
-import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
 
 from reverie.substrate.errors import DamagedFile, InvalidInput
+from reverie.substrate.files import Replacement, sync
 from reverie.substrate.snapshot import ENGINE_VERSION, Chunk, Columns, Snapshot
 from reverie.substrate.storage import database
 from reverie.substrate.storage.database import Table, decoding, writing
+from reverie.substrate.storage.migrations import FORMAT_VERSION, migrated
 from reverie.substrate.storage.records import Fields, Record, decode, encode, natural, typed
 
 
-class Draft:
-    """A new file that takes the place of `path` once it is whole. Until then, `path` is untouched."""
+class Draft(Replacement):
+    """A new substrate file that takes the place of `path` once it is whole."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._temporary = path.with_name(f".{path.name}~{secrets.token_hex(4)}")
+        with writing(path):
+            super().__init__(path)
         self._connection: sqlite3.Connection | None = None
-
-    @staticmethod
-    def remove_abandoned(path: Path) -> None:
-        """Removes drafts that a crash left behind. Only the owner of `path` may call this."""
-        for draft in path.parent.glob(f".{path.name}~*"):
-            draft.unlink()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._connection:
             self._connection.close()
-        self._temporary.unlink(missing_ok=True)
+        super().__exit__()
 
     def add_snapshot(
         self, snapshot: Snapshot, host: Fields | None = None, writers: Iterable[Record] = ()
@@ -53,40 +44,38 @@ class Draft:
         """Does the slow part of `publish` ahead of it."""
         with writing(self.path):
             self._connect().commit()
-            database.sync(self._temporary)
+            sync(self.draft)
 
-    def publish(self) -> None:
+    def publish(self, overwrite: bool = True) -> None:
         with writing(self.path):
             connection = self._connect()
             connection.commit()
             connection.execute("PRAGMA journal_mode = WAL")
             connection.close()
-            database.sync(self._temporary)
-            self._temporary.replace(self.path)
-            database.sync(self.path.parent)
+            super().publish(overwrite)
 
     def _connect(self) -> sqlite3.Connection:
         if not self._connection:
-            self._temporary.touch(0o600, exist_ok=False)
-            self._connection = database.connect(self._temporary, "mode=rw")
+            self._connection = database.connect(self.draft, "mode=rw")
             # A draft that fails is thrown away, so it needs no rollback.
             self._connection.executescript(
                 "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
                 f"PRAGMA application_id = {database.APPLICATION_ID};"
-                f"PRAGMA user_version = {database.FORMAT_VERSION};" + ";".join(database.SCHEMA)
+                f"PRAGMA user_version = {FORMAT_VERSION};" + ";".join(database.SCHEMA)
             )
         if not self._connection.in_transaction:
             self._connection.execute("BEGIN")
         return self._connection
 
 
-class Contents:
+class StoredFile:
     """What a file holds. Rows are checked as they are read."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self._connection = connection
         with decoding(path):
+            self.version: int = connection.execute("PRAGMA user_version").fetchone()[0]
             self.journal_length = database.last_row(connection, "journal")
             self._rows = {"about": 1, "journal": self.journal_length}
             [(about, _)] = self.read("about")
@@ -111,7 +100,8 @@ class Contents:
                 raise ValueError("its journal is corrupt")
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.header, self._chunks())
+        """As this release would have written it."""
+        return migrated(Snapshot(self.header, self._chunks()), self.version)
 
     def _chunks(self) -> Iterator[Chunk]:
         with decoding(self.path):
@@ -120,10 +110,10 @@ class Contents:
 
 
 @contextmanager
-def open_file(path: Path) -> Iterator[Contents]:
+def open_file(path: Path) -> Iterator[StoredFile]:
     with database.open_to_read(path) as connection:
         try:
-            yield Contents(path, connection)
+            yield StoredFile(path, connection)
         except DamagedFile as error:
             if str(path) in str(error):
                 raise

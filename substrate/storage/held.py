@@ -1,9 +1,7 @@
 """A writer's latest scores, kept so that a batch that is sent again gets the same answer."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Iterator
 
 from reverie.substrate.results import Prediction, Scores
 from reverie.substrate.snapshot import Columns
@@ -11,39 +9,16 @@ from reverie.substrate.storage.limits import HELD_BATCHES, HELD_TOKENS, MAX_RECO
 from reverie.substrate.storage.records import Fields, Record, encode, typed
 from reverie.substrate.tokens import END
 
-FLAGS = ("hit", "novel", "fresh", "alert")
 GROUP_BYTES = 128 << 10
-
-
-def unknown_scores(count: int) -> Scores:
-    """Stands for scores that are no longer held."""
-    hit, novel, fresh, alert = np.zeros((4, count), np.bool_)
-    return Scores(np.full(count, np.nan, np.float32), hit, novel, fresh, alert, [])
-
-
-def join_scores(parts: Sequence[Scores]) -> Scores:
-    predictions = []
-    if any(part.predictions for part in parts):
-        for part in parts:
-            predictions += part.predictions or [[] for _ in range(len(part))]
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ("surprise", *FLAGS)}
-    return Scores(**arrays, predictions=predictions)
-
-
-def copy_scores(scores: Scores, span: slice) -> Scores:
-    return Scores(
-        scores.surprise[span].copy(),
-        scores.hit[span].copy(),
-        scores.novel[span].copy(),
-        scores.fresh[span].copy(),
-        scores.alert[span].copy(),
-        [list(row) for row in scores.predictions[span]],
-    )
 
 
 def _size_bytes(scores: Scores) -> int:
     """An estimate, with Python's overheads."""
-    return 800 + 8 * len(scores) + PREDICTION_BYTES * sum(map(len, scores.predictions))
+    return (
+        800
+        + sum(column.nbytes for column in scores.columns().values())
+        + PREDICTION_BYTES * sum(map(len, scores.predictions))
+    )
 
 
 class HeldScores:
@@ -53,7 +28,7 @@ class HeldScores:
         self.size_bytes = 0
 
     def add(self, scores: Scores) -> None:
-        held = copy_scores(scores, slice(-HELD_TOKENS, None))  # the caller may change its own
+        held = scores[-HELD_TOKENS:]  # the caller may change its own
         self._batches.append(held)
         self._tokens += len(held)
         self.size_bytes += _size_bytes(held)
@@ -69,12 +44,12 @@ class HeldScores:
         """The scores of `count` tokens, starting `back` tokens before the writer's position."""
         start = self._tokens - back
         stop = start + count
-        parts = [unknown_scores(min(count, max(0, -start)))]
+        parts = [Scores.unknown(min(count, max(0, -start)))]
         for scores in self._batches:
             if start < len(scores) and stop > 0:
-                parts.append(copy_scores(scores, slice(max(start, 0), stop)))
+                parts.append(scores[max(start, 0) : stop])
             start, stop = start - len(scores), stop - len(scores)
-        return join_scores(parts)
+        return Scores.join(parts)
 
     def dump(self) -> Iterator[Record]:
         """Small batches share a record, for speed; large ones do not, to save memory."""
@@ -84,7 +59,7 @@ class HeldScores:
             group.append(scores)
             group_bytes += _size_bytes(scores)
             if group_bytes >= GROUP_BYTES or scores is self._batches[-1]:
-                yield _record(join_scores(group))
+                yield _record(Scores.join(group))
                 group, group_bytes = [], 0
 
     def load(self, fields: Fields, arrays: Columns) -> None:
@@ -92,11 +67,13 @@ class HeldScores:
         rows = [
             [Prediction(tokens[at], float(chance)) for at, chance in row] for row in fields["predictions"]
         ]
-        count = len(arrays["surprise"])
-        flags = {name: arrays[name].reshape(count) != 0 for name in FLAGS}
-        if len(rows) not in (0, count):
+        scores = Scores.unknown(len(arrays["surprise"]))
+        if len(rows) not in (0, len(scores)):
             raise ValueError("a writer's held scores are uneven")
-        self.add(Scores(arrays["surprise"].reshape(count).astype(np.float32), **flags, predictions=rows))
+        for name, column in scores.columns().items():
+            column[:] = arrays[name]
+        scores.predictions = rows
+        self.add(scores)
 
 
 def _record(scores: Scores) -> Record:
@@ -105,6 +82,5 @@ def _record(scores: Scores) -> Record:
         [(numbers.setdefault(None if token is END else token, len(numbers)), chance) for token, chance in row]
         for row in scores.predictions
     ]
-    arrays = {name: getattr(scores, name) for name in ("surprise", *FLAGS)}
-    record = encode({"predicted": list(numbers), "predictions": rows}, arrays)
-    return record if record.size_bytes <= MAX_RECORD_BYTES else _record(unknown_scores(len(scores)))
+    record = encode({"predicted": list(numbers), "predictions": rows}, scores.columns())
+    return record if record.size_bytes <= MAX_RECORD_BYTES else _record(Scores.unknown(len(scores)))

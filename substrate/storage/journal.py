@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
+from reverie.substrate.files import sync
 from reverie.substrate.storage import database
 from reverie.substrate.storage.database import writing
 from reverie.substrate.storage.errors import StorageFailed
@@ -50,7 +51,7 @@ class Journal:
             # The old file's log would corrupt the new file.
             if database.log_of(self.path).exists():
                 raise StorageFailed(f"cannot replace {self.path}: another program has it open")
-            database.sync(self.path.parent)
+            sync(self.path.parent)
         draft.publish()
         self._connect()
 

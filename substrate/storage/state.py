@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from reverie.substrate import Substrate
+from reverie.substrate.batch import Batch
 from reverie.substrate.results import Scores
 from reverie.substrate.snapshot import ENGINE_VERSION, Columns
-from reverie.substrate.storage.batch import Observation
+from reverie.substrate.storage.codec import batch_records, decode_batch
 from reverie.substrate.storage.database import decoding
-from reverie.substrate.storage.files import Contents, Draft, open_file
+from reverie.substrate.storage.files import Draft, StoredFile, open_file
 from reverie.substrate.storage.limits import HELD_BYTES, HELD_EXCITES, PREDICTION_BYTES
 from reverie.substrate.storage.records import Fields, Record, encode, natural, typed
 from reverie.substrate.storage.writers import Writers
@@ -19,8 +20,8 @@ def entry(kind: str, **fields: Any) -> Record:
     return encode({"kind": kind, "engine": ENGINE_VERSION, **fields})
 
 
-def observation_entries(observation: Observation, tokens_after: int) -> Iterator[Record]:
-    return observation.records({"kind": "observe", "engine": ENGINE_VERSION, "total": tokens_after})
+def batch_entries(batch: Batch, tokens_after: int) -> Iterator[Record]:
+    return batch_records(batch, {"kind": "observe", "engine": ENGINE_VERSION, "total": tokens_after})
 
 
 class State:
@@ -35,13 +36,12 @@ class State:
         self.learning = True  # whether the latest batch was learned
         self.owes_erasure = False  # the file still holds keys that were forgotten
 
-    def observe(self, observation: Observation) -> Scores:
-        tokens, keys, lines, (learn, normal, top_k, source, writer), offset, bookmark = observation
-        scores = self.substrate.observe(tokens, keys, learn, normal, top_k, source, lines)
+    def observe(self, batch: Batch) -> Scores:
+        scores = self.substrate.apply(batch)
         if len(scores):
-            self.learning = learn
-        if writer is not None:
-            self.writers.advance(writer, offset, bookmark, scores)
+            self.learning = batch.learn
+        if batch.writer is not None:
+            self.writers.advance(batch.writer, batch.offset or 0, batch.bookmark, scores)
         return scores
 
     def excite(self, ticks: int, request_id: str | None) -> int:
@@ -61,7 +61,7 @@ class State:
         host = {
             "preset": substrate.preset,
             "options": substrate.options,
-            "tokens": substrate.position,
+            "tokens": substrate.tokens,
             "dreams": self.dreams,
             "tokeniser": self.tokeniser,
             "excites": self.excites,
@@ -81,7 +81,7 @@ class State:
                     state._replay(fields, arrays)
         return state
 
-    def _load_host(self, contents: Contents) -> None:
+    def _load_host(self, contents: StoredFile) -> None:
         if (host := contents.host) is None:
             return
         self.dreams, self.learning = typed(host["dreams"], bool), typed(host["learning"], bool)
@@ -93,7 +93,7 @@ class State:
         same_engine = fields["engine"] == ENGINE_VERSION
         match fields["kind"]:
             case "observe":
-                self.observe(_without_needless_predictions(Observation.read(fields, arrays)))
+                self.observe(_without_needless_predictions(decode_batch(fields, arrays)))
             case "excite":
                 request = None if fields["request"] is None else typed(fields["request"], str)
                 self.excite(natural(fields["ticks"]) if same_engine else 0, request)
@@ -112,12 +112,11 @@ class State:
                 raise ValueError(f"its journal has an entry of unknown kind {kind!r}")
 
 
-def _without_needless_predictions(observation: Observation) -> Observation:
+def _without_needless_predictions(batch: Batch) -> Batch:
     """A replay predicts only what can be held for a writer, which also bounds what a forged file costs."""
-    manner = observation.manner
-    if manner.writer and len(observation.tokens) * manner.top_k * PREDICTION_BYTES <= HELD_BYTES:
-        return observation
-    return observation._replace(manner=manner._replace(top_k=0))
+    if not batch.writer or len(batch) * batch.top_k * PREDICTION_BYTES > HELD_BYTES:
+        batch.top_k = 0
+    return batch
 
 
 def _settings(stored: Any) -> dict[str, str]:

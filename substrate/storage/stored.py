@@ -1,44 +1,44 @@
 """A substrate whose every acknowledged change survives a crash."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-import numpy as np
-from numpy.typing import NDArray
-
 from reverie.substrate import Substrate, check_options, pack
-from reverie.substrate.arguments import check_count
+from reverie.substrate.arguments import check_count, check_label
+from reverie.substrate.batch import Batch, Claim
 from reverie.substrate.errors import NotFound, ReverieError
+from reverie.substrate.events import Events
+from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS
 from reverie.substrate.results import Alert, Predictions, Scores, Stats
 from reverie.substrate.storage.admission import Admission, Admitted
-from reverie.substrate.storage.batch import Batch
 from reverie.substrate.storage.errors import StorageFailed
 from reverie.substrate.storage.files import draft_for_saving
-from reverie.substrate.storage.held import join_scores, unknown_scores
-from reverie.substrate.storage.keeper import Clock, Keeper
+from reverie.substrate.storage.journalled import Clock, JournalledState
 from reverie.substrate.storage.ownership import Ownership
 from reverie.substrate.storage.records import Record
-from reverie.substrate.storage.state import State, entry, observation_entries
+from reverie.substrate.storage.state import State, batch_entries, entry
 from reverie.substrate.storage.summary import Summary, size_on_disk
 from reverie.substrate.storage.timeouts import QuietTimer
 from reverie.substrate.storage.tokeniser import check_tokeniser
-from reverie.substrate.storage.writers import Claim, Position, check_label
+from reverie.substrate.storage.writers import Position
 from reverie.substrate.tokens import END, Token
 
 KEYS_PER_ENTRY = 4096
 
 
-class StoredSubstrate:
+class StoredSubstrate(Observer[Scores]):
     """Has the verbs of `Substrate`, and is safe to share between threads. Get one from a `DataDirectory`."""
 
-    def __init__(self, name: str, keeper: Keeper, clock: Clock, ownership: Ownership | None = None) -> None:
+    def __init__(
+        self, name: str, journalled: JournalledState, clock: Clock, ownership: Ownership | None = None
+    ) -> None:
         self.name = name
         self._ownership = ownership
-        self._keeper = keeper
+        self._journalled = journalled
         self._clock = clock
         self._claims: WeakValueDictionary[str, Claim] = WeakValueDictionary()
         self._timer = QuietTimer(clock(), self.tokens)
@@ -46,7 +46,7 @@ class StoredSubstrate:
     @classmethod
     def in_memory(cls, name: str, substrate: Substrate, clock: Clock, dream: bool = True) -> Self:
         """One with writers and timeouts, but no file."""
-        return cls(name, Keeper(State(substrate, dream), None, clock), clock)
+        return cls(name, JournalledState(State(substrate, dream), None, clock), clock)
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +58,7 @@ class StoredSubstrate:
 
     @property
     def _substrate(self) -> Substrate:
-        return self._keeper.state.substrate
+        return self._journalled.state.substrate
 
     @property
     def preset(self) -> str:
@@ -71,7 +71,7 @@ class StoredSubstrate:
     @property
     def dreams(self) -> bool:
         """Whether its host should dream it in idle gaps."""
-        return self._keeper.state.dreams
+        return self._journalled.state.dreams
 
     @property
     def rested(self) -> bool:
@@ -79,11 +79,11 @@ class StoredSubstrate:
 
     @property
     def tokens(self) -> int:
-        return self._substrate.position
+        return self._substrate.tokens
 
     @property
     def tokeniser(self) -> dict[str, str] | None:
-        settings = self._keeper.state.tokeniser
+        settings = self._journalled.state.tokeniser
         return None if settings is None else dict(settings)
 
     @property
@@ -109,41 +109,28 @@ class StoredSubstrate:
         return self._substrate.open_keys(quiet_since)
 
     def digest(self) -> str:
-        with self._keeper.lock:
+        with self._journalled.lock:
             with suppress(StorageFailed):  # a digest that was given out should survive a crash
-                self._keeper.flush()
+                self._journalled.flush()
             return self._substrate.digest()
 
     def summary(self) -> Summary:
-        size_bytes = size_on_disk(self._keeper.path) if self._keeper.path else 0
+        size_bytes = size_on_disk(self._journalled.path) if self._journalled.path else 0
         return Summary(self.name, self.preset, self.options, self.dreams, self.tokens, size_bytes)
 
     def position(self, writer: str) -> Position:
         check_label(writer, "a writer's name")
-        with self._keeper.lock:
-            return self._keeper.state.writers.position(writer)
+        with self._journalled.lock:
+            return self._journalled.state.writers.position(writer)
 
     def writers(self) -> dict[str, Position]:
         """The writers that have a bookmark, latest last."""
-        with self._keeper.lock:
-            return self._keeper.state.writers.bookmarked()
+        with self._journalled.lock:
+            return self._journalled.state.writers.bookmarked()
 
     # Observing
 
-    def observe(
-        self,
-        tokens: Sequence[Token],
-        keys: Sequence[str] | None = None,
-        learn: bool = True,
-        normal: bool = False,
-        top_k: int = 0,
-        source: str = "",
-        lines: Sequence[int] | NDArray[np.int64] | None = None,
-        writer: str | None = None,
-        offset: int | None = None,
-        bookmark: bytes | None = None,
-    ) -> Scores:
-        batch = Batch(tokens, keys, learn, normal, top_k, source, lines, writer, offset, bookmark)
+    def observe_batch(self, batch: Batch) -> Scores:
         [result] = self.observe_all([batch])
         if isinstance(result, ReverieError):
             raise result
@@ -151,8 +138,8 @@ class StoredSubstrate:
 
     def observe_all(self, batches: Sequence[Batch]) -> list[Scores | ReverieError]:
         """Observes the batches in order, with one commit. One that is refused does not stop the others."""
-        with self._keeper.lock:
-            admission, total = Admission(self._keeper.state.writers), self.tokens
+        with self._journalled.lock:
+            admission, total = Admission(self._journalled.state.writers), self.tokens
             verdicts: list[Admitted | ReverieError] = []
             records: list[Record] = []
             for batch in batches:
@@ -161,11 +148,11 @@ class StoredSubstrate:
                 except ReverieError as error:
                     verdicts.append(error)
                     continue
-                if admitted.new and self._keeper.path:
-                    total += len(admitted.new.tokens)
-                    records += observation_entries(admitted.new, total)
+                if admitted.new is not None and self._journalled.path:
+                    total += len(admitted.new)
+                    records += batch_entries(admitted.new, total)
             try:
-                with self._keeper.journalled(records) as state:
+                with self._journalled.committing(records) as state:
                     return [_answer(state, each) if isinstance(each, Admitted) else each for each in verdicts]
             except StorageFailed as error:
                 return [error if isinstance(each, Admitted) else each for each in verdicts]
@@ -173,21 +160,22 @@ class StoredSubstrate:
     def claim(self, writer: str) -> Claim:
         """Fences every earlier claim on the writer."""
         check_label(writer, "a writer's name")
-        with self._keeper.lock:
+        with self._journalled.lock:
             if older := self._claims.get(writer):
                 older.fenced = True
             self._claims[writer] = claim = Claim()
             return claim
 
-    def close_quiet_keys(self) -> tuple[list[str], Scores] | None:
+    def close_quiet_keys(self) -> tuple[Events, Scores] | None:
         """Ends the keys that have been quiet for `key_timeout_seconds`. Call it about once a second."""
-        with self._keeper.lock:
+        with self._journalled.lock:
             if not (timeout := self.options["key_timeout_seconds"]):
                 return None
             since = self._timer.quiet_since(self._clock(), self.tokens, timeout)
             if since is None or not (keys := self.open_keys(since)):
                 return None
-            return keys, self.observe([END] * len(keys), keys, learn=self._keeper.state.learning)
+            ends = Events.of([END] * len(keys), keys)
+            return ends, self.observe_batch(Batch(ends, learn=self._journalled.state.learning))
 
     # Other changes
 
@@ -196,44 +184,44 @@ class StoredSubstrate:
         ticks = check_count("ticks", ticks, 0, MAX_TICKS)
         if request_id is not None:
             check_label(request_id, "a request id")
-        with self._keeper.lock:
-            if request_id in (done := self._keeper.state.excites):
+        with self._journalled.lock:
+            if request_id in (done := self._journalled.state.excites):
                 return done[request_id]
             if self.rested and request_id is None:
                 return 0
-            with self._keeper.journalled([entry("excite", ticks=ticks, request=request_id)]) as state:
+            with self._journalled.committing([entry("excite", ticks=ticks, request=request_id)]) as state:
                 return state.excite(ticks, request_id)
 
     def dream(self, ticks: int) -> int:
         """A slice of a background dream. It is committed with the next change, or once rested."""
-        used = self._keeper.dream(check_count("ticks", ticks, 0, MAX_TICKS))
+        used = self._journalled.dream(check_count("ticks", ticks, 0, MAX_TICKS))
         if self.rested:
             with suppress(StorageFailed):
-                self._keeper.flush()
+                self._journalled.flush()
         return used
 
     def accept(self, alert_id: int) -> None:
-        with self._keeper.lock:
+        with self._journalled.lock:
             alert = next((alert for alert in self.alerts() if alert.id == alert_id), None)
             if alert is None:
                 raise NotFound(f"substrate '{self.name}' has no alert {alert_id}")
-            with self._keeper.journalled(
+            with self._journalled.committing(
                 [entry("accept", id=alert.id, alert=[alert.kind, alert.position])]
             ) as state:
                 state.substrate.accept(alert.id)
 
-    def forget(self, keys: Sequence[str]) -> None:
+    def forget(self, keys: Iterable[str]) -> None:
         """When this returns, the keys are in none of the substrate's files."""
         keys = pack(keys, "key").values
         groups = [keys[start : start + KEYS_PER_ENTRY] for start in range(0, len(keys), KEYS_PER_ENTRY)]
         with (
-            self._keeper.lock,
-            self._keeper.journalled([entry("forget", keys=group) for group in groups]) as state,
+            self._journalled.lock,
+            self._journalled.committing([entry("forget", keys=group) for group in groups]) as state,
         ):
             for group in groups:
                 state.forget(group)
         try:
-            self._keeper.checkpoint()
+            self._journalled.checkpoint()
         except StorageFailed as error:
             raise type(error)(
                 f"the keys are forgotten, but still on disk until you forget again: {error}"
@@ -241,33 +229,33 @@ class StoredSubstrate:
 
     def use_tokeniser(self, settings: dict[str, str]) -> None:
         """Stores the first settings that it is given, and from then on refuses any others."""
-        with self._keeper.lock:
+        with self._journalled.lock:
             check_tokeniser(self.tokeniser, settings)
             if self.tokeniser is None:
-                with self._keeper.journalled([entry("tokeniser", settings=settings)]) as state:
+                with self._journalled.committing([entry("tokeniser", settings=settings)]) as state:
                     state.tokeniser = dict(settings)
 
-    def configure(self, **overrides: Any) -> None:
+    def configure(self, /, **overrides: Any) -> None:
         """Changes options, and keeps what was learned."""
-        keeper = self._keeper
-        with keeper.snapshot_lock, keeper.lock:
+        journalled = self._journalled
+        with journalled.snapshot_lock, journalled.lock:
             if check_options(self.preset, self.options | overrides) == self.options:
                 return
-            if path := keeper.path:
-                keeper.checkpoint()  # a journal replays truly only under the options of its time
-                keeper.replace(lambda: State.read(path, **overrides))
+            if path := journalled.path:
+                journalled.checkpoint()  # a journal replays truly only under the options of its time
+                journalled.replace(lambda: State.read(path, **overrides))
             else:
-                keeper.state.substrate = Substrate.restore(self._substrate.snapshot(), **overrides)
+                journalled.state.substrate = Substrate.restore(self._substrate.snapshot(), **overrides)
             self._timer = QuietTimer(self._clock(), self.tokens)
 
-    def reset(self, preset: str | None = None, **options: Any) -> None:
+    def reset(self, /, preset: str | None = None, **options: Any) -> None:
         """Empties it, writers included. Without a preset, it keeps its own, and the options not given."""
-        with self._keeper.snapshot_lock, self._keeper.lock:
+        with self._journalled.snapshot_lock, self._journalled.lock:
             substrate = (
                 Substrate(preset, **options) if preset else Substrate(self.preset, **self.options | options)
             )
             state = State(substrate, self.dreams)
-            self._keeper.replace(lambda: state)
+            self._journalled.replace(lambda: state)
             self._timer = QuietTimer(self._clock(), 0)
 
     # Files
@@ -275,13 +263,13 @@ class StoredSubstrate:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file for `Substrate.load` or an import, with tokeniser settings and writers."""
         with draft_for_saving(path) as draft:
-            with self._keeper.lock:
-                self._keeper.state.write(draft)
+            with self._journalled.lock:
+                self._journalled.state.write(draft)
             draft.publish()
 
     def checkpoint(self) -> None:
         """Takes a snapshot, unless the journal is empty. A journal that has grown long does so by itself."""
-        self._keeper.checkpoint()
+        self._journalled.checkpoint()
 
     def advertise(self, address: str) -> None:
         """Sets what `DataDirectory.owner_address` tells other processes."""
@@ -290,7 +278,7 @@ class StoredSubstrate:
 
     def close(self) -> None:
         try:
-            self._keeper.close()
+            self._journalled.close()
         finally:
             if self._ownership:
                 self._ownership.release()
@@ -298,11 +286,11 @@ class StoredSubstrate:
 
 def _answer(state: State, admitted: Admitted) -> Scores:
     whole, repeated, new = admitted
-    if not repeated or whole.manner.writer is None:
-        return state.observe(new) if new else unknown_scores(0)
-    parts = [state.writers.repeat(whole.manner.writer, whole.offset, repeated)]
-    scores = join_scores([*parts, state.observe(new)] if new else parts)
-    if not whole.manner.top_k:
+    if not repeated or whole.writer is None:
+        return Scores.unknown(0) if new is None else state.observe(new)
+    parts = [state.writers.repeat(whole.writer, whole.offset or 0, repeated)]
+    scores = Scores.join(parts if new is None else [*parts, state.observe(new)])
+    if not whole.top_k:
         scores.predictions = []
     elif not scores.predictions:
         scores.predictions = [[] for _ in range(len(scores))]

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from reverie.substrate.errors import InvalidInput, LimitExceeded
+from reverie.substrate.arguments import check_label
 from reverie.substrate.results import Scores
 from reverie.substrate.snapshot import Columns
 from reverie.substrate.storage import limits
@@ -32,23 +32,10 @@ class Position(_Pair):
         position.bookmark_offset = bookmark_offset
         return position
 
-    def after(self, offset: int, bookmark: bytes) -> "Position":
+    def after(self, offset: int, bookmark: bytes | None) -> "Position":
         if bookmark:
             return Position(offset, bookmark, offset)
         return Position(offset, self.bookmark, self.bookmark_offset)
-
-
-class Claim:
-    """One stream's right to use a writer."""
-
-    fenced = False  # a newer stream has claimed it
-
-
-def check_label(label: object, what: str) -> None:
-    if not isinstance(label, str) or not label:
-        raise InvalidInput(f"{what} must be text, and not empty")
-    if len(label.encode(errors="replace")) > limits.MAX_WRITER_BYTES:
-        raise LimitExceeded(f"{what} may have at most {limits.MAX_WRITER_BYTES} bytes")
 
 
 def _fingerprint(name: str) -> int:
@@ -86,7 +73,7 @@ class Writers:
         writer = self._plain.get(name) or self._bookmarked.get(name) or _Writer()
         return writer.held.repeat(max(count, writer.position.offset - offset), count)
 
-    def advance(self, name: str, offset: int, bookmark: bytes, scores: Scores) -> None:
+    def advance(self, name: str, offset: int, bookmark: bytes | None, scores: Scores) -> None:
         """Notes that the writer's tokens from `offset` on got these scores."""
         writer = self._remove(name)
         writer.position = writer.position.after(offset + len(scores), bookmark)

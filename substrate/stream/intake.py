@@ -7,7 +7,7 @@ import numpy as np
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
-from reverie.substrate.stream.events import END_ID, START, UNKNOWN, WINDOW
+from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.strings import Strings, add, fetch, find, has_room
 from reverie.substrate.stream.texts import EMPTY_HASH, list_item, utf8
 

@@ -8,7 +8,7 @@ from reverie.substrate.compiled import Array, layout, reserve
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import intake, strings
-from reverie.substrate.stream.events import CONTEXT, END_ID, EVENT, FIRST_ID, KEY, UNKNOWN
+from reverie.substrate.stream.rows import CONTEXT, END_ID, EVENT, FIRST_ID, KEY, UNKNOWN
 from reverie.substrate.stream.texts import EMPTY_HASH, Texts, read
 from reverie.substrate.tokens import END, Token
 

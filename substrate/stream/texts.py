@@ -3,13 +3,15 @@
 A Python loop or a dictionary over the tokens would take as long as learning them.
 """
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numpy.typing import NDArray
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
 from reverie.substrate.compiled import Array, gil_kernel, inline, operation, prefetch, signed
@@ -91,21 +93,74 @@ def _hash_items(items: int, end: int, max_bytes: int, hashes: Array) -> int:
     return -1
 
 
-class Texts(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Texts(Sequence[Any]):
     """Checked tokens or keys. Text `i` is `items[indexes[i]]`, or `items[i]` if there are no indexes."""
 
     items: list[Any]
     indexes: Array
     hashes: Array
 
-    def text(self, at: int) -> Any:
-        return self.items[self.indexes[at] if len(self.indexes) else at]
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    def __getitem__(self, at: Any) -> Any:
+        """One text; or, for a slice, a mask or an array of places, those texts."""
+        if isinstance(at, int | np.integer):
+            return self.items[self.indexes[at] if len(self.indexes) else at]
+        if not len(self.indexes) and isinstance(at, slice):
+            return Texts(self.items[at], NO_INDEXES, self.hashes[at])
+        indexes = self._places()[at]
+        return Texts(self.items if len(indexes) else [], indexes, self.hashes[at])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.items.__getitem__, self.indexes.tolist()) if len(self.indexes) else iter(self.items)
+
+    def _places(self) -> Array:
+        return self.indexes if len(self.indexes) else np.arange(len(self), dtype=np.int32)
+
+    @property
+    def ends(self) -> NDArray[np.bool_]:
+        """Which are END."""
+        return np.equal(self.hashes, END_HASH)
+
+    def column(self) -> Column:
+        """With each distinct text once, in order of appearance."""
+        size = len(self.hashes)
+        if size == 1 and self.hashes[0] != END_HASH:
+            return Column([self[0]], np.zeros(1, np.int32))
+        firsts, indexes = self._numbered(self.hashes)
+        places = self.indexes[firsts] if len(self.indexes) else firsts
+        return Column([self.items[at] for at in places.tolist()], indexes)
+
+    def last_places(self) -> Array:
+        """Where each distinct text comes for the last time, in order."""
+        return len(self) - 1 - self._numbered(self.hashes[::-1])[0][::-1].astype(np.int64)
+
+    def _numbered(self, hashes: Array) -> tuple[Array, Array]:
+        """Where each distinct hash first comes, and the number of each in that order."""
+        firsts, indexes = np.empty((2, len(hashes)), np.int32)
+        table = np.zeros(2 << min(len(hashes), len(self.items)).bit_length(), np.int32)
+        return firsts[: _number(np.ascontiguousarray(hashes), table, firsts, indexes)], indexes
+
+    @staticmethod
+    def join(parts: Sequence["Texts"]) -> "Texts":
+        items: list[Any] = []
+        starts: dict[int, int] = {}  # slices of one list share its items
+        for part in parts:
+            if id(part.items) not in starts:
+                starts[id(part.items)] = len(items)
+                items += part.items
+        places = [part._places() + np.int32(starts[id(part.items)]) for part in parts]
+        return Texts(items, np.concatenate(places), np.concatenate([part.hashes for part in parts]))
 
 
 def read(given: Iterable[Any], noun: str) -> Texts:
     """Check and hash tokens or keys, as `noun` says."""
     if type(given) is list:
         return Texts(given, NO_INDEXES, _hash_list(given, noun))
+    if type(given) is Texts:
+        return given
     if isinstance(given, Column):
         return _read_column(given, noun)
     if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
@@ -142,8 +197,9 @@ def _read_column(column: Column, noun: str) -> Texts:
     if len(indexes) <= max(_FEW, len(column.values) - 1):  # do not read strings that a slice leaves out
         return read(list(column), noun)
     values, indexes = list(column.values), indexes.astype(np.int32)
-    # END_INDEX picks the last of these.
-    return Texts(values, indexes, np.append(_hash_list(values, noun), END_HASH).take(indexes))
+    hashes = np.append(_hash_list(values, noun), END_HASH).take(indexes)
+    indexes[indexes == END_INDEX] = len(values)
+    return Texts([*values, END], indexes, hashes)
 
 
 @gil_kernel
@@ -167,12 +223,4 @@ def _number(hashes: Array, table: Array, firsts: Array, indexes: Array) -> int:
 
 def pack(given: Iterable[Any], noun: str = "token") -> Column:
     """Check tokens (or keys, with `noun="key"`), and hold each distinct one once."""
-    texts = read(given, noun)
-    size = len(texts.hashes)
-    if size == 1 and texts.items[0] is not END:
-        return Column(texts.items.copy(), np.zeros(1, np.int32))
-    firsts, indexes = np.empty(size, np.int32), np.empty(size, np.int32)
-    table = np.zeros(2 << min(size, len(texts.items)).bit_length(), np.int32)
-    firsts = firsts[: _number(texts.hashes, table, firsts, indexes)]
-    places = texts.indexes[firsts] if len(texts.indexes) else firsts
-    return Column([texts.items[at] for at in places.tolist()], indexes)
+    return read(given, noun).column()

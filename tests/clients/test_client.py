@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from processes import free_port
 from stores import cases, directory_at, raise_alert
-from wire import BreakingProxy, assert_same_scores
+from wire import BreakingProxy, assert_same_scores, midway
 
 from reverie.clients import (
     AsyncClient,
@@ -17,7 +17,8 @@ from reverie.clients import (
     Unauthenticated,
     Unavailable,
 )
-from reverie.services.host import share
+from reverie.services.hosting.host import Host
+from reverie.services.hosting.servicer import share
 from reverie.substrate import END, InvalidInput, LimitExceeded, NotFound, ReverieError, Substrate
 from reverie.substrate.storage import limits
 from reverie.substrate.storage.errors import OffsetGap, TokeniserMismatch, WriterExpired, WriterFenced
@@ -33,7 +34,7 @@ def stored(tmp_path):
 
 @pytest.fixture
 def address(stored):
-    with share(stored, TOKEN) as shared_at:
+    with share(Host(stored), TOKEN) as shared_at:
         yield shared_at
 
 
@@ -213,7 +214,7 @@ def test_both_clients_have_the_same_methods():
     def methods(kind):
         return {
             n: list(inspect.signature(m).parameters)
-            for n, m in vars(kind).items()
+            for n, m in inspect.getmembers(kind)
             if inspect.isfunction(m) and n[0] != "_"
         }
 
@@ -234,13 +235,12 @@ async def test_concurrent_async_calls_keep_their_order_across_a_break(address):
         assert proxy.breaks == 1
 
 
-async def test_a_cancelled_call_costs_the_next_one_nothing(address, stored):
+async def test_a_cancelled_call_costs_the_next_one_nothing(address, monkeypatch):
     async with AsyncClient(address, TOKEN) as client:
         remote = await client.substrate("s")
-        long_call = asyncio.create_task(remote.observe(["a"] * 5_000_000))
-        while not stored.tokens:
-            await asyncio.sleep(0.001)
-        long_call.cancel()
+        long_call = asyncio.create_task(remote.observe(["a"] * 200_000))
+        midway(monkeypatch, long_call.cancel)
+        await asyncio.wait([long_call])
         assert (await remote.observe(["b", "c"], ["k", "k"])).novel.all()
         assert long_call.cancelled()
         assert await remote.open_keys() == ["k"]

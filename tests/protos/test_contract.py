@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from reverie.protos import convert, errors, limits, status
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import decode_batch, decode_scores, encode_batch, encode_scores
-from reverie.substrate import END, InvalidInput, Prediction, ReverieError, Scores
+from reverie.substrate import END, Events, InvalidInput, Prediction, ReverieError, Scores
 from reverie.substrate import errors as substrate_errors
 from reverie.substrate import limits as substrate_limits
+from reverie.substrate.batch import Batch
 from reverie.substrate.storage import errors as storage_errors
 from reverie.substrate.storage import limits as storage_limits
-from reverie.substrate.storage.batch import Batch
 
 ROOT = Path(__file__).parents[2]
 
@@ -71,12 +71,12 @@ def across_the_wire(message):
 def test_a_batch_crosses_the_wire_unchanged(events, repeats):
     tokens, keys = [token for token, _ in events] * repeats, [key for _, key in events] * repeats
     lines = [2**40 + n for n in range(len(tokens))]
-    sent = Batch(tokens, keys, learn=False, source="a.log", lines=lines).check()
+    sent = Batch(Events.of(tokens, keys, "a.log", lines), learn=False)
     batch = decode_batch(across_the_wire(encode_batch("s", sent)))
-    assert list(batch.tokens) == tokens
-    assert (batch.learn, batch.source) == (False, "a.log")
+    assert list(batch.events.tokens) == tokens
+    assert (batch.learn, batch.events.source) == (False, "a.log")
     if tokens:
-        assert (list(batch.keys), list(batch.lines)) == (keys, lines)
+        assert (list(batch.events.keys), list(batch.events.lines)) == (keys, lines)
 
 
 @pytest.mark.parametrize("count", [0, 1, 33, 20_000])
@@ -84,7 +84,7 @@ def test_scores_cross_the_wire_unchanged(count):
     rng = np.random.default_rng(count)
     predictions = [[Prediction(END, 0.5), Prediction("", 0.25)]] * min(count, 40)
     scores = Scores(rng.random(count, np.float32), *(rng.random((4, count)) < 0.5), predictions)
-    received = decode_scores([across_the_wire(encode_scores(scores))] * 2)
+    received = Scores.join([decode_scores(across_the_wire(encode_scores(scores)))] * 2)
     for field in "surprise", "hit", "novel", "fresh", "alert":
         assert getattr(received, field).dtype == getattr(scores, field).dtype
         assert np.array_equal(getattr(received, field), np.tile(getattr(scores, field), 2))

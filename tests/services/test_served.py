@@ -5,7 +5,6 @@ import random
 import signal
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import grpc
@@ -17,7 +16,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from processes import wait_until
 from stores import cases, raise_alert
-from wire import BreakingProxy, assert_same_scores, bearer, code_of, raw_stub
+from wire import BreakingProxy, assert_same_scores, bearer, code_of, midway, raw_stub
 
 from reverie.clients import AsyncClient, Client
 from reverie.protos import limits
@@ -40,7 +39,7 @@ def _sleepless(server):
 
 
 @pytest.fixture(scope="module")
-def _dreamer(server):
+def _pacer(server):
     yield from module_substrate(server, "dreamer")
 
 
@@ -51,9 +50,9 @@ def remote(_sleepless):
 
 
 @pytest.fixture
-def dreamer(_dreamer):
-    _dreamer.reset("default")
-    return _dreamer
+def dreamer(_pacer):
+    _pacer.reset("default")
+    return _pacer
 
 
 def noise(count, seed=0):
@@ -138,15 +137,12 @@ def test_a_stream_that_never_pauses_gets_a_share_of_ticks(dreamer):
         dreamer.observe(tokens[:500])
 
 
-def test_a_killed_actor_comes_back_in_the_middle_of_a_call(server, remote):
-    tokens, keys = (column * 10 for column in cases(100_000))
+def test_a_killed_actor_comes_back_in_the_middle_of_a_call(server, remote, monkeypatch):
+    tokens, keys = cases(200_000)
     pid, restarts = remote.stats().pid, server.metric("reverie_restarts_total")
-    with ThreadPoolExecutor(1) as pool:
-        call = pool.submit(remote.observe, tokens, keys)
-        wait_until(lambda: remote.stats().tokens)
-        os.kill(pid, signal.SIGKILL)
-        local = Substrate()
-        assert_same_scores(call.result(), local.observe(tokens, keys))
+    midway(monkeypatch, lambda: os.kill(pid, signal.SIGKILL))
+    local = Substrate()
+    assert_same_scores(remote.observe(tokens, keys), local.observe(tokens, keys))
     assert remote.digest() == local.digest()
     assert remote.stats().pid != pid
     assert server.metric("reverie_restarts_total") == restarts + 1
@@ -253,8 +249,10 @@ def test_a_stream_that_is_not_read_is_held_back_and_disturbs_nobody(server, remo
             yield pb.ObserveRequest(substrate=remote.name, tokens=["x" * 1000] * 200, top_k=1)
 
     def has_stalled():
+        """Waiting batches share each commit, so a stream that could go on would do so beside these."""
         before = sent
-        time.sleep(1)
+        for _ in range(100):
+            remote.observe(["tick"])
         return sent == before
 
     with raw_stub(server.address) as stub:

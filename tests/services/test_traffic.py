@@ -5,10 +5,11 @@ from processes import wait_until
 from stores import cases, directory_at
 
 from reverie.protos.errors import Unavailable
-from reverie.services import dreamer
-from reverie.services.traffic import GroupCommit, Traffic
-from reverie.substrate import InvalidInput
-from reverie.substrate.storage.batch import Batch
+from reverie.services.hosting import pacing
+from reverie.services.hosting.traffic import GroupCommit, Traffic
+from reverie.substrate import Events
+from reverie.substrate.batch import Batch
+from reverie.substrate.storage.errors import WriterExpired
 
 
 @pytest.fixture
@@ -27,12 +28,12 @@ def test_batches_that_wait_share_a_commit_and_a_bad_one_fails_alone(stored, monk
 
     monkeypatch.setattr(stored, "observe_all", slow_at_first)
     with ThreadPoolExecutor(8) as pool:
-        good = [pool.submit(commits.observe, Batch(["a"] * n, writer=f"w{n}")) for n in range(7)]
-        bad = pool.submit(commits.observe, Batch([3]))
+        good = [pool.submit(commits.observe, Batch(Events.of(["a"] * n), writer=f"w{n}")) for n in range(7)]
+        bad = pool.submit(commits.observe, Batch(Events.of(["a"]), writer="late", offset=3))
     assert [(len(scores), offset) for scores, offset in (f.result() for f in good)] == [
         (n, n) for n in range(7)
     ]
-    assert isinstance(bad.exception(), InvalidInput)
+    assert isinstance(bad.exception(), WriterExpired)
     assert len(groups) <= 2
 
 
@@ -50,15 +51,15 @@ def test_only_an_idle_substrate_closes_and_then_it_refuses_requests():
 def test_a_dream_gives_way_to_a_request_but_gets_its_share(stored, monkeypatch):
     stored.observe(*cases(20_000))
     traffic = Traffic()
-    turns = dreamer.Dreamer(stored, traffic)
-    monkeypatch.setattr(dreamer, "SHARE_PERIOD_SECONDS", 3600)
+    turns = pacing.DreamPacer(stored, traffic)
+    monkeypatch.setattr(pacing, "SHARE_PERIOD_SECONDS", 3600)
     assert turns.wait_for_wish(30)
     with traffic:
         turns.take_turn()
         assert stored.stats().dream_ticks == 0
         turns.last_dream -= 3600
         turns.take_turn()
-        assert stored.stats().dream_ticks == dreamer.SHARE_TICKS
+        assert stored.stats().dream_ticks == pacing.SHARE_TICKS
     while turns.wait_for_wish(0.05):
         turns.take_turn()
     assert stored.rested

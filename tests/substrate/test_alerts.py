@@ -16,7 +16,7 @@ def calm(rounds=600):
 
 
 def verdicts(substrate, sequences, **manner):
-    keys = [f"key-{substrate.position}-{at}" for at, steps in enumerate(sequences) for _ in [*steps, END]]
+    keys = [f"key-{substrate.tokens}-{at}" for at, steps in enumerate(sequences) for _ in [*steps, END]]
     tokens = [token for steps in sequences for token in [*steps, END]]
     return substrate.observe(tokens, keys, **manner).alert[[token is END for token in tokens]].tolist()
 

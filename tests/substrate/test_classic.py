@@ -44,7 +44,7 @@ def test_a_tick_refreshes_templates_in_the_buffer():
     assert (last_matches(substrate)[RECENT] <= now(substrate)).all()
     substrate.excite(1)
     assert (last_matches(substrate)[RECENT] == now(substrate)).all()
-    assert now(substrate) == substrate.position + 1
+    assert now(substrate) == substrate.tokens + 1
 
 
 def test_a_tick_skips_templates_that_are_not_in_the_buffer():
@@ -85,7 +85,7 @@ def test_weighted_consolidation_favours_the_commoner_template():
     substrate = Substrate("full", weighted_consolidation=True)
     substrate.observe(list("abcd") * 10 + list("wxyz") * 3)
     substrate.excite(50)
-    assert last_matches(substrate)[OLD].min() > last_matches(substrate)[RECENT].max() > substrate.position
+    assert last_matches(substrate)[OLD].min() > last_matches(substrate)[RECENT].max() > substrate.tokens
 
 
 @pytest.mark.parametrize("selective", [False, True])

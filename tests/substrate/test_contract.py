@@ -1,23 +1,59 @@
-"""What every preset promises."""
+"""What every substrate promises: each preset, and the default one also stored and served."""
 
 import math
 import pickle
 import random
 import threading
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stores import directory_at
 from streams import columns, interleave, medley, orders
 
-from reverie.substrate import END, PRESETS, Column, InvalidInput, LimitExceeded, Substrate, pack
+from reverie.clients import Client
+from reverie.services.hosting.host import Host
+from reverie.services.hosting.servicer import share
+from reverie.substrate import END, PRESETS, AnySubstrate, Column, InvalidInput, LimitExceeded, Substrate, pack
 
-pytestmark = pytest.mark.parametrize("preset", PRESETS)
+TOKEN = "the-token"
 
 
-def test_a_new_substrate_predicts_nothing_and_finds_everything_new(preset):
-    substrate = Substrate(preset)
+@pytest.fixture(params=PRESETS, scope="module")
+def preset(request):
+    return request.param
+
+
+@pytest.fixture(params=[*PRESETS, "stored", "served"])
+def make(request, tmp_path):
+    """Makes a new substrate. A served one is reached over gRPC, and answers as an actor does."""
+    with ExitStack() as stack:
+
+        def make():
+            if request.param in PRESETS:
+                return Substrate(request.param)
+            directory = directory_at(tmp_path / "data")
+            stored = stack.enter_context(directory.create(f"s{len(directory.names())}"))
+            if request.param == "stored":
+                return stored
+            address = stack.enter_context(share(Host(stored), TOKEN))
+            return stack.enter_context(Client(address, TOKEN)).substrate(stored.name)
+
+        yield make
+
+
+def test_it_has_every_verb(make):
+    verbs = [verb for verb in dir(AnySubstrate) if not verb.startswith("_")]
+    substrate = make()
+    assert [callable(getattr(substrate, verb)) for verb in verbs] == [
+        callable(getattr(AnySubstrate, verb)) for verb in verbs
+    ]
+
+
+def test_a_new_substrate_predicts_nothing_and_finds_everything_new(make):
+    substrate = make()
     assert substrate.predict() == [] and substrate.predict(["a"]) == []
     assert len(substrate.observe([])) == 0
     scores = substrate.observe(["a", "b", "a", END])
@@ -26,8 +62,8 @@ def test_a_new_substrate_predicts_nothing_and_finds_everything_new(preset):
     assert np.isfinite(scores.surprise).all() and not scores.alert.any()
 
 
-def test_it_learns_a_cycle(preset):
-    substrate = Substrate(preset)
+def test_it_learns_a_cycle(make):
+    substrate = make()
     scores = substrate.observe(list("abcdefgh") * 40)
     assert scores.hit[-80:].all()
     assert substrate.predict()[0].token == "a"
@@ -35,9 +71,9 @@ def test_it_learns_a_cycle(preset):
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])
-def test_batch_sizes_change_nothing(preset, size):
+def test_batch_sizes_change_nothing(make, size):
     tokens, keys = medley()
-    whole, split = Substrate(preset), Substrate(preset)
+    whole, split = make(), make()
     parts = [
         split.observe(tokens[at : at + size], keys[at : at + size]) for at in range(0, len(tokens), size)
     ]
@@ -46,9 +82,9 @@ def test_batch_sizes_change_nothing(preset, size):
     assert split.digest() == whole.digest()
 
 
-def test_queries_and_saving_leave_no_mark(preset, tmp_path):
+def test_queries_and_saving_leave_no_mark(make, tmp_path):
     tokens, keys = medley()
-    quiet, busy = Substrate(preset), Substrate(preset)
+    quiet, busy = make(), make()
     quiet.observe(tokens, keys)
     busy.observe(tokens[:900], keys[:900], top_k=2)
     for number in range(1000):
@@ -61,31 +97,31 @@ def test_queries_and_saving_leave_no_mark(preset, tmp_path):
         assert twin.digest() == quiet.digest()
 
 
-def test_the_digest_tells_different_histories_apart(preset):
+def test_the_digest_tells_different_histories_apart(make):
     digests = set()
     for tokens in ["a", "b"], ["b", "a"], ["a", "b", END]:
-        substrate = Substrate(preset)
+        substrate = make()
         substrate.observe(tokens)
         digests.add(substrate.digest())
     assert len(digests) == 3
 
 
-def test_no_context_crosses_keys(preset):
+def test_no_context_crosses_keys(make):
     rng = random.Random(1)
     sequences = [rng.choice([["a", "b"], ["x", "y", "z"]]) for _ in range(600)]
     tokens, keys = interleave(sequences, rng, width=100)
-    substrate = Substrate(preset)
+    substrate = make()
     scores = substrate.observe(tokens, keys)
     assert scores.fresh.sum() == 600
     assert scores.hit[1000:][~scores.fresh[1000:]].all()
     substrate.observe(["a", "x", "y"], ["one", "two", "two"])
     assert [substrate.predict(key=key)[0].token for key in ("one", "two")] == ["b", "z"]
     assert substrate.open_keys() == ["one", "two"]
-    assert substrate.open_keys(quiet_since=substrate.position - 2) == ["one"]
+    assert substrate.open_keys(quiet_since=substrate.stats().tokens - 2) == ["one"]
 
 
-def test_a_key_starts_afresh_after_end(preset):
-    substrate = Substrate(preset)
+def test_a_key_starts_afresh_after_end(make):
+    substrate = make()
     substrate.observe(*orders(50))
     assert substrate.observe(["place", END, "place"], ["k"] * 3).fresh.tolist() == [True, False, True]
     unknown = substrate.predict(key="nobody")
@@ -93,9 +129,9 @@ def test_a_key_starts_afresh_after_end(preset):
     assert not substrate.predict(key="k").fresh
 
 
-def test_scores_agree_with_predictions(preset):
+def test_scores_agree_with_predictions(make):
     tokens, keys = medley()
-    substrate, asked = Substrate(preset), 0
+    substrate, asked = make(), 0
     substrate.observe(tokens, keys)
     substrate.excite(500)
     for token, key in list(zip(*medley(1), strict=True))[1400:1900]:
@@ -112,29 +148,29 @@ def test_scores_agree_with_predictions(preset):
     assert asked > 100
 
 
-def test_scoring_without_learning_moves_contexts_and_teaches_nothing(preset):
-    substrate = Substrate(preset)
+def test_scoring_without_learning_moves_contexts_and_teaches_nothing(make):
+    substrate = make()
     substrate.observe(*orders(100))
     before = substrate.predict(["place"]), substrate.stats().cells, substrate.stats().vocabulary
     scores = substrate.observe(["place", "other"] * 50 + [END, "place"], ["k"] * 102, learn=False)
     assert scores.novel[1:100:2].all()
     assert (substrate.predict(["place"]), substrate.stats().cells, substrate.stats().vocabulary) == before
-    assert substrate.predict(key="k")[0].token in ("card", "invoice")
+    assert substrate.predict(key="k")[0].token in ("card", "inrole")
 
 
-def test_no_text_is_end(preset):
+def test_no_text_is_end(make):
     texts = ["END", "", "\0", "None", "End.END"]
-    substrate = Substrate(preset)
+    substrate = make()
     assert substrate.observe(texts, ["k"] * 5).novel.all()
     assert substrate.open_keys() == ["k"]
     assert pickle.loads(pickle.dumps(END)) is END
 
 
-def test_any_sequence_will_do(preset):
+def test_any_sequence_will_do(make):
     tokens, keys = ["é", "b", "日本"] * 30, ["1", "2"] * 45
     digests = set()
     for form in list, tuple, iter, np.array, pack, lambda items: pack(items * 3)[: len(items)]:
-        substrate = Substrate(preset)
+        substrate = make()
         substrate.observe(form(tokens), form(keys))
         digests.add(substrate.digest())
     assert len(digests) == 1
@@ -159,8 +195,8 @@ def test_any_sequence_will_do(preset):
         ({"tokens": Column(["a"], np.array([0] * 99 + [-2], np.int32))}, InvalidInput, "index"),
     ],
 )
-def test_bad_input_names_its_cause_and_changes_nothing(preset, arguments, error, cause):
-    substrate = Substrate(preset)
+def test_bad_input_names_its_cause_and_changes_nothing(make, arguments, error, cause):
+    substrate = make()
     before = substrate.digest()
     with pytest.raises(error, match=cause):
         substrate.observe(**arguments)
@@ -176,8 +212,8 @@ def test_bad_options_are_named(preset):
         Substrate(preset + "x")
 
 
-def test_threads_may_share_one(preset):
-    substrate = Substrate(preset)
+def test_threads_may_share_one(make):
+    substrate = make()
     work = [
         threading.Thread(
             target=lambda key=key: [substrate.observe(["a", "b"] * 50, [key] * 100) for _ in range(5)]

@@ -51,7 +51,7 @@ def test_surprise_on_noise_is_near_its_entropy(distinct):
     assert math.log2(distinct) - 0.01 < surprise < math.log2(distinct) + 0.6
 
 
-def test_probabilities_never_sum_past_one_when_annexes_are_evicted():
+def test_probabilities_never_sum_past_one_when_overflow_cells_are_evicted():
     substrate = Substrate(memory_mb=4)
     substrate.observe(noise(200_000, 60))
     for context in np.reshape(noise(120, 60, seed=1), (-1, 3)).tolist():

@@ -1,6 +1,7 @@
 """The same input must lead to the same state for as long as the engine keeps its version.
 
-After raising ENGINE_VERSION, pin the new digests: `PYTHONPATH=tests/support python tests/substrate/test_golden.py`.
+After raising ENGINE_VERSION, pin the new digests:
+`PYTHONPATH=tests/support python tests/substrate/test_golden.py`.
 """
 
 import json

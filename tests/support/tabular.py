@@ -1,7 +1,8 @@
 """Writes small tables and reads them back as plain lists."""
 
-from reverie.clients.sources.table_options import TableOptions
-from reverie.clients.sources.tables import Table
+from reverie.clients.feed.input import History
+from reverie.clients.feed.tables import table_input
+from reverie.clients.formats.tables.options import TableOptions
 
 
 def write(folder, content, name="cases.csv"):
@@ -10,17 +11,25 @@ def write(folder, content, name="cases.csv"):
     return path
 
 
-def flatten(batches):
+def table(path, encoding="utf-8", follows=False, **options):
+    return table_input(str(path), TableOptions(**options), encoding, follows)
+
+
+def blocks(source, history=None):
+    return source.blocks(history or History(), print)
+
+
+def flatten(blocks):
     """Key, token and line of each event."""
     return [
         event
-        for events in batches
-        for event in zip(events.keys or [""] * len(events.tokens), events.tokens, events.lines, strict=True)
+        for events in (block.events for block in blocks)
+        for event in zip(events.keys or [""] * len(events), events.tokens, events.lines, strict=True)
     ]
 
 
 def read(path, **options):
-    return flatten(Table(path, TableOptions(**options)))
+    return flatten(blocks(table(path, **options)))
 
 
 def pairs(path, **options):

@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 import grpc
 import numpy as np
 
+from reverie.clients.remote import substrate as served
 from reverie.protos.reverie_pb2_grpc import SubstrateServiceStub
-from reverie.substrate.storage.held import join_scores
+from reverie.substrate import Scores
 
 
 def assert_same_scores(actual, expected):
     """Either side may be a list of consecutive calls' scores."""
-    actual, expected = (join_scores(s) if isinstance(s, list) else s for s in (actual, expected))
+    actual, expected = (Scores.join(s) if isinstance(s, list) else s for s in (actual, expected))
     for field in "surprise", "hit", "novel", "fresh", "alert":
         np.testing.assert_array_equal(getattr(actual, field), getattr(expected, field), field)
     assert actual.predictions == expected.predictions
@@ -82,3 +83,16 @@ class BreakingProxy:
     def __exit__(self, *_):
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
+
+
+def midway(monkeypatch, action):
+    """Act within a long call to `observe`: some of its batches are answered, some sent and some not."""
+    split = served.split
+
+    def split_and_act(*arguments):
+        for number, piece in enumerate(split(*arguments)):
+            if number == 6:
+                action()
+            yield piece
+
+    monkeypatch.setattr(served, "split", split_and_act)

@@ -14,11 +14,12 @@ from processes import Child, wait_until
 from servers import REVERIE
 from stores import file_contents, raise_alert
 
-from reverie.clients.cli.common import Place, Recipe, data_path, open_substrate
 from reverie.clients.cli.main import run
-from reverie.clients.sources.tokeniser_settings import settings_of, tokeniser_of
+from reverie.clients.formats.choice import text_format
+from reverie.clients.location import Location, Recipe, data_path, open_hosted, open_substrate
 from reverie.protos.access import ensure_token
-from reverie.services.host import share
+from reverie.services.hosting.host import Host
+from reverie.services.hosting.servicer import share
 from reverie.substrate import END, Substrate
 
 
@@ -44,7 +45,7 @@ def substrate(request, reverie, monkeypatch):
     if request.param == "served":
         monkeypatch.setenv("REVERIE_DATA_DIR", str(request.getfixturevalue("server").data_dir))
         name = request.getfixturevalue("name")
-    with open_substrate(Place(), name, Recipe()) as opened:
+    with open_hosted(Location(), name, Recipe()) as (opened, _):
         assert hasattr(opened, "watch") == (request.param == "served")
         raise_alert(opened)
         opened.observe(["open", "check"], ["=running"] * 2)
@@ -83,14 +84,14 @@ def test_alerts_accept_and_forget(reverie, substrate):
 
     reverie("forget", "-s", substrate, "odd-one")
     assert "odd-one" not in reverie("alerts", "-s", substrate).out
-    files = file_contents(Place().directory().file(substrate).parent)
+    files = file_contents(Location().directory().file(substrate).parent)
     assert not any(b"odd-one" in content for file, content in files.items() if file.startswith(substrate))
 
 
 def test_export_import_list_and_delete(reverie, substrate):
     copy = f"{substrate}-copy"
     reverie("export", substrate, f"{copy}.reverie")
-    assert Substrate.load(f"{copy}.reverie").position == 36_005
+    assert Substrate.load(f"{copy}.reverie").tokens == 36_005
     assert "--force" in reverie("export", "-s", substrate, f"{copy}.reverie", status=1).err
     reverie("import", f"{copy}.reverie", "--memory-mb", 300)
     assert "exists" in reverie("import", f"{copy}.reverie", status=1).err
@@ -125,7 +126,7 @@ def test_export_import_list_and_delete(reverie, substrate):
     ],
 )
 def test_a_mistake_gives_one_line(reverie, capsys, arguments, cause):
-    directory = Place().directory()
+    directory = Location().directory()
     directory.create("a").close()
     directory.file("broken").write_text("hello")
     assert run(arguments) != 0
@@ -135,14 +136,14 @@ def test_a_mistake_gives_one_line(reverie, capsys, arguments, cause):
 
 def test_list_shows_a_damaged_substrate_beside_the_others(reverie):
     assert "No substrates" in reverie("list").err
-    directory = Place().directory()
+    directory = Location().directory()
     directory.create("a").close()
     directory.file("broken").write_text("hello")
     assert [row["state"] for row in reverie("list", "--json").rows()] == ["asleep", "unavailable"]
 
 
 def test_tokens_cannot_act_on_the_terminal_or_pass_for_end(reverie):
-    with open_substrate(Place(), "only", Recipe()) as opened:
+    with open_hosted(Location(), "only", Recipe()) as (opened, _):
         opened.observe(["\x1b[2J\n[bold]", "(end)", " ", END] * 20, ["\x07"] * 80)
         opened.observe(["\x1b[2J\n[bold]"], ["\x07"])
     for arguments in (["--open", "--explain"], ["--open", "--json"]):
@@ -158,12 +159,14 @@ def test_predict_cuts_its_arguments_as_the_input_was_cut(reverie):
 
 
 def test_a_key_that_was_stored_in_disguise_is_found_by_its_own_text(reverie):
-    settings = settings_of("log", key_pattern=r"by (\S+)")
-    cut = tokeniser_of(settings).cut(b"login by ann@example.com\nlogin by bob@example.com\n", 1, hold=False)
-    assert "ann@example.com" not in cut.keys
-    with open_substrate(Place(), "app", Recipe()) as opened:
+    settings = text_format("log", key_pattern=r"by (\S+)").settings
+    cut = text_format("log", key_pattern=settings["key-pattern"]).cut(
+        b"login by ann@example.com\nlogin by bob@example.com\n", 1, hold=False
+    )
+    assert "ann@example.com" not in cut.events.keys
+    with open_hosted(Location(), "app", Recipe()) as (opened, _):
         opened.use_tokeniser(settings)
-        opened.observe(cut.tokens, cut.keys)
+        opened.observe(cut.events.tokens, cut.events.keys)
     assert not reverie("predict", "--key", "ann@example.com", "--json").rows()[0]["fresh"]
     reverie("forget", "ann@example.com")
     assert len(reverie("predict", "--open", "--json").rows()) == 1
@@ -179,7 +182,7 @@ def test_other_terminals_work_beside_a_follower_and_after_it(reverie, tmp_path):
     watcher = Child([REVERIE, "alerts", "--follow"], os.environ, tmp_path / "watcher")
     follower = Child([REVERIE, "feed", "app.log", "--follow", "-s", "app"], os.environ, tmp_path / "follower")
     try:
-        wait_until(lambda: Place().directory().owner_address("app"))
+        wait_until(lambda: Location().directory().owner_address("app"))
         add_to_log("door exploded at 12:30", "door opened")
         watcher.wait_for_output("door exploded at 12:30")
         assert reverie("list", "--json").rows()[0]["state"] == "awake"
@@ -198,8 +201,11 @@ def test_other_terminals_work_beside_a_follower_and_after_it(reverie, tmp_path):
 
 
 def test_a_command_that_waits_for_the_file_finds_an_owner_that_shares_it_later(reverie):
-    place = Place()
-    with place.directory().create("late") as stored, share(stored, ensure_token(data_path(None))) as address:
+    place = Location()
+    with (
+        place.directory().create("late") as stored,
+        share(Host(stored), ensure_token(data_path(None))) as address,
+    ):
         stored.observe(["a", "b"])
         threading.Timer(0.3, stored.advertise, [address]).start()
         with open_substrate(place, "late") as opened:

@@ -13,7 +13,7 @@ KEYED = ("--key-pattern", r"job (\d+)")
 DIES_BEFORE_PRINTING = """
 import os, signal
 from reverie.clients.cli.main import main
-from reverie.clients.feed.printer import Printer
+from reverie.clients.sinks.printer import Printer
 
 Printer.batch = lambda self, events, scores, alerts: alerts and os.kill(os.getpid(), signal.SIGKILL)
 main()

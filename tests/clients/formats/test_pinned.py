@@ -5,7 +5,7 @@ from pathlib import Path
 
 from feeds import command
 
-from reverie.clients.sources.logs import RULES_VERSION
+from reverie.clients.formats.logs.format import RULES_VERSION
 
 LOG = Path(__file__).with_name("pinned.log")
 

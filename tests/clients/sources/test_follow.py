@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from reverie.clients.formats.text import Lines
 from reverie.clients.sources import follow as following
-from reverie.clients.sources.text_file import TextFile
-from reverie.clients.sources.tokenisers import Lines
+from reverie.clients.sources.files import TextFile
+from reverie.clients.sources.reader import Reading
 from reverie.substrate.errors import InvalidInput
 
 
@@ -63,17 +64,17 @@ class Log:
         plain.unlink()
 
     def take(self, block):
-        self.read += block.tokens
+        self.read += block.events.tokens
         self.bookmark = block.bookmark
 
     def feed(self, path=None):
-        for block in TextFile(path or self.path, Lines(), self.notes.append, self.bookmark):
+        for block in TextFile(path or self.path, Reading(Lines(), self.notes.append), self.bookmark):
             self.take(block)
 
     def follow(self):
         """Runs the follower until it has read as much as was written."""
         if not self.follower:
-            self.follower = following.follow(self.path, Lines(), self.notes.append, self.bookmark)
+            self.follower = following.follow(self.path, Reading(Lines(), self.notes.append), self.bookmark)
             self.take(next(self.follower))
         while len(self.read) < len(self.written):
             self.take(next(self.follower))

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from reverie.clients.sources.endings import end_keys
+from reverie.clients.formats.choice import text_format, tokens_of
+from reverie.clients.sources.files import TextFile
+from reverie.clients.sources.reader import Reading, read_pipe
 from reverie.clients.sources.rotation import is_log
-from reverie.clients.sources.text import read_pipe
-from reverie.clients.sources.text_file import TextFile
-from reverie.clients.sources.tokeniser_settings import settings_of, tokeniser_of, tokens_of
+from reverie.clients.transforms.endings import Endings, end_finished
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_TOKEN_BYTES
 from reverie.substrate.tokens import END
@@ -56,7 +56,7 @@ Error: connect refused
 
 
 def tokeniser(kind, block_bytes=None, **settings):
-    made = tokeniser_of(settings_of(kind, **settings))
+    made = text_format(kind, **settings)
     made.block_bytes = block_bytes or made.block_bytes
     return made
 
@@ -66,8 +66,12 @@ def read(tmp_path):
     def read(data, kind, block_bytes=None):
         path = tmp_path / "input"
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
-        blocks = TextFile(path, tokeniser(kind, block_bytes), read.notes.append)
-        return [pair for block in blocks for pair in zip(block.tokens, block.lines.tolist(), strict=True)]
+        blocks = TextFile(path, Reading(tokeniser(kind, block_bytes), read.notes.append))
+        return [
+            pair
+            for block in blocks
+            for pair in zip(block.events.tokens, block.events.lines.tolist(), strict=True)
+        ]
 
     read.notes = []
     return read
@@ -145,7 +149,7 @@ def test_long_tokens_that_differ_stay_different(read):
     [
         ("a\n".encode("utf-16"), "UTF-16"),
         ("a\rb\r", "CR alone"),
-        (gzip.compress(b"a\n" * 99)[:-9], "damaged gzip"),
+        (gzip.compress(b"a\n" * 99)[:-9], "cut short or damaged"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, data, cause):
@@ -160,7 +164,7 @@ def test_what_cannot_be_read_is_named(read, data, cause):
 def test_a_quiet_pipe_gives_its_whole_tokens_without_waiting_for_more(kind, written, expected):
     reading, writing = os.pipe()
     os.write(writing, written.encode())
-    tokens = list(next(read_pipe(f"/dev/fd/{reading}", tokeniser(kind), print)).tokens)
+    tokens = list(next(read_pipe(f"/dev/fd/{reading}", Reading(tokeniser(kind), print))).events.tokens)
     assert tokens == (expected or ["ERROR payment <*> failed ⏎ Error"])
     os.close(reading)
     os.close(writing)
@@ -169,8 +173,12 @@ def test_a_quiet_pipe_gives_its_whole_tokens_without_waiting_for_more(kind, writ
 @pytest.mark.parametrize("block_bytes", [8, None])
 def test_each_key_of_a_finished_file_ends_after_its_last_event(tmp_path, block_bytes):
     (path := tmp_path / "a.log").write_text("a1 go\nb2 go\nidle\na1 stop\nb2 stop\n")
-    blocks = list(end_keys(TextFile(path, tokeniser("log", block_bytes, key_pattern=r"\w\d"), print)))
-    events = [pair for block in blocks for pair in zip(block.keys, block.tokens, strict=True)]
+    blocks = list(
+        end_finished(
+            TextFile(path, Reading(tokeniser("log", block_bytes, key_pattern=r"\w\d"), print)), Endings()
+        )
+    )
+    events = [pair for block in blocks for pair in zip(block.events.keys, block.events.tokens, strict=True)]
     assert events == [
         ("a1", "go"),
         ("b2", "go"),
@@ -180,7 +188,7 @@ def test_each_key_of_a_finished_file_ends_after_its_last_event(tmp_path, block_b
         ("b2", "stop"),
         ("b2", END),
     ]
-    assert not list(TextFile(path, tokeniser("log"), print, blocks[-1].bookmark))
+    assert not list(TextFile(path, Reading(tokeniser("log"), print), blocks[-1].bookmark))
 
 
 def test_names_of_logs():
@@ -190,6 +198,6 @@ def test_names_of_logs():
 
 
 def test_arguments_are_cut_as_the_input_was():
-    assert tokens_of(["10:00 job 7 done"], settings_of("log")) == ["job <*> done"]
-    assert tokens_of(["to be", "or"], settings_of("words")) == ["to", "be", "or"]
+    assert tokens_of(["10:00 job 7 done"], text_format("log").settings) == ["job <*> done"]
+    assert tokens_of(["to be", "or"], text_format("words").settings) == ["to", "be", "or"]
     assert tokens_of(["a b"], {"tokens": "table"}) == ["a b"]

@@ -14,7 +14,7 @@ SECRET = "patient-8f3a1c"
 def closed_at(stored, clock, seconds):
     clock.now = seconds
     closed = stored.close_quiet_keys()
-    return closed[0] if closed else []
+    return list(closed[0].keys) if closed else []
 
 
 def test_a_quiet_key_gets_a_journalled_end_and_returns_fresh(directory, clock):

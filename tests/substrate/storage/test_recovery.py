@@ -13,7 +13,7 @@ from wire import assert_same_scores
 
 from reverie.substrate import END, Substrate
 from reverie.substrate.errors import InvalidInput, NotFound
-from reverie.substrate.storage import batch, keeper, state
+from reverie.substrate.storage import codec, journalled, state
 from reverie.substrate.storage.errors import DiskFull, StorageFailed, TokeniserMismatch
 from reverie.substrate.storage.files import Draft, open_file
 
@@ -80,8 +80,8 @@ def test_any_text_survives_the_journal(directory, stored):
 
 
 def test_a_batch_too_large_for_one_record_is_still_one_commit(directory, stored, monkeypatch):
-    monkeypatch.setattr(batch, "RECORD_TOKENS", 500)
-    monkeypatch.setattr(batch, "MAX_RECORD_BYTES", 2000)
+    monkeypatch.setattr(codec, "RECORD_TOKENS", 500)
+    monkeypatch.setattr(codec, "MAX_RECORD_BYTES", 2000)
     scores = stored.observe(*cases(1200), writer="w", bookmark=b"end")
     assert journal_length(directory) > 3
     with crashed(directory).open("s") as recovered:
@@ -117,7 +117,7 @@ def test_a_journal_of_another_engine_is_relearned_without_its_ticks(directory, s
 @pytest.mark.parametrize("limit", ["time", "bytes"])
 def test_the_journal_stays_short_by_itself(tmp_path, monkeypatch, limit):
     if limit == "bytes":
-        monkeypatch.setattr(keeper, "MAX_JOURNAL_BYTES", 10_000)
+        monkeypatch.setattr(journalled, "MAX_JOURNAL_BYTES", 10_000)
     directory = directory_at(tmp_path / "data", itertools.count(0, 0.2 if limit == "time" else 0).__next__)
     with directory.create("s") as stored:
         for step in range(40):

@@ -7,10 +7,10 @@ import pytest
 from stores import cases, crashed
 from wire import assert_same_scores
 
-from reverie.substrate import END, Substrate
+from reverie.substrate import END, Events, Substrate
+from reverie.substrate.batch import Batch
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.storage import held, limits
-from reverie.substrate.storage.batch import Batch
 from reverie.substrate.storage.errors import OffsetGap, WriterExpired, WriterFenced
 
 
@@ -25,7 +25,7 @@ def test_resends_in_any_batches_and_across_crashes_are_learned_once(directory, s
         start = max(0, reached - rng.choice([0, 0, 1, 40, 400]))
         span = slice(start, min(len(tokens), start + rng.choice([1, 7, 100, 300])))
         scores = stored.observe(tokens[span], keys[span], top_k=2, writer="w", offset=start)
-        assert_same_scores(scores, held.copy_scores(expected, span))
+        assert_same_scores(scores, expected[span])
         reached = max(reached, span.stop)
         if rng.random() < 0.15:
             stored.checkpoint()
@@ -65,23 +65,26 @@ def test_a_resend_does_not_move_a_bookmark_back(stored):
 
 def test_a_newer_claim_fences_the_older(stored):
     older, newer = stored.claim("w"), stored.claim("w")
-    refused, scores = stored.observe_all([Batch(["a"], writer="w", claim=each) for each in (older, newer)])
+    refused, scores = stored.observe_all(
+        [Batch(Events.of(["a"]), writer="w", claim=each) for each in (older, newer)]
+    )
     assert isinstance(refused, WriterFenced)
     assert len(scores) == stored.tokens == 1
 
 
 def test_one_commit_judges_each_batch_after_those_before_it(stored):
+    fenced, _newer = stored.claim("w"), stored.claim("w")
     results = stored.observe_all(
         [
-            Batch(["a", "b"], writer="w", offset=0),
-            Batch(["b", "c"], writer="w", offset=1),
-            Batch([7], writer="w", offset=3),
-            Batch(["e"], writer="w", offset=4),
-            Batch(["x"], writer="other", offset=0),
+            Batch(Events.of(["a", "b"]), writer="w", offset=0),
+            Batch(Events.of(["b", "c"]), writer="w", offset=1),
+            Batch(Events.of(["d"]), writer="w", offset=3, claim=fenced),
+            Batch(Events.of(["e"]), writer="w", offset=4),
+            Batch(Events.of(["x"]), writer="other", offset=0),
         ]
     )
     assert results[1].surprise[0] == results[0].surprise[1]
-    assert [type(result) for result in results[2:4]] == [InvalidInput, OffsetGap]
+    assert [type(result) for result in results[2:4]] == [WriterFenced, OffsetGap]
     model = Substrate()
     model.observe(["a", "b", "c", "x"])
     assert stored.digest() == model.digest()

@@ -1,0 +1,104 @@
+"""What sources, formats, transforms and sinks hand one another. They import this, and never each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.substrate import AnySubstrate, Events, Scores
+
+TRACE_MARK = " ⏎ "  # in a log's token, between the first line and the exception that its trace names
+
+Notify = Callable[[str], None]  # tells the user something now
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Events on their way to a substrate, with their place in their source."""
+
+    events: Events
+    bookmark: bytes = b""  # lets the source carry on after these events
+    bookmark_at: Callable[[int], bytes] | None = None  # the same after the first so many, if it can tell
+    order: Integers | None = None  # what a table is sorted by: nanoseconds, if those are its times
+    text: bytes = b""  # the lines that the events came from, for alerts to show...
+    first_line: int = 1  # ...and the number of the first
+
+    def part(self, start: int, stop: int | None = None) -> "Block":
+        """If it stops short of the end, it has a bookmark only if the source can tell."""
+        bookmark = self.bookmark
+        if stop is not None and stop < len(self.events):
+            bookmark = self.bookmark_at(stop) if self.bookmark_at else b""
+        return replace(self, events=self.events[start:stop], bookmark=bookmark, bookmark_at=None, order=None)
+
+
+class Cut(NamedTuple):
+    """What a format made of some text."""
+
+    events: Events  # the source fills in its own name
+    held: int = 0  # bytes at the end that were left for the next cut
+    order: Integers | None = None
+
+
+class Format:
+    """Cuts text into events. The source has undone any compression and encoding, so the text is UTF-8."""
+
+    separators = b"\n"  # a record is whole once one of these follows it
+    block_bytes = 1 << 19
+    max_record_bytes = 1 << 20  # a record that is not whole by then is cut as if the input ended there
+    reports_bad_bytes = False  # if not, the source tells the user of the first that is not UTF-8
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """All that decides its tokens. A stored substrate remembers them."""
+        raise NotImplementedError
+
+    @property
+    def notes(self) -> list[str]:
+        """For the summary: how the input was read."""
+        return []
+
+    def for_file(self, top: bytes, modified: float | None) -> "Format":
+        """The format for one file or pipe: a copy, if it keeps anything from one cut to the next.
+
+        `top` is the start of a file that is taken up in its middle, and else empty. `modified` is the file's
+        time, and None for a pipe.
+        """
+        return self
+
+    def whole(self, text: bytes) -> int:
+        """The length of the start of `text` that holds only whole records."""
+        return max(text.rfind(separator) for separator in self.separators) + 1
+
+    def count_lines(self, text: bytes) -> int:
+        return text.count(b"\n")
+
+    def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
+        """With `hold`, more may follow soon, so an event that could go on is held for the next cut.
+
+        Without it, only what cannot be read yet is held. With `final`, the input is over, and nothing is.
+        """
+        raise NotImplementedError
+
+
+class Sink:
+    """Takes each batch with its scores. It is a context manager, so that it can clean up after a failure."""
+
+    def __enter__(self) -> "Sink":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def add(self, events: Events, scores: Scores) -> None:
+        raise NotImplementedError
+
+    def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
+        """The feed has ended well. `notes` are those of its summary."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Text and records, cut into events."""

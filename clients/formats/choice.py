@@ -1,0 +1,40 @@
+"""The formats of text by name, and the way back to one from the settings that a substrate stores."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from reverie.clients.blocks import Format
+from reverie.clients.formats.key_pattern import KeyPattern
+from reverie.clients.formats.logs.format import Logs
+from reverie.clients.formats.text import Chars, Lines, Words
+from reverie.substrate.errors import InvalidInput
+
+# What --tokens takes. Each is given the masks and the key pattern.
+TEXT_FORMATS: dict[str, Callable[[Sequence[str], KeyPattern | None], Format]] = {
+    "log": Logs,
+    "lines": lambda _, key_pattern: Lines(key_pattern),
+    "words": lambda *_: Words(),
+    "chars": lambda *_: Chars(),
+}
+
+
+def text_format(kind: str, masks: Sequence[str] = (), key_pattern: str | None = None) -> Format:
+    if kind not in TEXT_FORMATS:
+        raise InvalidInput(f"--tokens takes {', '.join(TEXT_FORMATS)}, not {kind!r}")
+    if masks and kind != "log":
+        raise InvalidInput(f"--mask is for raw logs, not for --tokens {kind}")
+    if key_pattern and kind not in ("log", "lines"):
+        raise InvalidInput(f"--key-pattern is for --tokens log or lines, not {kind}")
+    return TEXT_FORMATS[kind](masks, KeyPattern(key_pattern) if key_pattern else None)
+
+
+def tokens_of(arguments: list[str], settings: dict[str, str]) -> list[str]:
+    """Cut a command's arguments as the input of a substrate with these settings was cut."""
+    if settings.get("tokens") not in TEXT_FORMATS:
+        return arguments
+    chosen = text_format(
+        settings["tokens"], json.loads(settings.get("mask", "[]")), settings.get("key-pattern")
+    )
+    texts = (argument.encode(errors="surrogateescape") for argument in arguments)
+    cuts = (chosen.for_file(b"", None).cut(text, 1, hold=False, final=True) for text in texts)
+    return [token for cut in cuts for token in cut.events.tokens]

@@ -1,0 +1,56 @@
+"""Taking each line's key from the line itself."""
+
+import re
+
+from reverie.clients.formats.logs.masking import fingerprint, shorten
+from reverie.clients.formats.secrets import secret_spans
+from reverie.substrate.errors import InvalidInput
+from reverie.substrate.limits import MAX_KEY_BYTES
+
+_LONGEST = MAX_KEY_BYTES // 4  # in characters of any width
+
+
+def compile_pattern(pattern: str, option: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise InvalidInput(f"{option} {pattern!r} is not a regular expression: {error}") from None
+
+
+def disguise(key: str) -> str:
+    return f"#{fingerprint(key.encode())}"
+
+
+class KeyPattern:
+    """The key is the group named `key`, else the first group that matched, else the whole match."""
+
+    def __init__(self, pattern: str) -> None:
+        self.settings = {"key-pattern": pattern}
+        self._pattern = compile_pattern(pattern, "--key-pattern")
+        self._group = self._pattern.groupindex.get("key", min(self._pattern.groups, 1))
+        self._has_alternatives = self._pattern.groups > 1 and "key" not in self._pattern.groupindex
+
+    def take(self, lines: list[str], mask: str) -> tuple[list[str], list[str]]:
+        """Each line's key ("" if it has none), and the line with `mask` in the key's place."""
+        keys, rests = [], []
+        for line, match in zip(lines, map(self._pattern.search, lines), strict=True):
+            start, end = self._span(match) if match else (0, 0)
+            if start == end:
+                keys.append("")
+                rests.append(line)
+            else:
+                keys.append(
+                    line[start:end] if end - start <= _LONGEST else shorten(line[start:end], _LONGEST)
+                )
+                rests.append(f"{line[:start]}{mask}{line[end:]}")
+        return keys, rests
+
+    def finds_secret(self, line: str) -> bool:
+        """Whether the line's key overlaps a secret."""
+        start, end = self._span(match) if (match := self._pattern.search(line)) else (0, 0)
+        return start < end and any(start < last and first < end for first, last in secret_spans(line))
+
+    def _span(self, match: re.Match[str]) -> tuple[int, int]:
+        if self._has_alternatives:
+            return next((span for span in match.regs[1:] if span[0] >= 0), (0, 0))
+        return match.span(self._group)

@@ -1,0 +1,149 @@
+"""The rules that turn a log line's skeleton into its token.
+
+They see one line and keep no state, so a line has the same token on any day. Each rule writes `0` over
+what varies, as the skeleton does, and the last step spells every run of those as one mask.
+"""
+
+import hashlib
+import re
+
+from reverie.clients.formats.logs.skeleton import KEEP
+from reverie.clients.formats.secrets import hide_secrets
+
+MASK = "<*>"
+MAX_TOKEN_CHARS = 800  # with a trace's exception after it, still within the limit in bytes
+LEVELS = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|ERR|SEVERE|CRIT(?:ICAL)?|FATAL|PANIC|ALERT|EMERG"
+_LEVEL = re.compile(rf"\b(?:{LEVELS})\b", re.IGNORECASE)
+
+_METHODS = "GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS|CONNECT"
+_CODE = r"([1-5])00\b(?! ?(?:[mµun]?s|[kKMG]?i?B|bytes)\b(?![=:]))"
+_STATUS = re.compile(
+    rf"""(?:(?:status|http|response|resp)[ _.-]?(?:status|code|error)?|status was)"""
+    rf"""\\?["']?[\s=:"'(\[]+{_CODE}"""
+    rf"""|HTTP/0(?:\.0)?\W+{_CODE}"""
+    rf"|\b{_CODE}[\s:(]+(?:OK|Created|Accepted|No Content|Moved|Found|Not|Bad|Unauthorized|Forbidden|Conflict"
+    r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b",
+    re.IGNORECASE,
+)
+_ABOUT_HTTP = re.compile(rf"\b(?:{_METHODS}|HTTP|https?:)\b")
+_LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
+    r'(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:"]+'
+    rf"|(?:{_METHODS})\W+0\W+|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,2}}(?:{_METHODS})\b))"
+    rf"(?!1){_CODE}"
+)
+_REQUEST = re.compile(rf'(?<![\\:=])"(?:{_METHODS}) [^"]* HTTP/[0.]+"')
+_QUOTED = re.compile(r'"[^"]*"')
+
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?"
+    r"|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_DAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+_UNIT = (
+    r"(?:[kKMGTP]i?[bB](?:ps|/s)?|B|bytes?|[mµμun]?s|(?:milli|micro|nano)?seconds?|m?secs?|min(?:ute)?s?|hours?"
+    r"|days?|[AP]M|[ap]m|UTC|GMT|[CEMP][SD]T|[CEW]ES?T|[BHIJK]ST|A[CEW][SD]T|NZ[SD]T|MSK)"
+)
+_SUFFIXES = (  # of host and file names; other dotted names are loggers, classes and settings
+    "(?:com|net|org|edu|gov|co|ac)(?:\\.[a-z]{2})?|io|uk|de|fr|nl|jp|cn|ru|br|au|ca|eu|us|ch|se|it|es|pl|"
+    "local|localdomain|internal|lan|corp|svc|"
+    "txt|log|csv|json|xml|ya?ml|html?|pdf|png|jpe?g|gif|zip|gz|tar|tmp|dat|bak|docx?|xlsx?|parquet|css|js|exe"
+)
+_IDENTITY = (
+    r"(?:user(?:_?name)?|logname|ruser|login|account|owner|tenant|customer|client|peer|remote|r?host(?:name)?"
+    r"|node|pod|ip|addr(?:ess)?|e?mail|session|path|file(?:name)?|dir|ur[il]|refere?r|agent|query|caller"
+    r"|thread(?:_name)?|txn?|trace|span|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
+)
+
+# (a hint that the line must hold, the pattern, its replacement), in order.
+_RULES = [
+    (hint, re.compile(pattern), replacement)
+    for hint, pattern, replacement in [
+        ("", rf"\b(?:{_DAY},? +(?={_MONTH}|\d)|{_MONTH}(?=[ /.,-]+\d))", "0 "),
+        (
+            ":0",
+            r"^((?:<.\d+>)?[0 :.+-]{0,16}0:0:0[0.:+-]* )(?![A-Z]+ )[\w.-]+(?= [^\s\[:]+(?:\[\d+\])?: )",
+            r"\g<1>0",
+        ),
+        (
+            ":",
+            r"(?i)(?<![\w:])(?:[0-9a-f]{0,4}:){2,}[0-9a-f]{1,4}(?!\w)|\b(?:[0-9a-f]{1,4}::)",
+            "0",
+        ),  # IPv6, MAC
+        (":/0", r"\b[a-zA-Z][\w+.:-]{0,20}:/0", "0"),  # the scheme of a URL
+        ("\\", r"""(?:\b[A-Za-z]:|\\)\\[^\s"',;]*""", "0"),  # Windows paths
+        ("/", r"(?<![\w./-])[\w.-]+(?:(?:/[\w.-]+){2,}/?|/[\w-]+\.\w+)", "0"),  # relative paths
+        (".", rf"(?<![\w.-])(?:[\w-]+\.)+(?:{_SUFFIXES})(?!\.?[\w-])", "0"),
+        (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:\d))", "0"),  # other hosts
+        ("localhost", r"\blocalhost\b", "0"),
+        ("=", rf"""(?i)((?<![a-z]){_IDENTITY}=)(?:"[^"]*"|'[^']*'|[^\s,;)\]"]+)""", r"\g<1>0"),
+        ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
+        ("ser", r"""\b([Uu]ser(?:name)?:? )(?:'[^']*'|"[^"]*")""", r"\g<1>0"),
+        (
+            "ser ",
+            r"\b([Uu]ser )(?!(?:logged|login|logout|not|is|was|has|\w+ed)\b)[\w.-]+"
+            r"(?= (?:from|by|logged|signed|port|0)\b|\(uid)|(?:(?<=for user )|(?<=nvalid user ))[\w.-]+",
+            r"\g<1>0",
+        ),
+        (" from ", r"\b((?:password|publickey|none|pam) for )[\w.-]+(?= from )", r"\g<1>0"),
+    ]
+]
+
+_WORD = re.compile(rf"{KEEP}\w+|(?<![\w.+/~@$#-])[\w.+/~@$#-]*?(?:\d|[A-Za-z]{{16}})[\w.+/~@$#-]*", re.ASCII)
+_OUTCOME = re.compile(
+    rf"(?<![A-Za-z])(?:{LEVELS}|[A-Za-z]*(?:Exception|Error)|error|fail(?:ed|ure)|timeout|denied|started|stopped)"
+    r"(?![A-Za-z])"
+)
+_MEASURE = re.compile(rf"(?:(?<= )[<>~])?0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])|(?<= )[<>~]0")
+_ABSENT = re.compile(r'(?<=[=\["])-(?![^\s\]",])')  # the dash that stands for a missing value
+_RUN = re.compile(
+    rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]*|", ?")0| -(?![^\s\]])| \((?:0[ 0]*)?\))*'
+)
+_PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
+
+
+def token_of(skeleton: str) -> str:
+    text = _keep_status(hide_secrets(" ".join(skeleton.split()), "0"))
+    for hint, pattern, replacement in _RULES:
+        if hint in text:
+            text = pattern.sub(replacement, text)
+    text = _WORD.sub(_mask_word, text)
+    text = _MEASURE.sub("0", _ABSENT.sub("0", text))
+    text = _PREAMBLE.sub("", _RUN.sub(MASK, text).replace(KEEP, ""))
+    return shorten(text, MAX_TOKEN_CHARS)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut a long token, and add a hash of the whole so that different ones stay different."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit - 17]}…{fingerprint(text.encode())}"
+
+
+def fingerprint(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
+
+
+def _keep_status(text: str) -> str:
+    """Spell an HTTP status as its class, and mask who asked in an access log's line."""
+    status = _STATUS.search(text) or (_ABOUT_HTTP.search(text) and _LIKELY_STATUS.search(text))
+    if not status:
+        return text
+    at = status.start(status.lastindex or 0)
+    before, code, after = text[:at], f"{KEEP}{text[at]}xx", text[at + 3 :]
+    if request := _REQUEST.search(before):
+        level = _LEVEL.search(before, 0, request.start())
+        before = f"{level[0] if level else ''} {before[request.start() :]}"
+        after = _QUOTED.sub("0", after)  # the referrer and the browser
+    return before + code + after
+
+
+def _mask_word(match: re.Match[str]) -> str:
+    """Mask a word that has a digit or looks random, except for a level or an outcome in it."""
+    word = match[0]
+    if word == "0" or word[0] == KEEP:
+        return word
+    if "0" not in word and not any(map(str.isdigit, word)):
+        capitals, small = sum(map(str.isupper, word)), sum(map(str.islower, word))
+        return "0" if min(capitals, small) * 3 > len(word) else word
+    kept = [] if word[0] == "/" else _OUTCOME.findall(word)
+    return " ".join(["0", *kept]) + ("." if word[-1] == "." else "")

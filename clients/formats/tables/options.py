@@ -1,0 +1,32 @@
+"""How to read a table. This module is light, so that the command line can import it for `--help`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".xes": "xes",
+    ".xlsx": "csv",  # not readable, but the table reader is the one to say what to do
+}
+DATE_ORDERS = ("day-first", "month-first")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    format: str | None = None  # None: from the file's name, else from its first character
+    key: str | None = None  # a column, "a+b" for several joined, or "none"; None: a standard name
+    token: str | None = None
+    time: str | None = None
+    end_tokens: tuple[str, ...] = ()  # only keys that stop at one of these have finished
+    open_within: str | None = None  # such as "7d": keys active this close to the table's end still run
+    date_order: str | None = None  # one of DATE_ORDERS; None: the dates must show it
+
+
+def table_format(path: str | Path) -> str | None:
+    """The format that a file's name stands for, or None if it is not a table's."""
+    return FORMATS.get(Path(str(path).lower().removesuffix(".gz")).suffix)

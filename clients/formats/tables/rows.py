@@ -1,0 +1,121 @@
+"""What every format's parser gives, and the checks that they share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from reverie.clients.blocks import Integers, Mask, counted
+from reverie.clients.formats.tables.columns import Layout
+from reverie.substrate.errors import InvalidInput
+from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
+from reverie.substrate.tokens import Column
+
+MAX_ROW_CHARACTERS = 16_000_000
+
+
+class BadRow(InvalidInput):
+    """One row is at fault, and the rest may be fine."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"line {line}: {problem}")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked rows, as Arrow strings. A part that has no column is empty in every row."""
+
+    keys: pa.Array
+    tokens: pa.Array
+    times: pa.Array
+    lines: Integers
+    skipped: Integers  # the lines of rows that held something, but no token
+
+
+def check_rows(
+    layout: Layout, cells: Mapping[str, Any], lines: Sequence[int] | Integers, blank_is_empty: bool = True
+) -> Rows:
+    """Makes rows from each column's cells, given as a list or an Arrow array.
+
+    With `blank_is_empty`, a row with nothing in these cells is a spacer, and is not counted as skipped.
+    """
+    numbers = np.asarray(lines, np.int64)
+    texts = {name: trimmed(cells[name], numbers) for name in layout.names}
+    keys, tokens, times = (joined([texts[name] for name in names], len(numbers)) for names in layout)
+    key_bytes, token_bytes = lengths(keys), lengths(tokens)
+    keep = token_bytes > 0
+    skipped = numbers[~keep & ((key_bytes > 0) | (lengths(times) > 0) | (not blank_is_empty))]
+    if layout.key:
+        # Exports that were joined end to end repeat their header.
+        keep &= ~(equals(keys, " ".join(layout.key)) & equals(tokens, " ".join(layout.token)))
+        refuse(keep & (key_bytes == 0), numbers, f"the key ({'+'.join(layout.key)}) is empty")
+    refuse(keep & (key_bytes > MAX_KEY_BYTES), numbers, f"the key is over {MAX_KEY_BYTES:,} bytes long")
+    refuse(token_bytes > MAX_TOKEN_BYTES, numbers, f"the token is over {MAX_TOKEN_BYTES:,} bytes long")
+    if not keep.all():
+        keys, tokens, times = (column.filter(keep) for column in (keys, tokens, times))
+    return Rows(keys, tokens, times, numbers[keep], skipped)
+
+
+def join_rows(parts: list[Rows]) -> Rows:
+    nothing, nowhere = pa.array([], pa.string()), np.zeros(0, np.int64)
+    return Rows(
+        pa.concat_arrays([nothing, *(part.keys for part in parts)]),
+        pa.concat_arrays([nothing, *(part.tokens for part in parts)]),
+        pa.concat_arrays([nothing, *(part.times for part in parts)]),
+        np.concatenate([nowhere, *(part.lines for part in parts)]),
+        np.concatenate([nowhere, *(part.skipped for part in parts)]),
+    )
+
+
+def column(texts: pa.Array) -> Column:
+    used = texts.dictionary_encode()
+    return Column(np.asarray(used.dictionary).tolist(), np.array(used.indices))
+
+
+def trimmed(cells: Any, lines: Integers) -> pa.Array:
+    try:
+        texts = pa.array(cells, pa.string()) if isinstance(cells, list) else cells
+    except UnicodeEncodeError as error:  # bytes that did not decode were kept as surrogates
+        problem = "the text is in another encoding: give it with --encoding, such as cp1252"
+        raise BadRow(lines[cells.index(error.object)], problem) from None
+    return pc.utf8_trim_whitespace(texts.fill_null(""))
+
+
+def joined(parts: list[pa.Array], count: int) -> pa.Array:
+    if len(parts) > 1:
+        return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*parts, " "))
+    return parts[0] if parts else pa.repeat("", count)
+
+
+def lengths(texts: pa.Array) -> NDArray[np.int32]:
+    return np.asarray(pc.binary_length(texts))
+
+
+def equals(texts: pa.Array, text: str) -> Mask:
+    return np.asarray(pc.equal(texts, text))
+
+
+def refuse(wrong: Mask, lines: Integers, problem: str) -> None:
+    if wrong.any():
+        raise BadRow(lines[wrong.argmax()], problem)
+
+
+class Skipped:
+    """Counts the rows that had no token, so that none goes in silence."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.first_line = 0
+
+    def add(self, rows: Rows) -> None:
+        if len(rows.skipped) and not self.count:
+            self.first_line = int(rows.skipped[0])
+        self.count += len(rows.skipped)
+
+    def notes(self) -> list[str]:
+        note = f"Skipped {counted(self.count, 'row')} with no token, the first at line {self.first_line}."
+        return [note] if self.count else []

@@ -1,0 +1,76 @@
+"""Parses XES, the XML format of process mining. A trace's attributes are named `case:...`, as in CSV."""
+
+from typing import NoReturn
+from xml.parsers import expat
+
+from reverie.clients.formats.tables.columns import Layout, choose_columns
+from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.rows import Rows, check_rows
+from reverie.substrate.errors import InvalidInput
+
+CASE_NAME = "case:concept:name"
+ROWS_AT_ONCE = 5000  # the columns are chosen among the attributes of the first so many events
+
+
+class XesParser:
+    def __init__(self, options: TableOptions) -> None:
+        self.options = options
+        self.layout: Layout | None = None
+        self.path: list[str] = []  # the elements that are open
+        self.case: dict[str, str] = {}
+        self.case_names: dict[str, int] = {}  # how many traces had each name
+        self.events: list[tuple[int, dict[str, str], dict[str, str]]] = []  # line, attributes, its case's
+        self.ready = 0  # how many of these belong to traces that have closed
+        self.expat = expat.ParserCreate(namespace_separator=" ")
+        self.expat.StartElementHandler = self.start
+        self.expat.EndElementHandler = self.end
+        self.expat.StartDoctypeDeclHandler = refuse_doctype
+
+    def push(self, data: bytes, final: bool) -> Rows | None:
+        try:
+            self.expat.Parse(data, final)
+        except InvalidInput:
+            raise
+        except (expat.ExpatError, LookupError, ValueError) as error:  # the last two: its encoding
+            raise InvalidInput(f"this XML cannot be read: {error}") from None
+        return self.take() if self.ready >= (1 if final else ROWS_AT_ONCE) else None
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        path = self.path
+        path.append(tag.rpartition(" ")[2])
+        depth = len(path)
+        if depth == 4 and path[2] == "event" and path[1] == "trace":
+            self.events[-1][1][attributes.get("key", "")] = attributes.get("value", "")
+        elif depth == 3 and path[1] == "trace":
+            if path[2] == "event":
+                self.events.append((self.expat.CurrentLineNumber, {}, self.case))
+            else:
+                self.case["case:" + attributes.get("key", "")] = attributes.get("value", "")
+        elif depth == 2 and path[1] == "event":
+            raise InvalidInput(f"line {self.expat.CurrentLineNumber}: this event is in no trace")
+        elif depth == 1 and path[0] != "log":
+            raise InvalidInput(f"this is not XES: it starts with <{path[0]}>, not <log>")
+
+    def end(self, tag: str) -> None:
+        if self.path.pop() == "trace" and len(self.path) == 1:
+            # Each trace is a case of its own, even with no name or another's.
+            name = self.case.get(CASE_NAME, "").strip() or "trace"
+            count = self.case_names[name] = self.case_names.get(name, 0) + 1
+            self.case[CASE_NAME] = name if count == 1 else f"{name} #{count}"
+            self.case = {}
+            self.ready = len(self.events)
+
+    def take(self) -> Rows:
+        records = [event | case for _, event, case in self.events[: self.ready]]
+        lines = [line for line, _, _ in self.events[: self.ready]]
+        del self.events[: self.ready]
+        self.ready = 0
+        if self.layout is None:
+            names = list(dict.fromkeys(name for record in records for name in record))
+            self.layout = choose_columns(names, self.options)
+        cells = {name: [record.get(name) for record in records] for name in self.layout.names}
+        return check_rows(self.layout, cells, lines)
+
+
+def refuse_doctype(*_: object) -> NoReturn:
+    raise InvalidInput("XES has no DOCTYPE, and one can name other files or expand without end: remove it")

@@ -1,0 +1,92 @@
+"""Cutting text into lines, words or characters."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.clients.blocks import Cut, Format
+from reverie.clients.formats.key_pattern import KeyPattern
+from reverie.clients.formats.logs.masking import MASK, shorten
+from reverie.substrate import Events
+from reverie.substrate.limits import MAX_TOKEN_BYTES
+from reverie.substrate.tokens import Column
+
+Text = TypeVar("Text", str, bytes)
+
+
+class Lines(Format):
+    """Each line that is not blank, as it is."""
+
+    def __init__(self, key_pattern: KeyPattern | None = None) -> None:
+        self._key_pattern = key_pattern
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"tokens": "lines"} | (self._key_pattern.settings if self._key_pattern else {})
+
+    def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
+        lines = [line.strip() for line in decode(text).split("\n")]
+        filled = np.fromiter(map(bool, lines), np.bool_, len(lines))
+        lines, keys = list(compress(lines, lines)), None
+        if self._key_pattern:
+            found, lines = self._key_pattern.take(lines, MASK)
+            keys = column(found)
+        return Cut(Events.of(column(lines), keys, lines=np.flatnonzero(filled) + first_line))
+
+
+class Words(Format):
+    """What lies between white space."""
+
+    separators = b"\n \t"
+    settings = {"tokens": "words"}  # noqa: RUF012
+
+    def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
+        words = [line.split() for line in decode(text).split("\n")]
+        lines = np.repeat(np.arange(len(words)) + first_line, list(map(len, words)))
+        return Cut(Events.of(column(list(chain.from_iterable(words))), lines=lines))
+
+
+class Chars(Format):
+    """Every character, white space too."""
+
+    separators = b""
+    settings = {"tokens": "chars"}  # noqa: RUF012
+    block_bytes = 1 << 17
+    _UNFINISHED = re.compile(rb"(?:[\xc0-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf7][\x80-\xbf]{0,2})?\Z")
+
+    def whole(self, text: bytes) -> int:
+        return next(self._UNFINISHED.finditer(text, max(0, len(text) - 3))).start()
+
+    def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
+        codes = np.frombuffer(decode(text).encode("utf-32-le"), np.uint32)
+        present = np.bincount(codes) > 0
+        indexes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
+        newline = codes == ord("\n")
+        lines = np.cumsum(newline, dtype=np.int64) - newline + first_line
+        return Cut(Events.of(Column(list(map(chr, np.flatnonzero(present).tolist())), indexes), lines=lines))
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def column(items: Sequence[str]) -> Column:
+    """Pack tokens, and shorten those past the limit."""
+    values, indexes = distinct(items)
+    return Column([_fit(value) for value in values], indexes)
+
+
+def distinct(items: Sequence[Text]) -> tuple[list[Text], NDArray[np.int32]]:
+    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
+    return list(places), np.fromiter(map(places.__getitem__, items), np.int32, len(items))
+
+
+def _fit(token: str) -> str:
+    longest = MAX_TOKEN_BYTES // 4  # in characters of any width
+    return (
+        token if len(token) <= longest or len(token.encode()) <= MAX_TOKEN_BYTES else shorten(token, longest)
+    )

@@ -1,0 +1,179 @@
+"""A served substrate's verbs. They have the names and results of a local one's."""
+
+import uuid
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import aclosing
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from reverie.clients.remote.connection import Connection, PathLike, message
+from reverie.clients.remote.pipeline import Pipeline, split
+from reverie.protos import convert
+from reverie.protos import reverie_pb2 as pb
+from reverie.protos.columns import decode_scores
+from reverie.protos.errors import Unavailable
+from reverie.protos.limits import MAX_REQUEST_TICKS
+from reverie.substrate import Alert, Predictions, Scores, Stats, Token, pack
+from reverie.substrate.arguments import check_count
+from reverie.substrate.batch import Batch
+from reverie.substrate.files import replacing
+from reverie.substrate.interface import Observer
+from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
+from reverie.substrate.storage.writers import Position
+
+P = ParamSpec("P")
+
+_KEYS_IN_A_REQUEST = 8192  # of the longest kind, they still fit one message
+
+
+def _awaited(method: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Scores]]:
+    """So that a bad argument is raised where the call is awaited, as any other error is."""
+
+    @wraps(method)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> Scores:
+        scores: Scores = await method(*args, **kwargs)
+        return scores
+
+    return call
+
+
+class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
+    """Get one from `AsyncClient`. Concurrent `observe` calls are learned in the order in which they began."""
+
+    def __init__(self, connection: Connection, pipeline: Pipeline, described: pb.Substrate) -> None:
+        self._connection = connection
+        self._pipeline = pipeline
+        self.name = described.name
+        self._describe(described)
+
+    def _describe(self, described: pb.Substrate) -> None:
+        self.preset = described.preset
+        self.options = convert.decode_options(described.options)
+        self.dreams = described.dream
+
+    async def _call(self, method: str, **fields: Any) -> Any:
+        return await self._connection.call(method, self._request(method, fields))
+
+    async def _collect(self, method: str, **fields: Any) -> list[Any]:
+        return await self._connection.collect(method, self._request(method, fields))
+
+    def _request(self, method: str, fields: dict[str, Any]) -> Any:
+        return message(getattr(pb, f"{method}Request"), substrate=self.name, **fields)
+
+    observe = _awaited(Observer.observe)
+
+    async def observe_batch(self, batch: Batch) -> Scores:
+        message(
+            pb.ObserveRequest, writer=batch.writer, offset=batch.offset
+        )  # refuses what the wire cannot carry
+        pieces = split(self.name, batch.part(0, len(batch)))  # a copy, as the caller may reuse its lists
+        responses = await self._pipeline.send(pieces, batch.writer, batch.offset)
+        return Scores.join([decode_scores(response) for response in responses])
+
+    async def predict(
+        self,
+        context: Sequence[Token] | None = None,
+        key: str | None = None,
+        top_k: int = 5,
+        explain: bool = False,
+    ) -> Predictions:
+        """The likeliest next tokens after `context`, or for `key`. Changes nothing."""
+        top_k = check_count("top_k", top_k, 1, MAX_TOP_K)
+        fields: dict[str, Any] = {"key": key, "top_k": top_k, "explain": bool(explain)}
+        if context is not None:
+            column = pack(context)
+            fields.update(
+                context=column.values, context_indexes=column.indexes.tolist(), empty_context=not column
+            )
+        return convert.decode_answer(await self._call("Predict", **fields))
+
+    async def excite(self, ticks: int, request_id: str | None = None) -> int:
+        """Dream for up to `ticks`, and return the ticks used. The same `request_id` runs once."""
+        ticks = check_count("ticks", ticks, 0, MAX_TICKS)
+        request_id = request_id or uuid.uuid4().hex
+        used = 0
+        for start in range(0, ticks, MAX_REQUEST_TICKS):
+            asked = min(ticks - start, MAX_REQUEST_TICKS)
+            part_id = f"{request_id}+{start}" if start else request_id
+            used += (await self._call("Excite", ticks=asked, request_id=part_id)).ticks
+            if used < start + asked:
+                break
+        return used
+
+    async def digest(self) -> str:
+        """A hash of the logical state."""
+        return str((await self._call("GetDigest")).digest)
+
+    async def stats(self) -> Stats:
+        return convert.decode_stats(await self._call("GetStats"))
+
+    async def position(self, writer: str) -> Position:
+        """How many of `writer`'s tokens are committed, and its last bookmark."""
+        return convert.decode_position(await self._call("GetPosition", writer=writer))
+
+    async def writers(self) -> dict[str, Position]:
+        return {r.writer: convert.decode_position(r.position) for r in await self._collect("ListWriters")}
+
+    async def open_keys(self, quiet_since: int | None = None) -> list[str]:
+        """The keys that have a context, oldest first."""
+        return [
+            key for part in await self._collect("ListOpenKeys", quiet_since=quiet_since) for key in part.keys
+        ]
+
+    async def alerts(self, after: int = 0) -> list[Alert]:
+        """The stored alerts whose id is above `after`."""
+        parts = await self._collect("ListAlerts", after=after)
+        return [convert.decode_alert(alert) for part in parts for alert in part.alerts]
+
+    async def watch(self, after: int = 0) -> AsyncGenerator[Alert, None]:
+        """As `alerts`, then each new one. It never ends, and outwaits any restart of the server."""
+        while True:
+            try:
+                request = self._request("Watch", {"after": after})
+                async with aclosing(self._connection.stream("Watch", request)) as responses:
+                    async for response in responses:
+                        after = response.alert.id
+                        yield convert.decode_alert(response.alert)
+            except Unavailable as error:
+                await self._connection.transport.sleep(0.25)
+                await self._connection.back_off(error, None)
+
+    async def accept(self, alert_id: int) -> None:
+        """Declare that what an alert saw is normal."""
+        await self._call("Accept", alert_id=alert_id)
+
+    async def forget(self, keys: Iterable[str]) -> None:
+        """Erase keys from contexts, replay, alerts and disk."""
+        keys = list(pack(keys, "key"))
+        for start in range(0, len(keys), _KEYS_IN_A_REQUEST):
+            await self._call("Forget", keys=keys[start : start + _KEYS_IN_A_REQUEST])
+
+    async def use_tokeniser(self, settings: Mapping[str, str]) -> None:
+        """Store the settings that turn text into tokens; later, refuse any that differ."""
+        await self._call("UseTokeniser", tokeniser={"settings": settings})
+
+    async def get_tokeniser(self) -> dict[str, str] | None:
+        response = await self._call("GetTokeniser")
+        return dict(response.tokeniser.settings) if response.HasField("tokeniser") else None
+
+    async def configure(self, /, **options: Any) -> None:
+        """Change options, and keep all that was learned."""
+        response = await self._call("ConfigureSubstrate", options=convert.encode_options(options))
+        self._describe(response.substrate)
+
+    async def reset(self, /, preset: str | None = None, **options: Any) -> None:
+        """Erase all that the substrate holds. With no arguments, it keeps its settings."""
+        response = await self._call("ResetSubstrate", preset=preset, options=convert.encode_options(options))
+        self._describe(response.substrate)
+
+    async def save(self, path: PathLike) -> None:
+        """Export to a local file, for `Substrate.load` or `import_file`. Only its owner can read it."""
+        request = self._request("ExportSubstrate", {})
+
+        async def download() -> None:
+            with replacing(Path(path)) as file:
+                async for part in self._connection.stream("ExportSubstrate", request):
+                    file.write(part.data)
+
+        await self._connection.retry(download)

@@ -1,0 +1,172 @@
+"""Reads one file or pipe through a format, a block at a time."""
+
+import codecs
+import select
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import IO
+
+from reverie.clients.blocks import Block, Format, Notify
+from reverie.clients.sources.marks import HEAD_BYTES, TAIL_BYTES, Mark, checksum, read_before
+from reverie.clients.sources.streams import DAMAGE, open_source, unpacked
+from reverie.clients.sources.unread import Unread
+from reverie.substrate.errors import InvalidInput
+
+FLUSH_SECONDS = 0.3  # how long a live event waits for more lines of its own
+TOP_BYTES = 1 << 18  # of a file that is taken up in its middle, enough for a table's header
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a source's bytes become events."""
+
+    format: Format
+    notify: Notify
+    encoding: str = "utf-8"
+
+
+class Reader:
+    """Holds what has been read and is not yet an event. Its `mark` is the end of the last event."""
+
+    def __init__(
+        self,
+        source: str,
+        stream: IO[bytes],
+        reading: Reading,
+        mark: Mark | None = None,
+        modified: float | None = None,
+    ) -> None:
+        self.source, self.stream, self.mark = source, stream, mark or Mark()
+        self._name = "standard input" if source == "-" else source
+        self._reading = reading
+        self._head = self._tail = top = b""
+        self._said: set[str] = set()
+        if mark:
+            top = read_before(stream, min(mark.offset, TOP_BYTES), TOP_BYTES)
+            self._head, self._tail = top[:HEAD_BYTES], read_before(stream, mark.offset, TAIL_BYTES)
+        self._unread = Unread(reading.encoding, top)
+        self._format = reading.format.for_file(self._unread.decoded(top), modified)
+        separators = self._format.separators
+        self._in_record = bool(self._tail and separators) and not self._unread.ends_with(
+            self._tail, separators
+        )
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._unread.text)
+
+    @property
+    def recent(self) -> bytes:
+        """The last bytes read."""
+        return (self._tail + self._unread.raw[-TAIL_BYTES:])[-TAIL_BYTES:]
+
+    def read(self) -> bytes:
+        try:
+            return self.stream.read(self._format.block_bytes)
+        except DAMAGE as error:
+            raise InvalidInput(
+                f"{self._name}: the compressed data is cut short or damaged ({error})"
+            ) from None
+
+    def to_end(self) -> Iterator[Block]:
+        while data := self.read():
+            if not self.mark.offset:
+                self._refuse_lone_returns(self._unread.raw + data)
+            yield from self.add(data)
+        yield from self.finish()
+
+    def add(self, data: bytes) -> Iterator[Block]:
+        unread, limit = self._unread, self._format.max_record_bytes
+        unread.add(data, self._name)
+        self._pass_over()
+        yield from self._take(self._format.whole(unread.text), hold=True)
+        if len(unread.text) > limit:
+            yield from self.flush()
+        if len(unread.text) > limit:
+            yield from self.finish()
+
+    def flush(self) -> Iterator[Block]:
+        """Give up waiting for the last event to go on. A half-written line still waits."""
+        return self._take(self._format.whole(self._unread.text), hold=False)
+
+    def finish(self) -> Iterator[Block]:
+        """Take all that is left, whole or not."""
+        text, separators = self._unread.text, self._format.separators
+        self._in_record |= bool(text and separators) and text[-1] not in separators
+        return self._take(len(text), hold=False, final=True)
+
+    def _pass_over(self) -> None:
+        """Drop a byte-order mark, the hole that truncation leaves, and the rest of a record already taken."""
+        unread = self._unread
+        if not (self._head.strip(b"\0") or self._tail.strip(b"\0")):
+            self._advance(len(unread.text) - len(unread.text.removeprefix(codecs.BOM_UTF8).lstrip(b"\0")))
+            self._in_record = False
+        if self._in_record:
+            ends = [at for at in map(unread.text.find, self._format.separators) if at >= 0]
+            size = min(ends, default=len(unread.text))
+            if unread.text[:size].strip():
+                self._say("was taken before it was whole, being over 1 MB or the last of an earlier run")
+            self._advance(size)
+            self._in_record = not ends
+
+    def _take(self, size: int, hold: bool, final: bool = False) -> Iterator[Block]:
+        if not (size or final):
+            return
+        text, first_line = self._unread.text[:size], self.mark.line
+        try:
+            cut = self._format.cut(text, first_line, hold, final)
+        except InvalidInput as error:
+            error.args = (f"{self._name}: {error}",)
+            raise
+        if not (text.isascii() or self._format.reports_bad_bytes):
+            self._check_encoding(text)
+        self._advance(size - cut.held)
+        if cut.held < size or len(cut.events):
+            events = replace(cut.events, source=self.source.encode(errors="replace").decode())
+            yield Block(events, order=cut.order, text=text, first_line=first_line)
+
+    def _advance(self, size: int) -> None:
+        text, raw = self._unread.take(size)
+        self._head += raw[: HEAD_BYTES - len(self._head)]
+        self._tail = (self._tail + raw[-TAIL_BYTES:])[-TAIL_BYTES:]
+        self.mark.offset += len(raw)
+        self.mark.line += self._format.count_lines(text)
+        self.mark.head, self.mark.tail = checksum(self._head), checksum(self._tail)
+
+    def _refuse_lone_returns(self, start: bytes) -> None:
+        separators = self._format.separators
+        if separators and b"\r" not in separators and b"\n" not in start and start.count(b"\r") > 1:
+            raise InvalidInput(f"{self._name} ends its lines with CR alone; convert it: tr '\\r' '\\n'")
+
+    def _check_encoding(self, text: bytes) -> None:
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            name = self._reading.encoding.upper()
+            what = f"has a byte that is not {name}, which is read as �; --encoding names another encoding"
+            self._say(what, text.count(b"\n", 0, error.start))
+
+    def _say(self, what: str, lines_on: int = 0) -> None:
+        if what not in self._said:
+            self._said.add(what)
+            self._reading.notify(f"Line {self.mark.line + lines_on} of {self._name} {what}.")
+
+
+def read_pipe(source: str, reading: Reading) -> Iterator[Block]:
+    """The events of standard input ("-") or of a named pipe, as soon as they are written."""
+    with open_source(source) as pipe:
+        reader, size = Reader(source, unpacked(pipe), reading), reading.format.block_bytes
+        if reader.stream is not pipe or pipe.seekable():
+            yield from reader.to_end()
+            return
+        while data := pipe.read1(size):
+            while len(data) < size and _ready(pipe, 0) and (more := pipe.read1(size)):
+                data += more
+            yield from reader.add(data)
+            if reader.is_waiting and not _ready(pipe, FLUSH_SECONDS):
+                yield from reader.flush()
+        yield from reader.finish()
+
+
+def _ready(pipe: IO[bytes], seconds: float) -> bool:
+    return bool(select.select([pipe], [], [], seconds)[0])

@@ -1,0 +1,1 @@
+"""Ray's start-up, the scheduler, placement and the actors."""

@@ -1,0 +1,89 @@
+"""A gateway's link to the cluster's scheduler."""
+
+import logging
+import threading
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from reverie.protos.errors import Unavailable
+from reverie.services import logs
+from reverie.services.cluster.calls import Lost, live_nodes, pinned_to, result
+from reverie.services.settings import FleetSettings
+from reverie.substrate.errors import ReverieError
+
+_NAME = "scheduler"
+_WHO = "the scheduler"
+_START_SECONDS = 120.0
+
+log = logging.getLogger("reverie")
+
+
+class SchedulerStatus(NamedTuple):
+    awake: set[str]
+    records: list[dict[str, Any]]  # of its log
+    log_position: tuple[int, int]
+
+
+class SchedulerLink:
+    """Calls wait until `connect` has been called, inside a Ray session."""
+
+    def __init__(self, settings: FleetSettings) -> None:
+        self.pid = 0  # of the scheduler
+        self._settings = settings
+        self._actor: Any = None
+        self._connected = threading.Event()
+        self._log_position = (0, 0)
+
+    def connect(self) -> None:
+        """Find or start the scheduler. One with other limits is replaced, which disturbs no substrate."""
+        import ray
+
+        from reverie.services.cluster.nodes import version_problem
+
+        self._head_id = next(i for i, n in live_nodes().items() if "node:__internal_head__" in n["Resources"])
+        if self._settings.joined and (problem := version_problem(self._head_id, "the head node")):
+            raise ReverieError(problem)
+        self._find()
+        theirs: FleetSettings = result(self._actor.settings.remote(), _WHO, _START_SECONDS)
+        self._settings = replace(self._settings, data_dir=theirs.data_dir)  # its substrates are there
+        if theirs != self._settings:
+            ray.kill(self._actor)
+            self._find()
+        self.check(_START_SECONDS)
+        self._connected.set()
+
+    def _find(self) -> None:
+        import ray
+
+        from reverie.services.cluster.scheduler import Scheduler
+
+        options = {
+            "name": _NAME,
+            "get_if_exists": True,
+            "lifetime": "detached",
+            "num_cpus": 0,
+            "max_restarts": -1,
+            "max_concurrency": 256,
+            "enable_task_events": False,
+            "scheduling_strategy": pinned_to(self._head_id),
+        }
+        self._actor = ray.remote(Scheduler).options(**options).remote(self._settings)
+
+    def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
+        if not self._connected.wait(timeout or _START_SECONDS):
+            raise Unavailable("the server is still starting")
+        return result(getattr(self._actor, method).remote(*arguments), _WHO, timeout)
+
+    def check(self, timeout: float) -> set[str]:
+        """Write the scheduler's log here, and return the names of the awake substrates."""
+        try:
+            status: SchedulerStatus = result(self._actor.status.remote(self._log_position), _WHO, timeout)
+        except Lost:
+            self._find()  # another gateway may have replaced it
+            raise
+        if status.log_position[0] != self.pid:
+            self.pid = status.log_position[0]
+            log.info("the scheduler is running, as process %d", self.pid)
+        self._log_position = status.log_position
+        logs.replay(status.records)
+        return status.awake

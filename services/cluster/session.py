@@ -1,0 +1,142 @@
+"""The one way to start Ray, or to join it.
+
+Left to itself, Ray looks toward a public address to learn its own, and probes cloud metadata addresses
+even with its dashboard and usage statistics off. Everything here exists to stop that.
+"""
+
+import argparse
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import psutil
+
+from reverie.protos.access import split_address
+from reverie.substrate.errors import InvalidInput, ReverieError
+
+NAMESPACE = "reverie"
+_OBJECT_STORE_BYTES = 100 * 2**20  # tokens never travel through it
+_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: an unknown own address is loopback, not probed
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` uploads the working directory
+    "RAY_worker_niceness": "0",  # at Ray's 15, any busy neighbour starves the actors
+}
+
+log = logging.getLogger("reverie")
+
+
+def _import_ray(**environment: str) -> Any:
+    """Ray reads its settings from the environment on import, and hands them to its processes."""
+    assert "ray" not in sys.modules or _ENVIRONMENT.items() <= os.environ.items(), "Ray was imported too soon"
+    os.environ.update(_ENVIRONMENT, **environment)
+    if "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ:
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+    ray: Any = __import__("ray._private.node")
+    ray._private.node.Node.start_api_server = lambda *_, **__: None  # the process that probes for a cloud
+    # Ray prints its notices on standard output, which belongs to the command's results.
+    ray._private.worker.print_to_stdstream = lambda notice, **_: log.info("Ray: %.200s", *notice["lines"][:1])
+    return ray
+
+
+@contextmanager
+def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator[Any]:
+    """Join the cluster at `address`, or run a private one on loopback. Yields the `ray` module.
+
+    Call it on the main thread, before anything else imports Ray.
+    """
+    on_sigterm = signal.getsignal(signal.SIGTERM) or _exit  # the default action would skip the clean-up
+    with ExitStack() as stack:
+        ray = _join(stack, address) if address else _embed(stack, cpus)
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own there
+        yield ray
+
+
+def _exit(number: int, _frame: object) -> None:
+    sys.exit(128 + number)
+
+
+def _init(ray: Any, **options: Any) -> None:
+    ray.init(namespace=NAMESPACE, logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+def _embed(stack: ExitStack, cpus: int | None) -> Any:
+    ray = _import_ray(
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+        RAY_memory_monitor_refresh_ms="0",  # it kills actors for memory that other programs use
+        RAY_enable_metrics_collection="0",  # only Ray's dashboard would read these two
+        RAY_task_events_report_interval_ms="0",
+    )
+    # Two processes with no use here: one adds nodes, and one forwards logs that we never print.
+    ray._private.node.Node.start_monitor = ray._private.node.Node.start_log_monitor = lambda _: None
+    # Ray's sockets live here, and a socket's path must be short.
+    scratch = tempfile.TemporaryDirectory(prefix="reverie-", dir="/tmp", ignore_cleanup_errors=True)
+    stack.enter_context(scratch)
+    stack.callback(_shut_down, ray, scratch.name)
+    _init(
+        ray,
+        address="local",
+        _node_ip_address="127.0.0.1",
+        _temp_dir=scratch.name,
+        include_dashboard=False,
+        num_cpus=cpus,
+        num_gpus=0,
+        resources={"TPU": 0},
+        object_store_memory=_OBJECT_STORE_BYTES,
+    )
+    return ray
+
+
+def _shut_down(ray: Any, scratch: str) -> None:
+    """Ray's agents can outlive it by a minute. They descend from children that name its private folder."""
+    started = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if scratch in " ".join(child.cmdline()):
+                started += [child, *child.children(recursive=True)]
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _join(stack: ExitStack, address: str) -> Any:
+    if "://" in address:
+        raise InvalidInput(f"give the Ray head as HOST:PORT, and run on one of its nodes; not {address!r}")
+    ray = _import_ray()
+    stack.callback(ray.shutdown)
+    try:
+        if address != "auto":  # Ray itself would keep trying for many minutes
+            socket.create_connection(split_address(address), timeout=10).close()
+        _init(ray, address=address)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ReverieError(f"cannot join the Ray cluster at {address}: {cause}") from error
+    return ray
+
+
+def start_node(arguments: list[str]) -> None:
+    """Run `ray start`. A node's address is `--node-ip-address`, or else that of its host name."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--node-ip-address")
+    node_address = parser.parse_known_args(arguments)[0].node_ip_address
+    node_address = node_address or socket.gethostbyname(socket.gethostname())
+
+    ray = _import_ray(RAY_AUTH_MODE=os.environ.get("RAY_AUTH_MODE", "token"))
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = True  # `ray start --address` insists on it
+    ray._private.services.get_node_ip_address = lambda *_: node_address
+    from ray.scripts.scripts import start
+
+    defaults = ["--num-gpus=0", '--resources={"TPU": 0}', f"--object-store-memory={_OBJECT_STORE_BYTES}"]
+    if "--head" in arguments:
+        defaults.append("--include-dashboard=false")
+    start([*defaults, f"--node-ip-address={node_address}", *arguments])

@@ -1,0 +1,188 @@
+"""`reverie serve`: start everything in order, keep watch, and drain on a signal."""
+
+import logging
+import signal
+import socket
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, chdir, suppress
+from functools import partial
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from reverie.protos import access
+from reverie.services import rpc
+from reverie.services.certificates import load_credentials
+from reverie.services.cluster.link import SchedulerLink
+from reverie.services.cluster.session import ray_session
+from reverie.services.gateway.metrics import Metrics
+from reverie.services.gateway.relay import Gateway
+from reverie.services.settings import DEFAULT_METRICS_ADDRESS, ServerSettings
+from reverie.substrate import InvalidInput, ReverieError, warm_up
+from reverie.substrate.storage.errors import InUse
+
+_CHECK_PERIOD_SECONDS = 1.0
+_CHECK_SECONDS = 5.0
+_GIVE_UP_SECONDS = 60.0  # without a scheduler. Then exiting lets a service manager start everything afresh
+_DRAIN_SECONDS = 10.0
+
+log = logging.getLogger("reverie")
+
+
+def run(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:
+    """Serve until a signal says to stop. `on_ready` is given the address. Call it on the main thread."""
+    starting, stopping = True, False
+
+    def stop(*_: object) -> None:
+        nonlocal starting, stopping
+        interrupt, starting, stopping = starting, False, True
+        if interrupt:  # only the start-up is cut short, and never the clean-up
+            raise KeyboardInterrupt
+
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+            signal.signal(number, stop)
+    with suppress(KeyboardInterrupt, SystemExit), ExitStack() as stack:  # Ray exits on SIGTERM as it starts
+        server = _Server(settings)
+        address = server.start(stack)
+        starting = False
+        log.info("ready", extra={"address": address})
+        on_ready(address)
+        while not stopping:
+            server.check()
+            for _ in range(4):
+                time.sleep(0 if stopping else _CHECK_PERIOD_SECONDS / 4)
+    log.info("stopped")
+
+
+class _Server:
+    def __init__(self, settings: ServerSettings) -> None:
+        self._settings = settings
+        self._credentials = _credentials(settings)
+        self._scheduler = SchedulerLink(settings.fleet)
+        self._metrics = Metrics(self._scheduler)
+        self._gateway = Gateway(self._scheduler, self._metrics)
+        token = access.ensure_token(settings.fleet.data_dir)
+        self._grpc = rpc.make_server(self._gateway.handlers(), token, self._metrics.record_call)
+        self._health = _health_service()
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        services = rpc.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME
+        reflection.enable_server_reflection(services, self._grpc)
+        self._set_ready(False)
+        self._failing_since = 0.0
+
+    def start(self, stack: ExitStack) -> str:
+        """The ports open first: a taken one fails at once, and early calls wait for the rest."""
+        settings = self._settings
+        address, local_address = self._bind()
+        try:
+            stack.enter_context(access.own_directory(settings.fleet.data_dir, local_address))
+        except InUse:
+            if not settings.ray_address:  # gateways of one cluster may share a directory
+                raise
+        self._serve_metrics(stack)
+        self._grpc.start()
+        stack.callback(self._grpc.stop, None)
+        warm_up()
+        with chdir("/"):  # Ray would have actors import from the working directory, before anything else
+            stack.enter_context(ray_session(settings.ray_address))
+        self._scheduler.connect()
+        stack.callback(self._drain)
+        self._set_ready(True)
+        return address
+
+    def _bind(self) -> tuple[str, str]:
+        """Return the public address, and one for commands on this machine, which know no certificate."""
+        listen = self._settings.listen
+        host, port = access.split_address(listen)
+        try:
+            # gRPC does not say why a bind failed, and prints its own complaint.
+            family, *_, target = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            socket.create_server(target, family=family).close()
+            if self._credentials:
+                port = self._grpc.add_secure_port(listen, self._credentials)
+            else:
+                port = self._grpc.add_insecure_port(listen)
+        except (OSError, RuntimeError) as error:
+            raise InvalidInput(f"cannot listen on {listen}: {_cause(error)}") from None
+        address = access.join_address(host, port)
+        if access.is_loopback(listen) and not self._credentials:
+            return address, address
+        return address, f"127.0.0.1:{self._grpc.add_insecure_port('127.0.0.1:0')}"
+
+    def _serve_metrics(self, stack: ExitStack) -> None:
+        asked = self._settings.metrics
+        if asked == "off":
+            return
+        try:
+            address = stack.enter_context(self._metrics.serve(asked or DEFAULT_METRICS_ADDRESS))
+        except OSError as error:
+            if asked:
+                raise InvalidInput(f"cannot serve metrics on {asked}: {_cause(error)}") from None
+            address = stack.enter_context(
+                self._metrics.serve("127.0.0.1:0")
+            )  # another server has the usual one
+        log.info("serving metrics", extra={"address": address})
+
+    def _set_ready(self, ready: bool) -> None:
+        self._metrics.ready = ready
+        status = (
+            health_pb2.HealthCheckResponse.SERVING if ready else health_pb2.HealthCheckResponse.NOT_SERVING
+        )
+        for service in "", rpc.SERVICE.full_name:
+            self._health.set(service, status)
+
+    def check(self) -> None:
+        asked_at = time.monotonic()
+        try:
+            self._gateway.routes.keep_only(self._scheduler.check(_CHECK_SECONDS), asked_at)
+        except ReverieError as error:
+            if self._metrics.ready:
+                log.warning("not ready: %s", error)
+                self._set_ready(False)
+                self._failing_since = asked_at
+            if time.monotonic() - self._failing_since > _GIVE_UP_SECONDS:
+                raise ReverieError(f"Ray has stopped working: {error}") from None
+        else:
+            if not self._metrics.ready:
+                self._set_ready(True)
+
+    def _drain(self) -> None:
+        log.info("draining")
+        self._set_ready(False)
+        self._gateway.drain()
+        self._grpc.stop(_DRAIN_SECONDS).wait()
+        with suppress(ReverieError):
+            if not self._settings.ray_address:  # on a cluster, the actors run on for the next gateway
+                self._scheduler.call("release_all", timeout=60)
+            self._scheduler.check(1)
+
+
+def _health_service() -> Any:
+    """It needs no token, so it has threads of its own: a stranger's stalled calls cannot take the others'."""
+    threads = ThreadPoolExecutor(64, "health")
+    service = health.HealthServicer(experimental_thread_pool=threads)
+    service.Check = partial(service.Check)
+    service.Check.experimental_thread_pool = threads
+    return service
+
+
+def _credentials(settings: ServerSettings) -> grpc.ServerCredentials | None:
+    if settings.tls_cert and settings.tls_key:
+        return load_credentials(settings.tls_cert, settings.tls_key)
+    if settings.tls_cert or settings.tls_key:
+        raise InvalidInput("TLS needs both --tls-cert and --tls-key")
+    if not access.is_loopback(settings.listen) and not settings.allow_plaintext:
+        raise InvalidInput(
+            f"{settings.listen} can be reached from other machines: give --tls-cert and --tls-key,"
+            " or accept plain text with --allow-plaintext"
+        )
+    return None
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "strerror", error)).partition(" (while")[0]

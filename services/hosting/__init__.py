@@ -1,0 +1,1 @@
+"""One substrate's commits, dreams and clock, and its answers to gRPC. It knows nothing of Ray."""

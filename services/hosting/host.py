@@ -1,0 +1,39 @@
+"""Runs one stored substrate: its commits, its dreams and what it does by the clock.
+
+An actor has one, and so has a feed that opened the substrate itself.
+"""
+
+import time
+
+from reverie.services.hosting.pacing import DreamPacer
+from reverie.services.hosting.traffic import GroupCommit, Traffic
+from reverie.substrate import Events, Scores
+from reverie.substrate.batch import Batch
+from reverie.substrate.storage.stored import StoredSubstrate
+
+CHORE_PERIOD_SECONDS = 0.5
+CHECKPOINT_IDLE_SECONDS = 30.0
+
+
+class Host:
+    def __init__(self, stored: StoredSubstrate, traffic: Traffic | None = None) -> None:
+        self.stored = stored
+        self.traffic = traffic or Traffic()
+        self.pacer = DreamPacer(stored, self.traffic)
+        self._commits = GroupCommit(stored)
+        self._saved_at: float | None = None
+
+    def observe(self, batch: Batch) -> tuple[Scores, int]:
+        """The scores, and the offset at which the batch's writer now stands."""
+        answer = self._commits.observe(batch)
+        self.traffic.note_batch()
+        return answer
+
+    def do_chores(self) -> tuple[Events, Scores] | None:
+        """Call it every `CHORE_PERIOD_SECONDS`. Returns the ENDs of the keys that timed out."""
+        ended = self.stored.close_quiet_keys()
+        changed_at = max(self.traffic.last_batch, self.pacer.last_dream)
+        if changed_at != self._saved_at and time.monotonic() - changed_at > CHECKPOINT_IDLE_SECONDS:
+            self._saved_at = changed_at
+            self.stored.checkpoint()
+        return ended

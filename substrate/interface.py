@@ -1,0 +1,86 @@
+"""The verbs that a substrate has, whether it is local, stored or served. docs/python.md describes them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from reverie.substrate.batch import Batch
+from reverie.substrate.events import Events, Lines
+from reverie.substrate.results import Alert, Predictions, Scores, Stats
+from reverie.substrate.storage.writers import Position
+from reverie.substrate.tokens import Token
+
+Answer = TypeVar("Answer", covariant=True)
+
+
+class Observer(Protocol[Answer]):
+    """Inherit from it to turn `observe`'s arguments into one checked batch."""
+
+    def observe(
+        self,
+        tokens: Sequence[Token],
+        keys: Sequence[str] | None = None,
+        learn: bool = True,
+        normal: bool = False,
+        top_k: int = 0,
+        source: str = "",
+        lines: Lines | None = None,
+        writer: str | None = None,
+        offset: int | None = None,
+        bookmark: bytes | None = None,
+    ) -> Answer:
+        """Score each token, then learn it.
+
+        `keys` holds one key for each token. `learn=False` only scores, and moves the keys' contexts.
+        `normal=True` marks known-good history. `top_k` asks what is expected after each token. `source` and
+        `lines` are the places that alerts report.
+
+        A stored or served substrate has the tokens on disk, once, when this returns. To go on from another
+        process, name a `writer` and give the `offset` of the first token. A `bookmark` commits with the last.
+        """
+        events = Events.of(tokens, keys, source, lines)
+        return self.observe_batch(Batch(events, learn, normal, top_k, writer, offset, bookmark))
+
+    def observe_batch(self, batch: Batch) -> Answer: ...
+
+
+class AnySubstrate(Observer[Scores], Protocol):
+    @property
+    def preset(self) -> str: ...
+    @property
+    def options(self) -> dict[str, Any]: ...
+    @property
+    def rested(self) -> bool: ...
+
+    def predict(
+        self,
+        context: Sequence[Token] | None = None,
+        key: str | None = None,
+        top_k: int = 5,
+        explain: bool = False,
+    ) -> Predictions: ...
+    def excite(self, ticks: int) -> int: ...
+    def alerts(self, after: int = 0) -> list[Alert]: ...
+    def accept(self, alert_id: int) -> None: ...
+    def open_keys(self, quiet_since: int | None = None) -> list[str]: ...
+    def forget(self, keys: Iterable[str]) -> None: ...
+    def stats(self) -> Stats: ...
+    def digest(self) -> str: ...
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+
+
+class NamedSubstrate(AnySubstrate, Protocol):
+    """A stored or a served one. It outlives its callers, and so remembers who fed it, and how."""
+
+    name: str
+
+    @property
+    def dreams(self) -> bool: ...
+    @property
+    def tokeniser(self) -> dict[str, str] | None: ...
+
+    def position(self, writer: str) -> Position: ...
+    def writers(self) -> dict[str, Position]: ...
+    def use_tokeniser(self, settings: dict[str, str]) -> None: ...
+    def configure(self, /, **options: Any) -> None: ...
+    def reset(self, /, preset: str | None = None, **options: Any) -> None: ...

@@ -1,0 +1,93 @@
+"""The analyst's cases, through the command line and a stored substrate."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from tabular import write
+
+from reverie.clients.cli.main import run
+from reverie.clients.feed.feeder import Feeder
+
+ORDERS = (Path(__file__).parents[3] / "docs/examples/orders.csv").read_text().splitlines(keepends=True)
+ENDS = "--end-token", "Close", "--end-token", "Reject order"
+
+
+@pytest.fixture
+def feed(tmp_path, monkeypatch, capsys):
+    """Feeds a table. Returns the JSON rows, or the message if it fails."""
+    monkeypatch.setenv("REVERIE_DATA_DIR", str(tmp_path / "data"))
+
+    def feed(content, *options, name="cases.csv"):
+        status = run(["feed", str(write(tmp_path, content, name)), "--json", *options])
+        out, err = capsys.readouterr()
+        return err if status == 1 else [json.loads(line) for line in out.splitlines()]
+
+    return feed
+
+
+def steps(rows):
+    return [(row["key"], row["token"]) for row in rows]
+
+
+def by_case(rows):
+    return ORDERS[0] + "".join(sorted(rows, key=lambda row: row.split(",")[0]))
+
+
+def test_cases_18_and_19_order_and_ids(feed):
+    table = (
+        "case;activity;time\n1e5;b;2026-01-01 12:00+02:00\nNA;a;2026-01-01 09:00Z\n007;c;2026-01-01 10:00Z\n"
+    )
+    assert [(row["key"], row["line"]) for row in feed(table)[::2]] == [("NA", 3), ("1e5", 2), ("007", 4)]
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "week-2.csv"])
+def test_case_20_only_the_new_events_are_learned(feed, name):
+    stored = "--substrate", "orders", *ENDS
+    first = feed(by_case(ORDERS[1:1000]), *stored)
+    second = feed(by_case(ORDERS[1:]), *stored, name=name)
+    assert steps(first + second) == steps(feed(by_case(ORDERS[1:]), *ENDS))
+    assert feed(by_case(ORDERS[1:]), *stored, name=name) == []
+
+
+def test_case_20_a_back_dated_row_is_refused_with_an_offer_to_relearn(feed):
+    stored = "--substrate", "orders", *ENDS
+    feed("".join(ORDERS[:500]), *stored)
+    changed = "".join([*ORDERS[:5], *ORDERS[4:600]])
+    assert "--relearn" in feed(changed, *stored)
+    assert feed(changed, *stored, "--relearn") == feed(changed, *ENDS)
+
+
+def test_an_interrupted_feed_carries_on_under_another_name(feed, monkeypatch):
+    stored, show = ("--substrate", "orders"), Feeder._show
+
+    def show_and_stop(feeder, events, scores):
+        show(feeder, events, scores)
+        feeder.stopping = True
+
+    with monkeypatch.context() as patch:
+        patch.setattr("reverie.clients.feed.feeder.MAX_BATCH_TOKENS", 300)
+        patch.setattr(Feeder, "_show", show_and_stop)
+        first = feed(by_case(ORDERS[1:]), *stored)
+    assert 0 < len(first) < 400
+    rest = feed(by_case(ORDERS[1:]), *stored, name="renamed.csv")
+    assert steps(first + rest) == steps(feed(by_case(ORDERS[1:])))
+
+
+def test_case_21_running_cases_get_predictions_and_teach_no_end(feed, tmp_path):
+    running = "".join(
+        f"R-{at},{step},2026-05-01\n" for at in range(3) for step in ("Receive order", "Charge card")
+    )
+    rows = feed("".join(ORDERS) + running, "--substrate", "orders", *ENDS)
+    assert not [row for row in rows if row["key"].startswith("R-") and row["token"] is None]
+    assert run(["predict", "--substrate", "orders", "--open", "--output", str(tmp_path / "next.csv")]) == 0
+    with (tmp_path / "next.csv").open(encoding="utf-8-sig") as file:
+        likeliest = {row["key"]: row["token"] for row in csv.DictReader(file) if row["rank"] == "1"}
+    assert likeliest == {f"R-{at}": "Pick" for at in range(3)}
+
+
+def test_a_bad_row_deep_in_a_file_teaches_nothing(feed):
+    message = feed("".join(ORDERS) + "PO-9,Pick,soon\n", "--substrate", "orders")
+    assert f"line {len(ORDERS) + 1}: cannot read the time 'soon'" in message
+    assert feed("".join(ORDERS), "--substrate", "orders") == feed("".join(ORDERS))

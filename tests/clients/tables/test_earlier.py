@@ -1,0 +1,120 @@
+import random
+
+import pytest
+from tabular import blocks, flatten, write
+
+from reverie.clients.feed.input import History
+from reverie.clients.feed.tables import Table
+from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.sources.files import EditedFile
+from reverie.clients.transforms import spool
+from reverie.substrate.tokens import END
+
+
+class Learner:
+    """Keeps what a stored substrate would: the events, the open keys and each file's last bookmark."""
+
+    def __init__(self, folder, **options):
+        self.folder, self.options = folder, TableOptions(**options)
+        self.learned, self.bookmarks = [], {}
+
+    def open_keys(self):
+        return [key for key, token in dict(self.learned).items() if token is not END]
+
+    def feed(self, rows, name="export.csv", header="case,activity,timestamp", limit=10**6):
+        path = write(self.folder, "\n".join([header, *rows]), name)
+        others = [mark for other, mark in self.bookmarks.items() if other != name] + [b"not a table's"]
+        table = Table(str(path), self.options)
+        history = History(self.bookmarks.get(name, b""), lambda: others, self.open_keys, is_kept=True)
+        before = len(self.learned)
+        for block in blocks(table, history):
+            if taken := flatten([block])[: limit - (len(self.learned) - before)]:
+                self.learned += [event[:2] for event in taken]
+                self.bookmarks[name] = block.part(0, len(taken)).bookmark
+        self.notes = " ".join(table.notes)
+        return self.learned[before:]
+
+
+LAST_WEEK = ["a,open,2026-01-01", "b,open,2026-01-02", "b,close,2026-01-03"]
+THIS_WEEK = [LAST_WEEK[0], "a,close,2026-01-09", *LAST_WEEK[1:], "c,open,2026-01-08"]
+
+
+@pytest.mark.parametrize("name", ["export.csv", "renamed.csv"])
+def test_case_20_new_rows_in_the_middle_are_all_that_is_learned(tmp_path, name):
+    learner = Learner(tmp_path, end_tokens=("close",))
+    learner.feed(LAST_WEEK)
+    assert learner.feed(LAST_WEEK, name) == []
+    assert learner.feed(THIS_WEEK, name) == [("c", "open"), ("a", "close"), ("a", END)]
+    assert "Passed over 3 events" in learner.notes
+    assert learner.feed(THIS_WEEK, name) == []
+
+
+@pytest.mark.parametrize("name", ["export.csv", "renamed.csv"])
+@pytest.mark.parametrize(
+    "rows",
+    [[*LAST_WEEK, "a,late,2026-01-02"], THIS_WEEK[1:], ["a,edited,2026-01-01", *THIS_WEEK[1:]]],
+    ids=["back-dated", "old rows dropped", "edited"],
+)
+def test_case_20_an_export_that_changed_among_the_old_rows_is_refused(tmp_path, rows, name):
+    learner = Learner(tmp_path, end_tokens=("close",))
+    learner.feed(LAST_WEEK)
+    with pytest.raises(EditedFile, match="3 events of an earlier version"):
+        learner.feed(rows, name)
+    assert len(learner.learned) == 4
+
+
+def test_without_times_only_growth_at_the_end_can_be_told(tmp_path):
+    learner = Learner(tmp_path)
+    rows = [f"k{at},x" for at in range(200)]
+    learner.feed(rows, header="key,token")
+    assert learner.feed([*rows, "new,x"], header="key,token") == [("new", "x"), ("new", END)]
+    for name in ("export.csv", "renamed.csv"):
+        with pytest.raises(EditedFile):
+            learner.feed([*rows[:150], "middle,x", *rows[150:]], name, header="key,token")
+    assert len(learner.feed(["k0,x", "other,x"], "other.csv", header="key,token")) == 4
+
+
+def test_a_file_replaced_by_later_events_is_all_new(tmp_path):
+    learner = Learner(tmp_path)
+    first = learner.feed(LAST_WEEK)
+    assert learner.feed([row.replace("2026", "2027") for row in LAST_WEEK]) == first
+
+
+def test_a_key_that_was_ended_too_soon_is_never_passed_in_silence(tmp_path):
+    learner = Learner(tmp_path)
+    learner.feed(LAST_WEEK)
+    with pytest.raises(EditedFile, match=r"ended 1 key .*'a'.*--end-token"):
+        learner.feed(THIS_WEEK)
+    assert learner.feed([*LAST_WEEK, "a,close,2026-01-09"]) == [("a", "close"), ("a", END)]
+    assert "start afresh" in learner.notes
+
+
+def test_a_key_left_running_ends_once_it_has_gone_quiet(tmp_path):
+    learner = Learner(tmp_path, open_within="3d")
+    assert END not in dict(learner.feed(LAST_WEEK)).values()
+    assert learner.feed(THIS_WEEK) == [("b", END), ("c", "open"), ("a", "close")]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_growing_and_interrupted_feeds_add_up_to_one_feed(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(spool, "BATCH_ROWS", 7)
+    rng = random.Random(seed)
+    rows = [
+        (case, token, case * 3 + step * 10) for case in range(30) for step, token in enumerate("abcz")
+    ]  # by case, as exports are
+    learner = Learner(tmp_path, end_tokens=("z",))
+    for until in sorted(rng.sample(range(1, 120), 6)):
+        export = ["{},{},{}".format(*row) for row in rows if row[2] < until]
+        learner.feed(export, rng.choice(["a.csv", "b.csv"]), limit=rng.randrange(1, 40))
+    whole = ["{},{},{}".format(*row) for row in rows]
+    learner.feed(whole, "a.csv")
+    assert learner.learned == Learner(tmp_path, end_tokens=("z",)).feed(whole)
+
+
+def test_a_bookmark_of_the_first_release_is_still_understood(tmp_path):
+    learner = Learner(tmp_path)
+    learner.feed(LAST_WEEK)
+    assert learner.bookmarks["export.csv"].hex() == (
+        "7461626c6531030000000000000027c6330925c7204bd323690d0300613e"
+        "27c6330925c7204bd323690d0300613e01000098107b0f8718c4810113f9efbe71"
+    )
