@@ -8,16 +8,17 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.convert import decode_predictions, encode_predictions
-from reverie.protos.limits import MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS
+from reverie.protos.convert import decode, encode
+from reverie.protos.limits import CONTRACT, MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS
 from reverie.substrate.batch import Batch
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.events import Events
 from reverie.substrate.limits import MAX_TOP_K
-from reverie.substrate.results import SCORE_TYPES, Scores
+from reverie.substrate.results import FORECAST_SCORES, PERCENTILES, SCORE_TYPES, Prediction, Scores
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, END_INDEX, Column
 
+_ALWAYS_SENT = ("surprise", "hit", "novel", "fresh", "alert")
 _FEW = 32  # up to here, Python lists beat numpy's fixed costs
 
 
@@ -58,7 +59,8 @@ def encode_batch(substrate: str, batch: Batch) -> pb.ObserveRequest:
         learn=batch.learn,
         normal=batch.normal,
         top_k=batch.top_k,
-        source=events.source,
+        forecast=batch.forecast,
+        other_bookmarks=batch.other_bookmarks,
         bookmark=batch.bookmark or b"",
     )
     _fill_texts(request, "tokens", "token_indexes", events.tokens)
@@ -66,6 +68,17 @@ def encode_batch(substrate: str, batch: Batch) -> pb.ObserveRequest:
         _fill_texts(request, "keys", "key_indexes", events.keys)
     if events.lines is not None:
         _fill(request, "lines", events.lines, "<i8")
+    if isinstance(events.source, str):
+        request.source = events.source
+    else:
+        _fill_texts(request, "sources", "source_indexes", events.source)
+    if events.times is not None:
+        _fill(request, "times", events.times, "<f8")
+    for name, values in events.attributes.items():
+        if isinstance(values, Texts):
+            _fill_texts(request.attributes.add(name=name), "values", "value_indexes", values)
+        else:
+            _fill(request.attributes.add(name=name), "numbers", values, "<f8")
     return request
 
 
@@ -84,8 +97,10 @@ def decode_batch(request: pb.ObserveRequest) -> Batch:
     events = Events.of(
         decode_column(request.tokens, request.token_indexes),
         decode_column(request.keys, request.key_indexes) if request.keys or request.key_indexes else None,
-        request.source,
+        decode_column(request.sources, request.source_indexes) if request.sources else request.source,
         np.array(request.lines, np.int64) if request.lines else None,
+        _array(request.times, "<f8") if request.times else None,
+        _decode_attributes(request.attributes) if request.attributes else None,
     )
     return Batch(
         events,
@@ -95,18 +110,53 @@ def decode_batch(request: pb.ObserveRequest) -> Batch:
         writer=request.writer or None,
         offset=request.offset if request.HasField("offset") else None,
         bookmark=request.bookmark or None,
+        forecast=request.forecast,
+        other_bookmarks=dict(sorted(request.other_bookmarks.items())) if request.other_bookmarks else None,
     )
 
 
+def _decode_attributes(messages: Sequence[pb.Attribute]) -> dict[str, Any]:
+    attributes: dict[str, Any] = {}
+    for each in messages:
+        if each.name in attributes or (each.numbers and (each.values or each.value_indexes)):
+            raise InvalidInput(f"attribute {each.name[:60]!r} must come once, with either values or numbers")
+        if each.value_indexes:
+            attributes[each.name] = Column(each.values[:], _array(each.value_indexes, "<i4"))
+        else:
+            attributes[each.name] = each.values[:] or _array(each.numbers, "<f8")
+    return attributes
+
+
+def needs_contract(batch: Batch) -> bool:
+    """Whether a server from before `CONTRACT` would pass over some of it."""
+    events = batch.events
+    is_plain = events.times is None and not events.attributes and isinstance(events.source, str)
+    return not is_plain or batch.forecast or bool(batch.other_bookmarks)
+
+
 def encode_scores(scores: Scores) -> pb.ObserveResponse:
-    response = pb.ObserveResponse()
-    for field, dtype in SCORE_TYPES.items():
-        _fill(response, field, getattr(scores, field), dtype)
+    response = pb.ObserveResponse(contract=CONTRACT)
+    for field in _ALWAYS_SENT:
+        _fill(response, field, getattr(scores, field), SCORE_TYPES[field])
+    if not np.isnan(scores.key_score).all():
+        _fill(response, "key_score", scores.key_score, "<f4")
+        response.key_reason = scores.key_reason.tobytes()
+    for field in FORECAST_SCORES if len(scores.next_seconds) else ():
+        _fill(response, field, getattr(scores, field).ravel(), "<f4")
     for predictions in scores.predictions:
-        response.predictions.add(predictions=encode_predictions(predictions))
+        response.predictions.add(predictions=encode(predictions))
     return response
 
 
 def decode_scores(response: pb.ObserveResponse) -> Scores:
-    columns = {field: _array(getattr(response, field), dtype) for field, dtype in SCORE_TYPES.items()}
-    return Scores(**columns, predictions=[decode_predictions(p.predictions) for p in response.predictions])
+    columns = {field: _array(getattr(response, field), SCORE_TYPES[field]) for field in _ALWAYS_SENT}
+    count = len(response.surprise)
+    columns["key_score"] = (
+        _array(response.key_score, "<f4") if response.key_score else np.full(count, np.nan, "<f4")
+    )
+    columns["key_reason"] = np.frombuffer(bytearray(response.key_reason or count), np.uint8)
+    for field in FORECAST_SCORES if response.next_seconds else ():
+        columns[field] = _array(getattr(response, field), "<f4").reshape(-1, len(PERCENTILES))
+    return Scores(
+        **columns, predictions=[decode(p.predictions, list[Prediction]) for p in response.predictions]
+    )

@@ -2,17 +2,22 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cache
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from reverie.protos import reverie_pb2 as pb
+from reverie.protos.limits import CONTRACT
 from reverie.substrate.errors import InvalidInput
-from reverie.substrate.results import Alert, Evidence, Prediction, Predictions, Slot, Stats
+from reverie.substrate.results import Evidence, Prediction, Predictions
 from reverie.substrate.storage.writers import Position
 from reverie.substrate.tokens import END, Token
+
+_TOKENS = (Token, Token | None)
 
 
 @dataclass(frozen=True)
@@ -27,12 +32,6 @@ class Listing:
     size_bytes: int = 0
     state: Literal["awake", "asleep", "unavailable"] = "unavailable"
     problem: str = ""
-
-
-def copy_fields(source: object, names_from: Any, **replacements: Any) -> dict[str, Any]:
-    """The attributes of `source` that the dataclass `names_from` has as fields."""
-    names = (f.name for f in dataclasses.fields(names_from) if f.name not in replacements)
-    return {name: getattr(source, name) for name in names} | replacements
 
 
 def encode_options(options: Mapping[str, Any]) -> dict[str, str]:
@@ -54,66 +53,71 @@ def decode_options(options: Mapping[str, str]) -> dict[str, Any]:
 
 
 def encode_listing(listing: Listing) -> pb.Substrate:
-    state = f"STATE_{listing.state.upper()}"
-    return pb.Substrate(**copy_fields(listing, Listing, options=encode_options(listing.options), state=state))
+    special: dict[str, Any] = {
+        "options": encode_options(listing.options),
+        "state": f"STATE_{listing.state.upper()}",
+    }
+    return pb.Substrate(**vars(listing) | special, contract=CONTRACT)
 
 
 def decode_listing(message: pb.Substrate) -> Listing:
     state = pb.Substrate.State.Name(message.state).removeprefix("STATE_").lower()
-    return Listing(**copy_fields(message, Listing, options=decode_options(message.options), state=state))
+    fields = {name: getattr(message, name) for name in _field_types(Listing)}
+    fields |= {"options": decode_options(message.options), "state": state}
+    return Listing(**fields)
 
 
-def _encode_token(token: Token) -> pb.Token:
-    return pb.Token(end=True) if token is END else pb.Token(text=token)
+@cache
+def _field_types(kind: type) -> dict[str, Any]:
+    """Empty for a type that is not made of named fields."""
+    return get_type_hints(kind) if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields") else {}
 
 
-def _decode_token(message: pb.Token) -> Token:
-    return END if message.end else message.text
+def encode(value: Any, kind: Any = None) -> Any:
+    """A result as the keyword arguments of its message. `kind` is its declared type, where that matters."""
+    if isinstance(value, Prediction):
+        return {"probability": value.probability} | (
+            {"end": True} if value.token is END else {"token": value.token}
+        )
+    if kind in _TOKENS and value is not None:
+        return {"end": True} if value is END else {"text": value}
+    if isinstance(value, str | int | float | None):
+        return value
+    if fields := _field_types(value.__class__):
+        return {name: encode(getattr(value, name), declared) for name, declared in fields.items()}
+    if isinstance(value, dict):
+        return [encode(Prediction(*pair)) for pair in value.items()]
+    return [encode(item, kind and get_args(kind)[0]) for item in value]
 
 
-def encode_predictions(predictions: Iterable[Prediction]) -> list[pb.Prediction]:
-    return [
-        pb.Prediction(end=True, probability=probability)
-        if token is END
-        else pb.Prediction(token=token, probability=probability)
-        for token, probability in predictions
-    ]
-
-
-def decode_predictions(messages: Iterable[pb.Prediction]) -> list[Prediction]:
-    return [Prediction(END if message.end else message.token, message.probability) for message in messages]
+def decode(message: Any, kind: Any) -> Any:
+    """The result of this type that a message, or one of its fields, stands for."""
+    if kind is Prediction:
+        return Prediction(END if message.end else message.token, message.probability)
+    if kind in _TOKENS:
+        return END if message.end else message.text
+    if (container := get_origin(kind)) is dict:
+        return dict(decode(item, Prediction) for item in message)
+    if container in (list, tuple):
+        return container(decode(item, get_args(kind)[0]) for item in message)
+    if not (fields := _field_types(kind)):
+        return message
+    values = {}
+    for name, declared in fields.items():
+        is_none = NoneType in get_args(declared) and not message.HasField(name)
+        values[name] = None if is_none else decode(getattr(message, name), declared)
+    return kind(**values)
 
 
 def encode_answer(answer: Predictions) -> pb.PredictResponse:
-    evidence = [
-        pb.Evidence(**copy_fields(e, Evidence, token=_encode_token(e.token))) for e in answer.evidence
-    ]
-    return pb.PredictResponse(predictions=encode_predictions(answer), fresh=answer.fresh, evidence=evidence)
+    return pb.PredictResponse(
+        predictions=encode(answer), fresh=answer.fresh, evidence=encode(answer.evidence)
+    )
 
 
 def decode_answer(message: pb.PredictResponse) -> Predictions:
-    evidence = [Evidence(**copy_fields(e, Evidence, token=_decode_token(e.token))) for e in message.evidence]
-    return Predictions(decode_predictions(message.predictions), message.fresh, evidence)
-
-
-def encode_alert(alert: Alert) -> pb.Alert:
-    token, expected = _encode_token(alert.token), encode_predictions(alert.expected)
-    return pb.Alert(**copy_fields(alert, Alert, token=token, expected=expected))
-
-
-def decode_alert(message: pb.Alert) -> Alert:
-    token, expected = _decode_token(message.token), tuple(decode_predictions(message.expected))
-    return Alert(**copy_fields(message, Alert, token=token, expected=expected))
-
-
-def encode_stats(stats: Stats) -> pb.GetStatsResponse:
-    slots = [pb.Slot(**copy_fields(slot, Slot)) for slot in stats.slots]
-    return pb.GetStatsResponse(**copy_fields(stats, Stats, slots=slots))
-
-
-def decode_stats(message: pb.GetStatsResponse) -> Stats:
-    slots = tuple(Slot(**copy_fields(slot, Slot)) for slot in message.slots)
-    return Stats(**copy_fields(message, Stats, slots=slots))
+    predictions = decode(message.predictions, list[Prediction])
+    return Predictions(predictions, message.fresh, decode(message.evidence, list[Evidence]))
 
 
 def encode_position(position: Position) -> pb.GetPositionResponse:

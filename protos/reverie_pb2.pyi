@@ -81,6 +81,7 @@ class Substrate(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    CONTRACT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     preset: _builtins.str
     dream: _builtins.bool
@@ -91,6 +92,8 @@ class Substrate(_message.Message):
     """on disk"""
     state: Global___Substrate.State.ValueType
     problem: _builtins.str
+    contract: _builtins.int
+    """see ObserveResponse.contract"""
     @_builtins.property
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """each value is JSON text, such as "256" or "true" """
@@ -106,10 +109,11 @@ class Substrate(_message.Message):
         size_bytes: _builtins.int = ...,
         state: Global___Substrate.State.ValueType = ...,
         problem: _builtins.str = ...,
+        contract: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dream", b"dream", "name", b"name", "options", b"options", "preset", b"preset", "problem", b"problem", "size_bytes", b"size_bytes", "state", b"state", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contract", b"contract", "dream", b"dream", "name", b"name", "options", b"options", "preset", b"preset", "problem", b"problem", "size_bytes", b"size_bytes", "state", b"state", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -565,6 +569,26 @@ class ObserveRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OtherBookmarksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SUBSTRATE_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
     TOKEN_INDEXES_FIELD_NUMBER: _builtins.int
@@ -578,6 +602,12 @@ class ObserveRequest(_message.Message):
     WRITER_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     BOOKMARK_FIELD_NUMBER: _builtins.int
+    TIMES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    FORECAST_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    SOURCE_INDEXES_FIELD_NUMBER: _builtins.int
+    OTHER_BOOKMARKS_FIELD_NUMBER: _builtins.int
     substrate: _builtins.str
     """a stream serves one substrate; later batches may leave this unset"""
     learn: _builtins.bool
@@ -594,6 +624,8 @@ class ObserveRequest(_message.Message):
     """how many tokens the writer sent before these. Unset: its stored offset"""
     bookmark: _builtins.bytes
     """opaque; commits with the batch. Unset: the stored one stays"""
+    forecast: _builtins.bool
+    """also return next_seconds and remaining_seconds"""
     @_builtins.property
     def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Without `token_indexes`, `tokens` is the batch. With them, `tokens` holds each distinct string once,
@@ -612,6 +644,24 @@ class ObserveRequest(_message.Message):
     def lines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """one line number for each item, likewise"""
 
+    @_builtins.property
+    def times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The rest needs a server whose `contract` is 2 or more. An older one would pass over it in silence.
+        one for each item, in seconds since 1970. NaN is unknown
+        """
+
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]: ...
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In place of `source`, one for each item, in either form of `tokens`."""
+
+    @_builtins.property
+    def source_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def other_bookmarks(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+        """by writer: of inputs that were merged into this one"""
+
     def __init__(
         self,
         *,
@@ -628,10 +678,16 @@ class ObserveRequest(_message.Message):
         writer: _builtins.str = ...,
         offset: _builtins.int | None = ...,
         bookmark: _builtins.bytes = ...,
+        times: _abc.Iterable[_builtins.float] | None = ...,
+        attributes: _abc.Iterable[Global___Attribute] | None = ...,
+        forecast: _builtins.bool = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        source_indexes: _abc.Iterable[_builtins.int] | None = ...,
+        other_bookmarks: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_learn", b"_learn", "_offset", b"_offset", "learn", b"learn", "offset", b"offset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_learn", b"_learn", "_offset", b"_offset", "bookmark", b"bookmark", "key_indexes", b"key_indexes", "keys", b"keys", "learn", b"learn", "lines", b"lines", "normal", b"normal", "offset", b"offset", "source", b"source", "substrate", b"substrate", "token_indexes", b"token_indexes", "tokens", b"tokens", "top_k", b"top_k", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_learn", b"_learn", "_offset", b"_offset", "attributes", b"attributes", "bookmark", b"bookmark", "forecast", b"forecast", "key_indexes", b"key_indexes", "keys", b"keys", "learn", b"learn", "lines", b"lines", "normal", b"normal", "offset", b"offset", "other_bookmarks", b"other_bookmarks", "source", b"source", "source_indexes", b"source_indexes", "sources", b"sources", "substrate", b"substrate", "times", b"times", "token_indexes", b"token_indexes", "tokens", b"tokens", "top_k", b"top_k", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__learn: _TypeAlias = _typing.Literal["learn"]  # noqa: Y015
     _WhichOneofArgType__learn: _TypeAlias = _typing.Literal["_learn", b"_learn"]  # noqa: Y015
@@ -643,6 +699,43 @@ class ObserveRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__offset) -> _WhichOneofReturnType__offset | None: ...
 
 Global___ObserveRequest: _TypeAlias = ObserveRequest  # noqa: Y015
+
+@_typing.final
+class Attribute(_message.Message):
+    """One value for each item of a batch. Give either categories or numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    VALUE_INDEXES_FIELD_NUMBER: _builtins.int
+    NUMBERS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In either form of ObserveRequest.tokens. An index of -1 is a missing value."""
+
+    @_builtins.property
+    def value_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """NaN is a missing value"""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+        value_indexes: _abc.Iterable[_builtins.int] | None = ...,
+        numbers: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "numbers", b"numbers", "value_indexes", b"value_indexes", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attribute: _TypeAlias = Attribute  # noqa: Y015
 
 @_typing.final
 class ObserveResponse(_message.Message):
@@ -657,8 +750,17 @@ class ObserveResponse(_message.Message):
     ALERT_FIELD_NUMBER: _builtins.int
     PREDICTIONS_FIELD_NUMBER: _builtins.int
     NEXT_OFFSET_FIELD_NUMBER: _builtins.int
+    CONTRACT_FIELD_NUMBER: _builtins.int
+    KEY_SCORE_FIELD_NUMBER: _builtins.int
+    KEY_REASON_FIELD_NUMBER: _builtins.int
+    NEXT_SECONDS_FIELD_NUMBER: _builtins.int
+    REMAINING_SECONDS_FIELD_NUMBER: _builtins.int
     next_offset: _builtins.int
     """the stored offset of the writer, where its next batch starts"""
+    contract: _builtins.int
+    """which fields the server knows: 2 from times and attributes on, and 0 before"""
+    key_reason: _builtins.bytes
+    """why: one byte for each item, or empty likewise"""
     @_builtins.property
     def surprise(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """bits. NaN for a resent token whose score is no longer held"""
@@ -683,6 +785,20 @@ class ObserveResponse(_message.Message):
     def predictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Predictions]:
         """only with `top_k`"""
 
+    @_builtins.property
+    def key_score(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """how odd its key is so far. Empty if none has a score"""
+
+    @_builtins.property
+    def next_seconds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Only with `forecast`. Three for each item: the 10th, 50th and 90th percentile.
+        of the wait for its key's next event
+        """
+
+    @_builtins.property
+    def remaining_seconds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """and for its END"""
+
     def __init__(
         self,
         *,
@@ -693,10 +809,15 @@ class ObserveResponse(_message.Message):
         alert: _abc.Iterable[_builtins.bool] | None = ...,
         predictions: _abc.Iterable[Global___Predictions] | None = ...,
         next_offset: _builtins.int = ...,
+        contract: _builtins.int = ...,
+        key_score: _abc.Iterable[_builtins.float] | None = ...,
+        key_reason: _builtins.bytes = ...,
+        next_seconds: _abc.Iterable[_builtins.float] | None = ...,
+        remaining_seconds: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert", "fresh", b"fresh", "hit", b"hit", "next_offset", b"next_offset", "novel", b"novel", "predictions", b"predictions", "surprise", b"surprise"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert", "contract", b"contract", "fresh", b"fresh", "hit", b"hit", "key_reason", b"key_reason", "key_score", b"key_score", "next_offset", b"next_offset", "next_seconds", b"next_seconds", "novel", b"novel", "predictions", b"predictions", "remaining_seconds", b"remaining_seconds", "surprise", b"surprise"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -873,7 +994,7 @@ class Evidence(_message.Message):
     TOTAL_FIELD_NUMBER: _builtins.int
     WEIGHT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """context, match, bag, skip, copy, relation or replay"""
+    """context, match, bag, skip, copy, relation, replay, attribute or time"""
     template: _builtins.str
     count: _builtins.int
     """how often the cell was right in this way..."""
@@ -900,6 +1021,253 @@ class Evidence(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
+
+@_typing.final
+class GetForecastsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    TOP_K_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    top_k: _builtins.int
+    """unset: 5"""
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """at most 1,000"""
+
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        top_k: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_top_k", b"_top_k", "top_k", b"top_k"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_top_k", b"_top_k", "keys", b"keys", "substrate", b"substrate", "top_k", b"top_k"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__top_k: _TypeAlias = _typing.Literal["top_k"]  # noqa: Y015
+    _WhichOneofArgType__top_k: _TypeAlias = _typing.Literal["_top_k", b"_top_k"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__top_k) -> _WhichOneofReturnType__top_k | None: ...
+
+Global___GetForecastsRequest: _TypeAlias = GetForecastsRequest  # noqa: Y015
+
+@_typing.final
+class GetForecastsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORECASTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def forecasts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Forecast]: ...
+    def __init__(
+        self,
+        *,
+        forecasts: _abc.Iterable[Global___Forecast] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["forecasts", b"forecasts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetForecastsResponse: _TypeAlias = GetForecastsResponse  # noqa: Y015
+
+@_typing.final
+class Forecast(_message.Message):
+    """Seconds count from the key's last event, and are NaN if they are not known."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    FRESH_FIELD_NUMBER: _builtins.int
+    LAST_TOKEN_FIELD_NUMBER: _builtins.int
+    LAST_TIME_FIELD_NUMBER: _builtins.int
+    NEXT_SECONDS_FIELD_NUMBER: _builtins.int
+    REMAINING_SECONDS_FIELD_NUMBER: _builtins.int
+    PREDICTIONS_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    fresh: _builtins.bool
+    """the key is not open, so this is the forecast for a start"""
+    last_time: _builtins.float
+    @_builtins.property
+    def last_token(self) -> Global___Token: ...
+    @_builtins.property
+    def next_seconds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """the 10th, 50th and 90th percentile of the wait for its next event"""
+
+    @_builtins.property
+    def remaining_seconds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """and for its END"""
+
+    @_builtins.property
+    def predictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]:
+        """its next token"""
+
+    @_builtins.property
+    def path(self) -> _containers.RepeatedCompositeFieldContainer[Global___Token]:
+        """the likely rest, up to and with END"""
+
+    @_builtins.property
+    def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]:
+        """its last token"""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        fresh: _builtins.bool = ...,
+        last_token: Global___Token | None = ...,
+        last_time: _builtins.float | None = ...,
+        next_seconds: _abc.Iterable[_builtins.float] | None = ...,
+        remaining_seconds: _abc.Iterable[_builtins.float] | None = ...,
+        predictions: _abc.Iterable[Global___Prediction] | None = ...,
+        path: _abc.Iterable[Global___Token] | None = ...,
+        outcomes: _abc.Iterable[Global___Prediction] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_time", b"_last_time", "last_time", b"last_time", "last_token", b"last_token"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_time", b"_last_time", "fresh", b"fresh", "key", b"key", "last_time", b"last_time", "last_token", b"last_token", "next_seconds", b"next_seconds", "outcomes", b"outcomes", "path", b"path", "predictions", b"predictions", "remaining_seconds", b"remaining_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__last_time: _TypeAlias = _typing.Literal["last_time"]  # noqa: Y015
+    _WhichOneofArgType__last_time: _TypeAlias = _typing.Literal["_last_time", b"_last_time"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_time) -> _WhichOneofReturnType__last_time | None: ...
+
+Global___Forecast: _TypeAlias = Forecast  # noqa: Y015
+
+@_typing.final
+class GenerateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    LENGTH_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    length: _builtins.int
+    """unset: 200"""
+    seed: _builtins.int
+    @_builtins.property
+    def context(self) -> _containers.RepeatedCompositeFieldContainer[Global___Token]: ...
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        context: _abc.Iterable[Global___Token] | None = ...,
+        length: _builtins.int | None = ...,
+        seed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_length", b"_length", "length", b"length"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_length", b"_length", "context", b"context", "length", b"length", "seed", b"seed", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__length: _TypeAlias = _typing.Literal["length"]  # noqa: Y015
+    _WhichOneofArgType__length: _TypeAlias = _typing.Literal["_length", b"_length"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__length) -> _WhichOneofReturnType__length | None: ...
+
+Global___GenerateRequest: _TypeAlias = GenerateRequest  # noqa: Y015
+
+@_typing.final
+class GenerateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tokens(self) -> _containers.RepeatedCompositeFieldContainer[Global___Token]: ...
+    def __init__(
+        self,
+        *,
+        tokens: _abc.Iterable[Global___Token] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GenerateResponse: _TypeAlias = GenerateResponse  # noqa: Y015
+
+@_typing.final
+class AdvanceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    time: _builtins.float
+    """seconds since 1970"""
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        time: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["substrate", b"substrate", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdvanceRequest: _TypeAlias = AdvanceRequest  # noqa: Y015
+
+@_typing.final
+class AdvanceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdvanceResponse: _TypeAlias = AdvanceResponse  # noqa: Y015
+
+@_typing.final
+class PauseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    lost: _builtins.bool
+    """what they write meanwhile will never be seen, so that gap is no silence later either"""
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        lost: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lost", b"lost", "sources", b"sources", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseRequest: _TypeAlias = PauseRequest  # noqa: Y015
+
+@_typing.final
+class PauseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseResponse: _TypeAlias = PauseResponse  # noqa: Y015
 
 @_typing.final
 class ExciteRequest(_message.Message):
@@ -1105,6 +1473,13 @@ class GetStatsResponse(_message.Message):
     SLOTS_FIELD_NUMBER: _builtins.int
     PID_FIELD_NUMBER: _builtins.int
     TICKS_SINCE_TOKEN_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    DUE_FIELD_NUMBER: _builtins.int
+    KEY_CAPACITY_FIELD_NUMBER: _builtins.int
+    DROPPED_KEYS_FIELD_NUMBER: _builtins.int
+    LAST_INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    OPEN_INCIDENTS_FIELD_NUMBER: _builtins.int
+    RETIRED_SLOTS_FIELD_NUMBER: _builtins.int
     preset: _builtins.str
     tokens: _builtins.int
     """observed, learned or not"""
@@ -1125,8 +1500,20 @@ class GetStatsResponse(_message.Message):
     """of the actor, on its node"""
     ticks_since_token: _builtins.int
     """dream ticks since the last observed token"""
+    time: _builtins.float
+    """of the latest event or Advance"""
+    due: _builtins.float
+    """the earliest time at which Advance could raise or end an alert"""
+    key_capacity: _builtins.int
+    """how many keys can be open at once"""
+    dropped_keys: _builtins.int
+    """that had to make room for others, and so got no verdict"""
+    last_incident_id: _builtins.int
+    open_incidents: _builtins.int
     @_builtins.property
     def slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]: ...
+    @_builtins.property
+    def retired_slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]: ...
     def __init__(
         self,
         *,
@@ -1147,12 +1534,26 @@ class GetStatsResponse(_message.Message):
         slots: _abc.Iterable[Global___Slot] | None = ...,
         pid: _builtins.int = ...,
         ticks_since_token: _builtins.int = ...,
+        time: _builtins.float | None = ...,
+        due: _builtins.float | None = ...,
+        key_capacity: _builtins.int = ...,
+        dropped_keys: _builtins.int = ...,
+        last_incident_id: _builtins.int = ...,
+        open_incidents: _builtins.int = ...,
+        retired_slots: _abc.Iterable[Global___Slot] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_time", b"_time", "due", b"due", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell_capacity", b"cell_capacity", "cells", b"cells", "dream_ticks", b"dream_ticks", "hit_rate", b"hit_rate", "key_alerts_ready", b"key_alerts_ready", "last_alert_id", b"last_alert_id", "learned_tokens", b"learned_tokens", "mean_surprise", b"mean_surprise", "open_keys", b"open_keys", "pid", b"pid", "preset", b"preset", "rested", b"rested", "slots", b"slots", "ticks_since_token", b"ticks_since_token", "token_alerts_ready", b"token_alerts_ready", "tokens", b"tokens", "vocabulary", b"vocabulary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_time", b"_time", "cell_capacity", b"cell_capacity", "cells", b"cells", "dream_ticks", b"dream_ticks", "dropped_keys", b"dropped_keys", "due", b"due", "hit_rate", b"hit_rate", "key_alerts_ready", b"key_alerts_ready", "key_capacity", b"key_capacity", "last_alert_id", b"last_alert_id", "last_incident_id", b"last_incident_id", "learned_tokens", b"learned_tokens", "mean_surprise", b"mean_surprise", "open_incidents", b"open_incidents", "open_keys", b"open_keys", "pid", b"pid", "preset", b"preset", "rested", b"rested", "retired_slots", b"retired_slots", "slots", b"slots", "ticks_since_token", b"ticks_since_token", "time", b"time", "token_alerts_ready", b"token_alerts_ready", "tokens", b"tokens", "vocabulary", b"vocabulary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
+    _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
+    _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
+    _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__due) -> _WhichOneofReturnType__due | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time) -> _WhichOneofReturnType__time | None: ...
 
 Global___GetStatsResponse: _TypeAlias = GetStatsResponse  # noqa: Y015
 
@@ -1166,12 +1567,22 @@ class Slot(_message.Message):
     TEMPLATE_FIELD_NUMBER: _builtins.int
     GAIN_BITS_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """skip, copy or relation"""
+    """skip, copy, relation, attribute or time"""
     template: _builtins.str
     gain_bits: _builtins.float
     """what it saved for each token that it was tried on"""
     detail: _builtins.str
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """those that it reads"""
+
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """of the facts that a relation inferred"""
+
     def __init__(
         self,
         *,
@@ -1179,10 +1590,12 @@ class Slot(_message.Message):
         template: _builtins.str = ...,
         gain_bits: _builtins.float = ...,
         detail: _builtins.str = ...,
+        attributes: _abc.Iterable[_builtins.str] | None = ...,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "gain_bits", b"gain_bits", "kind", b"kind", "template", b"template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "detail", b"detail", "examples", b"examples", "gain_bits", b"gain_bits", "kind", b"kind", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1408,6 +1821,91 @@ class ListOpenKeysResponse(_message.Message):
 Global___ListOpenKeysResponse: _TypeAlias = ListOpenKeysResponse  # noqa: Y015
 
 @_typing.final
+class ListTemplatesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTemplatesRequest: _TypeAlias = ListTemplatesRequest  # noqa: Y015
+
+@_typing.final
+class ListTemplatesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEMPLATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def templates(self) -> _containers.RepeatedCompositeFieldContainer[Global___LearnedToken]: ...
+    def __init__(
+        self,
+        *,
+        templates: _abc.Iterable[Global___LearnedToken] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["templates", b"templates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTemplatesResponse: _TypeAlias = ListTemplatesResponse  # noqa: Y015
+
+@_typing.final
+class LearnedToken(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    RATE_PER_SECOND_FIELD_NUMBER: _builtins.int
+    FIRST_TIME_FIELD_NUMBER: _builtins.int
+    LAST_TIME_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    count: _builtins.int
+    rate_per_second: _builtins.float
+    first_time: _builtins.float
+    last_time: _builtins.float
+    source: _builtins.str
+    """where it was last seen"""
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        count: _builtins.int = ...,
+        rate_per_second: _builtins.float | None = ...,
+        first_time: _builtins.float | None = ...,
+        last_time: _builtins.float | None = ...,
+        source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_first_time", b"_first_time", "_last_time", b"_last_time", "_rate_per_second", b"_rate_per_second", "first_time", b"first_time", "last_time", b"last_time", "rate_per_second", b"rate_per_second"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_time", b"_first_time", "_last_time", b"_last_time", "_rate_per_second", b"_rate_per_second", "count", b"count", "first_time", b"first_time", "last_time", b"last_time", "rate_per_second", b"rate_per_second", "source", b"source", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__first_time: _TypeAlias = _typing.Literal["first_time"]  # noqa: Y015
+    _WhichOneofArgType__first_time: _TypeAlias = _typing.Literal["_first_time", b"_first_time"]  # noqa: Y015
+    _WhichOneofReturnType__last_time: _TypeAlias = _typing.Literal["last_time"]  # noqa: Y015
+    _WhichOneofArgType__last_time: _TypeAlias = _typing.Literal["_last_time", b"_last_time"]  # noqa: Y015
+    _WhichOneofReturnType__rate_per_second: _TypeAlias = _typing.Literal["rate_per_second"]  # noqa: Y015
+    _WhichOneofArgType__rate_per_second: _TypeAlias = _typing.Literal["_rate_per_second", b"_rate_per_second"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__first_time) -> _WhichOneofReturnType__first_time | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_time) -> _WhichOneofReturnType__last_time | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rate_per_second) -> _WhichOneofReturnType__rate_per_second | None: ...
+
+Global___LearnedToken: _TypeAlias = LearnedToken  # noqa: Y015
+
+@_typing.final
 class Alert(_message.Message):
     """---- Alerts ----"""
 
@@ -1425,10 +1923,18 @@ class Alert(_message.Message):
     LINE_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     ACCEPTED_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    INCIDENT_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    OPEN_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """starts at 1 and rises by one"""
     kind: _builtins.str
-    """token, key or storm"""
+    """token, key, storm, rate, silence, value or overdue"""
     position: _builtins.int
     """how many tokens the substrate had observed before this one"""
     key: _builtins.str
@@ -1440,12 +1946,30 @@ class Alert(_message.Message):
     count: _builtins.int
     """how many alerts like it the entry stands for"""
     accepted: _builtins.bool
+    time: _builtins.float
+    """the stream's when it was raised. Unset in a stream with no times"""
+    incident: _builtins.int
+    """its id"""
+    revision: _builtins.int
+    """of its last change"""
+    start: _builtins.float
+    """of the trouble, which may be before `time`..."""
+    end: _builtins.float
+    """...and its end"""
+    open: _builtins.bool
+    """the trouble goes on"""
+    unit: _builtins.str
+    """of the history"""
     @_builtins.property
     def token(self) -> Global___Token:
         """the odd token; for a key, its most surprising step"""
 
     @_builtins.property
     def expected(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]: ...
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """of its series"""
+
     def __init__(
         self,
         *,
@@ -1461,14 +1985,338 @@ class Alert(_message.Message):
         line: _builtins.int = ...,
         count: _builtins.int = ...,
         accepted: _builtins.bool = ...,
+        time: _builtins.float | None = ...,
+        incident: _builtins.int = ...,
+        revision: _builtins.int = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        open: _builtins.bool = ...,
+        history: _abc.Iterable[Global___Point] | None = ...,
+        unit: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "_time", b"_time", "end", b"end", "start", b"start", "time", b"time", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "count", b"count", "expected", b"expected", "id", b"id", "key", b"key", "kind", b"kind", "line", b"line", "position", b"position", "reason", b"reason", "source", b"source", "surprise", b"surprise", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "_time", b"_time", "accepted", b"accepted", "count", b"count", "end", b"end", "expected", b"expected", "history", b"history", "id", b"id", "incident", b"incident", "key", b"key", "kind", b"kind", "line", b"line", "open", b"open", "position", b"position", "reason", b"reason", "revision", b"revision", "source", b"source", "start", b"start", "surprise", b"surprise", "time", b"time", "token", b"token", "unit", b"unit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
+    _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time) -> _WhichOneofReturnType__time | None: ...
+
+Global___Alert: _TypeAlias = Alert  # noqa: Y015
+
+@_typing.final
+class Point(_message.Message):
+    """One moment of a series, against its usual range then."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    time: _builtins.float
+    """a position, in a stream with no times"""
+    value: _builtins.float
+    low: _builtins.float
+    high: _builtins.float
+    def __init__(
+        self,
+        *,
+        time: _builtins.float = ...,
+        value: _builtins.float = ...,
+        low: _builtins.float = ...,
+        high: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low", "time", b"time", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Alert: _TypeAlias = Alert  # noqa: Y015
+Global___Point: _TypeAlias = Point  # noqa: Y015
+
+@_typing.final
+class Incident(_message.Message):
+    """Alerts that overlap in time, or concern one key."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    OPEN_FIELD_NUMBER: _builtins.int
+    FIRST_POSITION_FIELD_NUMBER: _builtins.int
+    LAST_POSITION_FIELD_NUMBER: _builtins.int
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    ACCEPTED_FIELD_NUMBER: _builtins.int
+    LASTING_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """starts at 1 and rises by one"""
+    revision: _builtins.int
+    """of its last change"""
+    start: _builtins.float
+    """unset in a stream with no times..."""
+    end: _builtins.float
+    """...and this one also while it is open"""
+    open: _builtins.bool
+    first_position: _builtins.int
+    last_position: _builtins.int
+    severity: _builtins.str
+    """info, warning or critical"""
+    summary: _builtins.str
+    count: _builtins.int
+    """of the events that it covers"""
+    sample: _builtins.str
+    """one of its lines, masked"""
+    accepted: _builtins.bool
+    lasting: _builtins.bool
+    """it did not recover, but has become the usual"""
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """their ids"""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        revision: _builtins.int = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        open: _builtins.bool = ...,
+        first_position: _builtins.int = ...,
+        last_position: _builtins.int = ...,
+        severity: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        alerts: _abc.Iterable[_builtins.int] | None = ...,
+        count: _builtins.int = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        sample: _builtins.str = ...,
+        accepted: _builtins.bool = ...,
+        lasting: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "end", b"end", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "accepted", b"accepted", "alerts", b"alerts", "count", b"count", "end", b"end", "first_position", b"first_position", "id", b"id", "keys", b"keys", "last_position", b"last_position", "lasting", b"lasting", "open", b"open", "revision", b"revision", "sample", b"sample", "severity", b"severity", "sources", b"sources", "start", b"start", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+
+Global___Incident: _TypeAlias = Incident  # noqa: Y015
+
+@_typing.final
+class Cursor(_message.Message):
+    """How far a reader has followed a substrate's alerts and incidents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIFE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    life: _builtins.int
+    """a substrate gets a new one when it is made or reset"""
+    revision: _builtins.int
+    """rises with each change"""
+    def __init__(
+        self,
+        *,
+        life: _builtins.int = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["life", b"life", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cursor: _TypeAlias = Cursor  # noqa: Y015
+
+@_typing.final
+class Changes(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURSOR_FIELD_NUMBER: _builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
+    INCIDENTS_FIELD_NUMBER: _builtins.int
+    LAST_ALERT_ID_FIELD_NUMBER: _builtins.int
+    last_alert_id: _builtins.int
+    @_builtins.property
+    def cursor(self) -> Global___Cursor:
+        """to ask with next time"""
+
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alert]:
+        """that opened, grew, ended or were accepted, each as it is now"""
+
+    @_builtins.property
+    def incidents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Incident]:
+        """likewise"""
+
+    def __init__(
+        self,
+        *,
+        cursor: Global___Cursor | None = ...,
+        alerts: _abc.Iterable[Global___Alert] | None = ...,
+        incidents: _abc.Iterable[Global___Incident] | None = ...,
+        last_alert_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "cursor", b"cursor", "incidents", b"incidents", "last_alert_id", b"last_alert_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Changes: _TypeAlias = Changes  # noqa: Y015
+
+@_typing.final
+class GetChangesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    @_builtins.property
+    def after(self) -> Global___Cursor:
+        """unset, or from another life: everything"""
+
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        after: Global___Cursor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChangesRequest: _TypeAlias = GetChangesRequest  # noqa: Y015
+
+@_typing.final
+class GetChangesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def changes(self) -> Global___Changes: ...
+    def __init__(
+        self,
+        *,
+        changes: Global___Changes | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChangesResponse: _TypeAlias = GetChangesResponse  # noqa: Y015
+
+@_typing.final
+class ListIncidentsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    after: _builtins.int
+    """an id. Unset: from the oldest that is stored"""
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListIncidentsRequest: _TypeAlias = ListIncidentsRequest  # noqa: Y015
+
+@_typing.final
+class ListIncidentsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def incidents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Incident]: ...
+    def __init__(
+        self,
+        *,
+        incidents: _abc.Iterable[Global___Incident] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incidents", b"incidents"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListIncidentsResponse: _TypeAlias = ListIncidentsResponse  # noqa: Y015
+
+@_typing.final
+class AcceptIncidentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    incident_id: _builtins.int
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        incident_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcceptIncidentRequest: _TypeAlias = AcceptIncidentRequest  # noqa: Y015
+
+@_typing.final
+class AcceptIncidentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcceptIncidentResponse: _TypeAlias = AcceptIncidentResponse  # noqa: Y015
 
 @_typing.final
 class ListAlertsRequest(_message.Message):
@@ -1519,20 +2367,32 @@ class WatchRequest(_message.Message):
 
     SUBSTRATE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    LIFE_FIELD_NUMBER: _builtins.int
+    CHANGES_AFTER_FIELD_NUMBER: _builtins.int
     substrate: _builtins.str
     after: _builtins.int
-    """the last id that the caller has seen"""
+    """the last id that the caller has seen..."""
+    life: _builtins.int
+    """...and the life that came with it, so that a reset is noticed"""
+    @_builtins.property
+    def changes_after(self) -> Global___Cursor:
+        """if set, even empty, responses have `changes` in place of `alert`"""
+
     def __init__(
         self,
         *,
         substrate: _builtins.str = ...,
         after: _builtins.int = ...,
+        life: _builtins.int | None = ...,
+        changes_after: Global___Cursor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_life", b"_life", "changes_after", b"changes_after", "life", b"life"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "substrate", b"substrate"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_life", b"_life", "after", b"after", "changes_after", b"changes_after", "life", b"life", "substrate", b"substrate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__life: _TypeAlias = _typing.Literal["life"]  # noqa: Y015
+    _WhichOneofArgType__life: _TypeAlias = _typing.Literal["_life", b"_life"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__life) -> _WhichOneofReturnType__life | None: ...
 
 Global___WatchRequest: _TypeAlias = WatchRequest  # noqa: Y015
 
@@ -1541,16 +2401,23 @@ class WatchResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ALERT_FIELD_NUMBER: _builtins.int
+    LIFE_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    life: _builtins.int
     @_builtins.property
     def alert(self) -> Global___Alert: ...
+    @_builtins.property
+    def changes(self) -> Global___Changes: ...
     def __init__(
         self,
         *,
         alert: Global___Alert | None = ...,
+        life: _builtins.int = ...,
+        changes: Global___Changes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert", "changes", b"changes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert", "changes", b"changes", "life", b"life"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -84,6 +84,26 @@ class SubstrateServiceStub:
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.PredictRequest.SerializeToString,
                 response_deserializer=reverie_dot_protos_dot_reverie__pb2.PredictResponse.FromString,
                 _registered_method=True)
+        self.GetForecasts = channel.unary_unary(
+                '/reverie.v1.SubstrateService/GetForecasts',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsResponse.FromString,
+                _registered_method=True)
+        self.Generate = channel.unary_unary(
+                '/reverie.v1.SubstrateService/Generate',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.GenerateRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.GenerateResponse.FromString,
+                _registered_method=True)
+        self.Advance = channel.unary_unary(
+                '/reverie.v1.SubstrateService/Advance',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.AdvanceRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.AdvanceResponse.FromString,
+                _registered_method=True)
+        self.Pause = channel.unary_unary(
+                '/reverie.v1.SubstrateService/Pause',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.PauseRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.PauseResponse.FromString,
+                _registered_method=True)
         self.Excite = channel.unary_unary(
                 '/reverie.v1.SubstrateService/Excite',
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.ExciteRequest.SerializeToString,
@@ -143,6 +163,26 @@ class SubstrateServiceStub:
                 '/reverie.v1.SubstrateService/Accept',
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.AcceptRequest.SerializeToString,
                 response_deserializer=reverie_dot_protos_dot_reverie__pb2.AcceptResponse.FromString,
+                _registered_method=True)
+        self.ListIncidents = channel.unary_stream(
+                '/reverie.v1.SubstrateService/ListIncidents',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.ListIncidentsRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.ListIncidentsResponse.FromString,
+                _registered_method=True)
+        self.AcceptIncident = channel.unary_unary(
+                '/reverie.v1.SubstrateService/AcceptIncident',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentResponse.FromString,
+                _registered_method=True)
+        self.GetChanges = channel.unary_unary(
+                '/reverie.v1.SubstrateService/GetChanges',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.GetChangesRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.GetChangesResponse.FromString,
+                _registered_method=True)
+        self.ListTemplates = channel.unary_stream(
+                '/reverie.v1.SubstrateService/ListTemplates',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.ListTemplatesRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.ListTemplatesResponse.FromString,
                 _registered_method=True)
 
 
@@ -220,6 +260,34 @@ class SubstrateServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetForecasts(self, request, context):
+        """Says when and how keys will go on. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Generate(self, request, context):
+        """Samples a continuation. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Advance(self, request, context):
+        """Says that time has passed with no event, which may raise silence and overdue alerts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Pause(self, request, context):
+        """Says that nobody reads some sources until their next event, so that they do not seem silent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Excite(self, request, context):
         """Dreams now.
         """
@@ -287,7 +355,8 @@ class SubstrateServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Watch(self, request, context):
-        """Sends the stored alerts after an id, then each new one. Never ends by itself.
+        """Sends the stored alerts after an id, then each new one; or each change of an alert or an incident.
+        Never ends by itself.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -295,6 +364,34 @@ class SubstrateServiceServicer:
 
     def Accept(self, request, context):
         """Declares that what an alert saw is normal.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListIncidents(self, request, context):
+        """Sends the stored incidents after an id, in parts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AcceptIncident(self, request, context):
+        """Accepts each alert of an incident.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetChanges(self, request, context):
+        """Gives the alerts and incidents that have changed since a cursor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTemplates(self, request, context):
+        """Sends each known token with its count, rate and times, in parts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -352,6 +449,26 @@ def add_SubstrateServiceServicer_to_server(servicer, server):
                     servicer.Predict,
                     request_deserializer=reverie_dot_protos_dot_reverie__pb2.PredictRequest.FromString,
                     response_serializer=reverie_dot_protos_dot_reverie__pb2.PredictResponse.SerializeToString,
+            ),
+            'GetForecasts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetForecasts,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsResponse.SerializeToString,
+            ),
+            'Generate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Generate,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.GenerateRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.GenerateResponse.SerializeToString,
+            ),
+            'Advance': grpc.unary_unary_rpc_method_handler(
+                    servicer.Advance,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.AdvanceRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.AdvanceResponse.SerializeToString,
+            ),
+            'Pause': grpc.unary_unary_rpc_method_handler(
+                    servicer.Pause,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.PauseRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.PauseResponse.SerializeToString,
             ),
             'Excite': grpc.unary_unary_rpc_method_handler(
                     servicer.Excite,
@@ -412,6 +529,26 @@ def add_SubstrateServiceServicer_to_server(servicer, server):
                     servicer.Accept,
                     request_deserializer=reverie_dot_protos_dot_reverie__pb2.AcceptRequest.FromString,
                     response_serializer=reverie_dot_protos_dot_reverie__pb2.AcceptResponse.SerializeToString,
+            ),
+            'ListIncidents': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListIncidents,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.ListIncidentsRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.ListIncidentsResponse.SerializeToString,
+            ),
+            'AcceptIncident': grpc.unary_unary_rpc_method_handler(
+                    servicer.AcceptIncident,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentResponse.SerializeToString,
+            ),
+            'GetChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetChanges,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.GetChangesRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.GetChangesResponse.SerializeToString,
+            ),
+            'ListTemplates': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListTemplates,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.ListTemplatesRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.ListTemplatesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -684,6 +821,114 @@ class SubstrateService:
             '/reverie.v1.SubstrateService/Predict',
             reverie_dot_protos_dot_reverie__pb2.PredictRequest.SerializeToString,
             reverie_dot_protos_dot_reverie__pb2.PredictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetForecasts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/GetForecasts',
+            reverie_dot_protos_dot_reverie__pb2.GetForecastsRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.GetForecastsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Generate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/Generate',
+            reverie_dot_protos_dot_reverie__pb2.GenerateRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Advance(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/Advance',
+            reverie_dot_protos_dot_reverie__pb2.AdvanceRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.AdvanceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Pause(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/Pause',
+            reverie_dot_protos_dot_reverie__pb2.PauseRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.PauseResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1008,6 +1253,114 @@ class SubstrateService:
             '/reverie.v1.SubstrateService/Accept',
             reverie_dot_protos_dot_reverie__pb2.AcceptRequest.SerializeToString,
             reverie_dot_protos_dot_reverie__pb2.AcceptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListIncidents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/ListIncidents',
+            reverie_dot_protos_dot_reverie__pb2.ListIncidentsRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.ListIncidentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AcceptIncident(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/AcceptIncident',
+            reverie_dot_protos_dot_reverie__pb2.AcceptIncidentRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.AcceptIncidentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/GetChanges',
+            reverie_dot_protos_dot_reverie__pb2.GetChangesRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.GetChangesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTemplates(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/ListTemplates',
+            reverie_dot_protos_dot_reverie__pb2.ListTemplatesRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.ListTemplatesResponse.FromString,
             options,
             channel_credentials,
             insecure,

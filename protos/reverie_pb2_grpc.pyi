@@ -58,6 +58,14 @@ class SubstrateServiceStub:
     """
     Predict: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.PredictRequest, _reverie_pb2.PredictResponse]
     """Says what is likely next. Changes nothing."""
+    GetForecasts: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GetForecastsRequest, _reverie_pb2.GetForecastsResponse]
+    """Says when and how keys will go on. Changes nothing."""
+    Generate: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GenerateRequest, _reverie_pb2.GenerateResponse]
+    """Samples a continuation. Changes nothing."""
+    Advance: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.AdvanceRequest, _reverie_pb2.AdvanceResponse]
+    """Says that time has passed with no event, which may raise silence and overdue alerts."""
+    Pause: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.PauseRequest, _reverie_pb2.PauseResponse]
+    """Says that nobody reads some sources until their next event, so that they do not seem silent."""
     Excite: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.ExciteRequest, _reverie_pb2.ExciteResponse]
     """Dreams now."""
     Forget: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.ForgetRequest, _reverie_pb2.ForgetResponse]
@@ -75,9 +83,19 @@ class SubstrateServiceStub:
     ListAlerts: _grpc.UnaryStreamMultiCallable[_reverie_pb2.ListAlertsRequest, _reverie_pb2.ListAlertsResponse]
     """Sends the stored alerts after an id, in parts."""
     Watch: _grpc.UnaryStreamMultiCallable[_reverie_pb2.WatchRequest, _reverie_pb2.WatchResponse]
-    """Sends the stored alerts after an id, then each new one. Never ends by itself."""
+    """Sends the stored alerts after an id, then each new one; or each change of an alert or an incident.
+    Never ends by itself.
+    """
     Accept: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.AcceptRequest, _reverie_pb2.AcceptResponse]
     """Declares that what an alert saw is normal."""
+    ListIncidents: _grpc.UnaryStreamMultiCallable[_reverie_pb2.ListIncidentsRequest, _reverie_pb2.ListIncidentsResponse]
+    """Sends the stored incidents after an id, in parts."""
+    AcceptIncident: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.AcceptIncidentRequest, _reverie_pb2.AcceptIncidentResponse]
+    """Accepts each alert of an incident."""
+    GetChanges: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GetChangesRequest, _reverie_pb2.GetChangesResponse]
+    """Gives the alerts and incidents that have changed since a cursor."""
+    ListTemplates: _grpc.UnaryStreamMultiCallable[_reverie_pb2.ListTemplatesRequest, _reverie_pb2.ListTemplatesResponse]
+    """Sends each known token with its count, rate and times, in parts."""
 
 @_typing.type_check_only
 class SubstrateServiceAsyncStub(SubstrateServiceStub):
@@ -104,6 +122,14 @@ class SubstrateServiceAsyncStub(SubstrateServiceStub):
     """
     Predict: _aio.UnaryUnaryMultiCallable[_reverie_pb2.PredictRequest, _reverie_pb2.PredictResponse]  # type: ignore[assignment]
     """Says what is likely next. Changes nothing."""
+    GetForecasts: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GetForecastsRequest, _reverie_pb2.GetForecastsResponse]  # type: ignore[assignment]
+    """Says when and how keys will go on. Changes nothing."""
+    Generate: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GenerateRequest, _reverie_pb2.GenerateResponse]  # type: ignore[assignment]
+    """Samples a continuation. Changes nothing."""
+    Advance: _aio.UnaryUnaryMultiCallable[_reverie_pb2.AdvanceRequest, _reverie_pb2.AdvanceResponse]  # type: ignore[assignment]
+    """Says that time has passed with no event, which may raise silence and overdue alerts."""
+    Pause: _aio.UnaryUnaryMultiCallable[_reverie_pb2.PauseRequest, _reverie_pb2.PauseResponse]  # type: ignore[assignment]
+    """Says that nobody reads some sources until their next event, so that they do not seem silent."""
     Excite: _aio.UnaryUnaryMultiCallable[_reverie_pb2.ExciteRequest, _reverie_pb2.ExciteResponse]  # type: ignore[assignment]
     """Dreams now."""
     Forget: _aio.UnaryUnaryMultiCallable[_reverie_pb2.ForgetRequest, _reverie_pb2.ForgetResponse]  # type: ignore[assignment]
@@ -121,9 +147,19 @@ class SubstrateServiceAsyncStub(SubstrateServiceStub):
     ListAlerts: _aio.UnaryStreamMultiCallable[_reverie_pb2.ListAlertsRequest, _reverie_pb2.ListAlertsResponse]  # type: ignore[assignment]
     """Sends the stored alerts after an id, in parts."""
     Watch: _aio.UnaryStreamMultiCallable[_reverie_pb2.WatchRequest, _reverie_pb2.WatchResponse]  # type: ignore[assignment]
-    """Sends the stored alerts after an id, then each new one. Never ends by itself."""
+    """Sends the stored alerts after an id, then each new one; or each change of an alert or an incident.
+    Never ends by itself.
+    """
     Accept: _aio.UnaryUnaryMultiCallable[_reverie_pb2.AcceptRequest, _reverie_pb2.AcceptResponse]  # type: ignore[assignment]
     """Declares that what an alert saw is normal."""
+    ListIncidents: _aio.UnaryStreamMultiCallable[_reverie_pb2.ListIncidentsRequest, _reverie_pb2.ListIncidentsResponse]  # type: ignore[assignment]
+    """Sends the stored incidents after an id, in parts."""
+    AcceptIncident: _aio.UnaryUnaryMultiCallable[_reverie_pb2.AcceptIncidentRequest, _reverie_pb2.AcceptIncidentResponse]  # type: ignore[assignment]
+    """Accepts each alert of an incident."""
+    GetChanges: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GetChangesRequest, _reverie_pb2.GetChangesResponse]  # type: ignore[assignment]
+    """Gives the alerts and incidents that have changed since a cursor."""
+    ListTemplates: _aio.UnaryStreamMultiCallable[_reverie_pb2.ListTemplatesRequest, _reverie_pb2.ListTemplatesResponse]  # type: ignore[assignment]
+    """Sends each known token with its count, rate and times, in parts."""
 
 class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -209,6 +245,38 @@ class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
         """Says what is likely next. Changes nothing."""
 
     @_abc_1.abstractmethod
+    def GetForecasts(
+        self,
+        request: _reverie_pb2.GetForecastsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.GetForecastsResponse, _abc.Awaitable[_reverie_pb2.GetForecastsResponse]]:
+        """Says when and how keys will go on. Changes nothing."""
+
+    @_abc_1.abstractmethod
+    def Generate(
+        self,
+        request: _reverie_pb2.GenerateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.GenerateResponse, _abc.Awaitable[_reverie_pb2.GenerateResponse]]:
+        """Samples a continuation. Changes nothing."""
+
+    @_abc_1.abstractmethod
+    def Advance(
+        self,
+        request: _reverie_pb2.AdvanceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.AdvanceResponse, _abc.Awaitable[_reverie_pb2.AdvanceResponse]]:
+        """Says that time has passed with no event, which may raise silence and overdue alerts."""
+
+    @_abc_1.abstractmethod
+    def Pause(
+        self,
+        request: _reverie_pb2.PauseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.PauseResponse, _abc.Awaitable[_reverie_pb2.PauseResponse]]:
+        """Says that nobody reads some sources until their next event, so that they do not seem silent."""
+
+    @_abc_1.abstractmethod
     def Excite(
         self,
         request: _reverie_pb2.ExciteRequest,
@@ -290,7 +358,9 @@ class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _reverie_pb2.WatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_reverie_pb2.WatchResponse], _abc.AsyncIterator[_reverie_pb2.WatchResponse]]:
-        """Sends the stored alerts after an id, then each new one. Never ends by itself."""
+        """Sends the stored alerts after an id, then each new one; or each change of an alert or an incident.
+        Never ends by itself.
+        """
 
     @_abc_1.abstractmethod
     def Accept(
@@ -299,5 +369,37 @@ class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_reverie_pb2.AcceptResponse, _abc.Awaitable[_reverie_pb2.AcceptResponse]]:
         """Declares that what an alert saw is normal."""
+
+    @_abc_1.abstractmethod
+    def ListIncidents(
+        self,
+        request: _reverie_pb2.ListIncidentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_reverie_pb2.ListIncidentsResponse], _abc.AsyncIterator[_reverie_pb2.ListIncidentsResponse]]:
+        """Sends the stored incidents after an id, in parts."""
+
+    @_abc_1.abstractmethod
+    def AcceptIncident(
+        self,
+        request: _reverie_pb2.AcceptIncidentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.AcceptIncidentResponse, _abc.Awaitable[_reverie_pb2.AcceptIncidentResponse]]:
+        """Accepts each alert of an incident."""
+
+    @_abc_1.abstractmethod
+    def GetChanges(
+        self,
+        request: _reverie_pb2.GetChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.GetChangesResponse, _abc.Awaitable[_reverie_pb2.GetChangesResponse]]:
+        """Gives the alerts and incidents that have changed since a cursor."""
+
+    @_abc_1.abstractmethod
+    def ListTemplates(
+        self,
+        request: _reverie_pb2.ListTemplatesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_reverie_pb2.ListTemplatesResponse], _abc.AsyncIterator[_reverie_pb2.ListTemplatesResponse]]:
+        """Sends each known token with its count, rate and times, in parts."""
 
 def add_SubstrateServiceServicer_to_server(servicer: SubstrateServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -71,5 +71,5 @@ def transport_error(failure: Any, peer: str) -> ReverieError:
     if code == StatusCode.RESOURCE_EXHAUSTED:
         return Exhausted(f"{peer} is overloaded: {details}")
     if code == StatusCode.UNIMPLEMENTED:
-        return ReverieError(f"{peer} does not offer this call")
+        return ReverieError(f"{peer} does not offer this call: upgrade it, if it is from an earlier release")
     return Unavailable(f"cannot reach {peer}: {details.rpartition('last error: ')[2]}")

@@ -4,11 +4,25 @@ from reverie.substrate.errors import DamagedFile, InvalidInput, LimitExceeded, N
 from reverie.substrate.events import Events
 from reverie.substrate.interface import AnySubstrate, NamedSubstrate
 from reverie.substrate.presets import PRESETS, check_options
-from reverie.substrate.results import Alert, Evidence, Prediction, Predictions, Scores, Slot, Stats
+from reverie.substrate.results import (
+    Alert,
+    Changes,
+    Cursor,
+    Evidence,
+    Forecast,
+    Incident,
+    LearnedToken,
+    Prediction,
+    Predictions,
+    Scores,
+    Slot,
+    Stats,
+)
 from reverie.substrate.snapshot import Snapshot
 from reverie.substrate.stream.texts import pack
-from reverie.substrate.substrate import Substrate, warm_up
+from reverie.substrate.substrate import Substrate
 from reverie.substrate.tokens import END, END_INDEX, Column, End, Token
+from reverie.substrate.warming import warm_up
 
 __all__ = [
     "END",
@@ -16,12 +30,17 @@ __all__ = [
     "PRESETS",
     "Alert",
     "AnySubstrate",
+    "Changes",
     "Column",
+    "Cursor",
     "DamagedFile",
     "End",
     "Events",
     "Evidence",
+    "Forecast",
+    "Incident",
     "InvalidInput",
+    "LearnedToken",
     "LimitExceeded",
     "NamedSubstrate",
     "NotFound",

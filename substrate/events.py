@@ -1,18 +1,20 @@
 """The one type that carries events: from a format or a caller, to the engine, the journal and the wire."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reverie.substrate.columns import Attribute, Numbers, read_attributes, read_lines, read_times
 from reverie.substrate.errors import InvalidInput
-from reverie.substrate.stream.texts import END_HASH, Texts, read
+from reverie.substrate.stream.texts import Texts, read
 from reverie.substrate.tokens import END
 
 Lines = Sequence[int] | NDArray[np.int64]
 EventColumn = Texts | NDArray[Any]
+ATTRIBUTE = "attribute "  # before an attribute's name, among the other columns
 
 
 @dataclass(slots=True, eq=False)
@@ -21,81 +23,116 @@ class Events:
 
     tokens: Texts
     keys: Texts | None = None  # None: the unkeyed stream
-    source: str = ""  # where they came from...
+    source: str | Texts = ""  # where they came from, or where each did...
     lines: NDArray[np.int64] | None = None  # ...and where each starts there, counted from 1
+    times: Numbers | None = None  # epoch seconds
+    attributes: dict[str, Attribute] = field(default_factory=dict)  # in order of name
 
     @classmethod
     def of(
         cls,
         tokens: Iterable[Any],
         keys: Iterable[Any] | None = None,
-        source: str = "",
+        source: str | Iterable[str] = "",
         lines: Lines | None = None,
+        times: Any = None,
+        attributes: Mapping[str, Any] | None = None,
     ) -> Self:
-        events = cls(
-            read(tokens, "token"),
-            None if keys is None else read(keys, "key"),
-            _source(source),
-            None if lines is None else _lines(lines),
-        )
-        count = len(events.tokens.hashes)
-        for name, column in events.columns().items() if keys is not None or lines is not None else ():
-            if len(column) != count:
-                raise InvalidInput(
-                    f"there are {count} tokens but {len(column)} {name}: give one for each token"
-                )
+        events = cls(read(tokens, "token"))
+        if keys is not None:
+            events.keys = events._fitting("keys", read(keys, "key"))
+        if not isinstance(source, str):
+            named = str(source) if hasattr(source, "__fspath__") else None
+            events.source = named or events._fitting("sources", read(source, "source"))
+        elif source:
+            events.source = read([source], "source")[0]
+        if lines is not None:
+            events.lines = events._fitting("lines", read_lines(lines))
+        if times is not None:
+            events.times = events._fitting("times", read_times(times))
+        if attributes is not None:
+            for name, values in read_attributes(attributes).items():
+                events.attributes[name] = events._fitting(f"values of {name!r}", values)
         return events
 
-    @property
-    def line_numbers(self) -> NDArray[np.int64]:
-        """0 where it is not known."""
-        return np.zeros(len(self), np.int64) if self.lines is None else self.lines
+    def _fitting(self, name: str, column: Any) -> Any:
+        if len(column) != len(self):
+            raise InvalidInput(
+                f"there are {len(self)} tokens but {len(column)} {name}: give one for each token"
+            )
+        return column
 
     def columns(self) -> dict[str, EventColumn]:
         """Those that it has, by the names that the journal gives them."""
-        columns: dict[str, EventColumn | None] = {
-            "tokens": self.tokens,
-            "keys": self.keys,
-            "lines": self.lines,
+        columns = {
+            name: column for name in _PLAIN if not isinstance(column := getattr(self, name), str | None)
         }
-        return {name: column for name, column in columns.items() if column is not None}
+        return columns | {ATTRIBUTE + name: values for name, values in self.attributes.items()}
 
-    def with_columns(self, columns: Mapping[str, Any]) -> "Events":
-        return Events(source=self.source, **columns)
+    @staticmethod
+    def fields_of(columns: Mapping[str, Any]) -> dict[str, Any]:
+        """The way back from `columns`, to the arguments of `Events` or of `of`."""
+        fields = {name: columns[name] for name in _PLAIN if name in columns}
+        named = sorted(name for name in columns if name not in fields)
+        return fields | {"attributes": {name.removeprefix(ATTRIBUTE): columns[name] for name in named}}
 
     def __len__(self) -> int:
         return len(self.tokens.hashes)
 
     def __getitem__(self, at: slice | NDArray[Any]) -> "Events":
         """Some of them: a slice, a mask, or an array of places."""
-        return self.with_columns({name: column[at] for name, column in self.columns().items()})
+        return replace(self, **self.fields_of({name: column[at] for name, column in self.columns().items()}))
+
+    @property
+    def sources(self) -> Texts:
+        return Texts.repeat(self.source, "source", len(self)) if isinstance(self.source, str) else self.source
+
+    def source_at(self, at: int) -> str:
+        return self.source if isinstance(self.source, str) else str(self.source[at])
+
+    @property
+    def line_numbers(self) -> NDArray[np.int64]:
+        """0 where it is not known."""
+        return np.zeros(len(self), np.int64) if self.lines is None else self.lines
 
     def ends(self) -> "Events":
-        """An END for each of them, with its key and at its place."""
-        tokens = Texts([END], np.zeros(len(self), np.int32), np.full(len(self), END_HASH))
-        return replace(self, tokens=tokens)
+        """An END for each of them, with its key, place and time."""
+        return replace(self, tokens=Texts.repeat(END, "token", len(self)), attributes={})
 
     @staticmethod
     def join(parts: Sequence["Events"]) -> "Events":
-        """End to end. They have one source, and the same columns."""
+        """End to end. Where a part lacks a column, its values are unknown."""
+        if len(parts) == 1:
+            return parts[0]
         tables = [part.columns() for part in parts]
-        return parts[0].with_columns({name: _join([table[name] for table in tables]) for name in tables[0]})
+        if any(part.source != parts[0].source for part in parts):
+            tables = [table | {"source": part.sources} for table, part in zip(tables, parts, strict=True)]
+        names = dict.fromkeys(name for table in tables for name in table)
+        columns = {name: _join(name, [table.get(name) for table in tables], parts) for name in names}
+        return replace(parts[0], **Events.fields_of(columns))
 
 
-def _join(parts: list[Any]) -> EventColumn:
-    return Texts.join(parts) if isinstance(parts[0], Texts) else np.concatenate(parts)
+_PLAIN = ("tokens", "keys", "source", "lines", "times")
 
 
-def _source(source: str) -> str:
-    if source != "":
-        if not isinstance(source, str):
-            raise InvalidInput("source must be a string")
-        read([source], "source")
-    return source
-
-
-def _lines(lines: Lines) -> NDArray[np.int64]:
-    numbers = np.asarray(lines)
-    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
-        raise InvalidInput("lines must be a sequence of whole numbers")
-    return numbers.astype(np.int64)
+def _join(name: str, columns: list[Any], parts: Sequence[Events]) -> EventColumn:
+    """An attribute that is text in some parts and numbers in others is text."""
+    if not any(isinstance(column, Texts) for column in columns):
+        unknown = 0 if name == "lines" else np.nan
+        filled = (
+            np.full(len(part), unknown) if own is None else own
+            for own, part in zip(columns, parts, strict=True)
+        )
+        return np.concatenate(list(filled))
+    texts = []
+    for column, part in zip(columns, parts, strict=True):
+        if column is None:
+            column = (
+                Texts.repeat("", "key", len(part))
+                if name == "keys"
+                else Texts.repeat(None, "value", len(part))
+            )
+        elif not isinstance(column, Texts):
+            column = read([None if np.isnan(number) else f"{number:.15g}" for number in column], "value")
+        texts.append(column)
+    return Texts.join(texts)

@@ -12,6 +12,7 @@ class Contents(NamedTuple):
     cells: int
     cell_capacity: int
     slots: tuple[Slot, ...] = ()
+    retired_slots: tuple[Slot, ...] = ()
 
 
 class Learner(Protocol):

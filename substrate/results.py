@@ -1,7 +1,7 @@
 """What a substrate answers with, whether it is local or remote."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,23 @@ from numpy.typing import NDArray
 
 from reverie.substrate.tokens import Token
 
-SCORE_TYPES = {"surprise": "<f4", "hit": "?", "novel": "?", "fresh": "?", "alert": "?"}
+# The arrays of `Scores`. The last two are empty unless forecasts were asked for.
+SCORE_TYPES = {
+    "surprise": "<f4",
+    "hit": "?",
+    "novel": "?",
+    "fresh": "?",
+    "alert": "?",
+    "key_score": "<f4",
+    "key_reason": "u1",
+    "next_seconds": "<f4",
+    "remaining_seconds": "<f4",
+}
+FORECAST_SCORES = ("next_seconds", "remaining_seconds")
+PERCENTILES = (10, 50, 90)
+NO_FORECASTS = np.zeros((0, len(PERCENTILES)), np.float32)
+
+Percentiles = tuple[float, float, float]
 
 
 class Prediction(NamedTuple):
@@ -52,9 +68,23 @@ class Scores:
     fresh: NDArray[np.bool_]  # its key had no context: new, closed before, or dropped for space
     alert: NDArray[np.bool_]  # it is worth attention; at END, the verdict on the whole key
     predictions: list[list[Prediction]]  # with `top_k`, what is expected after it; else empty
+    # How odd its key is so far, and at END for good; NaN with no key. Then why, as a `KeyReason`.
+    key_score: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    key_reason: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    # With `forecast`, a row of PERCENTILES: the wait for its key's next event, and for its END.
+    next_seconds: NDArray[np.float32] = field(default_factory=lambda: NO_FORECASTS)
+    remaining_seconds: NDArray[np.float32] = field(default_factory=lambda: NO_FORECASTS)
 
     def __len__(self) -> int:
         return len(self.surprise)
+
+    def __repr__(self) -> str:
+        if not len(self):
+            return "<Scores of no tokens>"
+        return (
+            f"<Scores of {len(self):,} tokens: {self.hit.mean():.1%} predicted,"
+            f" {self.surprise.mean():.2f} bits each, {self.novel.sum():,} new, {self.alert.sum():,} alerts>"
+        )
 
     def columns(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in SCORE_TYPES}
@@ -65,22 +95,54 @@ class Scores:
         return Scores(**columns, predictions=[list(row) for row in self.predictions[span]])
 
     @staticmethod
-    def unknown(count: int) -> "Scores":
-        """Stands for scores that are no longer held."""
-        columns = {name: np.zeros(count, dtype) for name, dtype in SCORE_TYPES.items()}
-        columns["surprise"][:] = np.nan
+    def unknown(count: int, forecast: bool = False) -> "Scores":
+        """NaN and false throughout: scores that are not held, or not yet worked out."""
+        columns = {}
+        for name, dtype in SCORE_TYPES.items():
+            shape = (count * forecast, len(PERCENTILES)) if name in FORECAST_SCORES else (count,)
+            columns[name] = np.full(shape, np.nan if dtype == "<f4" else 0, dtype)
         return Scores(**columns, predictions=[])
+
+    def shaped(self, top_k: bool, forecast: bool) -> "Scores":
+        """With predictions and forecasts just if they are wanted; unknown ones if it had none."""
+        shaped = replace(self, predictions=(self.predictions or [[] for _ in self.hit]) if top_k else [])
+        if len(self.next_seconds) != len(self) * forecast:
+            unknown = Scores.unknown(len(self), forecast)
+            shaped.next_seconds, shaped.remaining_seconds = unknown.next_seconds, unknown.remaining_seconds
+        return shaped
 
     @staticmethod
     def join(parts: Sequence["Scores"]) -> "Scores":
         if len(parts) == 1:
             return parts[0]
-        predictions = []
-        if any(part.predictions for part in parts):
-            for part in parts:
-                predictions += part.predictions or [[] for _ in range(len(part))]
+        wanted = any(part.predictions for part in parts), any(len(part.next_seconds) for part in parts)
+        parts = [part.shaped(*wanted) for part in parts]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in SCORE_TYPES}
-        return Scores(**columns, predictions=predictions)
+        return Scores(**columns, predictions=[row for part in parts for row in part.predictions])
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """When and how a key will go on. Seconds count from its last event, and are NaN if unknown."""
+
+    key: str
+    fresh: bool  # the key is not open, so this is the forecast for a start
+    last_token: Token | None
+    last_time: float | None
+    next_seconds: Percentiles  # until its next event
+    remaining_seconds: Percentiles  # until its END
+    predictions: list[Prediction]  # its next token
+    path: list[Token]  # the likely rest, up to and with END
+    outcomes: dict[Token, float]  # the probability of each last token, likeliest first
+
+
+class Point(NamedTuple):
+    """One moment of a series, against its usual range then. All four are finite."""
+
+    time: float  # a position, in a stream with no times
+    value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -88,7 +150,7 @@ class Alert:
     """An entry in the alert log. Ids start at 1 and rise by one."""
 
     id: int
-    kind: Literal["token", "key", "storm"]
+    kind: Literal["token", "key", "storm", "rate", "silence", "value", "overdue"]
     position: int  # how many tokens the substrate had observed before this one
     key: str
     token: Token  # the odd token; for a key, its most surprising step
@@ -99,16 +161,77 @@ class Alert:
     line: int  # 0 if not told
     count: int  # how many alerts like it the entry stands for
     accepted: bool
+    time: float | None = None  # the stream's when it was raised; None in a stream with no times
+    incident: int = 0  # its id
+    revision: int = 0  # of its last change
+    start: float | None = None  # of the trouble, which may be before `time`...
+    end: float | None = None  # ...and its end
+    open: bool = False  # the trouble goes on
+    history: tuple[Point, ...] = ()  # of its series
+    unit: str = ""  # of the history
+
+
+@dataclass(frozen=True)
+class Incident:
+    """Alerts that overlap in time, or concern one key. Ids start at 1 and rise by one."""
+
+    id: int
+    revision: int  # of its last change
+    start: float | None  # None in a stream with no times...
+    end: float | None  # ...and this one also while it is open
+    open: bool
+    first_position: int
+    last_position: int
+    severity: Literal["info", "warning", "critical"]
+    summary: str
+    alerts: tuple[int, ...]  # their ids
+    count: int  # of the events that it covers
+    sources: tuple[str, ...]
+    keys: tuple[str, ...]
+    sample: str  # one of its lines, masked
+    accepted: bool
+    lasting: bool  # it did not recover, but has become the usual
+
+
+class Cursor(NamedTuple):
+    """How far a reader has followed a substrate's alerts and incidents."""
+
+    life: int = 0  # a stored substrate gets a new one when it is made or reset
+    revision: int = 0  # rises with each change
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What opened, grew, ended or was accepted since a cursor, each as it is now."""
+
+    cursor: Cursor
+    alerts: list[Alert]
+    incidents: list[Incident]
+    last_alert_id: int
+
+
+@dataclass(frozen=True)
+class LearnedToken:
+    """One token of the vocabulary: for a log, a template."""
+
+    token: str
+    count: int
+    rate_per_second: float | None = None
+    first_time: float | None = None
+    last_time: float | None = None
+    source: str = ""  # where it was last seen
 
 
 @dataclass(frozen=True)
 class Slot:
     """Something that a dream found."""
 
-    kind: str  # skip, copy or relation
+    kind: str  # skip, copy, relation, attribute or time
     template: str
     gain_bits: float  # what it saved for each token that it was tried on
     detail: str
+    attributes: tuple[str, ...] = ()  # those that it reads
+    examples: tuple[str, ...] = ()  # of the facts that a relation inferred
 
 
 @dataclass(frozen=True)
@@ -132,3 +255,10 @@ class Stats:
     key_alerts_ready: bool
     slots: tuple[Slot, ...]
     pid: int  # of the process that holds it
+    time: float | None = None  # of the latest event or `advance`
+    due: float | None = None  # the earliest time at which `advance` could raise or end an alert
+    key_capacity: int = 0  # how many keys can be open at once
+    dropped_keys: int = 0  # that had to make room for others, and so got no verdict
+    last_incident_id: int = 0
+    open_incidents: int = 0
+    retired_slots: tuple[Slot, ...] = ()

@@ -9,10 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from reverie.substrate.errors import DamagedFile
 
 # Raise this whenever the same tokens and ticks would lead to another state.
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 
-_STORED_NAMES = {"selector": "lookout", "selectors": "lookouts"}  # as format 1 has them
-_FIELD_NAMES = {stored: field for field, stored in _STORED_NAMES.items()}
 _CHUNK_BYTES = 256 << 10
 
 Columns = dict[str, NDArray[Any]]  # plain numeric arrays with the same number of rows
@@ -37,9 +35,7 @@ def chunks_of(name: str, rows: NDArray[Any], fields: Sequence[str] | None = None
         names = fields or rows.dtype.names
         yield (
             name,
-            {_STORED_NAMES.get(field, field): np.ascontiguousarray(part[field]) for field in names}
-            if names
-            else {"value": part},
+            {field: np.ascontiguousarray(part[field]) for field in names} if names else {"value": part},
         )
 
 
@@ -56,14 +52,18 @@ class Reader:
         self._chunks = iter(chunks)
         self._next = next(self._chunks, None)
 
+    def has(self, name: str) -> bool:
+        """Whether this table is next."""
+        return self._next is not None and self._next[0] == name
+
     def parts(
         self, name: str, dtype: DTypeLike, max_rows: int, fields: Sequence[str] | None = None
     ) -> Iterator[NDArray[Any]]:
         """Each chunk as an array like the one given to `chunks_of`. Fields that were left out are zero."""
-        while self._next is not None and self._next[0] == name:
-            columns = {_FIELD_NAMES.get(name, name): column for name, column in self._next[1].items()}
+        while self._next and self.has(name):
+            columns = self._next[1]
             names = fields or np.dtype(dtype).names
-            require(set(columns) == set(names or ["value"]), f"columns in {name}")
+            require(columns and set(columns) <= set(names or ["value"]), f"columns in {name}")
             count = len(np.atleast_1d(next(iter(columns.values()))))
             max_rows -= count
             require(max_rows >= 0, f"size of {name}")

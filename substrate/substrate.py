@@ -5,32 +5,49 @@ import json
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
-from reverie.substrate.alerts import judge, signals
+from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.alerts import Alerts
-from reverie.substrate.arguments import check_count
+from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
 from reverie.substrate.batch import Batch
+from reverie.substrate.compiled import Array
 from reverie.substrate.errors import DamagedFile, InvalidInput
-from reverie.substrate.interface import Observer
+from reverie.substrate.interface import SubstrateVerbs
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
+from reverie.substrate.oddness.oddness import Oddness
+from reverie.substrate.part import NO_ATTRIBUTES, AttributeTable, Part, Stride
 from reverie.substrate.presets import PRESETS, parse_options
-from reverie.substrate.results import Alert, Prediction, Predictions, Scores, Stats
+from reverie.substrate.results import (
+    NO_FORECASTS,
+    Alert,
+    Changes,
+    Cursor,
+    Forecast,
+    Incident,
+    LearnedToken,
+    Prediction,
+    Predictions,
+    Scores,
+    Stats,
+)
 from reverie.substrate.snapshot import Chunk, Reader, Snapshot, require
 from reverie.substrate.storage.files import read_file, write_file
+from reverie.substrate.storage.records import typed
 from reverie.substrate.stream import intake, strings
 from reverie.substrate.stream.rows import FIRST_ID
 from reverie.substrate.stream.stream import STRIDE, Stream
-from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, pack, read
-from reverie.substrate.tokens import END, Token
+from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, Texts, read
+from reverie.substrate.timing.timing import Timing
+from reverie.substrate.tokens import Token
 
 _UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
-_NO_LINES = np.empty(0, np.int64)
 
 
-class Substrate(Observer[Scores]):
+class Substrate(SubstrateVerbs):
     """Learns a stream of tokens in one pass and bounded memory.
 
     >>> substrate = Substrate()
@@ -46,9 +63,33 @@ class Substrate(Observer[Scores]):
         self.preset = preset
         self._stream = Stream(self._options.scale_mb)
         self._learner = PRESETS[preset].learner(self._options, self._stream)
-        self._alerts = Alerts(self._options, self._stream)
+        self._timing = Timing(self._options, self._stream, self._learner)
+        self.oddness = Oddness(self._stream, self._options.scale_mb)
+        self._alerts = Alerts(self._options, self._stream, [self._timing])
+        self._parts: dict[str, Part] = {
+            "timing": self._timing,
+            "oddness": self.oddness,
+            "alerts": self._alerts,
+        }
         self._dream_ticks = self._ticks_at_last_token = 0
         self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        stats = self.stats()
+        return (
+            f"<Substrate {self.preset!r}: {stats.tokens:,} tokens, {stats.vocabulary:,} distinct,"
+            f" {stats.hit_rate:.1%} predicted, {stats.open_keys:,} open keys, {stats.last_alert_id:,} alerts>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `copy` and `pickle`, in memory. Files are never pickles."""
+        with self._lock:
+            header, chunks = self.snapshot()
+            copies = [
+                (table, {name: column.copy() for name, column in columns.items()})
+                for table, columns in chunks
+            ]
+        return type(self).restore, (Snapshot(header, copies),)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -62,7 +103,7 @@ class Substrate(Observer[Scores]):
     @property
     def rested(self) -> bool:
         """Whether dreams have nothing to gain until more tokens come."""
-        return self._learner.rested
+        return self._learner.rested and all(part.rested for part in self._parts.values())
 
     def observe_batch(self, batch: Batch) -> Scores:
         if batch.writer is not None:
@@ -71,43 +112,81 @@ class Substrate(Observer[Scores]):
 
     def apply(self, batch: Batch) -> Scores:
         """Score and learn a batch, whoever sent it."""
-        token_texts, key_texts, numbers = batch.events.tokens, batch.events.keys, batch.events.lines
-        count, learn, normal, top_k = len(token_texts.hashes), batch.learn, batch.normal, batch.top_k
-        token_arguments = id(token_texts.items), token_texts.indexes, token_texts.hashes
-        key_arguments = (
-            _UNKEYED if key_texts is None else (id(key_texts.items), key_texts.indexes, key_texts.hashes)
+        events, top_k, count = batch.events, batch.top_k, len(batch)
+        tokens, keys, stream = _addressed(events.tokens), _addressed(events.keys), self._stream
+        scores = _blank_scores(count, batch.forecast)
+        attributes = AttributeTable.of(events) if events.attributes else NO_ATTRIBUTES
+        sources = (
+            _source_hashes(events.source) if isinstance(events.source, str) else events.source.hashes.copy()
         )
-        surprise, flags, predictions = np.empty(count, np.float32), np.empty((4, count), np.bool_), []
-
+        staged = stream.tables.staged
+        stride = Stride(
+            events, attributes, sources, scores, batch.learn, batch.normal, batch.forecast, staged, staged
+        )
         with self._lock:
-            stream, alerts, done = self._stream, self._alerts, 0
-            places = alerts.source_hash(batch.events.source), _NO_LINES if numbers is None else numbers
-            while done < count:
-                wanted = 1 if top_k else min(STRIDE, count - done)
-                staged = intake.admit(stream.tables, token_arguments, key_arguments, done, wanted, learn)
-                events = stream.tables.staged[:staged]
-                self._learner.observe(events, learn)
-                found = alerts.judge(events, done, learn, normal, *places, surprise, flags)
-                done += staged
-                if found:
-                    alerts.record(found, stream.position - done, token_texts, key_texts)
-                if staged < wanted:
-                    if (new_ids := stream.tidy()) is not None:
-                        self._learner.renumber(new_ids)
-                elif top_k:
-                    intake.stage_key(
-                        stream.tables, EMPTY_HASH if key_texts is None else key_texts.hashes[done - 1]
-                    )
-                    predictions.append(self._name(self._learner.predict(events, top_k)))
-                self._ticks_at_last_token = self._dream_ticks
-        return Scores(
-            surprise,
-            flags[judge.HIT],
-            flags[judge.NOVEL],
-            flags[judge.FRESH],
-            flags[judge.ALERT],
-            predictions,
-        )
+            stream.stride, stride.position = stride, stream.position
+            try:
+                while (first := stride.first) < count:
+                    wanted = 1 if top_k else min(STRIDE, count - first)
+                    admitted = intake.admit(stream.tables, tokens, keys, first, wanted, batch.learn)
+                    rows = stride.rows = staged[:admitted]
+                    stride.stamps = stream.stamp(rows, events.times, first)
+                    self._learner.observe(rows, batch.learn)
+                    for part in self._parts.values():
+                        part.observe(stride)
+                    stride.first, stride.position = first + admitted, stride.position + admitted
+                    if admitted < wanted:
+                        self._make_room()
+                    elif top_k:
+                        intake.stage_key(
+                            stream.tables, EMPTY_HASH if events.keys is None else events.keys.hashes[first]
+                        )
+                        scores.predictions.append(self._name(self._learner.predict(rows, top_k)))
+                    self._ticks_at_last_token = self._dream_ticks
+            finally:
+                stream.stride = None
+        return scores
+
+    def _make_room(self) -> None:
+        if (new_ids := self._stream.tidy()) is not None:
+            self._learner.renumber(new_ids)
+            for part in self._parts.values():
+                part.renumber(new_ids)
+
+    def advance(self, time: Any) -> None:
+        """Say that it is this late, and that no event has come. It may raise silence and overdue alerts."""
+        seconds = check_time(time)
+        with self._lock:
+            if self._stream.advance(seconds):
+                for part in self._parts.values():
+                    part.advance(seconds)
+
+    def pause(self, sources: Sequence[str], lost: bool = False) -> None:
+        """Say that nobody reads these sources until their next event, so that they do not seem silent.
+
+        With `lost`, what they write meanwhile will never be seen, so that gap is no silence later either.
+        """
+        names = list(read(sources, "source"))
+        with self._lock:
+            for part in self._parts.values():
+                part.pause(names, bool(lost))
+
+    def start_afresh(self) -> None:
+        """Say that tokens are cut by other rules from here on, so that the change raises no alerts."""
+        with self._lock:
+            for part in self._parts.values():
+                part.start_afresh()
+
+    def forecasts(self, keys: Sequence[str], top_k: int = 5) -> list[Forecast]:
+        texts, top_k = read(keys, "key"), check_count("top_k", top_k, 1, MAX_TOP_K)
+        with self._lock:
+            return self._timing.forecasts(texts, top_k)
+
+    def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
+        """A sampled continuation of `context`, up to END. It changes nothing."""
+        texts, (length, seed) = read(context, "token"), check_sampling(length, seed)
+        with self._lock:
+            return list(self._timing.generate(texts, length, seed))
 
     def predict(
         self,
@@ -137,7 +216,10 @@ class Substrate(Observer[Scores]):
         """Dream for up to this many ticks. Returns the ticks used, which are fewer once it is rested."""
         ticks = check_count("ticks", ticks, 0, MAX_TICKS)
         with self._lock:
-            used = self._learner.excite(ticks)
+            used = 0
+            for part in self._parts.values():
+                used += part.excite(ticks - used)
+            used += self._learner.excite(ticks - used)
             self._dream_ticks += used
             return used
 
@@ -151,12 +233,35 @@ class Substrate(Observer[Scores]):
         with self._lock:
             self._alerts.accept(alert_id)
 
+    def incidents(self, after: int = 0) -> list[Incident]:
+        """The logged incidents with ids above `after`, oldest first."""
+        with self._lock:
+            return self._alerts.incidents(check_count("after", after, 0, (1 << 64) - 1))
+
+    def accept_incident(self, incident_id: int) -> None:
+        """Accept each of its alerts."""
+        with self._lock:
+            self._alerts.accept_incident(incident_id)
+
+    def changes(self, after: Cursor | None = None) -> Changes:
+        """The alerts and incidents that have changed since the cursor of an earlier answer."""
+        with self._lock:
+            return self._alerts.changes(
+                check_count("revision", after.revision if after else 0, 0, (1 << 64) - 1)
+            )
+
+    def templates(self) -> list[LearnedToken]:
+        """Each token that it knows, with its count, rate and times."""
+        with self._lock:
+            return self._alerts.templates()
+
     def forget(self, keys: Iterable[str]) -> None:
         """Erase keys from the contexts, the replay buffer and the alerts. The counts they added remain."""
-        texts = read(keys, "key")
+        texts = read(sequence_of(keys), "key")
         with self._lock:
             self._stream.forget(texts)
-            self._alerts.log.forget(set(texts))
+            for part in self._parts.values():
+                part.forget(texts)
 
     def open_keys(self, quiet_since: int | None = None) -> list[str]:
         """The open keys, longest quiet first; with a position, only those that have had no token since."""
@@ -169,6 +274,8 @@ class Substrate(Observer[Scores]):
     def stats(self) -> Stats:
         with self._lock:
             stream, alerts, contents = self._stream, self._alerts, self._learner.contents()
+            dues = [due for part in self._parts.values() if (due := part.next_due()) is not None]
+            last_incident_id, open_incidents = alerts.count_incidents()
             return Stats(
                 preset=self.preset,
                 tokens=stream.position,
@@ -186,7 +293,14 @@ class Substrate(Observer[Scores]):
                 token_alerts_ready=alerts.ready(signals.TOKEN),
                 key_alerts_ready=alerts.ready(signals.SHAPE),
                 slots=contents.slots,
+                retired_slots=contents.retired_slots,
                 pid=os.getpid(),
+                time=stream.time,
+                due=min(dues, default=None),
+                key_capacity=stream.key_capacity,
+                dropped_keys=stream.dropped_keys,
+                last_incident_id=last_incident_id,
+                open_incidents=open_incidents,
             )
 
     def digest(self) -> str:
@@ -207,13 +321,14 @@ class Substrate(Observer[Scores]):
             "options": self.options,
             "dream_ticks": self._dream_ticks,
             "ticks_at_last_token": self._ticks_at_last_token,
-            "alerts": self._alerts.header(),
+            **{name: part.header() for name, part in self._parts.items()},
         }
         return Snapshot(header, self._chunks())
 
     def _chunks(self) -> Iterator[Chunk]:
         yield from self._stream.save()
-        yield from self._alerts.save()
+        for part in self._parts.values():
+            yield from part.save()
         yield from self._learner.save()
 
     @classmethod
@@ -235,7 +350,8 @@ class Substrate(Observer[Scores]):
             )
             require(all(type(count) is int and 0 <= count < 1 << 62 for count in ticks), "ticks")
             substrate._stream.load(reader)
-            substrate._alerts.load(header["alerts"], reader)
+            for name, part in substrate._parts.items():
+                part.load(typed(header.get(name, {}), dict), reader)
         except (KeyError, TypeError, ValueError) as error:
             raise DamagedFile(f"the stored substrate is damaged: {type(error).__name__}") from error
         substrate._learner.load(reader)
@@ -253,19 +369,33 @@ class Substrate(Observer[Scores]):
             return cls.restore(snapshot, **overrides)
 
 
-def warm_up() -> None:
-    """Compile the kernels, or load them from the cache, so that no later call waits for that."""
-    substrate = Substrate(memory_mb=4)
-    substrate.observe(pack([str(number) for number in range(5000)]))  # enough to overflow the vocabulary
-    numbers = np.random.default_rng(0).integers(9, size=(60, 2)).tolist()
-    substrate.observe(
-        [
-            token if token is END else str(token)
-            for a, b in numbers
-            for token in (a, "+", b, "=", (a + b) % 9, "_", b, END)
-        ]
+def _addressed(texts: Texts | None) -> tuple[int, Array, Array]:
+    """As `intake.admit` takes them."""
+    if texts is None:
+        return _UNKEYED
+    return id(texts.items), np.ascontiguousarray(texts.indexes), np.ascontiguousarray(texts.hashes)
+
+
+@lru_cache(maxsize=256)
+def _source_hashes(source: str) -> Array:
+    return read([source], "source").hashes
+
+
+def _blank_scores(count: int, forecast: bool) -> Scores:
+    if forecast:
+        return Scores.unknown(count, forecast)
+    flags, key_score = np.zeros((5, count), np.bool_), np.empty(count, np.float32)  # quicker for a few tokens
+    key_score.fill(np.nan)
+    surprise, key_reason = np.empty(count, np.float32), flags[4].view(np.uint8)
+    return Scores(
+        surprise,
+        flags[0],
+        flags[1],
+        flags[2],
+        flags[3],
+        [],
+        key_score,
+        key_reason,
+        NO_FORECASTS,
+        NO_FORECASTS,
     )
-    substrate.excite(MAX_TICKS)
-    substrate.predict(["a"])
-    substrate.predict()
-    Substrate.restore(substrate.snapshot())

@@ -66,10 +66,10 @@ def _follow(location: Location, name: str, after: int) -> Iterator[Alert]:
     while True:
         if location.served() or directory.owner_address(name) or directory.revision(name) != seen:
             with suppress(Unavailable, InUse), open_hosted(location, name) as opened:
-                yield from tail.news(opened.substrate)
+                yield from tail.news(opened.substrate).raised
                 while not opened.host:  # another process has it, so nobody waits for us to let go
                     time.sleep(POLL_SECONDS)
-                    yield from tail.news(opened.substrate)
+                    yield from tail.news(opened.substrate).raised
                 seen = directory.revision(name)
         time.sleep(POLL_SECONDS)
 

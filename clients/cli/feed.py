@@ -54,8 +54,8 @@ def feed(
         ),
     ] = None,
     table_format: Annotated[
-        Literal["csv", "tsv", "jsonl", "xes"] | None,
-        _option("--format", None, "Tables: the format, if the name does not tell."),
+        str | None,
+        _option("--format", "NAME", "Tables: the format, if the name does not tell."),
     ] = None,
     key: Annotated[str | None, _option("--key", "COLUMN", "Tables: the keys, a+b to join, or none.")] = None,
     token: Annotated[str | None, _option("--token", "COLUMN", "Tables: the tokens, or a+b to join.")] = None,
@@ -69,6 +69,15 @@ def feed(
     open_within: Annotated[
         str | None,
         _option("--open-within", "DURATION", "Tables: keys active this near the end are still running."),
+    ] = None,
+    attribute: Annotated[
+        list[str] | None,
+        _option(
+            "--attribute", "COLUMN", "Tables: use this column, though it is fixed for a key. Repeatable."
+        ),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _option("--ignore", "COLUMN", "Tables: leave this column out. Repeatable.")
     ] = None,
     date_order: Annotated[
         Literal["day-first", "month-first"] | None,
@@ -108,7 +117,17 @@ def feed(
     if no_learn and (normal or relearn):
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")
     ends = tuple(end_token or ())
-    table = TableOptions(table_format, key, token, time_column, ends, open_within, date_order)
+    table = TableOptions(
+        table_format,
+        key,
+        token,
+        time_column,
+        ends,
+        open_within,
+        tuple(attribute or ()),
+        tuple(ignore or ()),
+        date_order,
+    )
     planned = plan.plan(files, InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding))
     options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout)
     learning, showing = Learning(not no_learn, normal, again), Showing(json, alerts_only, report, output)

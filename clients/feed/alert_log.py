@@ -27,7 +27,7 @@ class ShownAlerts:
 
     def new(self) -> list[Alert]:
         """The alerts since the last call. The caller prints them before its next commit."""
-        ours = [alert for alert in self._tail.news(self._target) if _is_from(alert, self._logs)]
+        ours = [alert for alert in self._tail.news(self._target).raised if _is_from(alert, self._logs)]
         self._counts.update((alert.id, alert.count) for alert in ours)
         self.new_count += len(ours)
         self.shown = self._tail.after

@@ -111,7 +111,7 @@ class Feeder:
             writer.acknowledge(self.log.shown)
 
     def _learn(self, block: Block, writer: Writer, origin: Input) -> None:
-        self._finder.remember(block.events.source, block.first_line, block.text)
+        self._finder.remember(str(block.events.source), block.first_line, block.text)
         for part in self._parts(block, exact=not origin.follows):
             self._show(part.events, self._target.observe_batch(writer.batch(part, self.log.shown)))
             self.dreams.count(len(part.events))

@@ -24,6 +24,7 @@ class History:
     bookmark: bytes = b""  # left by the input of this name
     others: Callable[[], list[bytes]] = list  # left by other inputs of its kind
     open_keys: Callable[[], list[str]] = list
+    settings: dict[str, str] | None = None  # of its tokeniser
     is_kept: bool = False  # whether this run's bookmarks will be
 
 

@@ -56,7 +56,11 @@ class Writer:
     def history(self) -> History:
         others = self._other_places if self._name and not self._learning.again else list
         return History(
-            base64.b64decode(self._bookmark.place), others, self._target.open_keys, bool(self._name)
+            base64.b64decode(self._bookmark.place),
+            others,
+            self._target.open_keys,
+            self._target.tokeniser,
+            bool(self._name),
         )
 
     def unlearned(self, blocks: Iterator[Block]) -> Iterator[Block]:

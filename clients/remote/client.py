@@ -1,6 +1,6 @@
 """The blocking client: the asynchronous one's methods, run to their end on the caller's thread."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -8,8 +8,8 @@ from reverie.clients.remote.async_client import AsyncClient
 from reverie.clients.remote.connection import RETRY_SECONDS, PathLike
 from reverie.clients.remote.substrate import AsyncRemoteSubstrate
 from reverie.clients.remote.transport import BlockingTransport, finish
-from reverie.substrate import Alert, Scores
-from reverie.substrate.interface import Observer
+from reverie.substrate import Alert, Changes, Cursor
+from reverie.substrate.interface import SubstrateVerbs
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,7 +23,7 @@ def _blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[C
     return call
 
 
-class RemoteSubstrate(Observer[Scores]):
+class RemoteSubstrate(SubstrateVerbs):
     """A served substrate. Get one from `Client`. Threads may share it; their `observe` calls take turns."""
 
     def __init__(self, inner: AsyncRemoteSubstrate) -> None:
@@ -33,6 +33,14 @@ class RemoteSubstrate(Observer[Scores]):
 
     observe_batch = _blocking(AsyncRemoteSubstrate.observe_batch)
     predict = _blocking(AsyncRemoteSubstrate.predict)
+    forecasts = _blocking(AsyncRemoteSubstrate.forecasts)
+    generate = _blocking(AsyncRemoteSubstrate.generate)
+    advance = _blocking(AsyncRemoteSubstrate.advance)
+    pause = _blocking(AsyncRemoteSubstrate.pause)
+    incidents = _blocking(AsyncRemoteSubstrate.incidents)
+    accept_incident = _blocking(AsyncRemoteSubstrate.accept_incident)
+    changes = _blocking(AsyncRemoteSubstrate.changes)
+    templates = _blocking(AsyncRemoteSubstrate.templates)
     excite = _blocking(AsyncRemoteSubstrate.excite)
     digest = _blocking(AsyncRemoteSubstrate.digest)
     stats = _blocking(AsyncRemoteSubstrate.stats)
@@ -65,12 +73,22 @@ class RemoteSubstrate(Observer[Scores]):
 
     def watch(self, after: int = 0) -> Iterator[Alert]:
         """As `alerts`, then each new one. It never ends, and outwaits any restart of the server."""
-        alerts = self._inner.watch(after)
-        try:
-            while True:
-                yield finish(anext(alerts))
-        finally:
-            finish(alerts.aclose())
+        return _each(self._inner.watch(after))
+
+    def watch_changes(self, after: Cursor | None = None) -> Iterator[Changes]:
+        """As `changes`, and again whenever an alert or an incident opens, grows or ends."""
+        return _each(self._inner.watch_changes(after))
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+
+def _each(items: AsyncGenerator[T, None]) -> Iterator[T]:
+    try:
+        while True:
+            yield finish(anext(items))
+    finally:
+        finish(items.aclose())
 
 
 def _opening(

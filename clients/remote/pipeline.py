@@ -30,7 +30,7 @@ def split(substrate: str, call: Batch) -> Iterator[Piece]:
     """The batches of one call. Only the last has its bookmark."""
     total, top_k = len(call), call.top_k
     size = max(_BATCH_TOKENS // max(top_k, 1), 1)
-    if call.bookmark and total * top_k <= MAX_BATCH_PREDICTIONS:
+    if (call.bookmark or call.other_bookmarks) and total * top_k <= MAX_BATCH_PREDICTIONS:
         size = MAX_BATCH_TOKENS  # one commit where possible, so that the bookmark covers every token
 
     def parts(start: int, stop: int) -> Iterator[Piece]:

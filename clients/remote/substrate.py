@@ -11,15 +11,17 @@ from reverie.clients.remote.connection import Connection, PathLike, message
 from reverie.clients.remote.pipeline import Pipeline, split
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.columns import decode_scores
+from reverie.protos.columns import decode_scores, needs_contract
+from reverie.protos.convert import decode, encode
 from reverie.protos.errors import Unavailable
-from reverie.protos.limits import MAX_REQUEST_TICKS
-from reverie.substrate import Alert, Predictions, Scores, Stats, Token, pack
-from reverie.substrate.arguments import check_count
+from reverie.protos.limits import CONTRACT, MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
+from reverie.substrate import Alert, Predictions, ReverieError, Scores, Stats, Token, pack
+from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
 from reverie.substrate.batch import Batch
 from reverie.substrate.files import replacing
 from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
+from reverie.substrate.results import Changes, Cursor, Forecast, Incident, LearnedToken
 from reverie.substrate.storage.writers import Position
 
 P = ParamSpec("P")
@@ -51,6 +53,17 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
         self.preset = described.preset
         self.options = convert.decode_options(described.options)
         self.dreams = described.dream
+        self._contract = described.contract
+
+    def __repr__(self) -> str:
+        return f"<served substrate {self.name!r} at {self._connection.address}>"
+
+    def _need_contract(self, contract: int) -> None:
+        if contract < CONTRACT:
+            raise ReverieError(
+                f"the server at {self._connection.address} is an earlier release, which would ignore times,"
+                " attributes, forecasts and incidents: upgrade it"
+            )
 
     async def _call(self, method: str, **fields: Any) -> Any:
         return await self._connection.call(method, self._request(method, fields))
@@ -67,8 +80,12 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
         message(
             pb.ObserveRequest, writer=batch.writer, offset=batch.offset
         )  # refuses what the wire cannot carry
+        if is_new := needs_contract(batch):
+            self._need_contract(self._contract)
         pieces = split(self.name, batch.part(0, len(batch)))  # a copy, as the caller may reuse its lists
         responses = await self._pipeline.send(pieces, batch.writer, batch.offset)
+        if is_new:  # it may have been swapped for an older one since
+            self._need_contract(min(response.contract for response in responses))
         return Scores.join([decode_scores(response) for response in responses])
 
     async def predict(
@@ -88,6 +105,37 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
             )
         return convert.decode_answer(await self._call("Predict", **fields))
 
+    async def forecast(self, key: str = "") -> Forecast:
+        """When and how this key will go on. Changes nothing."""
+        return (await self.forecasts([key]))[0]
+
+    async def forecasts(self, keys: Sequence[str], top_k: int = 5) -> list[Forecast]:
+        keys, top_k = list(pack(keys, "key")), check_count("top_k", top_k, 1, MAX_TOP_K)
+        forecasts = []
+        for start in range(0, len(keys), MAX_FORECAST_KEYS):
+            response = await self._call(
+                "GetForecasts", keys=keys[start : start + MAX_FORECAST_KEYS], top_k=top_k
+            )
+            forecasts += decode(response.forecasts, list[Forecast])
+        return forecasts
+
+    async def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
+        """A sampled continuation of `context`, up to END. Changes nothing."""
+        tokens, (length, seed) = encode(pack(context), list[Token]), check_sampling(length, seed)
+        return list(
+            decode(
+                (await self._call("Generate", context=tokens, length=length, seed=seed)).tokens, list[Token]
+            )
+        )
+
+    async def advance(self, time: Any) -> None:
+        """Say that it is this late, and that no event has come. The server then leaves the time to you."""
+        await self._call("Advance", time=check_time(time))
+
+    async def pause(self, sources: Sequence[str], lost: bool = False) -> None:
+        """Say that nobody reads these sources until their next event."""
+        await self._call("Pause", sources=pack(sources, "source").values, lost=bool(lost))
+
     async def excite(self, ticks: int, request_id: str | None = None) -> int:
         """Dream for up to `ticks`, and return the ticks used. The same `request_id` runs once."""
         ticks = check_count("ticks", ticks, 0, MAX_TICKS)
@@ -106,7 +154,8 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
         return str((await self._call("GetDigest")).digest)
 
     async def stats(self) -> Stats:
-        return convert.decode_stats(await self._call("GetStats"))
+        stats: Stats = decode(await self._call("GetStats"), Stats)
+        return stats
 
     async def position(self, writer: str) -> Position:
         """How many of `writer`'s tokens are committed, and its last bookmark."""
@@ -124,20 +173,57 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
     async def alerts(self, after: int = 0) -> list[Alert]:
         """The stored alerts whose id is above `after`."""
         parts = await self._collect("ListAlerts", after=after)
-        return [convert.decode_alert(alert) for part in parts for alert in part.alerts]
+        return [decode(alert, Alert) for part in parts for alert in part.alerts]
 
     async def watch(self, after: int = 0) -> AsyncGenerator[Alert, None]:
         """As `alerts`, then each new one. It never ends, and outwaits any restart of the server."""
+        fields = {"after": after}
+        async with aclosing(self._watch(fields)) as responses:
+            async for response in responses:
+                fields.update(after=response.alert.id, life=response.life)
+                yield decode(response.alert, Alert)
+
+    async def watch_changes(self, after: Cursor | None = None) -> AsyncGenerator[Changes, None]:
+        """As `changes`, and again whenever an alert or an incident opens, grows or ends."""
+        self._need_contract(self._contract)
+        fields = {"changes_after": encode(after or Cursor())}
+        async with aclosing(self._watch(fields)) as responses:
+            async for response in responses:
+                fields.update(changes_after=response.changes.cursor)
+                yield decode(response.changes, Changes)
+
+    async def _watch(self, fields: dict[str, Any]) -> AsyncGenerator[pb.WatchResponse, None]:
+        """After a break it asks again with the `fields` as they are by then."""
         while True:
             try:
-                request = self._request("Watch", {"after": after})
-                async with aclosing(self._connection.stream("Watch", request)) as responses:
+                async with aclosing(
+                    self._connection.stream("Watch", self._request("Watch", fields))
+                ) as responses:
                     async for response in responses:
-                        after = response.alert.id
-                        yield convert.decode_alert(response.alert)
+                        yield response
             except Unavailable as error:
                 await self._connection.transport.sleep(0.25)
                 await self._connection.back_off(error, None)
+
+    async def incidents(self, after: int = 0) -> list[Incident]:
+        """The stored incidents whose id is above `after`."""
+        parts = await self._collect("ListIncidents", after=after)
+        return [decode(incident, Incident) for part in parts for incident in part.incidents]
+
+    async def changes(self, after: Cursor | None = None) -> Changes:
+        """The alerts and incidents that have changed since the cursor of an earlier answer."""
+        changes: Changes = decode((await self._call("GetChanges", after=encode(after))).changes, Changes)
+        return changes
+
+    async def accept_incident(self, incident_id: int) -> None:
+        await self._call("AcceptIncident", incident_id=incident_id)
+
+    async def templates(self) -> list[LearnedToken]:
+        return [
+            decode(each, LearnedToken)
+            for part in await self._collect("ListTemplates")
+            for each in part.templates
+        ]
 
     async def accept(self, alert_id: int) -> None:
         """Declare that what an alert saw is normal."""
@@ -145,7 +231,7 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
 
     async def forget(self, keys: Iterable[str]) -> None:
         """Erase keys from contexts, replay, alerts and disk."""
-        keys = list(pack(keys, "key"))
+        keys = list(pack(sequence_of(keys), "key"))
         for start in range(0, len(keys), _KEYS_IN_A_REQUEST):
             await self._call("Forget", keys=keys[start : start + _KEYS_IN_A_REQUEST])
 

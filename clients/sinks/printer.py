@@ -63,16 +63,16 @@ class Printer:
         at = np.flatnonzero(scores.alert) if self._alerts_only else np.arange(len(scores))
         flags = (scores.hit * 8 + scores.novel * 4 + scores.fresh * 2 + scores.alert)[at].tolist()
         surprise = scores.surprise[at].astype(np.float64).round(6) + 0.0
-        source = json.dumps(events.source)
         rows = [
             f'{{"key": {key}, "token": {token}, "surprise": {bits}, {_FLAGS[flag]}, '
             f'"line": {line}, "source": {source}}}'
-            for key, token, bits, flag, line in zip(
+            for key, token, bits, flag, line, source in zip(
                 repeat('""') if events.keys is None else _encoded(events.keys, at),
                 _encoded(events.tokens, at),
                 np.where(np.isnan(surprise), "null", surprise.astype(object)).tolist(),
                 flags,
                 events.line_numbers[at].tolist(),
+                _encoded(events.sources, at),
                 strict=False,
             )
         ]

@@ -66,7 +66,7 @@ class ScoreSink(Sink):
             scores.novel,
             scores.alert,
             events.line_numbers,
-            pa.repeat(cell(events.source), count),
+            cells(events.sources),
         )
 
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:

@@ -97,7 +97,7 @@ class Running:
         events, order = block.events, block.order
         if events.keys is None or not len(events):
             return block
-        self._source, ends = events.source, self._endings.at_end_token(events)
+        self._source, ends = events.source_at(0), self._endings.at_end_token(events)
         self._endings.ended += int(ends.sum())
         if order is None:
             order = np.full(len(events), self._latest or 0)

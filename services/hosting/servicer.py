@@ -13,12 +13,13 @@ import grpc
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import decode_batch, decode_column, encode_scores
+from reverie.protos.convert import decode, encode
 from reverie.protos.errors import Unavailable
-from reverie.protos.limits import FILE_PART_BYTES, MAX_REQUEST_TICKS
+from reverie.protos.limits import FILE_PART_BYTES, MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
 from reverie.services import rpc
 from reverie.services.hosting.host import Host
 from reverie.services.settings import check_memory
-from reverie.substrate import InvalidInput, LimitExceeded, NotFound, check_options
+from reverie.substrate import Cursor, InvalidInput, LimitExceeded, NotFound, Token, check_options
 from reverie.substrate.alerts.tail import AlertTail
 from reverie.substrate.batch import Claim
 from reverie.substrate.storage.limits import MAX_WRITERS
@@ -100,6 +101,25 @@ class Servicer:
         )
         return convert.encode_answer(answer)
 
+    def GetForecasts(self, request: pb.GetForecastsRequest) -> pb.GetForecastsResponse:
+        if len(request.keys) > MAX_FORECAST_KEYS:
+            raise LimitExceeded(f"one request may ask for at most {MAX_FORECAST_KEYS:,} forecasts")
+        top_k = request.top_k if request.HasField("top_k") else 5
+        return pb.GetForecastsResponse(forecasts=encode(self.stored.forecasts(request.keys[:], top_k)))
+
+    def Generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
+        length = request.length if request.HasField("length") else 200
+        tokens = self.stored.generate(decode(request.context, list[Token]), length, request.seed)
+        return pb.GenerateResponse(tokens=encode(tokens, list[Token]))
+
+    def Advance(self, request: pb.AdvanceRequest) -> pb.AdvanceResponse:
+        self.stored.advance(request.time)
+        return pb.AdvanceResponse()
+
+    def Pause(self, request: pb.PauseRequest) -> pb.PauseResponse:
+        self.stored.pause(request.sources[:], request.lost)
+        return pb.PauseResponse()
+
     def Excite(self, request: pb.ExciteRequest) -> pb.ExciteResponse:
         if request.ticks > MAX_REQUEST_TICKS:
             raise LimitExceeded(f"one request may ask for at most {MAX_REQUEST_TICKS:,} ticks")
@@ -119,7 +139,7 @@ class Servicer:
         return pb.GetSubstrateResponse(substrate=self.describe())
 
     def GetStats(self, _: pb.GetStatsRequest) -> pb.GetStatsResponse:
-        return convert.encode_stats(self.stored.stats())
+        return pb.GetStatsResponse(**encode(self.stored.stats()))
 
     def GetDigest(self, _: pb.GetDigestRequest) -> pb.GetDigestResponse:
         return pb.GetDigestResponse(digest=self.stored.digest())
@@ -140,6 +160,11 @@ class Servicer:
     def ListOpenKeys(self, request: pb.ListOpenKeysRequest) -> Iterator[pb.ListOpenKeysResponse]:
         keys = self.stored.open_keys(request.quiet_since if request.HasField("quiet_since") else None)
         return (pb.ListOpenKeysResponse(keys=part) for part in _in_parts(keys))
+
+    def ListTemplates(self, _: pb.ListTemplatesRequest) -> Iterator[pb.ListTemplatesResponse]:
+        return (
+            pb.ListTemplatesResponse(templates=encode(part)) for part in _in_parts(self.stored.templates())
+        )
 
     def ConfigureSubstrate(self, request: pb.ConfigureSubstrateRequest) -> pb.ConfigureSubstrateResponse:
         options = convert.decode_options(request.options)
@@ -168,15 +193,31 @@ class Servicer:
 
     def ListAlerts(self, request: pb.ListAlertsRequest) -> Iterator[pb.ListAlertsResponse]:
         alerts = self.stored.alerts(request.after)
-        return (pb.ListAlertsResponse(alerts=map(convert.encode_alert, part)) for part in _in_parts(alerts))
+        return (pb.ListAlertsResponse(alerts=encode(part)) for part in _in_parts(alerts))
+
+    def ListIncidents(self, request: pb.ListIncidentsRequest) -> Iterator[pb.ListIncidentsResponse]:
+        incidents = self.stored.incidents(request.after)
+        return (pb.ListIncidentsResponse(incidents=encode(part)) for part in _in_parts(incidents))
+
+    def GetChanges(self, request: pb.GetChangesRequest) -> pb.GetChangesResponse:
+        return pb.GetChangesResponse(changes=encode(self.stored.changes(decode(request.after, Cursor))))
 
     def Watch(self, request: pb.WatchRequest, context: grpc.ServicerContext) -> Iterator[pb.WatchResponse]:
+        tail = AlertTail(request.after, request.life if request.HasField("life") else None)
+        cursor = decode(request.changes_after, Cursor) if request.HasField("changes_after") else None
         with self._traffic.hold():
-            tail = AlertTail(request.after)
             while context.is_active():
-                for alert in tail.news(self.stored):
-                    yield pb.WatchResponse(alert=convert.encode_alert(alert))
+                if cursor is None:
+                    for alert in tail.news(self.stored).raised:
+                        yield pb.WatchResponse(alert=encode(alert), life=tail.cursor.life)
+                elif (changes := self.stored.changes(cursor)).cursor != cursor:
+                    cursor = changes.cursor
+                    yield pb.WatchResponse(changes=encode(changes), life=cursor.life)
                 time.sleep(_WATCH_PERIOD_SECONDS)  # polling also sees timeouts and a local owner's writes
+
+    def AcceptIncident(self, request: pb.AcceptIncidentRequest) -> pb.AcceptIncidentResponse:
+        self.stored.accept_incident(request.incident_id)
+        return pb.AcceptIncidentResponse()
 
     def Accept(self, request: pb.AcceptRequest) -> pb.AcceptResponse:
         self.stored.accept(request.alert_id)

@@ -1,6 +1,6 @@
 """A substrate's alerts: the judge's state, and the log of what it found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 from reverie.substrate.alerts import judge, patterns, signals
 from reverie.substrate.alerts.log import AlertLog, Entry
 from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
-from reverie.substrate.compiled import Array, Record, reserve
+from reverie.substrate.compiled import Record, reserve
 from reverie.substrate.options import Options
+from reverie.substrate.part import Part, Stride
+from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.rows import END_ID, UNKNOWN
 from reverie.substrate.stream.stream import STRIDE, Stream
@@ -18,11 +20,12 @@ from reverie.substrate.stream.texts import Texts, read
 from reverie.substrate.tokens import END
 
 WARM_UP_TOKENS, WARM_UP_KEYS = 1000, 200
+_NO_LINES = np.zeros(0, np.int64)
 _PATTERNS_PER_MB = 128
 
 
-class Alerts:
-    def __init__(self, options: Options, stream: Stream) -> None:
+class Alerts(Part):
+    def __init__(self, options: Options, stream: Stream, detectors: Sequence[Any]) -> None:
         self._state = judge.JudgeState(
             signals.new_signals(
                 options.token_alert_budget, options.key_alert_budget, WARM_UP_TOKENS, WARM_UP_KEYS
@@ -59,19 +62,56 @@ class Alerts:
         used = {0, *np.union1d(keys["source"][rows], keys["last_source"][rows]).tolist()}
         return {name: hashed for name, hashed in sorted(self._sources.items()) if int(hashed) in used}
 
-    def judge(self, events: Array, first: int, learn: bool, normal: bool, *rest: Any) -> int:
-        """`rest` is the source's hash, the lines, and the arrays to fill. Counts the findings."""
-        stream, replay_row = self._stream, -1
-        if learn:
+    def observe(self, stride: Stride) -> None:
+        stream, replay_row, events, scores = self._stream, -1, stride.events, stride.scores
+        if stride.learn:
             replay_row = stream.learned % len(stream.replay)
-            stream.learned += len(events)
-        return judge.judge(self._state, events, first, replay_row, normal, *rest)
+            stream.learned += len(stride.rows)
+        if not stride.first:
+            for source in (
+                [events.source] if isinstance(events.source, str) else events.source.column().values
+            ):
+                self.source_hash(source)
+        lines = _NO_LINES if events.lines is None else np.ascontiguousarray(events.lines)
+        flags = scores.hit, scores.novel, scores.fresh, scores.alert
+        found = judge.judge(
+            self._state,
+            stride.rows,
+            stride.first,
+            replay_row,
+            stride.normal,
+            stride.sources,
+            lines,
+            scores.surprise,
+            flags,
+        )
+        position = stride.position - stride.first
+        for number, (at, signature) in enumerate(
+            self._state.findings[["at", "signature"]][:found].tolist() if found else ()
+        ):
+            self.log.add(
+                position + at, signature, partial(self._entry, number, position, events.tokens, events.keys)
+            )
 
-    def record(self, found: int, position: int, tokens: Texts, keys: Texts | None) -> None:
-        """Log the last findings, on a batch that began at `position`."""
-        findings = self._state.findings[:found]
-        for number, (at, signature) in enumerate(findings[["at", "signature"]].tolist()):
-            self.log.add(position + at, signature, partial(self._entry, number, position, tokens, keys))
+    def changes(self, revision: int) -> Changes:
+        return Changes(Cursor(0, self.log.last_id), self.log.after(revision), [], self.log.last_id)
+
+    def incidents(self, after: int) -> list[Incident]:
+        return []
+
+    def count_incidents(self) -> tuple[int, int]:
+        """The last id, and how many are open."""
+        return 0, 0
+
+    def accept_incident(self, incident_id: int) -> None:
+        raise NotImplementedError
+
+    def templates(self) -> list[LearnedToken]:
+        stream = self._stream
+        return [LearnedToken(str(stream.token(token)), 0) for token in range(END_ID + 1, stream.token_ids)]
+
+    def forget(self, keys: Texts) -> None:
+        self.log.forget(set(keys))
 
     def _entry(self, number: int, position: int, tokens: Texts, keys: Texts | None) -> Entry:
         finding = self._state.findings.item(number)

@@ -33,7 +33,7 @@ FINDING = layout(
     source="u8",
     line="i8",
 )
-HIT, NOVEL, FRESH, ALERT = range(4)  # rows of the flags
+HIT, NOVEL, FRESH, ALERT = range(4)  # places among the flags
 
 _RECURRING_BITS = 1.0  # a step that alerted does so again, unless it has become the likeliest by far
 _FAULT_WEIGHT = 0.125  # of a fault in the calibration, beside 1 for any other score
@@ -147,10 +147,10 @@ def judge(
     first: int,
     replay_row: int,
     normal: bool,
-    source: Hash,
+    sources: Array,
     lines: Array,
     surprise: Array,
-    flags: Array,
+    flags: tuple[Array, Array, Array, Array],
 ) -> int:
     """Write the events' scores from place `first` on, and return how many findings there are.
 
@@ -160,6 +160,7 @@ def judge(
     for number in range(len(events)):
         event, finding, at = events[number], state.findings[index(found)], np.uint64(first + number)
         key, line = state.contexts[event.key_row], lines[at] if len(lines) else 0
+        source = sources[at if len(sources) > 1 else np.uint64(0)]
         step = event.text * GOLDEN + state.vocabulary[event.window[0]].hash
         if line or event.fresh:
             key.last_source, key.last_line = source, line
@@ -182,8 +183,8 @@ def judge(
             found += 1
 
         surprise[at] = event.surprise
-        flags[HIT, at], flags[NOVEL, at] = event.hit, event.novel
-        flags[FRESH, at], flags[ALERT, at] = event.fresh, alerted
+        flags[HIT][at], flags[NOVEL][at] = event.hit, event.novel
+        flags[FRESH][at], flags[ALERT][at] = event.fresh, alerted
         tally.surprise += event.surprise
         tally.hits += event.hit
         if learn:

@@ -1,17 +1,31 @@
-"""Follows a substrate's alerts: each is given once, and a reset is noticed."""
+"""Follows a substrate's alerts and incidents: each change is given once, and a reset is noticed."""
+
+from typing import NamedTuple
 
 from reverie.substrate.interface import AnySubstrate
-from reverie.substrate.results import Alert
+from reverie.substrate.results import Alert, Cursor, Incident
+
+
+class News(NamedTuple):
+    raised: list[Alert]
+    changed: list[Alert]  # earlier ones; in the first news, all of those
+    incidents: list[Incident]  # that opened or changed; in the first news, all
+    was_reset: bool
 
 
 class AlertTail:
-    def __init__(self, after: int = 0) -> None:
-        self.after = after  # the last id that was given
+    """`after` is the last alert id that the reader has seen, in the `life` if it knows that."""
 
-    def news(self, substrate: AnySubstrate) -> list[Alert]:
-        latest = substrate.stats().last_alert_id
-        if latest < self.after:  # that id was given out before a reset, so every stored alert is news
-            self.after = 0
-        alerts = substrate.alerts(self.after) if latest > self.after else []
-        self.after = alerts[-1].id if alerts else self.after
-        return alerts
+    def __init__(self, after: int = 0, life: int | None = None) -> None:
+        self.after, self.life = after, life
+        self.cursor = Cursor()
+
+    def news(self, substrate: AnySubstrate) -> News:
+        changes = substrate.changes(self.cursor)
+        was_reset = self.life not in (None, changes.cursor.life) or changes.last_alert_id < self.after
+        after = 0 if was_reset else self.after
+        self.cursor, self.life, self.after = changes.cursor, changes.cursor.life, changes.last_alert_id
+        raised = [alert for alert in changes.alerts if alert.id > after]
+        return News(
+            raised, [alert for alert in changes.alerts if alert.id <= after], changes.incidents, was_reset
+        )

@@ -80,7 +80,7 @@ def _import(pool: Pool, rows: Array) -> None:
 def save(model: Model, token_ids: int) -> Iterator[Chunk]:
     yield from chunks_of("totals", model.totals)
     yield from chunks_of("token_counts", model.tokens[:token_ids], _TOKEN_FIELDS)
-    yield from chunks_of("lookouts", model.selectors)
+    yield from chunks_of("selectors", model.selectors)
     # Most connections are never used.
     used = np.flatnonzero(model.connections.view(np.uint64))
     yield from chunks_of("connection_numbers", used)
@@ -99,7 +99,7 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     totals, counts = model.totals[0], model.tokens["count"][:token_ids]
     require(0 <= totals["favourite"] < token_ids and totals["counts"] == counts.sum(), "token counts")
     require(totals["known"] == np.count_nonzero(counts), "token counts")
-    reader.into("lookouts", model.selectors)
+    reader.into("selectors", model.selectors)
     selectors, slots = model.selectors, model.selectors[FIRST_SLOT:]
     require(tuple(selectors[["kind", "mask"]][:FIRST_SLOT].tolist()) == BUILT_IN, "selectors")
     require(not selectors["offset"][:FIRST_SLOT].any(), "selectors")

@@ -43,7 +43,7 @@ class Admission:
 def _moves_bookmark(batch: Batch, position: Position) -> bool:
     """A batch that is sent again must not undo a bookmark that an empty batch set after it."""
     is_latest = not len(batch) or position.bookmark_offset < position.offset
-    return bool(batch.bookmark) and is_latest
+    return bool(batch.bookmark or batch.other_bookmarks) and is_latest
 
 
 def _gap(name: str, offset: int, position: Position) -> OffsetGap | WriterExpired:

@@ -20,7 +20,7 @@ _SETTINGS = ("learn", "normal", "top_k", "writer")
 
 def encode_events(events: Events) -> tuple[Fields, Columns]:
     """A column of texts becomes its distinct strings, among the fields, and an array of indexes."""
-    fields: Fields = {"source": events.source}
+    fields: Fields = {"source": events.source} if isinstance(events.source, str) else {}
     arrays = {}
     for name, column in events.columns().items():
         if isinstance(column, Texts):
@@ -38,7 +38,7 @@ def decode_events(fields: Fields, arrays: Columns) -> Events:
         name: Column(typed(fields[name], list), array) if name in fields else array
         for name, array in arrays.items()
     }
-    return Events.of(source=fields["source"], **columns)
+    return Events.of(**{"source": fields["source"]} | Events.fields_of(columns))
 
 
 def _narrow(numbers: NDArray[Any], largest: int) -> NDArray[Any]:
@@ -62,6 +62,10 @@ def batch_records(batch: Batch, common: Fields) -> Iterator[Record]:
 def _record(batch: Batch, common: Fields) -> Record:
     fields, arrays = encode_events(batch.events)
     fields |= {name: getattr(batch, name) for name in _SETTINGS}
+    if batch.forecast:
+        fields["forecast"] = True
+    if batch.other_bookmarks:
+        fields["other_bookmarks"] = {name: mark.hex() for name, mark in batch.other_bookmarks.items()}
     if batch.bookmark:
         arrays["bookmark"] = np.frombuffer(batch.bookmark, np.uint8)
     return encode({**common, **fields, "offset": batch.offset or 0}, arrays)
@@ -73,5 +77,9 @@ def decode_batch(fields: Fields, arrays: Columns) -> Batch:
         decode_events(fields, arrays),
         offset=None if fields["writer"] is None else fields["offset"],
         bookmark=bookmark,
+        forecast="forecast" in fields,
+        other_bookmarks={
+            name: bytes.fromhex(mark) for name, mark in typed(fields.get("other_bookmarks", {}), dict).items()
+        },
         **{name: fields[name] for name in _SETTINGS},
     )

@@ -67,11 +67,11 @@ class HeldScores:
         rows = [
             [Prediction(tokens[at], float(chance)) for at, chance in row] for row in fields["predictions"]
         ]
-        scores = Scores.unknown(len(arrays["surprise"]))
+        scores = Scores.unknown(len(arrays["surprise"]), forecast=bool(len(arrays.get("next_seconds", ()))))
         if len(rows) not in (0, len(scores)):
             raise ValueError("a writer's held scores are uneven")
-        for name, column in scores.columns().items():
-            column[:] = arrays[name]
+        for name, column in arrays.items():
+            scores.columns()[name][:] = column
         scores.predictions = rows
         self.add(scores)
 

@@ -47,7 +47,10 @@ class JournalledState:
         Draft.remove_abandoned(path)
         started = clock()
         journalled = cls(State.read(path), path, clock)
-        if journalled.state.owes_erasure:
+        if (state := journalled.state).is_migrated:  # new entries must not go into a file of the old format
+            journalled.replace(lambda: state)
+            state.is_migrated = False
+        elif state.owes_erasure:
             journalled._try_checkpoint()
         elif journalled._journal and journalled._journal.length():
             journalled._count(

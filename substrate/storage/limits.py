@@ -3,6 +3,7 @@
 MAX_NAME_LENGTH = 64
 MAX_WRITER_BYTES = 1024  # also the limit on an Excite's request id
 MAX_BOOKMARK_BYTES = 64 << 10
+MAX_BATCH_BOOKMARK_BYTES = 4 << 20  # with their writers' names
 MAX_TOKENISER_CHARACTERS = 64 << 10
 MAX_RECORD_BYTES = 64 << 20  # one row of a file, and so the most that is read at once
 

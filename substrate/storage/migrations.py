@@ -1,11 +1,28 @@
 """Brings a snapshot from an earlier format up to this release's, a step at a time, as it is read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from reverie.substrate.snapshot import Snapshot
+from reverie.substrate.snapshot import Chunk, Snapshot
+
+_RENAMED_IN_2 = {"lookout": "selector", "lookouts": "selectors"}
+
+
+def _format_2(snapshot: Snapshot) -> Snapshot:
+    """Most of what format 2 adds starts empty, and so is simply absent. Half-done dreams are dropped."""
+
+    def chunks() -> Iterator[Chunk]:
+        for table, columns in snapshot.chunks:
+            if table in ("discovery", "relations") and "stage" in columns:
+                columns["stage"][...] = 0
+            if not table.startswith(("discovery_", "relations_")):
+                renamed = {_RENAMED_IN_2.get(name, name): column for name, column in columns.items()}
+                yield _RENAMED_IN_2.get(table, table), renamed
+
+    return Snapshot(snapshot.header, chunks())
+
 
 # Step `n` turns format `n + 1` into format `n + 2`. Steps are lazy, so that no second copy is held.
-STEPS: list[Callable[[Snapshot], Snapshot]] = []
+STEPS: list[Callable[[Snapshot], Snapshot]] = [_format_2]
 FORMAT_VERSION = 1 + len(STEPS)
 
 

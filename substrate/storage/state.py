@@ -1,5 +1,6 @@
 """All that a stored substrate knows, and how each kind of journal entry changes it."""
 
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from reverie.substrate.storage.codec import batch_records, decode_batch
 from reverie.substrate.storage.database import decoding
 from reverie.substrate.storage.files import Draft, StoredFile, open_file
 from reverie.substrate.storage.limits import HELD_BYTES, HELD_EXCITES, PREDICTION_BYTES
+from reverie.substrate.storage.migrations import FORMAT_VERSION
 from reverie.substrate.storage.records import Fields, Record, encode, natural, typed
+from reverie.substrate.storage.tokeniser import changes_tokens
 from reverie.substrate.storage.writers import Writers
 
 
@@ -30,6 +33,9 @@ class State:
     def __init__(self, substrate: Substrate, dreams: bool = True) -> None:
         self.substrate = substrate
         self.dreams = dreams
+        self.life = 1 + secrets.randbits(52)  # tells it from any other substrate that had its name
+        self.caller_keeps_time = False  # one has called `advance` or `pause`, so the host must not
+        self.is_migrated = False  # its file is in an earlier format
         self.writers = Writers()
         self.tokeniser: dict[str, str] | None = None
         self.excites: dict[str, int] = {}  # ticks used, by request id, oldest first
@@ -42,6 +48,8 @@ class State:
             self.learning = batch.learn
         if batch.writer is not None:
             self.writers.advance(batch.writer, batch.offset or 0, batch.bookmark, scores)
+        for name, bookmark in (batch.other_bookmarks or {}).items():
+            self.writers.set_bookmark(name, bookmark)
         return scores
 
     def excite(self, ticks: int, request_id: str | None) -> int:
@@ -51,6 +59,19 @@ class State:
             if len(self.excites) > HELD_EXCITES:
                 del self.excites[next(iter(self.excites))]
         return used
+
+    def advance(self, time: float, by_caller: bool) -> None:
+        self.substrate.advance(time)
+        self.caller_keeps_time |= by_caller
+
+    def pause(self, sources: list[str], lost: bool) -> None:
+        self.substrate.pause(sources, lost)
+        self.caller_keeps_time = True
+
+    def use_tokeniser(self, settings: dict[str, str]) -> None:
+        if changes_tokens(self.tokeniser, settings):
+            self.substrate.start_afresh()
+        self.tokeniser = settings
 
     def forget(self, keys: list[str]) -> None:
         self.substrate.forget(keys)
@@ -66,6 +87,8 @@ class State:
             "tokeniser": self.tokeniser,
             "excites": self.excites,
             "learning": self.learning,
+            "life": self.life,
+            "caller_keeps_time": self.caller_keeps_time,
         }
         draft.add_snapshot(substrate.snapshot(), host, self.writers.dump())
 
@@ -75,6 +98,7 @@ class State:
         with open_file(path) as contents:
             contents.check_journal()
             state = State(Substrate.restore(contents.snapshot(), **overrides))
+            state.is_migrated = contents.version < FORMAT_VERSION
             with decoding(path):
                 state._load_host(contents)
                 for fields, arrays in contents.read("journal"):
@@ -85,6 +109,8 @@ class State:
         if (host := contents.host) is None:
             return
         self.dreams, self.learning = typed(host["dreams"], bool), typed(host["learning"], bool)
+        self.life = natural(host.get("life", 1))
+        self.caller_keeps_time = typed(host.get("caller_keeps_time", False), bool)
         self.tokeniser = None if host["tokeniser"] is None else _settings(host["tokeniser"])
         self.excites = {request: natural(used) for request, used in typed(host["excites"], dict).items()}
         self.writers.load(contents.read("writers"))
@@ -104,10 +130,18 @@ class State:
                     if [alert.kind, alert.position] == fields["alert"]:
                         self.substrate.accept(alert.id)
                         break
+            case "accept_incident":
+                for incident in self.substrate.incidents():
+                    if [incident.id, incident.first_position] == fields["incident"]:
+                        self.substrate.accept_incident(incident.id)
+            case "advance":
+                self.advance(typed(fields["time"], float), typed(fields["by_caller"], bool))
+            case "pause":
+                self.pause(typed(fields["sources"], list), typed(fields["lost"], bool))
             case "forget":
                 self.forget(typed(fields["keys"], list))
             case "tokeniser":
-                self.tokeniser = _settings(fields["settings"])
+                self.use_tokeniser(_settings(fields["settings"]))
             case kind:
                 raise ValueError(f"its journal has an entry of unknown kind {kind!r}")
 

@@ -3,17 +3,28 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from reverie.substrate import Substrate, check_options, pack
-from reverie.substrate.arguments import check_count, check_label
+from reverie.substrate.arguments import check_count, check_label, check_time, sequence_of
 from reverie.substrate.batch import Batch, Claim
 from reverie.substrate.errors import NotFound, ReverieError
 from reverie.substrate.events import Events
-from reverie.substrate.interface import Observer
+from reverie.substrate.interface import SubstrateVerbs
 from reverie.substrate.limits import MAX_TICKS
-from reverie.substrate.results import Alert, Predictions, Scores, Stats
+from reverie.substrate.results import (
+    Alert,
+    Changes,
+    Cursor,
+    Forecast,
+    Incident,
+    LearnedToken,
+    Predictions,
+    Scores,
+    Stats,
+)
 from reverie.substrate.storage.admission import Admission, Admitted
 from reverie.substrate.storage.errors import StorageFailed
 from reverie.substrate.storage.files import draft_for_saving
@@ -30,7 +41,7 @@ from reverie.substrate.tokens import END, Token
 KEYS_PER_ENTRY = 4096
 
 
-class StoredSubstrate(Observer[Scores]):
+class StoredSubstrate(SubstrateVerbs):
     """Has the verbs of `Substrate`, and is safe to share between threads. Get one from a `DataDirectory`."""
 
     def __init__(
@@ -47,6 +58,9 @@ class StoredSubstrate(Observer[Scores]):
     def in_memory(cls, name: str, substrate: Substrate, clock: Clock, dream: bool = True) -> Self:
         """One with writers and timeouts, but no file."""
         return cls(name, JournalledState(State(substrate, dream), None, clock), clock)
+
+    def __repr__(self) -> str:
+        return f"<StoredSubstrate {self.name!r}>"
 
     def __enter__(self) -> Self:
         return self
@@ -72,6 +86,10 @@ class StoredSubstrate(Observer[Scores]):
     def dreams(self) -> bool:
         """Whether its host should dream it in idle gaps."""
         return self._journalled.state.dreams
+
+    @property
+    def caller_keeps_time(self) -> bool:
+        return self._journalled.state.caller_keeps_time
 
     @property
     def rested(self) -> bool:
@@ -104,6 +122,24 @@ class StoredSubstrate(Observer[Scores]):
 
     def alerts(self, after: int = 0) -> list[Alert]:
         return self._substrate.alerts(after)
+
+    def incidents(self, after: int = 0) -> list[Incident]:
+        return self._substrate.incidents(after)
+
+    def changes(self, after: Cursor | None = None) -> Changes:
+        """A cursor from another life gets everything."""
+        state = self._journalled.state
+        changes = state.substrate.changes(after if after and after.life == state.life else None)
+        return replace(changes, cursor=Cursor(state.life, changes.cursor.revision))
+
+    def templates(self) -> list[LearnedToken]:
+        return self._substrate.templates()
+
+    def forecasts(self, keys: Sequence[str], top_k: int = 5) -> list[Forecast]:
+        return self._substrate.forecasts(keys, top_k)
+
+    def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
+        return self._substrate.generate(context, length, seed)
 
     def open_keys(self, quiet_since: int | None = None) -> list[str]:
         return self._substrate.open_keys(quiet_since)
@@ -210,9 +246,29 @@ class StoredSubstrate(Observer[Scores]):
             ) as state:
                 state.substrate.accept(alert.id)
 
+    def accept_incident(self, incident_id: int) -> None:
+        with self._journalled.lock:
+            incident = next((each for each in self.incidents() if each.id == incident_id), None)
+            if incident is None:
+                raise NotFound(f"substrate '{self.name}' has no incident {incident_id}")
+            record = entry("accept_incident", incident=[incident.id, incident.first_position])
+            with self._journalled.committing([record]) as state:
+                state.substrate.accept_incident(incident.id)
+
+    def advance(self, time: Any, by_caller: bool = True) -> None:
+        """Once a caller has moved the time, its host does so no more."""
+        record = entry("advance", time=(seconds := check_time(time)), by_caller=by_caller)
+        with self._journalled.lock, self._journalled.committing([record]) as state:
+            state.advance(seconds, by_caller)
+
+    def pause(self, sources: Sequence[str], lost: bool = False) -> None:
+        record = entry("pause", sources=(names := pack(sources, "source").values), lost=bool(lost))
+        with self._journalled.lock, self._journalled.committing([record]) as state:
+            state.pause(names, bool(lost))
+
     def forget(self, keys: Iterable[str]) -> None:
         """When this returns, the keys are in none of the substrate's files."""
-        keys = pack(keys, "key").values
+        keys = pack(sequence_of(keys), "key").values
         groups = [keys[start : start + KEYS_PER_ENTRY] for start in range(0, len(keys), KEYS_PER_ENTRY)]
         with (
             self._journalled.lock,
@@ -231,9 +287,9 @@ class StoredSubstrate(Observer[Scores]):
         """Stores the first settings that it is given, and from then on refuses any others."""
         with self._journalled.lock:
             check_tokeniser(self.tokeniser, settings)
-            if self.tokeniser is None:
+            if self.tokeniser != settings:
                 with self._journalled.committing([entry("tokeniser", settings=settings)]) as state:
-                    state.tokeniser = dict(settings)
+                    state.use_tokeniser(dict(settings))
 
     def configure(self, /, **overrides: Any) -> None:
         """Changes options, and keeps what was learned."""
@@ -289,9 +345,6 @@ def _answer(state: State, admitted: Admitted) -> Scores:
     if not repeated or whole.writer is None:
         return Scores.unknown(0) if new is None else state.observe(new)
     parts = [state.writers.repeat(whole.writer, whole.offset or 0, repeated)]
-    scores = Scores.join(parts if new is None else [*parts, state.observe(new)])
-    if not whole.top_k:
-        scores.predictions = []
-    elif not scores.predictions:
-        scores.predictions = [[] for _ in range(len(scores))]
-    return scores
+    return Scores.join(parts if new is None else [*parts, state.observe(new)]).shaped(
+        whole.top_k > 0, whole.forecast
+    )

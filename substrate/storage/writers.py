@@ -81,6 +81,12 @@ class Writers:
             writer.held.add(scores)
         self._add(name, writer)
 
+    def set_bookmark(self, name: str, bookmark: bytes) -> None:
+        """For a writer whose tokens came in another's batch, so that its offset stays."""
+        writer = self._remove(name)
+        writer.position = writer.position.after(writer.position.offset, bookmark)
+        self._add(name, writer)
+
     def _remove(self, name: str) -> _Writer:
         writer = self._plain.pop(name, None) or self._bookmarked.pop(name, None) or _Writer()
         self._holding.pop(name, None)

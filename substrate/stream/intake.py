@@ -41,20 +41,20 @@ def _text(items: int, indexes: Array, at: int) -> tuple[int, int]:
 
 
 @inline
-def _start(context: Record) -> None:
+def start_context(context: Record) -> None:
     for back in range(WINDOW):
         context.window[back] = START
     context.counts = context.members = context.length = 0
 
 
 @inline
-def _copy_context(source: Record, target: Record) -> None:
+def copy_context(source: Record, target: Record) -> None:
     copy_items(target.window, source.window)
     target.counts, target.members, target.length = source.counts, source.members, source.length
 
 
 @inline
-def _advance(key: Record, event: Record) -> None:
+def advance_context(key: Record, event: Record) -> None:
     for back in range(1, WINDOW):
         key.window[back] = event.window[back - 1]
     key.window[0] = event.token
@@ -120,14 +120,14 @@ def admit(
                 tables.uses[token] = 0
             if fresh:
                 key_row = add(tables.keys, key_hash, key_text, key_size) if key_row < 0 else key_row
-                _start(tables.contexts[key_row])
+                start_context(tables.contexts[key_row])
                 counters.open_keys += 1
                 counters.open_key_bytes += key_size
         if learn:
             tables.uses[token] = min(tables.uses[token] + 1, MAX_USES)
 
         key, event = tables.contexts[key_row], tables.staged[done]
-        _copy_context(key, event)
+        copy_context(key, event)
         event.token, event.text, event.key, event.key_row = token, token_hash, key_hash, key_row
         event.novel, event.fresh = novel, fresh
         key.last_position = counters.position
@@ -137,7 +137,7 @@ def admit(
             counters.open_keys -= 1
             counters.open_key_bytes -= tables.keys.rows[key_row].size
         else:
-            _advance(key, event)
+            advance_context(key, event)
     return count
 
 
@@ -145,12 +145,12 @@ def admit(
 def stage_key(tables: Tables, key_hash: Hash) -> bool:
     """Stage what a key's next token would see. Returns whether the key is fresh."""
     event, key_row = tables.staged[0], find(tables.keys, key_hash)
-    event.key = key_hash
+    event.key, event.key_row = key_hash, max(key_row, 0)
     event.fresh = key_row < 0 or tables.contexts[key_row].length == 0
     if event.fresh:
-        _start(event)
+        start_context(event)
     else:
-        _copy_context(tables.contexts[key_row], event)
+        copy_context(tables.contexts[key_row], event)
     return bool(event.fresh)
 
 
@@ -162,15 +162,15 @@ def stage_context(tables: Tables, hashes: Array) -> None:
     for back in range(WINDOW):
         key.window[back] = UNKNOWN
     for at in range(len(hashes)):
-        _copy_context(key, event)
+        copy_context(key, event)
         event.token, event.text = max(find(tables.vocabulary, hashes[at]), UNKNOWN), hashes[at]
         event.fresh = key.length == 0
         if event.token == END_ID:
-            _start(key)
+            start_context(key)
             started = True
         else:
-            _advance(key, event)
-    _copy_context(key, event)
+            advance_context(key, event)
+    copy_context(key, event)
     event.key = 0
     if not started:
         event.counts, event.members, event.length = 0, 0, -1

@@ -6,8 +6,9 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, layout, reserve
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
+from reverie.substrate.part import Stride
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream import intake, strings
+from reverie.substrate.stream import clock, intake, strings
 from reverie.substrate.stream.rows import CONTEXT, END_ID, EVENT, FIRST_ID, KEY, UNKNOWN
 from reverie.substrate.stream.texts import EMPTY_HASH, Texts, read
 from reverie.substrate.tokens import END, Token
@@ -20,6 +21,7 @@ _KEYS, _KEY_BYTES = 512, 32 << 10
 _REPLAY_EVENTS, _MAX_REPLAY_EVENTS = 512, 1 << 17
 
 _REPLAY_FIELDS = (*CONTEXT, "key", "token", "surprise", "sure")
+_NO_TIMES = np.zeros(0)
 _POSITIONS = layout(observed="i8", learned="i8")
 
 
@@ -39,6 +41,15 @@ class Stream:
         )
         self.replay = reserve(min(_REPLAY_EVENTS * scale_mb, _MAX_REPLAY_EVENTS), EVENT)
         self.learned = 0  # events that have joined the replay buffer
+        self.sweeps = 0  # rises whenever keys' rows move. It is not stored, so no result may depend on it.
+        self.dropped_keys = 0
+        self.stride: Stride | None = (
+            None  # while a batch is being observed, for a learner that uses times or attributes
+        )
+        self._key_tables: dict[str, Array] = {}
+        self._clock, self._stamps = np.zeros(1, clock.CLOCK), reserve(STRIDE, clock.STAMP)
+        self._no_stamps, self._timed = self._stamps[:0], False
+        self.key_times = self.key_table("key_times", clock.KEY_TIMES)
         self._counters = counters[0]
         reserved = np.arange(FIRST_ID, dtype=np.uint64)
         strings.fill(self.tables.vocabulary, reserved, np.zeros(FIRST_ID, np.int64), np.zeros(0, np.uint8))
@@ -47,6 +58,35 @@ class Stream:
     @property
     def position(self) -> int:
         return int(self._counters["position"])
+
+    @property
+    def time(self) -> float | None:
+        """That of the latest event or `advance`."""
+        return float(self._clock["now"][0]) if self._clock["believed"][0] else None
+
+    @property
+    def key_capacity(self) -> int:
+        return int(self._counters["max_keys"])
+
+    def key_table(self, name: str, dtype: np.dtype[np.void]) -> Array:
+        """Rows that are found by an event's `key_row`, and that move and are stored with the keys.
+
+        Ask before the first event. Its user resets a row at each `fresh` event, once the table is in use.
+        """
+        table = self._key_tables[name] = reserve(len(self.tables.contexts), dtype)
+        return table
+
+    def stamp(self, rows: Array, times: Array | None, first: int) -> Array:
+        """The stamps of staged rows, which start at `times[first]`."""
+        if times is None and not self._timed:
+            return self._no_stamps
+        own = _NO_TIMES if times is None else np.ascontiguousarray(times[first : first + len(rows)])
+        clock.stamp(self._clock, self.key_times, rows, own, self._stamps)
+        self._timed = self._timed or self.time is not None
+        return self._stamps[: len(rows)] if self._timed else self._no_stamps
+
+    def advance(self, time: float) -> bool:
+        return clock.advance(self._clock[0], time)
 
     @property
     def token_ids(self) -> int:
@@ -98,10 +138,15 @@ class Stream:
     def _sweep_keys(self) -> None:
         """Drop the rows of closed keys. When this happens changes nothing but speed."""
         keys, contexts = self.tables.keys, self.tables.contexts
-        rows = np.flatnonzero(contexts["length"][: len(strings.in_use(keys))])
+        count = len(strings.in_use(keys))
+        rows = np.flatnonzero(contexts["length"][:count])
         strings.keep(keys, rows)
-        whole_rows = contexts.view(f"V{KEY.itemsize}")  # numpy would copy field by field
-        whole_rows[: len(rows)] = whole_rows[rows]
+        for table in contexts, *self._key_tables.values():
+            whole_rows = table[:count].view(np.uint8).reshape(count, table.itemsize)  # not field by field
+            if table is contexts or whole_rows.max(initial=0):  # an unused table takes no memory
+                whole_rows[: len(rows)] = whole_rows.take(rows, axis=0)
+                whole_rows[len(rows) :] = 0
+        self.sweeps += 1
         self._counters["open_keys"] = len(rows)
         self._counters["open_key_bytes"] = keys.head["text_bytes"][0]
         self._counters["max_key_rows"] = 2 * len(rows) + 2048
@@ -134,6 +179,12 @@ class Stream:
         yield from _save_strings("keys", self.tables.keys, rows)
         for start in range(0, len(rows), 1024):
             yield from chunks_of("contexts", self.tables.contexts[rows[start : start + 1024]])
+        for name, table in self._key_tables.items():
+            if any(table[field][rows].any() for field in table.dtype.names or ()):
+                for start in range(0, len(rows), 1024):
+                    yield from chunks_of(name, table[rows[start : start + 1024]])
+        if self._timed:
+            yield from chunks_of("clock", self._clock)
         newest = self.learned % len(self.replay)
         for part in self.replay[newest : self.learned], self.replay[:newest]:
             yield from chunks_of("replay", part, _REPLAY_FIELDS)
@@ -149,6 +200,12 @@ class Stream:
         keys = tables.contexts[: len(strings.in_use(tables.keys))]
         reader.into("contexts", keys)
         require((keys["length"] > 0).all() and (keys["length"] <= self.position).all(), "key lengths")
+        for name, table in self._key_tables.items():
+            if reader.has(name):
+                reader.into(name, table[: len(keys)])
+        if reader.has("clock"):
+            reader.into("clock", self._clock)
+            self._timed = True
         self._sweep_keys()
         replay = reader.table("replay", EVENT, min(self.learned, len(self.replay)), _REPLAY_FIELDS)
         self.replay[np.arange(self.learned - len(replay), self.learned) % len(self.replay)] = replay

@@ -3,7 +3,7 @@
 A Python loop or a dictionary over the tokens would take as long as learning them.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
 from reverie.substrate.compiled import Array, gil_kernel, inline, operation, prefetch, signed
 from reverie.substrate.errors import InvalidInput, LimitExceeded
-from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
+from reverie.substrate.limits import MAX_ATTRIBUTE_BYTES, MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.tokens import END, END_INDEX, Column
 
 END_HASH = np.uint64(2)
@@ -24,6 +24,14 @@ _RESERVED_HASHES = np.uint64(3)  # no text hashes below this
 EMPTY_HASH = _RESERVED_HASHES  # of the empty string
 NO_INDEXES = np.empty(0, np.int32)
 _FEW = 32
+_NOTHING = object()
+# For each noun: what may stand in for a text, and has END_HASH; and the longest text.
+_KINDS: dict[str, tuple[object, int]] = {
+    "token": (END, MAX_TOKEN_BYTES),
+    "key": (_NOTHING, MAX_KEY_BYTES),
+    "source": (_NOTHING, MAX_TOKEN_BYTES),
+    "value": (None, MAX_ATTRIBUTE_BYTES),
+}
 
 list_item = types.ExternalFunction("PyList_GetItem", types.intp(types.intp, types.intp))
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
@@ -95,7 +103,7 @@ def _hash_items(items: int, end: int, max_bytes: int, hashes: Array) -> int:
 
 @dataclass(slots=True, eq=False)
 class Texts(Sequence[Any]):
-    """Checked tokens or keys. Text `i` is `items[indexes[i]]`, or `items[i]` if there are no indexes."""
+    """Checked strings. Text `i` is `items[indexes[i]]`, or `items[i]` if there are no indexes."""
 
     items: list[Any]
     indexes: Array
@@ -121,7 +129,7 @@ class Texts(Sequence[Any]):
 
     @property
     def ends(self) -> NDArray[np.bool_]:
-        """Which are END."""
+        """Which are END or, of an attribute's values, missing."""
         return np.equal(self.hashes, END_HASH)
 
     def column(self) -> Column:
@@ -144,6 +152,10 @@ class Texts(Sequence[Any]):
         return firsts[: _number(np.ascontiguousarray(hashes), table, firsts, indexes)], indexes
 
     @staticmethod
+    def repeat(text: Any, noun: str, count: int) -> "Texts":
+        return Texts([text], np.zeros(count, np.int32), read([text], noun).hashes.repeat(count))
+
+    @staticmethod
     def join(parts: Sequence["Texts"]) -> "Texts":
         items: list[Any] = []
         starts: dict[int, int] = {}  # slices of one list share its items
@@ -156,26 +168,41 @@ class Texts(Sequence[Any]):
 
 
 def read(given: Iterable[Any], noun: str) -> Texts:
-    """Check and hash tokens or keys, as `noun` says."""
+    """Check and hash tokens, keys, sources or an attribute's categories, as `noun` says."""
     if type(given) is list:
-        return Texts(given, NO_INDEXES, _hash_list(given, noun))
+        return _read_list(given, noun)
     if type(given) is Texts:
         return given
     if isinstance(given, Column):
         return _read_column(given, noun)
+    return _read_list(as_list(given, f"{noun}s"), noun)
+
+
+def as_list(given: Any, what: str) -> list[Any]:
+    """The items of a sequence, an iterator or one column of a table."""
+    kind = type(given).__name__
     if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
         hint = ": write [text] for one, or list(text) for its characters" if isinstance(given, str) else ""
-        raise InvalidInput(f"{noun}s must be a sequence of strings, not one {type(given).__name__}{hint}")
-    return read(given.tolist() if isinstance(given, np.ndarray) and given.ndim else list(given), noun)
+        raise InvalidInput(f"{what} must be a sequence of strings, not one {kind}{hint}")
+    if isinstance(given, Mapping | set | frozenset):
+        raise InvalidInput(f"{what} must be a sequence, in order, and not a {kind}")
+    if hasattr(given, "columns") or getattr(given, "ndim", 1) != 1:
+        hint = "pass one of its columns, or give the table to reverie.clients.observe_table"
+        raise InvalidInput(f"{what} must be one sequence, and not a whole {kind}: {hint}")
+    if hasattr(given, "to_pylist"):  # Arrow
+        return list(given.to_pylist())
+    return given.tolist() if isinstance(given, np.ndarray) else list(given)
 
 
-def _hash_list(items: list[Any], noun: str) -> Array:
+def _read_list(items: list[Any], noun: str) -> Texts:
     hashes = np.empty(len(items), np.uint64)
-    end, max_bytes = (0, MAX_KEY_BYTES) if noun == "key" else (id(END), MAX_TOKEN_BYTES)
-    at = _hash_items(id(items), end, max_bytes, hashes)
+    stand_in, max_bytes = _KINDS[noun]
+    at = _hash_items(id(items), id(stand_in), max_bytes, hashes)
     if at < 0:
-        return hashes
+        return Texts(items, NO_INDEXES, hashes)
     item = items[at]
+    if _is_integer(item):
+        return _read_list([str(each) if _is_integer(each) else each for each in items], noun)
     if not isinstance(item, str):
         raise InvalidInput(
             f"{noun} {at} must be a string, not {'END' if item is END else type(item).__name__}"
@@ -185,21 +212,26 @@ def _hash_list(items: list[Any], noun: str) -> Array:
     raise InvalidInput(f"{noun} {at} is not valid Unicode: it holds a lone surrogate")
 
 
+def _is_integer(item: object) -> bool:
+    return isinstance(item, int | np.integer) and not isinstance(item, bool) and abs(int(item)) < 1 << 256
+
+
 def _read_column(column: Column, noun: str) -> Texts:
     indexes = column.indexes
     if indexes.ndim != 1 or indexes.dtype.kind not in "iu":
         raise InvalidInput(f"{noun} indexes must be a flat array of integers")
-    least = 0 if noun == "key" else END_INDEX
+    stand_in = _KINDS[noun][0]
+    least = 0 if stand_in is _NOTHING else END_INDEX
     # For a few items, Python is quicker than numpy.
     bounds = indexes.tolist() if len(indexes) <= _FEW else [indexes.min(), indexes.max()]
     if bounds and not least <= min(bounds) <= max(bounds) < len(column.values):
         raise InvalidInput(f"a {noun} index is outside the table of {len(column.values)} {noun}s")
     if len(indexes) <= max(_FEW, len(column.values) - 1):  # do not read strings that a slice leaves out
-        return read(list(column), noun)
-    values, indexes = list(column.values), indexes.astype(np.int32)
-    hashes = np.append(_hash_list(values, noun), END_HASH).take(indexes)
+        return _read_list([column.values[at] if at >= 0 else stand_in for at in indexes.tolist()], noun)
+    values, indexes = _read_list(list(column.values), noun), indexes.astype(np.int32)
+    hashes = np.append(values.hashes, END_HASH).take(indexes)
     indexes[indexes == END_INDEX] = len(values)
-    return Texts([*values, END], indexes, hashes)
+    return Texts([*values.items, stand_in], indexes, hashes)
 
 
 @gil_kernel

@@ -77,7 +77,7 @@ def test_a_call_too_large_for_one_message_is_split_and_keeps_its_bookmark(remote
 
 
 def test_a_bad_token_late_in_a_long_call_teaches_nothing(remote):
-    for bad, error in (3, InvalidInput), ("x" * 5000, LimitExceeded), ("\ud800", InvalidInput):
+    for bad, error in (1.5, InvalidInput), ("x" * 5000, LimitExceeded), ("\ud800", InvalidInput):
         with pytest.raises(error, match="token 100000"):
             remote.observe(["a"] * 100_000 + [bad])
     assert remote.stats().tokens == 0

@@ -84,11 +84,11 @@ def test_scores_cross_the_wire_unchanged(count):
     rng = np.random.default_rng(count)
     predictions = [[Prediction(END, 0.5), Prediction("", 0.25)]] * min(count, 40)
     scores = Scores(rng.random(count, np.float32), *(rng.random((4, count)) < 0.5), predictions)
-    received = Scores.join([decode_scores(across_the_wire(encode_scores(scores)))] * 2)
+    received = decode_scores(across_the_wire(encode_scores(scores)))
     for field in "surprise", "hit", "novel", "fresh", "alert":
         assert getattr(received, field).dtype == getattr(scores, field).dtype
-        assert np.array_equal(getattr(received, field), np.tile(getattr(scores, field), 2))
-    assert received.predictions == predictions * 2
+        assert np.array_equal(getattr(received, field), getattr(scores, field))
+    assert received.predictions == predictions
 
 
 def test_options_stay_exact():

@@ -179,7 +179,7 @@ def test_any_sequence_will_do(make):
 @pytest.mark.parametrize(
     ("arguments", "error", "cause"),
     [
-        ({"tokens": ["a", 3]}, InvalidInput, "token 1 must be a string, not int"),
+        ({"tokens": ["a", 1.5]}, InvalidInput, "token 1 must be a string, not float"),
         ({"tokens": ["a", None]}, InvalidInput, "not NoneType"),
         ({"tokens": "abc"}, InvalidInput, "not one str"),
         ({"tokens": 5}, InvalidInput, "not one int"),

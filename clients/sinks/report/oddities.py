@@ -64,7 +64,7 @@ class Oddities:
     def add(self, events: Events, scores: Scores) -> None:
         keys = repeat("") if events.keys is None else events.keys
         numbers = np.nan_to_num(scores.surprise), scores.alert, scores.fresh, events.line_numbers
-        pairs, followed, source = self.pairs, self.followed, events.source
+        pairs, followed, source = self.pairs, self.followed, events.source_at(0)
         rows = zip(keys, events.tokens, *(each.tolist() for each in numbers), strict=False)
         self.open_steps += len(scores)
         for key, token, surprise, alert, fresh, line in rows:

@@ -58,7 +58,9 @@ class ReportSink(Sink):
 
     def add(self, events: Events, scores: Scores) -> None:
         if len(self.sources) <= MAX_SOURCES:
-            self.sources["standard input" if events.source == "-" else Path(events.source).name] = None
+            self.sources[
+                "standard input" if events.source_at(0) == "-" else Path(events.source_at(0)).name
+            ] = None
         self.keyed |= events.keys is not None and any(events.keys)
         self.ended += int(events.tokens.ends.sum())
         self.surprise.add(np.nan_to_num(scores.surprise))

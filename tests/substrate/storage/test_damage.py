@@ -66,7 +66,7 @@ def test_a_damaged_file_is_not_touched_by_its_log(directory, stored):
 
 
 def test_a_newer_file(damaged):
-    run_sql(damaged.file("s"), "PRAGMA user_version = 2; CREATE TABLE novelty (x)")
+    run_sql(damaged.file("s"), "PRAGMA user_version = 99; CREATE TABLE novelty (x)")
     assert_refused(damaged, NewerFile)
 
 

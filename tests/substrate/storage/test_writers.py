@@ -100,7 +100,7 @@ def test_scores_that_are_no_longer_held_are_not_numbers(stored, monkeypatch):
 
 
 def test_the_longest_silent_writer_gives_up_its_scores_first(stored, monkeypatch):
-    monkeypatch.setattr(limits, "HELD_BYTES", 20_000)
+    monkeypatch.setattr(limits, "HELD_BYTES", 30_000)
     for writer in "uvw":
         stored.observe(["a"] * 1000, writer=writer)
     unknown = [np.isnan(stored.observe(["a"], writer=writer, offset=0).surprise[0]) for writer in "uvw"]

@@ -1,0 +1,1 @@
+"""One score for each key, with its reason."""

@@ -1,0 +1,103 @@
+"""What a substrate asks of its parts, beside the learner: timing, oddness and alerts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reverie.substrate.compiled import Array
+from reverie.substrate.events import Events
+from reverie.substrate.results import Scores
+from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.stream.texts import END_HASH, Texts, read
+
+MISSING = END_HASH  # among an attribute's values
+
+
+class AttributeTable(NamedTuple):
+    """A batch's attributes as kernels read them. An absent one must act as one that is all MISSING."""
+
+    names: list[str]  # in order
+    hashes: Array  # of the names
+    numeric: Array
+    values: Array  # by attribute and event: a category's hash, a number's bits, or MISSING
+
+    @staticmethod
+    def of(events: Events) -> "AttributeTable":
+        names, values = list(events.attributes), np.empty((len(events.attributes), len(events)), np.uint64)
+        for row, column in zip(values, events.attributes.values(), strict=True):
+            is_text = isinstance(column, Texts)
+            row[:] = column.hashes if is_text else np.where(np.isnan(column), MISSING, column.view(np.uint64))  # type: ignore[union-attr]
+        numeric = np.array([not isinstance(column, Texts) for column in events.attributes.values()], np.bool_)
+        return AttributeTable(names, read(names, "source").hashes, numeric, values)
+
+
+NO_ATTRIBUTES = AttributeTable([], np.zeros(0, np.uint64), np.zeros(0, np.bool_), np.zeros((0, 0), np.uint64))
+
+
+@dataclass(slots=True, eq=False)
+class Stride:
+    """Up to 1,024 events of a batch, on their way through the parts.
+
+    `rows[i]` and `stamps[i]` are of event `first + i`, in what is the whole batch's.
+    """
+
+    # The whole batch's.
+    events: Events
+    attributes: AttributeTable
+    sources: Array  # hashes: one for each event, or just one if they share it
+    scores: Scores  # to be filled in
+    learn: bool
+    normal: bool
+    forecast: bool
+    # The stride's.
+    rows: Array  # EVENT
+    stamps: Array  # STAMP; empty until the stream has had a time
+    first: int = 0
+    position: int = 0  # how many tokens the substrate had observed before `rows[0]`
+
+
+class Part:
+    """Nothing may depend on how events are split over strides, or ticks over calls."""
+
+    def observe(self, stride: Stride) -> None:
+        """The learner has scored the rows."""
+
+    def advance(self, time: float) -> None:
+        """It is this late, and no event has come."""
+
+    def pause(self, sources: Sequence[str], lost: bool) -> None:
+        """Nobody reads these sources until their next event. With `lost`, the gap is never seen."""
+
+    def start_afresh(self) -> None:
+        """Tokens are cut by other rules from here on, so neither new ones nor vanished ones are news."""
+
+    def next_due(self) -> float | None:
+        """The earliest time at which `advance` could change anything."""
+        return None
+
+    @property
+    def rested(self) -> bool:
+        return True
+
+    def excite(self, ticks: int) -> int:
+        """Dream for up to this many ticks, and return how many were used."""
+        return 0
+
+    def renumber(self, new_ids: Array) -> None:
+        """The vocabulary was full: token `i` is now `new_ids[i]`, which is UNKNOWN if it was dropped."""
+
+    def forget(self, keys: Texts) -> None:
+        """Erase what it holds of these keys, beside their rows in its key tables."""
+
+    def header(self) -> dict[str, Any]:
+        """The state that is not in tables, as JSON values."""
+        return {}
+
+    def save(self) -> Iterator[Chunk]:
+        """A part that has seen nothing saves nothing."""
+        yield from ()
+
+    def load(self, header: dict[str, Any], reader: Reader) -> None:
+        """Read what `header` and `save` gave, and `require` that it is sound. What is absent is new."""

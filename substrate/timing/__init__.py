@@ -1,0 +1,1 @@
+"""When and how keys go on: waits, remaining time and paths."""
