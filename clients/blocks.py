@@ -69,6 +69,10 @@ class Format:
         """
         return self
 
+    def shown(self, line: str) -> str:
+        """A raw line as an alert may show it, with all that must stay hidden hidden."""
+        return line
+
     def whole(self, text: bytes) -> int:
         """The length of the start of `text` that holds only whole records."""
         return max(text.rfind(separator) for separator in self.separators) + 1
@@ -92,6 +96,9 @@ class Sink:
 
     def __exit__(self, *error: object) -> None:
         pass
+
+    def begin(self, substrate: AnySubstrate, learn: bool, settings: dict[str, str]) -> None:
+        """Before the first batch. `settings` are the tokeniser's."""
 
     def add(self, events: Events, scores: Scores) -> None:
         raise NotImplementedError

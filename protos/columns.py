@@ -72,6 +72,8 @@ def encode_batch(substrate: str, batch: Batch) -> pb.ObserveRequest:
         request.source = events.source
     else:
         _fill_texts(request, "sources", "source_indexes", events.source)
+    if events.files is not None:
+        _fill_texts(request, "files", "file_indexes", events.files)
     if events.times is not None:
         _fill(request, "times", events.times, "<f8")
     for name, values in events.attributes.items():
@@ -101,6 +103,7 @@ def decode_batch(request: pb.ObserveRequest) -> Batch:
         np.array(request.lines, np.int64) if request.lines else None,
         _array(request.times, "<f8") if request.times else None,
         _decode_attributes(request.attributes) if request.attributes else None,
+        decode_column(request.files, request.file_indexes) if request.files else None,
     )
     return Batch(
         events,
@@ -131,7 +134,7 @@ def needs_contract(batch: Batch) -> bool:
     """Whether a server from before `CONTRACT` would pass over some of it."""
     events = batch.events
     is_plain = events.times is None and not events.attributes and isinstance(events.source, str)
-    return not is_plain or batch.forecast or bool(batch.other_bookmarks)
+    return not is_plain or batch.forecast or events.files is not None or bool(batch.other_bookmarks)
 
 
 def encode_scores(scores: Scores) -> pb.ObserveResponse:

@@ -564,6 +564,50 @@ class ImportSubstrateResponse(_message.Message):
 Global___ImportSubstrateResponse: _TypeAlias = ImportSubstrateResponse  # noqa: Y015
 
 @_typing.final
+class ReplaceSubstrateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    """read from the first message"""
+    data: _builtins.bytes
+    """the next part of the file"""
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplaceSubstrateRequest: _TypeAlias = ReplaceSubstrateRequest  # noqa: Y015
+
+@_typing.final
+class ReplaceSubstrateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def substrate(self) -> Global___Substrate: ...
+    def __init__(
+        self,
+        *,
+        substrate: Global___Substrate | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["substrate", b"substrate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplaceSubstrateResponse: _TypeAlias = ReplaceSubstrateResponse  # noqa: Y015
+
+@_typing.final
 class ObserveRequest(_message.Message):
     """---- Tokens ----"""
 
@@ -608,6 +652,8 @@ class ObserveRequest(_message.Message):
     SOURCES_FIELD_NUMBER: _builtins.int
     SOURCE_INDEXES_FIELD_NUMBER: _builtins.int
     OTHER_BOOKMARKS_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    FILE_INDEXES_FIELD_NUMBER: _builtins.int
     substrate: _builtins.str
     """a stream serves one substrate; later batches may leave this unset"""
     learn: _builtins.bool
@@ -662,6 +708,12 @@ class ObserveRequest(_message.Message):
     def other_bookmarks(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
         """by writer: of inputs that were merged into this one"""
 
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Likewise: the file that has each line, if that is not the source itself but, say, a rotation of it."""
+
+    @_builtins.property
+    def file_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -684,10 +736,12 @@ class ObserveRequest(_message.Message):
         sources: _abc.Iterable[_builtins.str] | None = ...,
         source_indexes: _abc.Iterable[_builtins.int] | None = ...,
         other_bookmarks: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        files: _abc.Iterable[_builtins.str] | None = ...,
+        file_indexes: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_learn", b"_learn", "_offset", b"_offset", "learn", b"learn", "offset", b"offset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_learn", b"_learn", "_offset", b"_offset", "attributes", b"attributes", "bookmark", b"bookmark", "forecast", b"forecast", "key_indexes", b"key_indexes", "keys", b"keys", "learn", b"learn", "lines", b"lines", "normal", b"normal", "offset", b"offset", "other_bookmarks", b"other_bookmarks", "source", b"source", "source_indexes", b"source_indexes", "sources", b"sources", "substrate", b"substrate", "times", b"times", "token_indexes", b"token_indexes", "tokens", b"tokens", "top_k", b"top_k", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_learn", b"_learn", "_offset", b"_offset", "attributes", b"attributes", "bookmark", b"bookmark", "file_indexes", b"file_indexes", "files", b"files", "forecast", b"forecast", "key_indexes", b"key_indexes", "keys", b"keys", "learn", b"learn", "lines", b"lines", "normal", b"normal", "offset", b"offset", "other_bookmarks", b"other_bookmarks", "source", b"source", "source_indexes", b"source_indexes", "sources", b"sources", "substrate", b"substrate", "times", b"times", "token_indexes", b"token_indexes", "tokens", b"tokens", "top_k", b"top_k", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__learn: _TypeAlias = _typing.Literal["learn"]  # noqa: Y015
     _WhichOneofArgType__learn: _TypeAlias = _typing.Literal["_learn", b"_learn"]  # noqa: Y015

@@ -59,6 +59,11 @@ class SubstrateServiceStub:
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.ResetSubstrateRequest.SerializeToString,
                 response_deserializer=reverie_dot_protos_dot_reverie__pb2.ResetSubstrateResponse.FromString,
                 _registered_method=True)
+        self.ReplaceSubstrate = channel.stream_unary(
+                '/reverie.v1.SubstrateService/ReplaceSubstrate',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.ReplaceSubstrateRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.ReplaceSubstrateResponse.FromString,
+                _registered_method=True)
         self.DeleteSubstrate = channel.unary_unary(
                 '/reverie.v1.SubstrateService/DeleteSubstrate',
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.DeleteSubstrateRequest.SerializeToString,
@@ -219,6 +224,13 @@ class SubstrateServiceServicer:
 
     def ResetSubstrate(self, request, context):
         """Erases all that a substrate holds, its writers included, and keeps its name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReplaceSubstrate(self, request_iterator, context):
+        """Puts an exported file in the place of all that a substrate holds, in one step.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -424,6 +436,11 @@ def add_SubstrateServiceServicer_to_server(servicer, server):
                     servicer.ResetSubstrate,
                     request_deserializer=reverie_dot_protos_dot_reverie__pb2.ResetSubstrateRequest.FromString,
                     response_serializer=reverie_dot_protos_dot_reverie__pb2.ResetSubstrateResponse.SerializeToString,
+            ),
+            'ReplaceSubstrate': grpc.stream_unary_rpc_method_handler(
+                    servicer.ReplaceSubstrate,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.ReplaceSubstrateRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.ReplaceSubstrateResponse.SerializeToString,
             ),
             'DeleteSubstrate': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSubstrate,
@@ -686,6 +703,33 @@ class SubstrateService:
             '/reverie.v1.SubstrateService/ResetSubstrate',
             reverie_dot_protos_dot_reverie__pb2.ResetSubstrateRequest.SerializeToString,
             reverie_dot_protos_dot_reverie__pb2.ResetSubstrateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplaceSubstrate(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/reverie.v1.SubstrateService/ReplaceSubstrate',
+            reverie_dot_protos_dot_reverie__pb2.ReplaceSubstrateRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.ReplaceSubstrateResponse.FromString,
             options,
             channel_credentials,
             insecure,

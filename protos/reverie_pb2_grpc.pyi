@@ -46,6 +46,8 @@ class SubstrateServiceStub:
     """Changes the options that may change, and keeps all that was learned."""
     ResetSubstrate: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.ResetSubstrateRequest, _reverie_pb2.ResetSubstrateResponse]
     """Erases all that a substrate holds, its writers included, and keeps its name."""
+    ReplaceSubstrate: _grpc.StreamUnaryMultiCallable[_reverie_pb2.ReplaceSubstrateRequest, _reverie_pb2.ReplaceSubstrateResponse]
+    """Puts an exported file in the place of all that a substrate holds, in one step."""
     DeleteSubstrate: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.DeleteSubstrateRequest, _reverie_pb2.DeleteSubstrateResponse]
     """Removes a substrate and its file."""
     ExportSubstrate: _grpc.UnaryStreamMultiCallable[_reverie_pb2.ExportSubstrateRequest, _reverie_pb2.ExportSubstrateResponse]
@@ -110,6 +112,8 @@ class SubstrateServiceAsyncStub(SubstrateServiceStub):
     """Changes the options that may change, and keeps all that was learned."""
     ResetSubstrate: _aio.UnaryUnaryMultiCallable[_reverie_pb2.ResetSubstrateRequest, _reverie_pb2.ResetSubstrateResponse]  # type: ignore[assignment]
     """Erases all that a substrate holds, its writers included, and keeps its name."""
+    ReplaceSubstrate: _aio.StreamUnaryMultiCallable[_reverie_pb2.ReplaceSubstrateRequest, _reverie_pb2.ReplaceSubstrateResponse]  # type: ignore[assignment]
+    """Puts an exported file in the place of all that a substrate holds, in one step."""
     DeleteSubstrate: _aio.UnaryUnaryMultiCallable[_reverie_pb2.DeleteSubstrateRequest, _reverie_pb2.DeleteSubstrateResponse]  # type: ignore[assignment]
     """Removes a substrate and its file."""
     ExportSubstrate: _aio.UnaryStreamMultiCallable[_reverie_pb2.ExportSubstrateRequest, _reverie_pb2.ExportSubstrateResponse]  # type: ignore[assignment]
@@ -201,6 +205,14 @@ class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_reverie_pb2.ResetSubstrateResponse, _abc.Awaitable[_reverie_pb2.ResetSubstrateResponse]]:
         """Erases all that a substrate holds, its writers included, and keeps its name."""
+
+    @_abc_1.abstractmethod
+    def ReplaceSubstrate(
+        self,
+        request_iterator: _MaybeAsyncIterator[_reverie_pb2.ReplaceSubstrateRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.ReplaceSubstrateResponse, _abc.Awaitable[_reverie_pb2.ReplaceSubstrateResponse]]:
+        """Puts an exported file in the place of all that a substrate holds, in one step."""
 
     @_abc_1.abstractmethod
     def DeleteSubstrate(

@@ -27,6 +27,7 @@ class Events:
     lines: NDArray[np.int64] | None = None  # ...and where each starts there, counted from 1
     times: Numbers | None = None  # epoch seconds
     attributes: dict[str, Attribute] = field(default_factory=dict)  # in order of name
+    files: Texts | None = None  # the file that has each line, if not the source itself: say, a log's rotation
 
     @classmethod
     def of(
@@ -37,6 +38,7 @@ class Events:
         lines: Lines | None = None,
         times: Any = None,
         attributes: Mapping[str, Any] | None = None,
+        files: Iterable[str] | None = None,
     ) -> Self:
         events = cls(read(tokens, "token"))
         if keys is not None:
@@ -53,6 +55,8 @@ class Events:
         if attributes is not None:
             for name, values in read_attributes(attributes).items():
                 events.attributes[name] = events._fitting(f"values of {name!r}", values)
+        if files is not None:
+            events.files = events._fitting("files", read(files, "source"))
         return events
 
     def _fitting(self, name: str, column: Any) -> Any:
@@ -87,6 +91,11 @@ class Events:
     def sources(self) -> Texts:
         return Texts.repeat(self.source, "source", len(self)) if isinstance(self.source, str) else self.source
 
+    @property
+    def places(self) -> Texts:
+        """The file that each line number counts in."""
+        return self.sources if self.files is None else self.files
+
     def source_at(self, at: int) -> str:
         return self.source if isinstance(self.source, str) else str(self.source[at])
 
@@ -107,12 +116,14 @@ class Events:
         tables = [part.columns() for part in parts]
         if any(part.source != parts[0].source for part in parts):
             tables = [table | {"source": part.sources} for table, part in zip(tables, parts, strict=True)]
+        if any(part.files is not None for part in parts):
+            tables = [table | {"files": part.places} for table, part in zip(tables, parts, strict=True)]
         names = dict.fromkeys(name for table in tables for name in table)
         columns = {name: _join(name, [table.get(name) for table in tables], parts) for name in names}
         return replace(parts[0], **Events.fields_of(columns))
 
 
-_PLAIN = ("tokens", "keys", "source", "lines", "times")
+_PLAIN = ("tokens", "keys", "source", "lines", "times", "files")
 
 
 def _join(name: str, columns: list[Any], parts: Sequence[Events]) -> EventColumn:

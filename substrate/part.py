@@ -47,6 +47,7 @@ class Stride:
     events: Events
     attributes: AttributeTable
     sources: Array  # hashes: one for each event, or just one if they share it
+    files: Array  # likewise, of `events.places`: where a line is to be found, as against whose it is
     scores: Scores  # to be filled in
     learn: bool
     normal: bool

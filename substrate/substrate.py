@@ -119,9 +119,19 @@ class Substrate(SubstrateVerbs):
         sources = (
             _source_hashes(events.source) if isinstance(events.source, str) else events.source.hashes.copy()
         )
+        files = sources if events.files is None else events.files.hashes.copy()
         staged = stream.tables.staged
         stride = Stride(
-            events, attributes, sources, scores, batch.learn, batch.normal, batch.forecast, staged, staged
+            events,
+            attributes,
+            sources,
+            files,
+            scores,
+            batch.learn,
+            batch.normal,
+            batch.forecast,
+            staged,
+            staged,
         )
         with self._lock:
             stream.stride, stride.position = stride, stream.position

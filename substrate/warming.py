@@ -23,4 +23,29 @@ def warm_up() -> None:
     substrate.excite(MAX_TICKS)
     substrate.predict(["a"])
     substrate.predict()
+    _use_times_and_attributes(substrate)
     Substrate.restore(substrate.snapshot())
+
+
+def _use_times_and_attributes(substrate: Substrate) -> None:
+    """The kind of order decides its path, so that dreams find the attribute and put it to use."""
+    kinds = np.random.default_rng(0).integers(2, size=300).tolist()
+    tokens = [token for kind in kinds for token in ("order", ("post", "carry")[kind], END)]
+    steps = np.arange(len(tokens))
+    attributes = {
+        "kind": [str(kind) for kind in kinds for _ in range(3)],
+        "amount": steps % 7,
+        "level": ["info"] * len(tokens),
+    }
+    for start in 1e9, 1e9 + len(tokens):
+        substrate.observe(
+            tokens,
+            [str(step // 3) for step in steps],
+            times=start + steps,
+            attributes=attributes,
+            forecast=True,
+        )
+        substrate.excite(MAX_TICKS)
+    substrate.observe(["order"], ["last"], top_k=2, times=[1e9 + 2 * len(tokens)])
+    substrate.advance(1e9 + 10 * len(tokens))
+    substrate.predict(key="last", explain=True)

@@ -72,7 +72,7 @@ class Printer:
                 np.where(np.isnan(surprise), "null", surprise.astype(object)).tolist(),
                 flags,
                 events.line_numbers[at].tolist(),
-                _encoded(events.sources, at),
+                _encoded(events.places, at),
                 strict=False,
             )
         ]
