@@ -1,0 +1,52 @@
+"""What an attribute's name says of its numbers, and how to write them for a reader."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from reverie.substrate.alerts.values.usual import DURATION, LABEL, NUMBER, SIZE
+
+_NOISE_SECONDS = 0.001  # a busy machine adds this much to anything
+_UNIT_SECONDS = {"seconds": 1.0, "secs": 1.0, "sec": 1.0, "ms": 1e-3, "millis": 1e-3, "us": 1e-6, "ns": 1e-9}
+_DURATION_WORDS = {"duration", "latency", "elapsed", "took"}
+_LABEL_WORDS = {"id", "pid", "tid", "uid", "gid", "port"}  # they name things, and measure nothing
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_TIME_UNITS = (("µs", 1e-6), ("ms", 1e-3), ("s", 1.0))
+_SIZE_UNITS = (("B", 1.0), ("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12))
+_DIGITS, _MAX_DIGITS = 3, 15
+
+
+class Meaning(NamedTuple):
+    kind: int
+    scale: float = 0.0  # the seconds or bytes in one of its units; 0 if that is not known
+
+    @property
+    def noise(self) -> float:
+        return _NOISE_SECONDS / self.scale if self.kind == DURATION and self.scale else 0.0
+
+    def texts(self, first: float, second: float) -> tuple[str, str]:
+        """With as many digits as it takes to tell them apart."""
+        pairs = (
+            (self._text(first, digits), self._text(second, digits)) for digits in range(_DIGITS, _MAX_DIGITS)
+        )
+        return next((pair for pair in pairs if pair[0] != pair[1]), (self._text(first, _DIGITS),) * 2)
+
+    def _text(self, number: float, digits: int) -> str:
+        unit = ""
+        if self.scale and number:
+            units, number = _TIME_UNITS if self.kind == DURATION else _SIZE_UNITS, number * self.scale
+            unit, size = ([pair for pair in units if abs(number) >= pair[1]] or units[:1])[-1]
+            number /= size
+        return f"{float(f'{number:.{digits}g}'):,.{_MAX_DIGITS}g} {unit}".rstrip()
+
+
+@lru_cache(maxsize=1024)
+def meaning_of(name: str) -> Meaning:
+    words = [word.lower() for word in _WORD.findall(name)] or [""]
+    if words[-1] in _LABEL_WORDS:
+        return Meaning(LABEL)
+    if name == "duration" or (words[-1] in _UNIT_SECONDS and "per" not in words):
+        return Meaning(DURATION, _UNIT_SECONDS.get(words[-1], 1.0))
+    if name == "size" or words[-1] == "bytes":
+        return Meaning(SIZE, 1.0)
+    return Meaning(DURATION if words[-1] in _DURATION_WORDS else NUMBER)
