@@ -1,19 +1,26 @@
-"""Line charts as inline SVG, coloured by the page's style sheet."""
+"""Line and bar charts as inline SVG, coloured by the page's style sheet."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike, NDArray
 
 from reverie.clients.web.page import TEMPLATES
+from reverie.clients.web.periods import periods, span_text, tick_text
 
 WIDTH, HEIGHT = 520, 230
 LEFT, RIGHT, TOP, BOTTOM = 58, 500, 10, 190
 COLOURS = 8
 MAX_DOTS = 16
+MAX_DATES = 6  # on an axis
+_MARGIN = HEIGHT - BOTTOM  # below the axis, for its ticks and title
+_NOTHING = Markup('<p class="note">Nothing to draw.</p>')
+
+Ticks = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
@@ -40,26 +47,62 @@ class Axis:
         return np.asarray(self.start + share * (self.stop - self.start), np.float64).round(1)
 
 
-def line_chart(
-    series: Sequence[Series],
-    *,
-    x_label: str,
-    y_label: str,
-    log_x: bool = False,
-    percent: bool = False,
-    marks: Sequence[float] = (),
-) -> Markup:
-    """With `percent`, y runs from 0 to 1. `marks` are places on the x axis to point at."""
+@dataclass(frozen=True)
+class Frame:
+    """What a chart has beside its data."""
+
+    x_label: str = ""  # with `dates`, the default is the span of time
+    y_label: str = ""
+    dates: bool = False  # x is in epoch seconds
+    log_x: bool = False
+    shares: bool = False  # y is written in percent
+    y_top: float = 0.0  # y runs at least this far
+    marks: Sequence[float] = ()  # places on the x axis to point at
+    spans: Sequence[tuple[float, float, str]] = ()  # stretches of it to shade, each with a title
+    width: int = WIDTH
+    height: int = HEIGHT
+
+    def axes(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[Axis, Axis, Ticks, Ticks]:
+        log_x = self.log_x and x.min() > 0
+        low = x.min() if log_x or self.dates else min(x.min(), 0)
+        across = Axis(low, x.max(), LEFT, self.width - (WIDTH - RIGHT), log_x)
+        if self.dates:
+            steps, seconds = periods(low, x.max(), MAX_DATES * self.width // WIDTH)
+            x_ticks = [(tick, tick_text(tick, seconds)) for tick in steps if low <= tick <= x.max()]
+        else:
+            steps = np.unique(x) if log_x else round_steps(low, x.max())
+            x_ticks = [(tick, short(tick)) for tick in steps if low <= tick <= x.max()]
+            x_ticks = x_ticks[:: math.ceil(len(steps) / 10)]
+        steps = round_steps(min(y.min(), 0), max(y.max(), self.y_top), 6 * self.height // HEIGHT)
+        y_ticks = [(tick, f"{100 * tick:g}%" if self.shares else short(tick)) for tick in steps]
+        return across, Axis(steps[0], steps[-1], self.height - _MARGIN, TOP), x_ticks, y_ticks
+
+    def draw(self, axes: tuple[Axis, Axis, Ticks, Ticks], **shapes: Any) -> Markup:
+        across, up, x_ticks, y_ticks = axes
+        svg = TEMPLATES.get_template("web/chart.html.jinja").render(
+            {"lines": [], "bars": []} | shapes,
+            frame=self,
+            left=across.start,
+            right=across.stop,
+            top=up.stop,
+            bottom=up.start,
+            x_label=self.x_label or (span_text(across.low, across.high) if self.dates else ""),
+            x_ticks=[(across.place(tick), label) for tick, label in x_ticks],
+            y_ticks=[(up.place(tick), label) for tick, label in y_ticks],
+            marks=across.place(self.marks),
+            spans=[(*across.place([start, stop]), title) for start, stop, title in self.spans],
+        )
+        return Markup(svg)
+
+
+def line_chart(series: Sequence[Series], *, percent: bool = False, **settings: Any) -> Markup:
+    """With `percent`, y runs from 0 to 1. The other settings are those of `Frame`."""
+    frame = Frame(**settings | ({"shares": True, "y_top": 1.0} if percent else {}))
     tables = [as_table(each) for each in series]
-    x, y = np.concatenate([np.zeros((4, 0)), *tables], axis=1)[:2]
+    x, *y = np.concatenate([np.zeros((4, 0)), *tables], axis=1)
     if not len(x):
-        return Markup('<p class="note">Nothing to draw.</p>')
-    log_x = log_x and x.min() > 0
-    across = Axis(x.min() if log_x else min(x.min(), 0), x.max(), LEFT, RIGHT, log_x)
-    x_ticks = np.unique(x) if log_x else round_steps(across.low, across.high)
-    x_ticks = x_ticks[(x_ticks >= across.low) & (x_ticks <= across.high)][:: math.ceil(len(x_ticks) / 10)]
-    y_ticks = np.linspace(0, 1, 5) if percent else round_steps(min(y.min(), 0), y.max())
-    up = Axis(y_ticks[0], y_ticks[-1], BOTTOM, TOP)
+        return _NOTHING
+    axes = across, up, _, _ = frame.axes(x, np.clip(y, 0, 1) if percent else np.array(y))
     lines = []
     for at, (each, table) in enumerate(zip(series, tables, strict=True)):
         xs, (ys, lows, highs) = across.place(table[0]), up.place(table[1:])
@@ -72,20 +115,16 @@ def line_chart(
                 "dots": list(zip(xs, ys, strict=True)) if len(xs) <= MAX_DOTS else [],
             }
         )
-    svg = TEMPLATES.get_template("web/chart.html.jinja").render(
-        width=WIDTH,
-        height=HEIGHT,
-        left=LEFT,
-        right=RIGHT,
-        bottom=BOTTOM,
-        x_label=x_label,
-        y_label=y_label,
-        x_ticks=[(across.place(tick), short(tick)) for tick in x_ticks],
-        y_ticks=[(up.place(tick), f"{tick:.0%}" if percent else short(tick)) for tick in y_ticks],
-        lines=lines,
-        marks=across.place(marks),
-    )
-    return Markup(svg)
+    return frame.draw(axes, lines=lines)
+
+
+def bar_chart(edges: NDArray[np.float64], values: NDArray[np.float64], **settings: Any) -> Markup:
+    """A bar between each two edges. The settings are those of `Frame`."""
+    frame, values = Frame(**settings), np.nan_to_num(values)
+    axes = across, up, _, _ = frame.axes(edges, values)
+    xs, ys = across.place(edges), up.place(values)
+    bars = [(left, right, y) for left, right, y in zip(xs[:-1], xs[1:], ys, strict=True) if y < up.start]
+    return frame.draw(axes, bars=bars)
 
 
 def as_table(series: Series) -> NDArray[np.float64]:
@@ -96,11 +135,11 @@ def as_table(series: Series) -> NDArray[np.float64]:
     return table[:, np.isfinite(table).all(axis=0)]
 
 
-def round_steps(low: float, high: float) -> NDArray[np.float64]:
-    """About five round numbers that reach from `low` to `high`."""
+def round_steps(low: float, high: float, most: int = 6) -> NDArray[np.float64]:
+    """At most about this many round numbers that reach from `low` to `high`."""
     high = high if high > low else low + 1
-    power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(power * times for times in (1, 2, 5, 10) if power * times * 6 >= high - low)
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(power * times for times in (1, 2, 5, 10, 20) if power * times * most >= high - low)
     return np.arange(math.floor(low / step), math.ceil(high / step) + 1, dtype=np.float64) * step
 
 

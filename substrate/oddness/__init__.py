@@ -1,1 +1,1 @@
-"""One score for each key, with its reason."""
+"""One score for each key, comparable between keys, with a reason."""

@@ -1,0 +1,70 @@
+"""The file of `reverie feed --key-output`: one row for each key, oddest first."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reverie.clients.blocks import Sink
+from reverie.clients.output import check_writable, output_file
+from reverie.clients.sinks.ranking import Ranking
+from reverie.clients.sinks.reasons import NO_REASON, Wording, odd_rows
+from reverie.clients.sinks.sheets import cell, cells, write_header, write_rows
+from reverie.substrate import AnySubstrate, Events, Scores
+from reverie.substrate.compiled import Array
+from reverie.substrate.oddness.hindsight import Verdicts
+
+COLUMNS = ("key", "score", "reason", "finished", "events", "time", "line", "source")
+
+
+class KeySink(Sink):
+    def __init__(self, path: str | Path) -> None:
+        check_writable(path)
+        self._path, self._ranking = path, Ranking(self._take)
+        self._tables: list[pa.Table] = []
+
+    def begin(self, substrate: AnySubstrate, learn: bool, settings: dict[str, str]) -> None:
+        self._ranking.begin(substrate, learn)
+
+    def add(self, events: Events, scores: Scores) -> None:
+        self._ranking.add(events, scores)
+
+    def _take(self, verdicts: Verdicts, wording: Wording) -> None:
+        states, odd, ended = verdicts.columns.states, odd_rows(verdicts), verdicts.ended
+        places, texts = verdicts.columns.places[odd], wording.texts
+        reasons = [cell(f"{kind}: {sentence}") for kind, sentence in wording.reasons(states[odd])]
+        sources = [cell(texts.get(source, "")) for source in places["source"].tolist()]
+        seconds = (
+            pa.array(np.floor(places["time"]), from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s"))
+        )
+        numbers = np.full(len(states), -1)
+        numbers[odd] = np.arange(len(odd))
+        spread = pa.array(numbers, mask=numbers < 0)  # takes the odd keys' columns to their rows
+        columns = (
+            cells(verdicts.keys).cast(pa.large_string()),
+            states["score"].astype(np.float64).round(3),
+            pa.array(reasons, pa.large_string()).take(spread).fill_null(NO_REASON),
+            ended,
+            states["length"] - ended,
+            pc.strftime(seconds, "%Y-%m-%dT%H:%M:%SZ").take(spread),
+            pa.array(places["line"], mask=places["line"] == 0).take(spread),
+            pa.array(sources, pa.large_string()).take(spread),
+        )
+        self._tables.append(pa.table([*columns, verdicts.keys.hashes], names=[*COLUMNS, "hash"]))
+
+    def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
+        self._ranking.finish()
+        with output_file(self._path) as file:
+            write_header(file, *COLUMNS)
+            if self._tables:
+                table = pa.concat_tables(self._tables)
+                rows = _oddest_first(table["hash"].to_numpy(), table["score"].to_numpy())
+                write_rows(file, *table.select(COLUMNS).take(rows).columns)
+
+
+def _oddest_first(keys: Array, scores: Array) -> Array:
+    """One row for each key: its oddest, and of those its latest. Equal keys stay in order."""
+    rows = np.argsort(scores, kind="stable")[::-1]
+    rows = np.sort(rows[np.unique(keys[rows], return_index=True)[1]])
+    return rows[np.argsort(-scores[rows], kind="stable")]

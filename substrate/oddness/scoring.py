@@ -1,0 +1,198 @@
+"""The kernel that scores keys, for a live stream and in hindsight alike.
+
+A key's score is in bits, and never falls. It is the largest of:
+
+- its steps: the mean of its oddest step in each of the two views, and at END the rarity of its set of tokens;
+- its oddest attribute, given the token that it came with;
+- its longest wait, given the tokens before and after.
+"""
+
+import numpy as np
+
+from reverie.substrate.arithmetic import GOLDEN, Hash, log2, mix
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    bits_float,
+    float_bits,
+    index,
+    inline,
+    kernel,
+    real,
+    routine,
+    signed,
+)
+from reverie.substrate.oddness import steps
+from reverie.substrate.oddness.counts import (
+    Counts,
+    Tally,
+    count,
+    count_number,
+    exceeds,
+    find,
+    number_rarity,
+    rarity,
+    recall,
+    usual_number,
+)
+from reverie.substrate.oddness.reasons import ODD_BITS, KeyReason
+from reverie.substrate.part import MISSING
+from reverie.substrate.stream.texts import EMPTY_HASH, END_HASH
+
+_NOTED_BITS = ODD_BITS / 2  # the rarity of a key's set of tokens can add the rest
+_NOTED_ODDS = 2**_NOTED_BITS
+_WAIT_VARIANCE = 0.1  # of the square root of seconds: a second more is no long wait, as clocks round
+_NUMBER_VARIANCE = 1e-12  # only so that a column of zeros has one
+_SETS, _WAITS, _NUMBERS = (np.uint64(salt) for salt in (1, 2, 3))  # keep kinds of context apart
+_MISSING_STEP, _EARLY_STEP = KeyReason.MISSING_STEP.value, KeyReason.EARLY_STEP.value
+
+Attributes = tuple[Array, Array, Array]  # the hashes, kinds and values of an `AttributeTable`
+
+
+@inline
+def _note(key: Record, reason: int, bits: float, token: Hash, about: Hash, context: Record) -> bool:
+    """Make this the key's finding, if it is the oddest single thing so far."""
+    key.score = max(key.score, bits)
+    if bits < _NOTED_BITS or bits <= key.bits:
+        return False
+    key.reason, key.bits, key.step, key.token, key.about = reason, bits, key.length, token, about
+    key.usual, key.total, key.numeric = context.usual, context.count, False
+    return True
+
+
+@inline
+def _step_bits(key: Record) -> float:
+    return log2(real(key.order_odds) * real(key.progress_odds)) / 2
+
+
+@routine
+def _note_step(counts: Counts, key: Record, token: Hash, again: bool, order: Tally, progress: Tally) -> None:
+    order_odds, progress_odds = (
+        max(rarity(counts, order, False), 1.0),
+        max(rarity(counts, progress, False), 1.0),
+    )
+    key.order_odds, key.progress_odds = max(key.order_odds, order_odds), max(key.progress_odds, progress_odds)
+    key.score = max(key.score, _step_bits(key))
+    tally = order if order_odds >= progress_odds else progress
+    if _note(
+        key,
+        KeyReason.WRONG_STEP.value,
+        log2(order_odds * progress_odds) / 2,
+        token,
+        key.last,
+        counts.contexts[tally.row],
+    ):
+        key.reason, key.alike = steps.explain_step(counts, key, token, again, tally), tally.times
+
+
+@inline
+def _judge_step(counts: Counts, key: Record, token: Hash, again: bool, change: int) -> None:
+    if key.reason == _MISSING_STEP and token == key.usual and not again:
+        key.reason = _EARLY_STEP  # the skipped step has come after all
+    by_order, by_progress = (
+        steps.order_context(key.before_last, key.last),
+        steps.progress_context(key.members),
+    )
+    order, progress = recall(counts, by_order, token, again), recall(counts, by_progress, token, False)
+    if exceeds(counts, order, key.order_odds) or exceeds(counts, progress, key.progress_odds):
+        _note_step(counts, key, token, again, order, progress)
+    count(counts, order, by_order, token, change)
+    count(counts, progress, by_progress, token, change)
+
+
+@routine
+def _judge_set(counts: Counts, key: Record, change: int) -> None:
+    """A rare set tells the more, the more keys share theirs: fully, once half of all pairs of keys do."""
+    members = mix(key.members)
+    tally = recall(counts, _SETS, members, False)
+    sets = counts.contexts[tally.row]
+    weight = min(2 * sets.squares / max(sets.count, 1.0) ** 2, 1.0)
+    bits = max(weight, 0.0) * log2(max(rarity(counts, tally, False), 1.0))
+    key.score = max(key.score, _step_bits(key) + bits)
+    if key.bits < bits / 2 or (key.reason == 0 and key.score >= ODD_BITS):
+        key.reason, key.alike, key.total = KeyReason.RARE_STEPS.value, tally.times, sets.count
+    count(counts, tally, _SETS, members, change)
+
+
+@routine
+def _judge_number(
+    counts: Counts, key: Record, token: Hash, about: Hash, number: float, chances: int, change: int
+) -> None:
+    """An attribute, which is one of `chances` to be odd; or, with no chances, a wait."""
+    context = mix(token * GOLDEN + about + (_NUMBERS if chances else _WAITS))
+    at, known = find(counts.contexts, context)
+    row = counts.contexts[index(at)]
+    if known and (chances or number > usual_number(row)):
+        odds = number_rarity(row, number, _NUMBER_VARIANCE if chances else _WAIT_VARIANCE) / max(chances, 1)
+        reason = KeyReason.ODD_ATTRIBUTE.value if chances else KeyReason.LONG_WAIT.value
+        if odds >= _NOTED_ODDS and _note(key, reason, log2(odds), token, about, row):
+            key.value, key.usual, key.numeric = float_bits(number), float_bits(usual_number(row)), True
+    count_number(row, known, context, number, change)
+
+
+@routine
+def _judge_attributes(
+    counts: Counts, key: Record, token: Hash, attributes: Attributes, at: int, change: int
+) -> None:
+    names, numeric, values = attributes
+    chances = 0  # among many attributes, one is rare by chance
+    for column in range(len(names)):
+        chances += values[column, at] != MISSING
+    for column in range(len(names)):
+        name, value = names[column], values[column, at]
+        if value == MISSING:
+            continue
+        if numeric[column]:
+            _judge_number(counts, key, token, name, bits_float(signed(value)), chances, change)
+            continue
+        context = mix(token * GOLDEN + name)
+        tally = recall(counts, context, value, False)
+        odds = rarity(counts, tally, True) / chances
+        if odds >= _NOTED_ODDS and _note(
+            key, KeyReason.ODD_ATTRIBUTE.value, log2(odds), token, name, counts.contexts[tally.row]
+        ):
+            key.value, key.alike = value, tally.times
+        count(counts, tally, context, value, change)
+
+
+@kernel
+def score(
+    counts: Counts,
+    keys: Array,
+    changes: Array,
+    rows: Array,
+    stamps: Array,
+    attributes: Attributes,
+    first: int,
+    scores: Array,
+    reasons: Array,
+) -> None:
+    """Take each run of one key's rows once for each of `changes`, with its state in that row of `keys`.
+
+    A live stream counts each event after judging it: (1,). Hindsight takes a whole key out of the counts,
+    judges it, and puts it back: (-1, 0, 1). The rows start at `first` in the attributes and results.
+    """
+    start = 0
+    while start < len(rows):
+        stop = start + 1
+        while stop < len(rows) and rows[stop].key_row == rows[start].key_row:
+            stop += 1
+        for turn in range(len(changes) if rows[start].key != EMPTY_HASH else 0):
+            key, change = keys[turn, index(rows[start].key_row)], signed(changes[turn])
+            for at in range(start, stop):
+                token, column = rows[index(at)].text, index(first + at)
+                if rows[index(at)].fresh or key.length == 0:
+                    steps.start(key, rows[index(at)].fresh)
+                again = steps.has_had(key, token)
+                if key.whole:
+                    _judge_step(counts, key, token, again, change)
+                if len(attributes[0]):
+                    _judge_attributes(counts, key, token, attributes, column, change)
+                if token == END_HASH:
+                    if key.whole:
+                        _judge_set(counts, key, change)
+                elif len(stamps) and stamps[at].gap >= 0 and key.length:
+                    _judge_number(counts, key, token, key.last, stamps[at].gap, signed(0), change)
+                steps.advance(key, token, again)
+                scores[column], reasons[column] = key.score, key.reason if key.score >= ODD_BITS else 0
+        start = stop
