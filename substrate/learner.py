@@ -1,11 +1,12 @@
 """What a substrate asks of a learner. The vocabulary, keys, replay buffer and alerts are not its concern."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from reverie.substrate.compiled import Array
 from reverie.substrate.results import Evidence, Slot
 from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.stream.texts import Texts
 
 
 class Contents(NamedTuple):
@@ -51,3 +52,11 @@ class Learner(Protocol):
 
     def load(self, reader: Reader) -> None:
         """Read what `save` gave into a new learner, and `require` that it is sound."""
+
+
+@runtime_checkable
+class RemembersKeys(Protocol):
+    """For a learner that keeps more of a key than an event's row shows. Others need none of this."""
+
+    def forget(self, keys: Texts) -> None:
+        """Erase what it holds of these keys, beside their rows in its key tables."""

@@ -111,6 +111,12 @@ class Completion:
         right: Array = tokens[2][self.grid[0]["known"][row, column]] == facts[2]
         return right
 
+    def inferred_facts(self) -> Array:
+        """Rows of first operands, second operands and answers."""
+        tokens, known = self.grid[0]["tokens"], self.table("known")
+        rows, columns = np.nonzero((known != BLANK) & (self.table("facts") == BLANK))
+        return np.stack([tokens[0][rows], tokens[1][columns], tokens[2][known[rows, columns]]])
+
     def workspace(self) -> Iterator[tuple[str, Array]]:
         yield "grid", self.grid
         yield "progress", self._progress

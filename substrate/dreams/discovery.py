@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from reverie.substrate.compiled import Array, layout, reserve
-from reverie.substrate.dreams import slots, trials
-from reverie.substrate.dreams.dream import STEP_WORK, Search
+from reverie.substrate.dreams import trials
+from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
+from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import (
     COPY,
@@ -44,14 +45,13 @@ _LEAST_BITS, _AMPLE_BITS = 60.0, 600.0  # ...within these bounds
 _TRIAL_WORK, _BACKFILL_WORK = 20, 120  # for each event
 
 _CHOOSING, _TRYING, _SETTLING, _BACKFILLING = range(1, 5)
-_STATE = layout(
-    stage="i8", first="i8", stop="i8", glancing="?", templates="i8", current="i8", cursor="i8", selector="i8"
-)
+_STATE = layout(**SEARCH_FIELDS, glancing="?", templates="i8", current="i8", cursor="i8", selector="i8")
 
 
 class Discovery(Search):
-    def __init__(self, model: Model, stream: Stream) -> None:
+    def __init__(self, model: Model, stream: Stream, slots: Slots) -> None:
         super().__init__(model, stream, _STATE)
+        self._slots = slots
         self._templates = np.zeros(_MAX_TEMPLATES, _TEMPLATE)
         self._tallies = reserve(8 * _LOOK_EVENTS, trials.TALLY)
         self._trust = np.zeros(1, trials.TRUST)
@@ -65,7 +65,7 @@ class Discovery(Search):
         elif stage:
             return self._try()
         else:
-            slots.charge_rent(self.model, self.stream.learned - int(self.state["stop"]))
+            self._slots.charge_rent(self.stream.learned - int(self.state["stop"]))
             self.start_round()
             self._start_pass(glancing=self.state["stop"] - self.state["first"] > 2 * _GLANCE_EVENTS)
         return 0
@@ -77,7 +77,7 @@ class Discovery(Search):
             self._start_pass(glancing=False, templates=[])
         count = int(self.state["templates"])
         is_context = kind == SKIP and mask < 1 << ORDERS and not mask & (mask + 1)
-        known = is_context or slots.find_slot(self.model, *template) is not None
+        known = is_context or self._slots.find(*template) is not None
         listed = self._templates[:count]
         listed = listed[listed["mask"] == mask][["kind", "mask", "offset"]].tolist()
         if count < _MAX_TEMPLATES and not known and template not in listed:
@@ -137,17 +137,15 @@ class Discovery(Search):
             _GLANCE_EVENTS if self.state["glancing"] else _LOOK_EVENTS,
         )
         selector = None
-        if slots.find_slot(self.model, kind, mask, offset) is None:
-            selector = slots.add_slot(
-                self.model, kind, mask, offset, saved_bits, saved_bits / max(int(events), 1)
-            )
+        if self._slots.find(kind, mask, offset) is None:
+            selector = self._slots.add(kind, mask, offset, saved_bits, saved_bits / max(int(events), 1))
         templates["saved_bits"][best] = 0
         if selector is not None:
             # Its rivals may have been saving the same bits, so those in the running are tried again.
             templates["tried"] &= templates["saved_bits"] - templates["saved_bits"][0] < needed
             templates["tried"][0] = False
             templates["saved_bits"] = 0
-            self.state["selector"] = selector
+            self.state["selector"], self.state["fruitless"] = selector, 0
             self._begin(_SETTLING, best)
 
     def _try(self) -> int:

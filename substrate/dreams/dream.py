@@ -14,9 +14,24 @@ from reverie.substrate.stream.stream import Stream
 STEP_WORK = 150_000
 CALL_WORK = 15_000  # Python's share of a step
 
+SEARCH_FIELDS = {
+    "stage": "i8",  # 0 between rounds
+    "first": "i8",
+    "stop": "i8",
+    "fruitless": "i8",  # rounds begun since it last found something
+    "surprise": "f8",  # the stream's, when the last round began
+}
+# A round is worth its cost only when a fair part of what it would see is new: an eighth, within these bounds.
+_LEAST_WAIT, _MOST_WAIT = 32, 2048
+_CHEAP_EVENTS = 8192  # a round over fewer costs too little to back off from
+_BACK_OFF, _MAX_FRUITLESS = 4, 8  # each fruitless round makes the wait this many times as long
+_CHANGE, _CHANGE_BITS = 1.5, 0.1  # when surprise moves by this factor and this much, there may be news
+
 
 class DreamKind(ABC):
     """Work on the replay buffer, in bounded steps. Its progress is all in arrays, so it can be stored."""
+
+    turns = 2  # how many ticks it gets in each rotation
 
     def __init__(self, model: Model, stream: Stream, state: np.dtype[np.void]) -> None:
         self.model, self.stream = model, stream
@@ -26,6 +41,10 @@ class DreamKind(ABC):
     @property
     @abstractmethod
     def pending(self) -> bool: ...
+
+    @property
+    def fruitless(self) -> bool:
+        return False
 
     @abstractmethod
     def step(self) -> int:
@@ -58,18 +77,48 @@ class DreamKind(ABC):
 
 
 class Search(DreamKind):
-    """A dream that goes over the events from `first` to `stop` in rounds. Its `stage` is 0 between them."""
+    """A dream that goes over the events from `first` to `stop` in rounds, and backs off if they fail."""
+
+    @property
+    def seen(self) -> int:
+        return self.stream.learned
+
+    @property
+    def capacity(self) -> int:
+        """How many of the events that it has seen are kept."""
+        return len(self.stream.replay)
+
+    @property
+    def fruitless(self) -> bool:
+        """Whether its last whole round found nothing."""
+        return bool(self.state["fruitless"] > bool(self.state["stage"]))
 
     @property
     def pending(self) -> bool:
-        # A round is worth its cost only when a fair part of what it would see is new.
-        stop = self.state["stop"]
-        return bool(self.state["stage"] or self.stream.learned - stop >= min(max(stop // 8, 32), 2048))
+        if self.state["stage"]:
+            return True
+        stop = int(self.state["stop"])
+        new, wait = self.seen - stop, min(max(stop // 8, _LEAST_WAIT), _MOST_WAIT)
+        if new < wait or stop < _CHEAP_EVENTS:
+            return new >= wait
+        # However long it waits, it looks at each event twice before the event is lost.
+        longer = min(wait * _BACK_OFF ** int(self.state["fruitless"]), stop // 2, self.capacity // 2)
+        before, now = float(self.state["surprise"]), self._surprise()
+        return new >= longer or max(before, now) > _CHANGE * min(before, now) + _CHANGE_BITS
+
+    def _surprise(self) -> float:
+        """Of the newest events. The sum is of whole numbers, so that it is the same on every processor."""
+        learned = self.stream.learned
+        rows = np.arange(max(learned - _MOST_WAIT, 0), learned) % len(self.stream.replay)
+        sixteenths = (16 * self.stream.replay["surprise"][rows]).astype(np.int64)
+        return int(sixteenths.sum()) / (16 * max(len(rows), 1))
 
     def start_round(self) -> None:
-        self.state["stop"] = self.stream.learned
-        self.state["first"] = max(self.stream.learned - len(self.stream.replay), 0)
+        state = self.state
+        state["stop"], state["first"] = self.seen, max(self.seen - self.capacity, 0)
+        state["fruitless"], state["surprise"] = min(state["fruitless"] + 1, _MAX_FRUITLESS), self._surprise()
 
     def is_sound(self) -> bool:
         first, stop = self.state["first"], self.state["stop"]
-        return bool(first <= stop <= self.stream.learned and stop - first <= len(self.stream.replay))
+        within = first <= stop <= self.seen and stop - first <= self.capacity
+        return bool(within and self.state["fruitless"] <= _MAX_FRUITLESS)

@@ -1,27 +1,31 @@
-"""Shares ticks among the kinds of dream."""
+"""Shares ticks among the kinds of dream. One that has been finding nothing gets half its turns."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from reverie.substrate.compiled import Array
+from reverie.substrate.dreams.attributes import AttributeSearch
 from reverie.substrate.dreams.consolidation import Consolidation
 from reverie.substrate.dreams.discovery import Discovery
 from reverie.substrate.dreams.dream import CALL_WORK, STEP_WORK, DreamKind
 from reverie.substrate.dreams.relations import Relations
+from reverie.substrate.dreams.slots import Slots
+from reverie.substrate.engine.attributes.corrector import Corrector
 from reverie.substrate.engine.model import Model
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of
 from reverie.substrate.stream.stream import Stream
 
 
 class Dreamer:
-    def __init__(self, model: Model, stream: Stream) -> None:
-        discovery = Discovery(model, stream)
-        self._relations = Relations(model, stream, discovery)
+    def __init__(self, model: Model, stream: Stream, slots: Slots, corrector: Corrector) -> None:
+        discovery = Discovery(model, stream, slots)
+        self._relations = Relations(model, stream, slots, discovery)
         self._dreams: dict[str, DreamKind] = {
             "consolidation": Consolidation(model, stream),
             "relations": self._relations,
             "discovery": discovery,
+            "attribute_search": AttributeSearch(model, stream, corrector),
         }
         self._turn = np.zeros(1, np.int64)
 
@@ -35,7 +39,8 @@ class Dreamer:
             if not pending:
                 return used
             self._turn += 1
-            dream, work = pending[self._turn[0] % len(pending)], 0
+            rotation = [dream for dream in pending for _ in range(dream.turns >> dream.fruitless)]
+            dream, work = rotation[self._turn[0] % len(rotation)], 0
             while work < STEP_WORK and dream.pending:
                 work += CALL_WORK + dream.step()
         return ticks

@@ -4,21 +4,23 @@ A relation is a skip slot over the operands and the fixed tokens of a fact, such
 serves every operator that has the same layout.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from reverie.substrate.compiled import Array, kernel, layout, reserve, signed
-from reverie.substrate.dreams import sites, slots
+from reverie.substrate.dreams import sites
 from reverie.substrate.dreams.completion import Completion, Outcome
 from reverie.substrate.dreams.discovery import Discovery
-from reverie.substrate.dreams.dream import STEP_WORK, Search
+from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
 from reverie.substrate.dreams.rectangles import BLANK
+from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, grow, is_crowded
 from reverie.substrate.engine.preferences import ensure, settle
 from reverie.substrate.engine.templates import FIRST_SLOT, SELECTORS, SKIP, inferred, selector_template
-from reverie.substrate.stream.rows import END_ID, EVENT, UNKNOWN, WINDOW
+from reverie.substrate.stream.rows import END_ID, EVENT, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 _MAX_FACTS = 1 << 15
@@ -30,9 +32,7 @@ _WORTH = 128
 
 _MARKING, _SEEKING, _COMPLETING, _WRITING = range(1, 5)
 _STATE = layout(
-    stage="i8",
-    first="i8",
-    stop="i8",
+    **SEARCH_FIELDS,
     back="i8",  # the anchors' position
     anchor="i8",  # the next one to look at
     marked="i8",
@@ -70,9 +70,9 @@ def _write_row(model: Model, states: Array, grids: Array, width: int, events: Ar
 
 
 class Relations(Search):
-    def __init__(self, model: Model, stream: Stream, discovery: Discovery) -> None:
+    def __init__(self, model: Model, stream: Stream, slots: Slots, discovery: Discovery) -> None:
         super().__init__(model, stream, _STATE)
-        self._discovery = discovery
+        self._slots, self._discovery = slots, discovery
         self._completion = Completion(16 << (len(stream.replay).bit_length() - 1))
         self._anchors = np.zeros(1, sites.ANCHOR_LIST)
         # These two are by event, counted from the round's first.
@@ -120,7 +120,8 @@ class Relations(Search):
 
     def _seek(self) -> int:
         state, replay = self.state, self.stream.replay
-        if state["anchor"] == sites.ANCHORS:
+        anchors = self._anchors["tokens"][0]
+        if state["anchor"] == sites.ANCHORS or (state["anchor"] and anchors[state["anchor"] - 1] == START):
             state["back"], state["marked"] = state["back"] + 1, 0
             state["stage"] = _MARKING if state["back"] < WINDOW else 0
             return 0
@@ -169,23 +170,37 @@ class Relations(Search):
         chosen, facts = self._facts(rows)
         self._explained[places[chosen]] |= self._completion.foretells(facts)
 
-        selector = slots.find_slot(self.model, SKIP, mask, 0)
+        selector = self._slots.find(SKIP, mask, 0)
         if selector is None and worth_a_slot:
-            selector = slots.add_slot(self.model, SKIP, mask, 0, _RELATION_BITS)
+            selector = self._slots.add(SKIP, mask, 0, _RELATION_BITS)
         if selector is None:
             return
-        state["confirmed"] |= 1 << selector
+        self._note_table(selector)
+        state["confirmed"], state["fruitless"] = state["confirmed"] | 1 << selector, 0
         for other in range(FIRST_SLOT, SELECTORS):
             # One that leaves out a position which has turned out to matter would infer the wrong table.
             if not selectors[other]["mask"] & ~mask and not state["confirmed"] >> other & 1:
                 selectors[other]["related"] = False
-        slot, seen = selectors[selector], self._completion.table("facts") != BLANK
+        slot = selectors[selector]
         slot["related"], slot["credit_bits"] = True, max(slot["credit_bits"], _RELATION_BITS)
-        slot["facts"], slot["inferences"] = (
-            seen.sum(),
-            (self._completion.table("known") != BLANK)[~seen].sum(),
-        )
         state["stage"], state["selector"], state["written"] = _WRITING, selector, 0
+
+    def _note_table(self, selector: int) -> None:
+        """For people. One slot may serve several tables, which each round counts afresh."""
+        state, slot, examples = self.state, self.model.selectors[selector], self._slots.examples[selector]
+        if not state["confirmed"] >> selector & 1:
+            slot["facts"], slot["inferences"], examples[:] = 0, 0, 0
+        inferred_facts = self._completion.inferred_facts()
+        count = inferred_facts.shape[1]
+        slot["facts"] += np.count_nonzero(self._completion.table("facts") != BLANK)
+        slot["inferences"] += count
+        if count:
+            # It saves a guess among the answers. That is rounded, as logarithms differ between processors.
+            slot["gain_bits"] = round(math.log2(self._completion.progress["answers"]), 2)
+            new = examples[:: 2 if examples["token"].any() else 1][:count]
+            new["window"] = state["guards"]
+            chosen = inferred_facts[:, (2 * np.arange(len(new)) + 1) * count // (2 * len(new))]
+            new["window"][:, state["far"]], new["window"][:, state["near"]], new["token"] = chosen
 
     def _write(self) -> int:
         state, (height, width) = self.state, self._completion.table("known").shape

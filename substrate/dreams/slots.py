@@ -1,68 +1,84 @@
 """The capped list of slots. A slot earns the bits that it saves, pays rent, and retires when in debt."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from reverie.substrate.compiled import Array, layout
+from reverie.substrate.dreams.findings import describe_slot
 from reverie.substrate.engine.connections import FIRST_SELECTOR_ROLE, ROLE_SIZE
-from reverie.substrate.engine.explaining import KIND_NAMES, describe
 from reverie.substrate.engine.model import Model
-from reverie.substrate.engine.templates import COPY, FIRST_SLOT, SELECTORS
+from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
+from reverie.substrate.engine.templates import FIRST_SLOT, SELECTORS
 from reverie.substrate.results import Slot
+from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.rows import WINDOW
+from reverie.substrate.stream.stream import Stream
 
 _RENT_BITS = 0.001  # for each token, since every slot slows every token
 _GRANT_BITS = 500.0  # savings are sampled, so a new slot could be unlucky
 _MAX_CREDIT_BITS = 8000.0
 
-
-def find_slot(model: Model, kind: int, mask: int, offset: int) -> int | None:
-    """The selector with this template."""
-    templates = model.selectors[["kind", "mask", "offset"]].tolist()
-    return templates.index((kind, mask, offset)) if (kind, mask, offset) in templates else None
+EXAMPLES = 8  # of the facts that a relation has inferred, kept for people to check
+_EXAMPLE = layout(window=("u4", WINDOW), token="u4")
 
 
-def add_slot(
-    model: Model, kind: int, mask: int, offset: int, saved_bits: float, gain_bits: float = 0.0
-) -> int | None:
-    """Takes a free place, or that of the poorest slot if this one's trial saved more than it has."""
-    slots = model.selectors[FIRST_SLOT:]
-    wealth = np.where(slots["kind"] == 0, -np.inf, slots["credit_bits"])
-    at = FIRST_SLOT + int(wealth.argmin())
-    if wealth.min() >= saved_bits:
-        return None
-    retire(model, at)
-    model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0
-    model.totals["selectors"] |= 1 << at
-    return at
+class Slots:
+    def __init__(self, model: Model, stream: Stream, retired: Retired) -> None:
+        self._model, self._stream, self._retired = model, stream, retired
+        self.examples = np.zeros((SELECTORS, EXAMPLES), _EXAMPLE)
 
+    def find(self, kind: int, mask: int, offset: int) -> int | None:
+        """The selector with this template."""
+        templates = self._model.selectors[["kind", "mask", "offset"]].tolist()
+        return templates.index((kind, mask, offset)) if (kind, mask, offset) in templates else None
 
-def retire(model: Model, at: int) -> None:
-    """Its cells are left for eviction."""
-    model.selectors[at] = 0
-    model.totals["selectors"] &= ~(1 << at)
-    first = (FIRST_SELECTOR_ROLE + at) * ROLE_SIZE
-    model.connections[first : first + ROLE_SIZE] = 0
+    def add(self, kind: int, mask: int, offset: int, saved_bits: float, gain_bits: float = 0.0) -> int | None:
+        """Takes a free place, or that of the poorest slot if this one's trial saved more than it has."""
+        model, slots = self._model, self._model.selectors[FIRST_SLOT:]
+        wealth = np.where(slots["kind"] == 0, -np.inf, slots["credit_bits"])
+        at = FIRST_SLOT + int(wealth.argmin())
+        if wealth.min() >= saved_bits:
+            return None
+        if model.selectors["kind"][at]:
+            self._retire(at, DISPLACED)
+        model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0
+        model.totals["selectors"] |= 1 << at
+        return at
 
+    def _describe(self, at: int) -> Slot:
+        return describe_slot(self._stream, self._model.selectors[at], self.examples[at])
 
-def charge_rent(model: Model, tokens: int) -> None:
-    for at in range(FIRST_SLOT, SELECTORS):
-        slot = model.selectors[at]
-        if slot["kind"]:
-            slot["credit_bits"] = min(slot["credit_bits"] - _RENT_BITS * tokens, _MAX_CREDIT_BITS)
-            if slot["credit_bits"] < 0:
-                retire(model, at)
+    def _retire(self, at: int, reason: str) -> None:
+        """Its cells are left for eviction."""
+        self._retired.add(self._describe(at), reason)
+        self._model.selectors[at] = self.examples[at] = 0
+        self._model.totals["selectors"] &= ~(1 << at)
+        first = (FIRST_SELECTOR_ROLE + at) * ROLE_SIZE
+        self._model.connections[first : first + ROLE_SIZE] = 0
 
+    def charge_rent(self, tokens: int) -> None:
+        for at in range(FIRST_SLOT, SELECTORS):
+            slot = self._model.selectors[at]
+            if slot["kind"]:
+                slot["credit_bits"] = min(slot["credit_bits"] - _RENT_BITS * tokens, _MAX_CREDIT_BITS)
+                if slot["credit_bits"] < 0:
+                    self._retire(at, UNPAID)
 
-def list_slots(model: Model) -> tuple[Slot, ...]:
-    slots = model.selectors[FIRST_SLOT:].tolist()
-    return tuple(
-        Slot(
-            "relation" if related else KIND_NAMES[kind],
-            describe(mask, "*" * WINDOW, "?", offset if kind == COPY else -1),
-            gain_bits,
-            f"inferred {inferences:,} facts from {facts:,}"
-            if related
-            else f"{credit_bits:,.0f} bits in credit",
-        )
-        for kind, mask, offset, related, credit_bits, gain_bits, facts, inferences in slots
-        if kind
-    )
+    def listed(self) -> list[Slot]:
+        return [
+            self._describe(at) for at in range(FIRST_SLOT, SELECTORS) if self._model.selectors["kind"][at]
+        ]
+
+    def renumber(self, new_ids: Array) -> None:
+        ids = self.examples.view(np.uint32)
+        ids[...] = new_ids[ids]
+
+    def save(self) -> Iterator[Chunk]:
+        if self.examples["token"].any():
+            yield from chunks_of("inferred_examples", self.examples.ravel())
+
+    def load(self, reader: Reader) -> None:
+        if reader.has("inferred_examples"):
+            reader.into("inferred_examples", self.examples.ravel())
+            require(self.examples.view(np.uint32).max() < self._stream.token_ids, "inferred examples")

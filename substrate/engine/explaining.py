@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from reverie.substrate.compiled import Record
 from reverie.substrate.engine import templates
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.preferences import COPIED, FIRST_MASS, ONE
 from reverie.substrate.engine.templates import COPY, COUNTS_BIT, MEMBERS_BIT, ORDERS, SELECTORS, WHOLE_WINDOW
 from reverie.substrate.results import Evidence
-from reverie.substrate.stream.rows import START, UNKNOWN
+from reverie.substrate.stream.rows import START, UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 KIND_NAMES = {
@@ -25,6 +27,10 @@ KIND_NAMES = {
 
 def word(stream: Stream, token: int) -> str:
     return "?" if token == UNKNOWN else "^" if token == START else str(stream.token(token))
+
+
+def in_prose(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def describe(mask: int, window: Sequence[str], answer: str, copied: int = -1) -> str:
@@ -48,7 +54,15 @@ class _Vote(NamedTuple):
     weight: float
 
 
-def _votes(model: Model, recall: Record) -> Iterator[_Vote]:
+def _sightings(stream: Stream, event: Record, mask: int, token: int) -> tuple[int, int]:
+    """A fact's cell is made sure at once, so its masses are no count. The replay buffer has the truth."""
+    replay, backs = stream.replay[: stream.learned], [back for back in range(WINDOW) if mask >> back & 1]
+    answers = replay["token"][(replay["window"][:, backs] == event["window"][backs]).all(axis=1)]
+    count = max(int(np.count_nonzero(answers == token)), 1)
+    return count, max(count, len(answers))
+
+
+def _votes(model: Model, stream: Stream, event: Record, recall: Record) -> Iterator[_Vote]:
     workings = model.workings[0]
     for token, count, _ in recall["follower"][: recall["followers"]].tolist():
         yield _Vote(
@@ -78,6 +92,10 @@ def _votes(model: Model, recall: Record) -> Iterator[_Vote]:
                 1 + math.ceil((mass - FIRST_MASS) / ONE),
                 float(model.connections["weight"][connection]),
             )
+            if kind == templates.RELATION:
+                count = total = 0
+            elif voter >= ORDERS and model.selectors["related"][voter - ORDERS]:
+                count, total = _sightings(stream, event, mask, token)
             yield _Vote(
                 token,
                 share,
@@ -93,7 +111,7 @@ def _votes(model: Model, recall: Record) -> Iterator[_Vote]:
 def explain(model: Model, stream: Stream, event: Record, recall: Record, tokens: list[int]) -> list[Evidence]:
     """The votes for these tokens in the workings that `rank` has just left, the weightiest first."""
     words = [word(stream, token) for token in event["window"].tolist()]
-    votes = [vote for vote in _votes(model, recall) if vote.token in tokens]
+    votes = [vote for vote in _votes(model, stream, event, recall) if vote.token in tokens]
     return [
         Evidence(
             stream.token(vote.token),

@@ -6,8 +6,6 @@ from reverie.substrate.arithmetic import log2, mix
 from reverie.substrate.compiled import (
     Array,
     Record,
-    bits_float,
-    float_bits,
     index,
     inline,
     kernel,
@@ -15,6 +13,7 @@ from reverie.substrate.compiled import (
     prefetch,
     signed,
 )
+from reverie.substrate.engine.leaders import find_leaders, leader, list_leaders
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
 from reverie.substrate.engine.teaching import teach_cells
@@ -30,16 +29,9 @@ _SURE_CHANCE, _SURE_SAMPLE = 0.98, 8  # when this sure and right, train one time
 
 @inline
 def _note_expected(workings: Record, event: Record) -> None:
-    """Sorts without branches: a positive float orders as its bits do, and its low bits can carry a place."""
-    first = second = third = 0
-    for place in range(1, workings.candidates):
-        entry = float_bits(workings.candidate[index(place)].chance) & -256 | place
-        first, entry = max(first, entry), min(first, entry)
-        second, entry = max(second, entry), min(second, entry)
-        third = max(third, entry)
-    for rank, entry in enumerate((first, second, third)):
-        event.expected[rank] = workings.candidate[index(entry & 255)].token  # the escape's is UNKNOWN
-        event.chances[rank] = bits_float(entry)
+    leaders = find_leaders(workings)
+    for rank in range(EXPECTED):
+        event.expected[rank], event.chances[rank] = leader(workings, leaders[rank])
 
 
 @inline
@@ -99,7 +91,8 @@ def _fetch_cells(model: Model, plan: Record) -> None:
 
 
 @kernel
-def observe(model: Model, events: Array, learn: bool) -> None:
+def observe(model: Model, events: Array, shortlists: Array, learn: bool) -> None:
+    """`shortlists` has a row to fill for each event, or none at all."""
     workings, totals, plans, planned = model.workings[0], model.totals[0], model.plans, 0
     lately = 0  # the selectors that were consulted of late, and so are worth fetching
     for at in range(len(events)):
@@ -115,6 +108,8 @@ def observe(model: Model, events: Array, learn: bool) -> None:
         lately = workings.consulted | (lately if at & 3 else 0)
         actual = signed(model.tokens[event.token].candidate)
         chance = _score(model, event, workings, actual)
+        if len(shortlists) and not workings.sure:
+            list_leaders(workings, shortlists[at])
         close_vote(model)
         if learn:
             _learn(model, event, plan, actual, chance)

@@ -58,6 +58,10 @@ WORKINGS = layout(
     vote=(VOTE, _VOTES),
 )
 
+# A vote's likeliest candidates, which attributes may correct. The other tokens rise and fall together.
+LEADERS = 4
+SHORTLIST = layout(tokens=("u4", LEADERS), chances=("f4", LEADERS))
+
 PLANS = 4  # templates are worked out ahead, so that their cells can be fetched in time
 
 

@@ -114,9 +114,9 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     model.connections[used] = connections
 
     reader.into("pool_size", model.pool.size, ("sets", "cells"))
-    sets, _, cells = model.pool.size.item(0)
+    sets, _, cells, max_sets = model.pool.size.item(0)
     require(FIRST_SETS <= sets <= min(len(model.pool.sets), max(cells, FIRST_SETS)), "pool size")
-    model.pool.size[0] = sets, (1 << (sets - 1).bit_length()) - 1, 0
+    model.pool.size[0] = sets, (1 << (sets - 1).bit_length()) - 1, 0, max_sets
     for rows in reader.parts("cells", _FLAT_CELL, sets * WAYS):
         # Cells come in the order of their sets and never thinly, so a small file cannot touch much memory.
         placed = int(model.pool.size["cells"][0]) + len(rows)

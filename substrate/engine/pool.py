@@ -41,7 +41,7 @@ CELL = layout(
 )
 SET = layout(tags=("u1", WAYS), worth=("u1", WAYS))  # a tag is a byte of the template, or 0 for a free place
 SET_BYTES = SET.itemsize + WAYS * CELL.itemsize
-_SIZE = layout(sets="i8", mask="i8", cells="i8")
+_SIZE = layout(sets="i8", mask="i8", cells="i8", max_sets="i8")
 
 
 class Pool(NamedTuple):
@@ -51,7 +51,7 @@ class Pool(NamedTuple):
 
 
 def new_pool(max_sets: int) -> Pool:
-    size = np.array([(FIRST_SETS, FIRST_SETS - 1, 0)], _SIZE)
+    size = np.array([(FIRST_SETS, FIRST_SETS - 1, 0, max_sets)], _SIZE)
     return Pool(size, reserve(max_sets, SET), reserve(max_sets * WAYS, CELL))
 
 
@@ -147,7 +147,7 @@ def is_crowded(pool: Pool) -> bool:
     """Or in the middle of doubling. A small pool grows early: it costs little, and spares evictions."""
     size = pool.size[0]
     crowded = size.cells > (2 if size.sets < 8192 else 4) * size.sets
-    return bool((crowded or size.sets <= size.mask) and size.sets < len(pool.sets))
+    return bool((crowded or size.sets <= size.mask) and size.sets < size.max_sets)
 
 
 @routine
@@ -157,7 +157,7 @@ def grow(pool: Pool) -> None:
     if size.sets > size.mask:
         size.mask = 2 * size.mask + 1
     half = (size.mask + 1) // 2
-    first, size.sets = size.sets, min(size.sets + _SPLITS, size.mask + 1, len(pool.sets))
+    first, size.sets = size.sets, min(size.sets + _SPLITS, size.mask + 1, size.max_sets)
     for old in range(first - half, size.sets - half):
         for way in range(WAYS):
             new = set_of(pool, pool.cells[old * WAYS + way].template)

@@ -1,6 +1,7 @@
 """Lists the likeliest tokens of a vote, candidates or not."""
 
 from reverie.substrate.compiled import Array, Record, gil_kernel, inline, routine, signed
+from reverie.substrate.engine.leaders import list_leaders
 from reverie.substrate.engine.model import VOTERS, Model
 from reverie.substrate.engine.pool import ABSENT, locate
 from reverie.substrate.engine.preferences import OVERFLOWS, SPILLED, overflow_template
@@ -72,11 +73,14 @@ def _offer_followers(model: Model, recall: Record, ranked: Array) -> None:
 
 
 @gil_kernel
-def rank(model: Model, events: Array, replay: Array, learned: int, recalls: Array, ranked: Array) -> None:
+def rank(
+    model: Model, events: Array, replay: Array, learned: int, recalls: Array, shortlists: Array, ranked: Array
+) -> None:
     """Fill the zeroed rows of `ranked` for the context of `events[0]`. The workings stay for `explain`."""
     workings, recall = model.workings[0], recalls[0]
     make_plan(model.vocabulary, events[0], model.plans[0])
     hold_vote(model, events[0], model.plans[0])
+    list_leaders(workings, shortlists[0])
     recall_followers(model, events[0], replay, learned, recall)
     if recall.followers:
         _offer_followers(model, recall, ranked)

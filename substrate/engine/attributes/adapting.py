@@ -1,0 +1,87 @@
+"""After a correction: moves the slots toward the token that came, and measures what they saved."""
+
+from reverie.substrate.arithmetic import exp2, log2
+from reverie.substrate.compiled import Record, index, inline, lowest_bit, real, signed
+from reverie.substrate.engine.attributes.correcting import check_of, habit_of, level_of, power_of
+from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, AttributeTables
+from reverie.substrate.engine.connections import nudge
+from reverie.substrate.engine.model import LEADERS
+
+_SLOW_RATE, _QUICK_RATE, _POWER_RATE = 0.06, 0.18, 0.04
+_SHARE_MEMORY = 0.998
+LEAST_CHANCE = 1e-30
+_AUDIT_SAMPLE = 4  # each slot's saving is measured on one occasion in 4
+
+
+@inline
+def _adapt_habit(tables: AttributeTables, number: int, token: int, chance: float) -> float:
+    """Takes the token's chance before this slot, and returns it after."""
+    work, slot, habit = tables.correction[0], tables.slots[index(number)], habit_of(tables, number)
+    share = work.shares[index(number)]
+    right = share > 0.0 and habit.token == token
+    mixed = (1.0 - share) * chance + share * right
+    if share > 0.0:
+        level = level_of(habit)
+        slot.earned[level] = _SHARE_MEMORY * slot.earned[level] + share * right / mixed
+        slot.tries[level] = _SHARE_MEMORY * slot.tries[level] + 1.0
+    if right:
+        habit.lead, habit.missed = min(habit.lead + 1, MAX_LEAD), 0
+    elif habit.lead > 1:
+        habit.lead, habit.missed = habit.lead * 2 // 3, 1
+    else:
+        habit.token, habit.check = token, check_of(work.hashes[index(number)])
+        habit.lead, habit.missed = 1, share > 0.0
+    return float(mixed)
+
+
+@inline
+def _gain_of_weights(tables: AttributeTables, number: int, token: int) -> float:
+    """How many times less likely the token would be without this slot."""
+    work = tables.correction[0]
+    total, kept_of_token = work.rest, 1.0
+    for place in range(LEADERS):
+        kept = exp2(-tables.weights[index(number), work.places[index(number), place]].weight)
+        total += work.chances[place] * kept
+        kept_of_token = kept if work.tokens[place] == token else kept_of_token
+    return float(total / kept_of_token)
+
+
+@inline
+def adapt(tables: AttributeTables, row: int, slots: int, dice: int) -> None:
+    """Learn from the occasion just corrected, and credit the slots that `dice` picks, if any."""
+    work, occasion = tables.correction[0], tables.occasions[index(row)]
+    token, chance, slope = signed(occasion.token), real(occasion.chance), 0.0
+    for place in range(LEADERS):
+        work.errors[place] = (work.tokens[place] == token) - work.chances[place]
+        slope += work.errors[place] * work.odds[place]
+    nudge(power_of(tables, row, slots), slope, _POWER_RATE)
+    while slots:
+        number = lowest_bit(slots)
+        slots &= slots - 1
+        slot, gain = tables.slots[index(number)], 1.0
+        audited = dice >= 0 and (dice + number) & (_AUDIT_SAMPLE - 1) == 0
+        if slot.form == HABITS:
+            before, chance = chance, _adapt_habit(tables, number, token, chance)
+            gain = chance / before
+        else:
+            if audited:
+                gain = _gain_of_weights(tables, number, token)
+            rate = _QUICK_RATE if slot.quick else _SLOW_RATE
+            for place in range(LEADERS):
+                nudge(
+                    tables.weights[index(number), work.places[index(number), place]], work.errors[place], rate
+                )
+        if audited:
+            bits = _AUDIT_SAMPLE * log2(gain)
+            slot.saved_bits += bits
+            slot.variance += bits * bits
+            slot.occasions += _AUDIT_SAMPLE
+
+
+@inline
+def keep_correction(work: Record, occasion: Record, chance: float) -> None:
+    """So that trials are judged by what is left to save."""
+    for place in range(LEADERS):
+        occasion.tokens[place], occasion.tags[place] = work.tokens[place], work.tags[place]
+        occasion.chances[place] = work.chances[place]
+    occasion.chance = max(chance, LEAST_CHANCE)
