@@ -69,7 +69,7 @@ class DataDirectory:
         return self._add(name, lambda: State(Substrate(preset, **options), bool(dream)))
 
     def import_file(self, name: str, path: str | os.PathLike[str], **overrides: Any) -> StoredSubstrate:
-        return self._add(name, lambda: State.read(Path(path), **overrides))
+        return self._add(name, lambda: State.imported(Path(path), **overrides))
 
     def open(self, name: str) -> StoredSubstrate:
         with self._owning(name, keep=True) as ownership:

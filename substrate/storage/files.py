@@ -81,7 +81,8 @@ class StoredFile:
             [(about, _)] = self.read("about")
             self._rows |= {table: natural(about["rows"][table]) for table in ("chunks", "writers")}
             self.header: Fields = typed(about["header"], dict)
-            self.host: Fields | None = about["host"]  # None in a file from `Substrate.save`
+            # None in a file from `Substrate.save`.
+            self.host: Fields | None = None if about["host"] is None else typed(about["host"], dict)
 
     def read(self, table: Table, after: int = 0) -> Iterator[tuple[Fields, Columns]]:
         with decoding(self.path):
@@ -101,7 +102,7 @@ class StoredFile:
 
     def snapshot(self) -> Snapshot:
         """As this release would have written it."""
-        return migrated(Snapshot(self.header, self._chunks()), self.version)
+        return migrated(Snapshot(self.header, self._chunks()), self.host or {}, self.version)
 
     def _chunks(self) -> Iterator[Chunk]:
         with decoding(self.path):

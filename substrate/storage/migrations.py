@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from reverie.substrate.snapshot import Chunk, Snapshot
+from reverie.substrate.storage.records import Fields
 
 _RENAMED_IN_2 = {"lookout": "selector", "lookouts": "selectors"}
 
 
-def _format_2(snapshot: Snapshot) -> Snapshot:
+def _format_2(snapshot: Snapshot, host: Fields) -> Snapshot:
     """Most of what format 2 adds starts empty, and so is simply absent. Half-done dreams are dropped."""
 
     def chunks() -> Iterator[Chunk]:
         for table, columns in snapshot.chunks:
             if table in ("discovery", "relations") and "stage" in columns:
                 columns["stage"][...] = 0
+            if table == "contexts" and host.get("learning") is False:  # it was one flag for all keys
+                columns["unlearned"] = np.ones(np.shape(columns.get("length", ())), np.bool_)
             if not table.startswith(("discovery_", "relations_")):
                 renamed = {_RENAMED_IN_2.get(name, name): column for name, column in columns.items()}
                 yield _RENAMED_IN_2.get(table, table), renamed
@@ -22,11 +27,11 @@ def _format_2(snapshot: Snapshot) -> Snapshot:
 
 
 # Step `n` turns format `n + 1` into format `n + 2`. Steps are lazy, so that no second copy is held.
-STEPS: list[Callable[[Snapshot], Snapshot]] = [_format_2]
+STEPS: list[Callable[[Snapshot, Fields], Snapshot]] = [_format_2]
 FORMAT_VERSION = 1 + len(STEPS)
 
 
-def migrated(snapshot: Snapshot, version: int) -> Snapshot:
+def migrated(snapshot: Snapshot, host: Fields, version: int) -> Snapshot:
     for step in STEPS[version - 1 :]:
-        snapshot = step(snapshot)
+        snapshot = step(snapshot, host)
     return snapshot

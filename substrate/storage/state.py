@@ -15,6 +15,7 @@ from reverie.substrate.storage.files import Draft, StoredFile, open_file
 from reverie.substrate.storage.limits import HELD_BYTES, HELD_EXCITES, PREDICTION_BYTES
 from reverie.substrate.storage.migrations import FORMAT_VERSION
 from reverie.substrate.storage.records import Fields, Record, encode, natural, typed
+from reverie.substrate.storage.timeouts import EarlyEnds
 from reverie.substrate.storage.tokeniser import changes_tokens
 from reverie.substrate.storage.writers import Writers
 
@@ -31,21 +32,24 @@ class State:
     """A live call and its replay go through the same methods, so they cannot differ."""
 
     def __init__(self, substrate: Substrate, dreams: bool = True) -> None:
-        self.substrate = substrate
+        self.use(substrate)
         self.dreams = dreams
-        self.life = 1 + secrets.randbits(52)  # tells it from any other substrate that had its name
+        self.life = _new_life()
         self.caller_keeps_time = False  # one has called `advance` or `pause`, so the host must not
         self.is_migrated = False  # its file is in an earlier format
         self.writers = Writers()
         self.tokeniser: dict[str, str] | None = None
         self.excites: dict[str, int] = {}  # ticks used, by request id, oldest first
-        self.learning = True  # whether the latest batch was learned
+        self.early_ends = EarlyEnds()
         self.owes_erasure = False  # the file still holds keys that were forgotten
 
+    def use(self, substrate: Substrate) -> None:
+        self.substrate = substrate
+        self._ends_keys = bool(substrate.options["key_timeout_seconds"])
+
     def observe(self, batch: Batch) -> Scores:
-        scores = self.substrate.apply(batch)
-        if len(scores):
-            self.learning = batch.learn
+        substrate = self.substrate
+        scores = self.early_ends.observe(substrate, batch) if self._ends_keys else substrate.apply(batch)
         if batch.writer is not None:
             self.writers.advance(batch.writer, batch.offset or 0, batch.bookmark, scores)
         for name, bookmark in (batch.other_bookmarks or {}).items():
@@ -86,7 +90,6 @@ class State:
             "dreams": self.dreams,
             "tokeniser": self.tokeniser,
             "excites": self.excites,
-            "learning": self.learning,
             "life": self.life,
             "caller_keeps_time": self.caller_keeps_time,
         }
@@ -103,12 +106,20 @@ class State:
                 state._load_host(contents)
                 for fields, arrays in contents.read("journal"):
                     state._replay(fields, arrays)
+        state.early_ends.take()  # they belong to an earlier run
+        return state
+
+    @staticmethod
+    def imported(path: Path, **overrides: Any) -> "State":
+        """What a file holds, as a new life: a reader's place among the old alerts means nothing here."""
+        state = State.read(path, **overrides)
+        state.life, state.is_migrated = _new_life(), False
         return state
 
     def _load_host(self, contents: StoredFile) -> None:
         if (host := contents.host) is None:
             return
-        self.dreams, self.learning = typed(host["dreams"], bool), typed(host["learning"], bool)
+        self.dreams = typed(host["dreams"], bool)
         self.life = natural(host.get("life", 1))
         self.caller_keeps_time = typed(host.get("caller_keeps_time", False), bool)
         self.tokeniser = None if host["tokeniser"] is None else _settings(host["tokeniser"])
@@ -144,6 +155,11 @@ class State:
                 self.use_tokeniser(_settings(fields["settings"]))
             case kind:
                 raise ValueError(f"its journal has an entry of unknown kind {kind!r}")
+
+
+def _new_life() -> int:
+    """Tells a substrate from any other that had its name. A JSON number can hold it."""
+    return 1 + secrets.randbits(52)
 
 
 def _without_needless_predictions(batch: Batch) -> Batch:

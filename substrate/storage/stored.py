@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -33,10 +34,10 @@ from reverie.substrate.storage.ownership import Ownership
 from reverie.substrate.storage.records import Record
 from reverie.substrate.storage.state import State, batch_entries, entry
 from reverie.substrate.storage.summary import Summary, size_on_disk
-from reverie.substrate.storage.timeouts import QuietTimer
+from reverie.substrate.storage.timeouts import Ended, QuietTimer, ends_of
 from reverie.substrate.storage.tokeniser import check_tokeniser
 from reverie.substrate.storage.writers import Position
-from reverie.substrate.tokens import END, Token
+from reverie.substrate.tokens import Token
 
 KEYS_PER_ENTRY = 4096
 
@@ -202,16 +203,24 @@ class StoredSubstrate(SubstrateVerbs):
             self._claims[writer] = claim = Claim()
             return claim
 
-    def close_quiet_keys(self) -> tuple[Events, Scores] | None:
-        """Ends the keys that have been quiet for `key_timeout_seconds`. Call it about once a second."""
+    def close_quiet_keys(self) -> Ended | None:
+        """Ends the keys that have been quiet for `key_timeout_seconds`. Call it about once a second.
+
+        The answer starts with what `take_early_ends` would give.
+        """
         with self._journalled.lock:
             if not (timeout := self.options["key_timeout_seconds"]):
                 return None
+            stream = self._substrate._stream
             since = self._timer.quiet_since(self._clock(), self.tokens, timeout)
-            if since is None or not (keys := self.open_keys(since)):
-                return None
-            ends = Events.of([END] * len(keys), keys)
-            return ends, self.observe_batch(Batch(ends, learn=self._journalled.state.learning))
+            batches = [] if since is None else ends_of(stream, stream.keys.named_rows(since))
+            ended = [(batch.events, self.observe_batch(batch)) for batch in batches]
+            return _joined(self._journalled.state.early_ends.take() + ended)
+
+    def take_early_ends(self) -> Ended | None:
+        """The ENDs since the last call of keys that were surely over, and made room before their time-out."""
+        with self._journalled.lock:
+            return _joined(self._journalled.state.early_ends.take())
 
     # Other changes
 
@@ -301,7 +310,7 @@ class StoredSubstrate(SubstrateVerbs):
                 journalled.checkpoint()  # a journal replays truly only under the options of its time
                 journalled.replace(lambda: State.read(path, **overrides))
             else:
-                journalled.state.substrate = Substrate.restore(self._substrate.snapshot(), **overrides)
+                journalled.state.use(Substrate.restore(self._substrate.snapshot(), **overrides))
             self._timer = QuietTimer(self._clock(), self.tokens)
 
     def reset(self, /, preset: str | None = None, **options: Any) -> None:
@@ -313,6 +322,12 @@ class StoredSubstrate(SubstrateVerbs):
             state = State(substrate, self.dreams)
             self._journalled.replace(lambda: state)
             self._timer = QuietTimer(self._clock(), 0)
+
+    def replace_with(self, path: str | os.PathLike[str], **overrides: Any) -> None:
+        """Becomes what an export holds, writers included, in one step. On an error it stays as it was."""
+        with self._journalled.snapshot_lock, self._journalled.lock:
+            self._journalled.replace(lambda: State.imported(Path(path), **overrides))
+            self._timer = QuietTimer(self._clock(), self.tokens)
 
     # Files
 
@@ -338,6 +353,12 @@ class StoredSubstrate(SubstrateVerbs):
         finally:
             if self._ownership:
                 self._ownership.release()
+
+
+def _joined(parts: list[Ended]) -> Ended | None:
+    if not parts:
+        return None
+    return Events.join([ends for ends, _ in parts]), Scores.join([scores for _, scores in parts])
 
 
 def _answer(state: State, admitted: Admitted) -> Scores:

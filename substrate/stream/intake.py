@@ -1,22 +1,26 @@
 """Turns tokens and keys into events, and keeps the replay buffer."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout
+from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout, signed
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
+from reverie.substrate.stream import absent
+from reverie.substrate.stream.habits import ENDLESS_GAP, note_gap, start_place
 from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.strings import Strings, add, fetch, find, has_room
-from reverie.substrate.stream.texts import EMPTY_HASH, list_item, utf8
+from reverie.substrate.stream.texts import EMPTY_HASH, END_HASH, list_item, utf8
 
 MAX_USES = 1000  # so that a token that was once common can age out
 
 COUNTERS = layout(
     position="i8",
     open_keys="i8",
+    own_streams="i8",  # among the open keys
     open_key_bytes="i8",
+    absent="i8",  # entries in use
     max_keys="i8",
     max_key_bytes="i8",
     max_key_rows="i8",  # closed keys leave rows behind, which are swept up when there are this many
@@ -32,6 +36,8 @@ class Tables(NamedTuple):
     keys: Strings
     contexts: Array  # KEY, one for each row of `keys`; a length of 0 means closed
     staged: Array  # EVENT: those being learned now
+    habits: Array
+    absent: Array
 
 
 @inline
@@ -41,9 +47,9 @@ def _text(items: int, indexes: Array, at: int) -> tuple[int, int]:
 
 
 @inline
-def start_context(context: Record) -> None:
+def start_context(context: Record, filler: int) -> None:
     for back in range(WINDOW):
-        context.window[back] = START
+        context.window[back] = filler
     context.counts = context.members = context.length = 0
 
 
@@ -51,6 +57,9 @@ def start_context(context: Record) -> None:
 def copy_context(source: Record, target: Record) -> None:
     copy_items(target.window, source.window)
     target.counts, target.members, target.length = source.counts, source.members, source.length
+    target.own_stream, target.resumed = source.own_stream, source.resumed
+    if source.resumed:
+        target.counts, target.members, target.length = 0, 0, -1
 
 
 @inline
@@ -86,18 +95,40 @@ def _obstacle(tables: Tables, key_row: int, token_size: int, key_size: int) -> i
     return NOTHING
 
 
+@inline
+def _open_key(tables: Tables, key: Record, key_hash: Hash, token_hash: Hash, source_hash: Hash) -> None:
+    counters, habits = tables.counters[0], tables.habits[0]
+    fate = absent.take(tables.absent, counters.absent, key_hash) if counters.absent else absent.NOT_ABSENT
+    key.own_stream = key_hash in (source_hash, EMPTY_HASH)
+    # A key that was ended, and now starts as keys do, is a name that is used again.
+    key.resumed = fate == absent.DROPPED or (
+        fate == absent.ENDED and (token_hash == END_HASH or not habits.starts[start_place(token_hash)])
+    )
+    if key.resumed and token_hash != END_HASH:
+        habits.dropped += fate == absent.ENDED
+        note_gap(habits, signed(ENDLESS_GAP))
+    elif not (key.resumed or key.own_stream):
+        habits.starts[start_place(token_hash)] = 1
+    start_context(key, signed(UNKNOWN if key.resumed else START))
+    counters.open_keys += 1
+    counters.own_streams += key.own_stream
+
+
 @gil_kernel
-def admit(
+def stage_events(
     tables: Tables,
     tokens: tuple[int, Array, Array],
     keys: tuple[int, Array, Array],
+    sources: Array,
     first: int,
     count: int,
     learn: bool,
+    normal: bool,
 ) -> int:
     """Stage up to `count` events, and return how many. It stops early where a table needs tidying.
 
     `tokens` and `keys` are `Texts`, with the address of the list. No key hashes means the unkeyed stream.
+    `sources` has a hash for each event, or one for all.
     """
     counters, keyed = tables.counters[0], len(keys[2]) > 0
     for done in range(count):
@@ -120,8 +151,8 @@ def admit(
                 tables.uses[token] = 0
             if fresh:
                 key_row = add(tables.keys, key_hash, key_text, key_size) if key_row < 0 else key_row
-                start_context(tables.contexts[key_row])
-                counters.open_keys += 1
+                source_hash = sources[at if len(sources) > 1 else 0]
+                _open_key(tables, tables.contexts[key_row], key_hash, token_hash, source_hash)
                 counters.open_key_bytes += key_size
         if learn:
             tables.uses[token] = min(tables.uses[token] + 1, MAX_USES)
@@ -130,11 +161,14 @@ def admit(
         copy_context(key, event)
         event.token, event.text, event.key, event.key_row = token, token_hash, key_hash, key_row
         event.novel, event.fresh = novel, fresh
-        key.last_position = counters.position
+        if not (fresh or key.own_stream or token == END_ID):
+            note_gap(tables.habits[0], counters.position - key.last_position)
+        key.last_position, key.unlearned, key.normal = counters.position, not learn, normal
         counters.position += 1
         if token == END_ID:
             key.length = 0
             counters.open_keys -= 1
+            counters.own_streams -= key.own_stream
             counters.open_key_bytes -= tables.keys.rows[key_row].size
         else:
             advance_context(key, event)
@@ -148,7 +182,8 @@ def stage_key(tables: Tables, key_hash: Hash) -> bool:
     event.key, event.key_row = key_hash, max(key_row, 0)
     event.fresh = key_row < 0 or tables.contexts[key_row].length == 0
     if event.fresh:
-        start_context(event)
+        start_context(event, signed(START))
+        event.own_stream, event.resumed = key_hash == EMPTY_HASH, False
     else:
         copy_context(tables.contexts[key_row], event)
     return bool(event.fresh)
@@ -159,14 +194,13 @@ def stage_context(tables: Tables, hashes: Array) -> None:
     """Stage the recent past of no key in particular. An END in it shows where the sequence started."""
     event, key = tables.staged[0], tables.contexts[len(tables.contexts) - 1]  # a spare row
     started = False
-    for back in range(WINDOW):
-        key.window[back] = UNKNOWN
+    start_context(key, signed(UNKNOWN))
     for at in range(len(hashes)):
         copy_context(key, event)
         event.token, event.text = max(find(tables.vocabulary, hashes[at]), UNKNOWN), hashes[at]
         event.fresh = key.length == 0
         if event.token == END_ID:
-            start_context(key)
+            start_context(key, signed(START))
             started = True
         else:
             advance_context(key, event)
@@ -174,3 +208,7 @@ def stage_context(tables: Tables, hashes: Array) -> None:
     event.key = 0
     if not started:
         event.counts, event.members, event.length = 0, 0, -1
+
+
+def admit(tables: Tables, tokens: Any, keys: Any, first: int, count: int, learn: bool) -> int:
+    return stage_events(tables, tokens, keys, np.zeros(1, np.uint64), first, count, learn, False)

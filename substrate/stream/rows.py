@@ -26,6 +26,12 @@ STEP_FIELDS = {
     "chances": ("f4", EXPECTED),
 }
 
+# What kind of key an event has.
+_KEY_FLAGS = {
+    "own_stream": "?",  # it is no case but a whole log: the key equals its source, or is the empty key
+    "resumed": "?",  # it came back after making room for others, so its start is lost and it gets no verdict
+}
+
 EVENT = layout(
     **CONTEXT,
     key="u8",  # a hash, so that replay holds no key's text
@@ -36,6 +42,7 @@ EVENT = layout(
     hit="?",
     novel="?",
     fresh="?",
+    **_KEY_FLAGS,
 )
 
 KEY = layout(
@@ -49,4 +56,8 @@ KEY = layout(
     line="i8",
     last_source="u8",
     last_line="i8",
+    **_KEY_FLAGS,
+    # How its last event was observed. An END that is made for it is observed likewise.
+    unlearned="?",
+    normal="?",
 )

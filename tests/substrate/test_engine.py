@@ -67,7 +67,7 @@ def test_endless_new_tokens_and_keys_leave_the_common_ones_known():
         assert np.isfinite(scores.surprise).all() and scores.novel.all()
         assert turn == 0 or not common.novel.any()
     stats = substrate.stats()
-    assert stats.vocabulary <= 4096 and stats.open_keys <= 2048 and stats.cells <= stats.cell_capacity
+    assert stats.vocabulary <= 4096 and stats.open_keys <= 2560 and stats.cells <= stats.cell_capacity
     assert substrate.predict(["tick"])[0].token == "tock"
     assert substrate.observe(["tick"], ["0-0"]).fresh[0]
 

@@ -1,0 +1,139 @@
+"""The open keys, the tables that follow them, and how room is made among them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from reverie.substrate.compiled import Array, reserve
+from reverie.substrate.limits import MAX_KEY_BYTES
+from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
+from reverie.substrate.stream import absent, strings
+from reverie.substrate.stream.habits import final_silence
+from reverie.substrate.stream.intake import Tables
+from reverie.substrate.stream.string_chunks import load_strings, save_strings
+from reverie.substrate.stream.texts import EMPTY_HASH
+
+_SLICE_ROWS = 1024  # moved or stored at a time, so that no table is copied whole
+_SPARE_ROWS = 2048  # so that a few keys are not swept at every turn
+_ROOM_DIVISOR = 4  # making room frees a quarter, by number and by size
+
+
+class Keys:
+    def __init__(self, tables: Tables) -> None:
+        self._tables, self._counters, self._habits = tables, tables.counters[0], tables.habits[0]
+        self._followers: dict[str, Array] = {}
+        self.sweeps = 0
+        # So many new keys, however long, take no more than the room that is made at a time.
+        self.check_period = int(self._counters["max_key_bytes"]) // MAX_KEY_BYTES // _ROOM_DIVISOR
+        self.sweep()
+
+    def add_table(self, name: str, dtype: np.dtype[np.void]) -> Array:
+        table = self._followers[name] = reserve(len(self._tables.contexts), dtype)
+        return table
+
+    @property
+    def _contexts(self) -> Array:
+        return self._tables.contexts[: len(strings.in_use(self._tables.keys))]
+
+    def open_rows(self) -> Array:
+        return self._by_silence(self._contexts["length"] > 0)
+
+    def named_rows(self, quiet_since: int | None = None) -> Array:
+        contexts = self._contexts
+        chosen = (contexts["length"] > 0) & ~contexts["own_stream"]
+        if quiet_since is not None:
+            chosen &= contexts["last_position"] < quiet_since
+        return self._by_silence(chosen)
+
+    def _by_silence(self, chosen: Array) -> Array:
+        rows = np.flatnonzero(chosen)
+        return rows[np.argsort(self._contexts["last_position"][rows], kind="stable")]
+
+    def room(self) -> int:
+        """How many new keys are sure to fit."""
+        counters = self._counters
+        by_size = (counters["max_key_bytes"] - counters["open_key_bytes"]) // MAX_KEY_BYTES
+        return int(min(counters["max_keys"] - counters["open_keys"], by_size))
+
+    def rows_to_end(self) -> Array:
+        """Keys that are surely over, and enough of them to make room if there are so many."""
+        counters = self._counters
+        silence = final_silence(self._habits, int(counters["open_keys"]))
+        return self._enough(self.named_rows(int(counters["position"]) - silence))
+
+    def _enough(self, rows: Array) -> Array:
+        sizes, counters = np.cumsum(self._tables.keys.rows["size"][rows]), self._counters
+        by_size = np.searchsorted(sizes, counters["open_key_bytes"] // _ROOM_DIVISOR)
+        return rows[: max(counters["open_keys"] // _ROOM_DIVISOR, by_size) + 1]
+
+    def note_absent(self, key_hashes: Array, fate: int) -> None:
+        count = int(self._counters["absent"])
+        self._counters["absent"] = absent.add(self._tables.absent, count, key_hashes, fate)
+
+    def drop(self) -> None:
+        """Drop the longest quiet, with no END. Own streams go last, and the unkeyed one never."""
+        contexts, hashes = self._contexts, self._tables.keys.rows["hash"]
+        rows = self.open_rows()
+        rows = rows[hashes[rows] != EMPTY_HASH]
+        rows = self._enough(rows[np.argsort(contexts["own_stream"][rows], kind="stable")])
+        contexts["length"][rows] = 0
+        self._habits["dropped"] += np.count_nonzero(~contexts["resumed"][rows])
+        self._habits["gaps"] //= 2  # else long gaps of the past would keep keys from being ended for ever
+        self.note_absent(hashes[rows], absent.DROPPED)
+
+    def forget(self, key_hashes: Array) -> None:
+        self._contexts["length"][np.isin(strings.in_use(self._tables.keys)["hash"], key_hashes)] = 0
+        self._counters["absent"] = absent.remove(self._tables.absent, self._counters["absent"], key_hashes)
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Drop the rows of closed keys. When this happens changes nothing but speed."""
+        contexts, counters = self._contexts, self._counters
+        rows = np.flatnonzero(contexts["length"])
+        strings.keep(self._tables.keys, rows)
+        for table in contexts, *self._followers.values():
+            whole_rows = _bytes_of(table[: len(contexts)])
+            if table is contexts or whole_rows.max(initial=0):  # an unused table takes no memory
+                for start in range(0, len(rows), _SLICE_ROWS):
+                    moved = whole_rows.take(rows[start : start + _SLICE_ROWS], axis=0)
+                    whole_rows[start : start + len(moved)] = moved
+                whole_rows[len(rows) :] = 0
+        self.sweeps += 1
+        counters["open_keys"], counters["own_streams"] = len(rows), np.count_nonzero(contexts["own_stream"])
+        counters["open_key_bytes"] = self._tables.keys.head["text_bytes"][0]
+        counters["max_key_rows"] = 2 * len(rows) + _SPARE_ROWS
+
+    def save(self) -> Iterator[Chunk]:
+        tables, rows = self._tables, self.open_rows()
+        yield from save_strings("keys", tables.keys, rows)
+        for name, table in {"contexts": tables.contexts, **self._followers}.items():
+            slices = [rows[start : start + _SLICE_ROWS] for start in range(0, len(rows), _SLICE_ROWS)]
+            if any(table[field][some].any() for some in slices for field in table.dtype.names or ()):
+                for some in slices:
+                    yield from chunks_of(name, table[some])
+        if _bytes_of(tables.habits).any():
+            yield from chunks_of("key_habits", tables.habits)
+        yield from chunks_of("absent_keys", tables.absent[: self._counters["absent"]])
+
+    def load(self, reader: Reader) -> None:
+        tables, counters = self._tables, self._counters
+        load_strings(reader, "keys", tables.keys, int(counters["max_keys"]))
+        keys = self._contexts
+        reader.into("contexts", keys)
+        require((keys["length"] > 0).all() and (keys["length"] <= counters["position"]).all(), "key lengths")
+        keys["own_stream"] |= strings.in_use(tables.keys)["hash"] == EMPTY_HASH  # format 1 has no such column
+        for name, table in self._followers.items():
+            if reader.has(name):
+                reader.into(name, table[: len(keys)])
+        if reader.has("key_habits"):
+            reader.into("key_habits", tables.habits)
+        require(self._habits["dropped"] >= 0, "count of dropped keys")
+        for part in reader.parts("absent_keys", np.uint64, len(tables.absent)):
+            tables.absent[counters["absent"] :][: len(part)] = part
+            counters["absent"] += len(part)
+        self.sweep()
+
+
+def _bytes_of(table: Array) -> Array:
+    """numpy would otherwise go field by field."""
+    return table.view(np.uint8).reshape(len(table), table.itemsize)
