@@ -1,1 +1,1 @@
-"""When and how keys go on: waits, remaining time and paths."""
+"""When a key's next event will come, how long it has left, how it will end, and whether it is overdue."""

@@ -1,0 +1,41 @@
+"""Figures and names, as they are written in reasons and summaries."""
+
+_UNITS = (
+    ("s", "a second", 1.0),
+    ("min", "a minute", 60.0),
+    ("h", "an hour", 3600.0),
+    ("days", "a day", 86_400.0),
+)
+_MAX_TOKEN_CHARACTERS = 120
+
+
+def figure(value: float) -> str:
+    """To two figures, or whole."""
+    return f"{value:,.0f}" if value >= 10 else f"{float(f'{value:.2g}'):.10f}".rstrip("0").rstrip(".")
+
+
+def percent(share: float) -> str:
+    return f"{figure(100 * share)}%"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are two."""
+    name, _, size = next((unit for unit in reversed(_UNITS) if seconds >= 2 * unit[2]), _UNITS[0])
+    return f"{figure(seconds / size)} {name}"
+
+
+def per_time(rate: float) -> str:
+    """In the shortest unit that holds one."""
+    _, name, size = next((unit for unit in _UNITS if rate * unit[2] >= 1), _UNITS[-1])
+    return f"{figure(rate * size)} {name}" if rate else "none"
+
+
+def time_of_day(time: float) -> str:
+    minutes, seconds = divmod(int(time % 86_400), 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02} UTC"
+
+
+def quoted(token: str) -> str:
+    """A long token keeps both its ends, where levels, messages and statuses are."""
+    half = _MAX_TOKEN_CHARACTERS // 2
+    return f"'{token[:half]}…{token[-half:]}'" if len(token) > _MAX_TOKEN_CHARACTERS else f"'{token}'"
