@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, Record, index, inline, layout, reserve, signed
+from reverie.substrate.compiled import Array, Record, index, inline, layout, reserve, routine, signed
 
 _WAYS = 4  # the rows in which one hash may lie
-_CONTEXTS_PER_MB, _OUTCOMES_PER_MB = 256, 1024
+_CONTEXTS_PER_MB, _OUTCOMES_PER_MB = 128, 512  # 3.5 MB by default: larger tables miss the cache more often
 _UNSEEN = 0.5  # added to each count, so that what never came has finite odds
 _MAX_NUMBER = 1e15  # larger ones would swallow the rest of a sum
 _TOLERANCE = 0.05  # of a mean square root: numbers within a tenth of each other are alike
@@ -64,17 +64,23 @@ def used(table: Array) -> Array:
     return table[table["hash"] != 0]
 
 
+@routine
+def _search(table: Array, first: int, wanted: Hash) -> int:
+    least = first
+    for at in range(first + 1, first + _WAYS):
+        if table[index(at)].hash == wanted:
+            return at
+        if table[index(at)].count < table[index(least)].count:
+            least = at
+    return least
+
+
 @inline
 def find(table: Array, wanted: Hash) -> tuple[int, bool]:
     """Its row and True; or the least used row of those where it could lie, and False."""
-    least = first = signed(wanted * np.uint64(_WAYS) & np.uint64(len(table) - 1))
-    for at in range(first, first + _WAYS):
-        if table[index(at)].hash == wanted:
-            return at, True
-    for at in range(first + 1, first + _WAYS):
-        if table[index(at)].count < table[index(least)].count:
-            least = at
-    return least, False
+    first = signed(wanted * np.uint64(_WAYS) & np.uint64(len(table) - 1))
+    at = first if table[index(first)].hash == wanted else _search(table, first, wanted)
+    return at, table[index(at)].hash == wanted
 
 
 @inline
@@ -93,21 +99,21 @@ def recall(counts: Counts, context: Hash, outcome: Hash, again: bool) -> Tally:
 
 
 @inline
-def rarity(counts: Counts, tally: Tally, lenient: bool) -> float:
-    """The odds against a typical outcome, so that nothing is odd where everything is rare.
+def odds_of(row: Record, times: float) -> float:
+    """Against a typical outcome of this context, so that nothing is odd where everything is rare."""
+    return float(min(row.squares, row.count * row.count) / ((times + _UNSEEN) * max(row.count, 1.0)))
 
-    With `lenient`, nor is a new outcome odd where many are new, as with names or free text.
-    """
-    row = counts.contexts[index(tally.row)]
-    alike = tally.times + _UNSEEN + (row.total if lenient else 0.0)
-    return float(min(row.squares, row.count**2) / (alike * max(row.count, 1.0))) if tally.known else 0.0
+
+@inline
+def rarity(counts: Counts, tally: Tally) -> float:
+    return max(odds_of(counts.contexts[index(tally.row)], tally.times), 1.0) if tally.known else 1.0
 
 
 @inline
 def exceeds(counts: Counts, tally: Tally, odds: float) -> bool:
-    """Whether its strict rarity may be above these odds. It saves a division."""
+    """Whether its rarity may be above these odds. It saves a division."""
     row = counts.contexts[index(tally.row)]
-    return bool(tally.known and row.squares > odds * (tally.times + _UNSEEN) * row.count)
+    return bool(tally.known & (row.squares > odds * (tally.times + _UNSEEN) * row.count))
 
 
 @inline
@@ -122,8 +128,9 @@ def count(counts: Counts, tally: Tally, context: Hash, outcome: Hash, change: in
     row.count = max(row.count + change, 0.0)
     row.squares += after * after - before * before
     row.total = max(row.total + (after == 1) - (before == 1), 0.0)
-    if after > row.usual_count or (row.usual == outcome and row.usual_count == before):
-        row.usual, row.usual_count = outcome, after
+    # Written without a branch, which the processor would guess wrong as often as the outcome is unusual.
+    leads = (after > row.usual_count) | ((row.usual == outcome) & (row.usual_count == before))
+    row.usual, row.usual_count = (outcome, after) if leads else (row.usual, row.usual_count)
 
 
 @inline

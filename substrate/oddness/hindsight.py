@@ -18,7 +18,7 @@ from reverie.substrate.stream.rows import EVENT
 from reverie.substrate.stream.texts import Texts
 
 MAX_OPEN_KEYS = 1 << 20  # are carried from one round to the next; the steps of any others go unjudged
-_SCALE_MB = 1024  # gives the counts 28 MB
+_SCALE_MB = 2048  # gives the counts 28 MB
 _CHUNK_EVENTS = 1 << 13  # are staged at a time
 _COUNT, _JUDGE, _LEAVE_OUT = np.array([1]), np.array([0]), np.array([-1, 0, 1])
 

@@ -14,6 +14,7 @@ from reverie.substrate.compiled import (
     Array,
     Record,
     bits_float,
+    flag,
     float_bits,
     index,
     inline,
@@ -31,6 +32,7 @@ from reverie.substrate.oddness.counts import (
     exceeds,
     find,
     number_rarity,
+    odds_of,
     rarity,
     recall,
     usual_number,
@@ -41,22 +43,24 @@ from reverie.substrate.stream.texts import EMPTY_HASH, END_HASH
 
 _NOTED_BITS = ODD_BITS / 2  # the rarity of a key's set of tokens can add the rest
 _NOTED_ODDS = 2**_NOTED_BITS
+_USUAL_ODDS = 3.0  # steps that are no odder add nothing, which saves most of them two logarithms
 _WAIT_VARIANCE = 0.1  # of the square root of seconds: a second more is no long wait, as clocks round
 _NUMBER_VARIANCE = 1e-12  # only so that a column of zeros has one
 _SETS, _WAITS, _NUMBERS = (np.uint64(salt) for salt in (1, 2, 3))  # keep kinds of context apart
 _MISSING_STEP, _EARLY_STEP = KeyReason.MISSING_STEP.value, KeyReason.EARLY_STEP.value
+_WRONG_STEP, _ODD_ATTRIBUTE = KeyReason.WRONG_STEP.value, KeyReason.ODD_ATTRIBUTE.value
 
 Attributes = tuple[Array, Array, Array]  # the hashes, kinds and values of an `AttributeTable`
 
 
 @inline
-def _note(key: Record, reason: int, bits: float, token: Hash, about: Hash, context: Record) -> bool:
-    """Make this the key's finding, if it is the oddest single thing so far."""
+def _note(key: Record, reason: int, bits: float, token: Hash, about: Hash, row: Record) -> bool:
+    """Make this the key's finding, if it is the oddest single thing so far. `row` is its context's."""
     key.score = max(key.score, bits)
     if bits < _NOTED_BITS or bits <= key.bits:
         return False
     key.reason, key.bits, key.step, key.token, key.about = reason, bits, key.length, token, about
-    key.usual, key.total, key.numeric = context.usual, context.count, False
+    key.usual, key.total, key.numeric = row.usual, row.count, False
     return True
 
 
@@ -67,34 +71,24 @@ def _step_bits(key: Record) -> float:
 
 @routine
 def _note_step(counts: Counts, key: Record, token: Hash, again: bool, order: Tally, progress: Tally) -> None:
-    order_odds, progress_odds = (
-        max(rarity(counts, order, False), 1.0),
-        max(rarity(counts, progress, False), 1.0),
-    )
+    order_odds = rarity(counts, order)
+    progress_odds = rarity(counts, progress)
     key.order_odds, key.progress_odds = max(key.order_odds, order_odds), max(key.progress_odds, progress_odds)
     key.score = max(key.score, _step_bits(key))
-    tally = order if order_odds >= progress_odds else progress
-    if _note(
-        key,
-        KeyReason.WRONG_STEP.value,
-        log2(order_odds * progress_odds) / 2,
-        token,
-        key.last,
-        counts.contexts[tally.row],
-    ):
+    tally, bits = order if order_odds >= progress_odds else progress, log2(order_odds * progress_odds) / 2
+    if _note(key, signed(_WRONG_STEP), bits, token, key.last, counts.contexts[tally.row]):
         key.reason, key.alike = steps.explain_step(counts, key, token, again, tally), tally.times
 
 
 @inline
 def _judge_step(counts: Counts, key: Record, token: Hash, again: bool, change: int) -> None:
-    if key.reason == _MISSING_STEP and token == key.usual and not again:
+    if token == key.usual and key.reason == _MISSING_STEP and not again:
         key.reason = _EARLY_STEP  # the skipped step has come after all
-    by_order, by_progress = (
-        steps.order_context(key.before_last, key.last),
-        steps.progress_context(key.members),
-    )
-    order, progress = recall(counts, by_order, token, again), recall(counts, by_progress, token, False)
-    if exceeds(counts, order, key.order_odds) or exceeds(counts, progress, key.progress_odds):
+    by_order = steps.order_context(key.before_last, key.last)
+    by_progress = steps.progress_context(key.members)
+    order, progress = recall(counts, by_order, token, again), recall(counts, by_progress, token, flag(False))
+    odder = exceeds(counts, order, max(key.order_odds, _USUAL_ODDS))
+    if odder | exceeds(counts, progress, max(key.progress_odds, _USUAL_ODDS)):
         _note_step(counts, key, token, again, order, progress)
     count(counts, order, by_order, token, change)
     count(counts, progress, by_progress, token, change)
@@ -104,10 +98,10 @@ def _judge_step(counts: Counts, key: Record, token: Hash, again: bool, change: i
 def _judge_set(counts: Counts, key: Record, change: int) -> None:
     """A rare set tells the more, the more keys share theirs: fully, once half of all pairs of keys do."""
     members = mix(key.members)
-    tally = recall(counts, _SETS, members, False)
+    tally = recall(counts, _SETS, members, flag(False))
     sets = counts.contexts[tally.row]
     weight = min(2 * sets.squares / max(sets.count, 1.0) ** 2, 1.0)
-    bits = max(weight, 0.0) * log2(max(rarity(counts, tally, False), 1.0))
+    bits = max(weight, 0.0) * log2(rarity(counts, tally))
     key.score = max(key.score, _step_bits(key) + bits)
     if key.bits < bits / 2 or (key.reason == 0 and key.score >= ODD_BITS):
         key.reason, key.alike, key.total = KeyReason.RARE_STEPS.value, tally.times, sets.count
@@ -124,7 +118,7 @@ def _judge_number(
     row = counts.contexts[index(at)]
     if known and (chances or number > usual_number(row)):
         odds = number_rarity(row, number, _NUMBER_VARIANCE if chances else _WAIT_VARIANCE) / max(chances, 1)
-        reason = KeyReason.ODD_ATTRIBUTE.value if chances else KeyReason.LONG_WAIT.value
+        reason = _ODD_ATTRIBUTE if chances else KeyReason.LONG_WAIT.value
         if odds >= _NOTED_ODDS and _note(key, reason, log2(odds), token, about, row):
             key.value, key.usual, key.numeric = float_bits(number), float_bits(usual_number(row)), True
     count_number(row, known, context, number, change)
@@ -135,7 +129,7 @@ def _judge_attributes(
     counts: Counts, key: Record, token: Hash, attributes: Attributes, at: int, change: int
 ) -> None:
     names, numeric, values = attributes
-    chances = 0  # among many attributes, one is rare by chance
+    chances = signed(0)  # among many attributes, one is rare by chance
     for column in range(len(names)):
         chances += values[column, at] != MISSING
     for column in range(len(names)):
@@ -146,11 +140,11 @@ def _judge_attributes(
             _judge_number(counts, key, token, name, bits_float(signed(value)), chances, change)
             continue
         context = mix(token * GOLDEN + name)
-        tally = recall(counts, context, value, False)
-        odds = rarity(counts, tally, True) / chances
-        if odds >= _NOTED_ODDS and _note(
-            key, KeyReason.ODD_ATTRIBUTE.value, log2(odds), token, name, counts.contexts[tally.row]
-        ):
+        tally = recall(counts, context, value, flag(False))
+        row = counts.contexts[index(tally.row)]
+        # A new value is not odd where many have been new, as with ids or free text.
+        odds = odds_of(row, tally.times + row.total) / chances if tally.known else 0.0
+        if odds >= _NOTED_ODDS and _note(key, signed(_ODD_ATTRIBUTE), log2(odds), token, name, row):
             key.value, key.alike = value, tally.times
         count(counts, tally, context, value, change)
 
@@ -175,7 +169,7 @@ def score(
     start = 0
     while start < len(rows):
         stop = start + 1
-        while stop < len(rows) and rows[stop].key_row == rows[start].key_row:
+        while len(changes) > 1 and stop < len(rows) and rows[stop].key_row == rows[start].key_row:
             stop += 1
         for turn in range(len(changes) if rows[start].key != EMPTY_HASH else 0):
             key, change = keys[turn, index(rows[start].key_row)], signed(changes[turn])

@@ -94,7 +94,7 @@ def _follows_skipped(counts: Counts, last: Hash, skipped: Hash, token: Hash, aga
         tally = recall(counts, order_context(last, skipped), token, again)
         if not tally.known:
             break
-        if tally.times > 0 and rarity(counts, tally, False) <= _LIKELY_ODDS:
+        if tally.times > 0 and rarity(counts, tally) <= _LIKELY_ODDS:
             return True
         last, skipped = skipped, counts.contexts[tally.row].usual
     return False
