@@ -97,7 +97,7 @@ class Frame:
 
 def line_chart(series: Sequence[Series], *, percent: bool = False, **settings: Any) -> Markup:
     """With `percent`, y runs from 0 to 1. The other settings are those of `Frame`."""
-    frame = Frame(**settings | ({"shares": True, "y_top": 1.0} if percent else {}))
+    frame = Frame(shares=percent, y_top=float(percent), **settings)
     tables = [as_table(each) for each in series]
     x, *y = np.concatenate([np.zeros((4, 0)), *tables], axis=1)
     if not len(x):

@@ -61,7 +61,7 @@ def place(table: Array, rows: Array) -> bool:
 
 
 def used(table: Array) -> Array:
-    return table[table["hash"] != 0]
+    return table[np.flatnonzero(table["hash"])]
 
 
 @routine

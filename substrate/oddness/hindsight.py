@@ -108,7 +108,7 @@ class Hindsight:
         for new, old in zip(columns, self._open, strict=True):
             new[candidates[found]] = old[held]
         self._open = KeyColumns(*(np.delete(column, held) for column in self._open))
-        return candidates[found]  # type: ignore[no-any-return]
+        return candidates[found]
 
     def _stamps(self, verdicts: Verdicts, fresh: Array) -> Array:
         events, key_times = verdicts.events, verdicts.columns.times
@@ -129,10 +129,9 @@ class Hindsight:
         cuts = np.unique(np.minimum(np.searchsorted(bounds, cuts), len(bounds) - 1)).tolist()
         for low, high in pairwise(cuts):
             places = verdicts.order[bounds[low] : bounds[high]]
-            events, rows = verdicts.events[places], np.empty(len(places), EVENT)
+            events, rows = verdicts.events[places], np.zeros(len(places), EVENT)
             key_rows = np.repeat(np.arange(high - low), np.diff(bounds[low : high + 1]))
             rows["text"], rows["fresh"], rows["key_row"] = events.tokens.hashes, fresh[places], key_rows
-            rows["key"] = verdicts.keys.hashes[low:high][key_rows]
             table, states = (
                 AttributeTable.of(events),
                 np.tile(verdicts.columns.states[low:high], (len(changes), 1)),

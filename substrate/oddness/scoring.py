@@ -39,7 +39,7 @@ from reverie.substrate.oddness.counts import (
 )
 from reverie.substrate.oddness.reasons import ODD_BITS, KeyReason
 from reverie.substrate.part import MISSING
-from reverie.substrate.stream.texts import EMPTY_HASH, END_HASH
+from reverie.substrate.stream.texts import END_HASH
 
 _NOTED_BITS = ODD_BITS / 2  # the rarity of a key's set of tokens can add the rest
 _NOTED_ODDS = 2**_NOTED_BITS
@@ -171,12 +171,12 @@ def score(
         stop = start + 1
         while len(changes) > 1 and stop < len(rows) and rows[stop].key_row == rows[start].key_row:
             stop += 1
-        for turn in range(len(changes) if rows[start].key != EMPTY_HASH else 0):
+        for turn in range(0 if rows[start].own_stream else len(changes)):
             key, change = keys[turn, index(rows[start].key_row)], signed(changes[turn])
             for at in range(start, stop):
                 token, column = rows[index(at)].text, index(first + at)
                 if rows[index(at)].fresh or key.length == 0:
-                    steps.start(key, rows[index(at)].fresh)
+                    steps.start(key, rows[index(at)].fresh and not rows[index(at)].resumed)
                 again = steps.has_had(key, token)
                 if key.whole:
                     _judge_step(counts, key, token, again, change)

@@ -167,3 +167,10 @@ def test_hindsight_scores_a_key_as_a_substrate_would_that_had_seen_all_the_other
         observe(substrate, events[~own])
         live = observe(substrate, events[own], learn=False).key_score[-1]
         assert verdicts.columns.states["score"][row] == pytest.approx(live, abs=1e-3)
+
+
+def test_a_key_that_was_dropped_for_space_is_not_odd_for_its_lost_start():
+    substrate = Substrate(memory_mb=4)
+    observe(substrate, cases(USUAL))
+    assert not final(by_time(cases(["abcdef"] * 4000, first=200, spacing=0.1)), substrate)[1].any()
+    assert substrate.stats().dropped_keys

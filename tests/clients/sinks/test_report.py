@@ -1,127 +1,140 @@
 import random
-import re
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
-from tabular import blocks, write
+from cases import DAY, START, by_time, cases, observe, through
+from feeds import command
+from pages import Page
 
-from reverie.clients.feed.tables import Table
-from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.sinks.report import oddities
+from reverie.clients.sinks import ranking
+from reverie.clients.sinks.report import history
+from reverie.clients.sinks.report.changes import find_changes
 from reverie.clients.sinks.report.sink import ReportSink
-from reverie.clients.sinks.report.timeline import Timeline
-from reverie.clients.web.charts import Series, line_chart
 from reverie.substrate import END, Events, Substrate
 
 ORDERS = Path(__file__).parents[3] / "docs/examples/orders.csv"
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.html, self.tags, self.texts = html, set(), []
-        self.feed(html)
+@pytest.fixture
+def report(tmp_path):
+    def run(batches, *arguments, **options):
+        through(ReportSink(tmp_path / "page.html"), batches, *arguments, **options)
+        return Page((tmp_path / "page.html").read_text(encoding="utf-8"))
 
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-
-    def handle_data(self, text):
-        self.texts += [text.strip()] if text.strip() else []
-
-    def rows(self, heading):
-        section = self.html.split(heading)[1].split("<h2")[0]
-        return [Page(row) for row in section.split("<tr>")[2:]]
-
-    @property
-    def wrong_step(self):
-        return re.search(r'wrong">(.*?)<', self.html)[1]
+    return run
 
 
-def report(folder, batches, substrate=None):
-    substrate = substrate or Substrate()
-    with ReportSink(folder / "page.html") as sink:
-        for events in [each.events for each in blocks(batches)] if isinstance(batches, Table) else batches:
-            sink.add(events, substrate.observe(events.tokens, events.keys))
-        sink.finish(substrate, [])
-    return Page((folder / "page.html").read_text(encoding="utf-8"))
-
-
-def events(tokens, keys=None):
-    return Events.of(tokens, keys, "in.log", np.arange(1, len(tokens) + 1))
-
-
-def cases(traces):
-    steps = [(f"case-{at}", token) for at, trace in enumerate(traces) for token in (*trace, END)]
-    return events([token for _, token in steps], [key for key, _ in steps])
-
-
-def test_the_examples_odd_orders_come_first_with_the_step_that_went_wrong(tmp_path):
-    page = report(tmp_path, Table(str(ORDERS), TableOptions()))
-    odd = {row.texts[0]: row.wrong_step for row in page.rows("Oddest keys")[:3]}
+def test_the_examples_odd_orders_come_first_with_the_step_that_went_wrong(tmp_path, capsys):
+    assert command(capsys, "feed", ORDERS, "--report", tmp_path / "page.html").status == 0
+    page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
+    odd = {row.texts[0]: row.wrong_step for row in page.rows('id="odd"')[:3]}
     assert odd == {"PO-1272": "Pick", "PO-1290": "Ship", "PO-1305": "Close"}
-    assert "2,376" in page.texts
-    assert page.html.count("<svg") == 2
 
 
-def test_an_early_odd_key_is_found_and_the_first_keys_are_not_odd(tmp_path):
-    rows = report(tmp_path, [cases(["abcd", "abd", *["abcd"] * 60])]).rows("Oddest keys")
-    assert [(row.texts[0], row.wrong_step) for row in rows] == [("case-1", "d")]
+def test_an_early_odd_case_is_found_and_the_first_cases_are_not_odd(report):
+    (row,) = report([cases(["abcd", "abd", *["abcd"] * 60])]).rows("Oddest cases")
+    assert (row.texts[0], row.wrong_step) == ("case-1", "d")
+    assert row.texts[3:5] == ["Missing step:", 'no "c" between "b" and "d" (seen 0 times in 61)']
 
 
-def test_a_trained_substrate_judges_a_small_file(tmp_path):
-    substrate, history = Substrate(), cases(["abcd"] * 60)
-    substrate.observe(history.tokens, history.keys)
-    rows = report(tmp_path, [cases(["abd"])], substrate).rows("Oddest keys")
-    assert [row.wrong_step for row in rows] == ["d"]
+def test_only_a_table_is_spoken_of_as_cases(report):
+    page = report([cases(["abcd", "abd", *["abcd"] * 60])], tokens="log")
+    assert "Oddest keys" in page.texts
+    assert "activit" not in page.html
 
 
-def test_a_long_key_is_listed_once_at_its_worst_step(tmp_path):
-    traces = ["abc" * 30] * 40 + ["abc" * 200 + "x" + "abc" * 200]
-    rows = report(tmp_path, [cases(traces)]).rows("Oddest keys")
+def test_cases_that_went_wrong_alike_share_a_row(report):
+    (row,) = report([cases(["abcd"] * 900 + ["abd"] * 12)]).rows("Oddest cases")
+    assert row.texts[-7:-5] == ["case-908", "and others"]
+
+
+def test_a_trained_substrate_judges_a_small_file(report):
+    substrate = Substrate()
+    observe(substrate, cases(["abcd"] * 60))
+    assert [row.wrong_step for row in report([cases(["abd"])], substrate).rows("Oddest cases")] == ["d"]
+
+
+def test_a_long_case_is_listed_once_at_its_worst_step(report, monkeypatch):
+    monkeypatch.setattr(ranking, "ROUND_VALUES", 4000)
+    rows = report([cases(["abc" * 30] * 40 + ["abc" * 100 + "x" + "abc" * 400])]).rows("Oddest cases")
     assert [row.wrong_step for row in rows if row.texts[0] == "case-40"] == ["x"]
 
 
-def test_open_keys_get_their_next_steps(tmp_path):
-    rows = "".join(f"{at},open\n{at},pay\n{at},close\n" for at in range(50)) + "late,open\n"
-    table = Table(str(write(tmp_path, "key,token\n" + rows)), TableOptions(end_tokens=("close",)))
-    (row,) = report(tmp_path, table).rows("Likely next steps")
-    assert [row.texts[at] for at in (0, 1, 3)] == ["late", "open", "pay"]
-
-
-def test_a_stream_with_no_keys_gets_its_oddest_moments(tmp_path):
-    page = report(tmp_path, [events([*"ab " * 300, "\n", *"ab " * 300])])
-    row = page.rows("Oddest moments")[0]
+def test_a_stream_with_no_keys_gets_its_oddest_moments(report):
+    events = Events.of([*"ab " * 300, "\n", *"ab " * 300], lines=range(1, 1802))
+    row = report([events], tokens="chars").rows("Oddest moments")[0]
     assert (row.texts[0], row.wrong_step) == ("line 901", "\\n")
 
 
-def test_markup_stays_text_and_nothing_is_fetched(tmp_path):
+def test_it_says_when_an_activity_appeared_and_grew(report):
+    def trace(day):
+        return "abUc" if day >= 731 or (day >= 365 and day % 5 == 0) else "abc"
+
+    page = report([by_time(cases(map(trace, range(1096)), spacing=DAY))])
+    section = Page(page.html.split("What changed, and when")[1].split("<h2")[0])
+    assert section.html.count("<figure") == 1
+    assert section.texts[1:3] == [
+        "U",
+        "First appears in Jan 2027. Grows in Jan 2028, from 6.2% to 25% of all events.",
+    ]
+    assert "2028" in section.texts
+
+
+@pytest.mark.parametrize("burst", [1, 25])
+def test_chance_is_seldom_a_change(burst):
+    rng = np.random.default_rng(burst)
+    counts = burst * rng.poisson(np.outer(10 ** rng.uniform(-0.5, 2, 300), rng.uniform(0.5, 2, 48)))
+    assert len(find_changes(counts.astype(float), counts.sum(axis=0))) <= 1
+
+
+def test_absurd_times_do_not_stretch_the_axis(report):
+    events = cases(["abcd"] * 400, spacing=DAY)
+    events.times[5:500:25], events.times[600], events.times[700] = 0, 253_402_300_799, START + 20_000 * DAY
+    events.times[:3] = np.nan
+    assert "1,600 activities, 1 Jan 2026 to 4 Feb 2027." in report([events]).texts
+
+
+def test_markup_stays_text_and_nothing_is_fetched(report):
     bad = '<img src=x onerror="alert(1)"></table><script>{{ 7 * 7 }}'
-    page = report(tmp_path, [cases(["ab"] * 50), events(["a", bad], [bad, bad])])
+    page = report([cases(["ab"] * 50), Events.of(["a", bad], [bad, bad], attributes={bad: [bad, bad]})])
     assert not page.tags & {"img", "script", "link"}
     assert page.texts.count(bad) >= 3
     assert "://" not in page.html
 
 
-def test_no_events_still_make_a_page(tmp_path):
-    assert "No events" in report(tmp_path, []).texts
+@pytest.mark.parametrize("times", [None, [START], [np.nan]])
+@pytest.mark.parametrize("token", ["a", END])
+def test_one_event_makes_a_page(report, token, times):
+    assert "one.csv" in report([Events.of([token], ["k"], "one.csv", times=times)]).texts
 
 
-def test_memory_and_the_page_stay_bounded(tmp_path, monkeypatch):
-    for name, limit in {"MAX_PASSAGES": 40, "MAX_OPEN_STEPS": 900, "MAX_PAIRS": 300}.items():
-        monkeypatch.setattr(oddities, name, limit)
-    rng, substrate, sink = random.Random(3), Substrate(), ReportSink(tmp_path / "page.html")
-    for _ in range(20):
-        tokens = [f"{rng.randrange(5000)}{'x' * 1000}" if rng.random() < 0.98 else END for _ in range(500)]
-        batch = events(tokens, [rng.choice(["long", str(rng.randrange(3000))]) for _ in tokens])
-        sink.add(batch, substrate.observe(batch.tokens, batch.keys))
-    held = sink.oddities
-    passages = [each for passage in held.open.values() for each in (passage, passage.earlier) if each]
-    assert sum(len(passage.steps) for passage in passages) == held.open_steps <= 900
-    assert (len(held.first), len(held.oddest), len(held.pairs)) == (40, 40, 300)
-    sink.finish(substrate, [])
-    assert (tmp_path / "page.html").stat().st_size < 500_000
+def test_no_events_still_make_a_page(report):
+    assert "No events" in report([]).texts
+
+
+def test_the_page_stays_bounded(report):
+    rng = random.Random(3)
+    tokens = [
+        f"{rng.randrange(50) ** 2 // 99}{'x' * 1000}" if rng.random() < 0.9 else END for _ in range(9000)
+    ]
+    keys = [rng.choice(["long", str(rng.randrange(3000))]) for _ in tokens]
+    assert len(report([Events.of(tokens, keys, times=START + np.arange(9000))]).html) < 500_000
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_history_is_bounded_and_loses_no_event(monkeypatch, timed):
+    monkeypatch.setattr(history, "MAX_CELLS", 500)
+    monkeypatch.setattr(history, "MAX_TOKENS", 16)
+    rng, held, substrate = np.random.default_rng(0), history.History(), Substrate()
+    tokens = rng.integers(30, size=10_000).astype(str)
+    events = Events.of(tokens, times=START + 97.0 * np.arange(10_000) if timed else None)
+    for places in np.split(np.arange(10_000), [1, 8, 1500, 9000]):
+        held.add(events[places], observe(substrate, events[places]))
+        assert held.cells_held <= 1000
+    course = held.course()
+    assert course.events.sum() == 10_000
+    assert course.counts.sum(axis=1).tolist() == [(tokens == each.token).sum() for each in course.tokens]
 
 
 def test_a_path_that_cannot_be_written_fails_at_the_start(tmp_path):
@@ -129,21 +142,11 @@ def test_a_path_that_cannot_be_written_fails_at_the_start(tmp_path):
         ReportSink(tmp_path / "missing/page.html")
 
 
-def test_a_timeline_does_not_depend_on_batches():
-    values = np.random.default_rng(0).random(10_000).astype(np.float32)
-    timeline = Timeline()
-    for part in np.split(values, [1, 8, 1500, 9000]):
-        timeline.add(part)
-    _, means = timeline.curve()
-    assert means[:-1] == pytest.approx(values[: 38 * 256].reshape(-1, 256).mean(axis=1))
-    assert means[-1] == pytest.approx(values[38 * 256 :].mean())
-
-
-@pytest.mark.parametrize("log_x", [False, True])
-@pytest.mark.parametrize("y", [[1.0], [0.0, 0.0], [-2.0, float("nan"), 3e7]])
-def test_a_chart_draws_any_series(y, log_x):
-    series = Series("<b>", [2**at for at in range(len(y))], y, low=[each - 1 for each in y], high=y)
-    svg = line_chart([series, Series("none", [], [])], x_label="x", y_label="y", log_x=log_x)
-    assert "nan" not in svg
-    assert "b" not in Page(svg).tags
-    assert svg.count("<circle") == np.isfinite(y).sum()
+def test_open_cases_are_overdue_or_get_their_next_steps(report):
+    done = cases([["open", "pay", "close"]] * 300)
+    stuck, new = (cases([["open"]], first, ended=False) for first in (400, 401))
+    stuck.times[:], new.times[:] = START + 4 * DAY, done.times[-1]
+    page = report([by_time(Events.join([done, stuck, new]))])
+    (late,), (latest,) = page.rows("Overdue cases"), page.rows("Likely next steps")
+    assert [late.texts[at] for at in (0, 1, 3, -1)] == ["case-400", "open", "9 days", "pay"]
+    assert [latest.texts[at] for at in (0, 1, 4, -1)] == ["case-401", "open", "pay", "close"]

@@ -1,0 +1,46 @@
+"""The report's open keys: those that are overdue, and what comes next in the latest."""
+
+import math
+from typing import NamedTuple
+
+from reverie.substrate import AnySubstrate
+from reverie.substrate.results import Forecast
+
+MAX_CHECKED = 2000  # of the keys that have been quiet longest, as each forecast takes a while
+MAX_OVERDUE_ROWS = 25
+MAX_LATEST_ROWS = 25
+_TOP_K = 3
+
+
+class Waiting(NamedTuple):
+    forecast: Forecast
+    seconds: float  # since its last event; NaN if that is not known
+
+    @property
+    def overdue(self) -> bool:
+        """Nine in ten would have had their next event by now."""
+        return self.seconds > self.forecast.next_seconds[-1]
+
+
+class OpenKeys(NamedTuple):
+    total: int
+    checked: int
+    overdue_total: int  # among those checked
+    overdue: list[Waiting]  # longest waiting first
+    latest: list[Waiting]
+
+
+def find_open_keys(substrate: AnySubstrate, now: float | None) -> OpenKeys:
+    keys = substrate.open_keys()
+    checked = [] if now is None else _waiting(substrate, keys[:MAX_CHECKED], now)
+    overdue = sorted((each for each in checked if each.overdue), key=lambda each: -each.seconds)
+    shown = {each.forecast.key for each in overdue[:MAX_OVERDUE_ROWS]}
+    latest = _waiting(substrate, [key for key in keys[::-1][:MAX_LATEST_ROWS] if key not in shown], now)
+    return OpenKeys(len(keys), len(checked), len(overdue), overdue[:MAX_OVERDUE_ROWS], latest)
+
+
+def _waiting(substrate: AnySubstrate, keys: list[str], now: float | None) -> list[Waiting]:
+    return [
+        Waiting(each, math.nan if now is None or each.last_time is None else max(now - each.last_time, 0))
+        for each in (substrate.forecasts(keys, _TOP_K) if keys else ())
+    ]
