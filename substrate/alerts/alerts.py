@@ -1,181 +1,202 @@
-"""A substrate's alerts: the judge's state, and the log of what it found."""
+"""The part that alerts: it runs the detectors, and takes what they find to the log in order."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from reverie.substrate.alerts import judge, patterns, signals
-from reverie.substrate.alerts.log import AlertLog, Entry
-from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
-from reverie.substrate.compiled import Record, reserve
+from reverie.substrate.alerts.entries import Entry
+from reverie.substrate.alerts.log import AlertLog
+from reverie.substrate.alerts.notices import Notice
+from reverie.substrate.alerts.sources import SourceNames
+from reverie.substrate.alerts.templates import Templates
+from reverie.substrate.alerts.traffic.traffic import Traffic
+from reverie.substrate.alerts.verdicts import Verdicts
+from reverie.substrate.compiled import Array, Record
 from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
-from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken
-from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import END_ID, UNKNOWN
-from reverie.substrate.stream.stream import STRIDE, Stream
-from reverie.substrate.stream.texts import Texts, read
-from reverie.substrate.tokens import END
+from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken, Slot
+from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.stream.stream import Stream
+from reverie.substrate.stream.texts import Texts
 
-WARM_UP_TOKENS, WARM_UP_KEYS = 1000, 200
-_NO_LINES = np.zeros(0, np.int64)
-_PATTERNS_PER_MB = 128
+_NO_CLOCK = np.zeros(0)
 
 
 class Alerts(Part):
+    """`detectors` are parts that run before this one, and report through `notices`."""
+
     def __init__(self, options: Options, stream: Stream, detectors: Sequence[Any]) -> None:
-        self._state = judge.JudgeState(
-            signals.new_signals(
-                options.token_alert_budget, options.key_alert_budget, WARM_UP_TOKENS, WARM_UP_KEYS
-            ),
-            reserve(_PATTERNS_PER_MB << (options.scale_mb.bit_length() - 1), patterns.PATTERN),
-            np.zeros(1, judge.TALLY),
-            reserve(STRIDE, judge.FINDING),
-            stream.tables.vocabulary.rows,
-            stream.tables.contexts,
-            stream.replay,
-        )
-        self._stream = stream
-        self._sources = {"": np.uint64(0)}  # a key holds only a hash of where its worst step came from
-        self._max_sources = 1024
-        self.log = AlertLog()
+        self._stream, self._names = stream, SourceNames(self._sources_in_use)
+        self._templates, self._traffic = Templates(stream), Traffic(stream, options.scale_mb)
+        self._verdicts = Verdicts(options, stream, self._templates.rows, self._traffic.marks, self._names)
+        self._own: dict[str, Any] = {"traffic": self._traffic}
+        self._detectors = [*self._own.values(), *(part for part in detectors if hasattr(part, "notices"))]
+        self.log = AlertLog(self._traffic.latest)
 
     def ready(self, signal: int) -> bool:
-        return bool(self._state.signals["seen"][signal] >= self._state.signals["warm_up"][signal])
+        return self._verdicts.ready(signal)
 
     @property
     def tally(self) -> Record:
-        return self._state.tally[0]
+        return self._verdicts.tally
 
-    def source_hash(self, source: str) -> np.uint64:
-        if source not in self._sources:
-            if len(self._sources) >= self._max_sources:
-                self._sources = self._sources_in_use()
-                self._max_sources = 2 * len(self._sources) + 1024
-            self._sources[source] = read([source], "source").hashes[0]
-        return self._sources[source]
-
-    def _sources_in_use(self) -> dict[str, np.uint64]:
+    def _sources_in_use(self) -> set[int]:
         keys, rows = self._stream.tables.contexts, self._stream.open_rows()
-        used = {0, *np.union1d(keys["source"][rows], keys["last_source"][rows]).tolist()}
-        return {name: hashed for name, hashed in sorted(self._sources.items()) if int(hashed) in used}
+        columns = keys["source"][rows], keys["last_source"][rows], self._templates.in_use["source"]
+        return set(np.unique(np.concatenate([*columns, self._traffic.sources["hash"]])).tolist())
 
     def observe(self, stride: Stride) -> None:
-        stream, replay_row, events, scores = self._stream, -1, stride.events, stride.scores
-        if stride.learn:
-            replay_row = stream.learned % len(stream.replay)
-            stream.learned += len(stride.rows)
         if not stride.first:
-            for source in (
-                [events.source] if isinstance(events.source, str) else events.source.column().values
-            ):
-                self.source_hash(source)
-        lines = _NO_LINES if events.lines is None else np.ascontiguousarray(events.lines)
-        flags = scores.hit, scores.novel, scores.fresh, scores.alert
-        found = judge.judge(
-            self._state,
-            stride.rows,
-            stride.first,
-            replay_row,
-            stride.normal,
-            stride.sources,
-            lines,
-            scores.surprise,
-            flags,
-        )
-        position = stride.position - stride.first
-        for number, (at, signature) in enumerate(
-            self._state.findings[["at", "signature"]][:found].tolist() if found else ()
-        ):
-            self.log.add(
-                position + at, signature, partial(self._entry, number, position, events.tokens, events.keys)
-            )
+            source, files = stride.events.source, stride.events.files
+            names = [source] if isinstance(source, str) else source.column().values
+            self._names.add(names if files is None else [*names, *files.column().values])
+        for detector in self._own.values():
+            detector.observe(stride)
+        found, notices = self._verdicts.judge(stride), self._take_notices()
+        if not (found or notices or self.log.lingering):
+            return
+        timed = len(stride.stamps) > 0
+        # All is logged in order of position, so that ids and revisions do not depend on the batches.
+        steps: list[tuple[int, float, Notice | int]] = [
+            (notice.position - stride.position, math.inf if notice.time is None else notice.time, notice)
+            for notice in notices
+        ]
+        steps += [(at, math.inf, number) for number, at in enumerate(self._verdicts.places(stride, found))]
+        clock, done = self._traffic.marks["now"] if timed else _NO_CLOCK, 0
+        for at, _, step in sorted(steps, key=lambda step: step[:2]):
+            self._pass(clock, stride.position, done, done := max(at, done))
+            time = self._time(stride, at) if timed else None
+            if isinstance(step, Notice):
+                self._take(step, time, stride)
+            else:
+                self._verdicts.log(self.log, stride, step, time)
+        self._pass(clock, stride.position, done, len(stride.rows))
 
-    def changes(self, revision: int) -> Changes:
-        return Changes(Cursor(0, self.log.last_id), self.log.after(revision), [], self.log.last_id)
+    def _pass(self, clock: Array, position: int, start: int, end: int) -> None:
+        if self.log.lingering and end > start:
+            self.log.pass_by(clock[start:end], position + start, position + end)
+
+    def _time(self, stride: Stride, at: int) -> float | None:
+        """An event's own time, or else the stream's."""
+        at = min(at, len(stride.rows) - 1)
+        times = float(stride.stamps["time"][at]), float(self._traffic.marks["now"][at])
+        return next((time for time in times if not math.isnan(time)), None)
+
+    def _take_notices(self) -> list[Notice]:
+        notices: list[Notice] = []
+        for detector in self._detectors:
+            if detector.notices:
+                notices += detector.notices
+                detector.notices.clear()
+        return notices
+
+    def _take(self, notice: Notice, time: float | None, stride: Stride | None = None) -> None:
+        self.log.take(
+            notice, time if notice.time is None else notice.time, partial(self._entry, notice, stride)
+        )
+
+    def _entry(self, notice: Notice, stride: Stride | None) -> Entry:
+        entry = Entry(
+            kind=notice.kind,
+            position=notice.position,
+            key=notice.key,
+            token=notice.token,
+            reason="",
+            source=self._names.name(notice.source),
+            line=notice.line,
+            subject=notice.subject,
+        )
+        if notice.line and stride and stride.events.files is not None:
+            entry.source = stride.events.files[stride.first + notice.position - stride.position]
+        if notice.kind == "token" and stride:
+            self._verdicts.describe(entry, stride)
+        return entry
+
+    def _log_notices(self, time: float | None) -> None:
+        for notice in sorted(self._take_notices(), key=lambda n: math.inf if n.time is None else n.time):
+            self._take(notice, time)
+
+    def advance(self, time: float) -> None:
+        for detector in self._own.values():
+            detector.advance(time)
+        self._log_notices(time)
+        self.log.pass_time(time)
+
+    def pause(self, sources: Sequence[str], lost: bool) -> None:
+        for detector in self._own.values():
+            detector.pause(sources, lost)
+        self._log_notices(self._stream.time)
+
+    def start_afresh(self) -> None:
+        for detector in (*self._own.values(), self._verdicts):
+            detector.start_afresh()
+        self._log_notices(self._stream.time)
+
+    def next_due(self) -> float | None:
+        dues = [detector.next_due() for detector in self._own.values()]
+        dues += [group.deadline for group in self.log.lingering.values()]
+        return min((due for due in dues if due is not None), default=None)
+
+    @property
+    def rested(self) -> bool:
+        return self._traffic.rested
+
+    def excite(self, ticks: int) -> int:
+        return self._traffic.excite(ticks)
+
+    def slots(self) -> tuple[Slot, ...]:
+        """The cycles and periods that it has found."""
+        return tuple(self._traffic.slots(self._names.name))
 
     def incidents(self, after: int) -> list[Incident]:
-        return []
+        return self.log.incidents(after)
+
+    def changes(self, revision: int) -> Changes:
+        log = self.log
+        return Changes(
+            Cursor(0, log.revision), log.after(0, revision), log.incidents(0, revision), log.last_id
+        )
 
     def count_incidents(self) -> tuple[int, int]:
-        """The last id, and how many are open."""
-        return 0, 0
-
-    def accept_incident(self, incident_id: int) -> None:
-        raise NotImplementedError
+        return self.log.count_incidents()
 
     def templates(self) -> list[LearnedToken]:
-        stream = self._stream
-        return [LearnedToken(str(stream.token(token)), 0) for token in range(END_ID + 1, stream.token_ids)]
+        return self._templates.listed(self._names.name)
+
+    def accept(self, alert_id: int) -> None:
+        entry = self.log.entry(alert_id)
+        self._verdicts.accept(entry.patterns)
+        for detector in self._detectors if entry.subject is not None else ():
+            detector.accept(entry.subject)
+        self.log.accept(entry, self._stream.time, self._stream.position)
+
+    def accept_incident(self, incident_id: int) -> None:
+        for entry in self.log.entries_of(incident_id):
+            self.accept(entry.id)
+
+    def renumber(self, new_ids: Array) -> None:
+        self._templates.renumber(new_ids)
+        for detector in self._own.values():
+            detector.renumber(new_ids)
 
     def forget(self, keys: Texts) -> None:
         self.log.forget(set(keys))
 
-    def _entry(self, number: int, position: int, tokens: Texts, keys: Texts | None) -> Entry:
-        finding = self._state.findings.item(number)
-        at, signal, signature, earlier, novel, token_id, surprise, expected, chances, source, line = finding
-
-        def text(token_id: int) -> Any:
-            token = "(an unknown token)" if token_id == UNKNOWN else self._stream.token(token_id)
-            return None if token is END else token
-
-        rivals = zip(expected.tolist(), chances.tolist(), strict=True)
-        return Entry(
-            kind="token" if signal == TOKEN else "key",
-            position=position + at,
-            key=keys[at] if keys else "",
-            token=tokens[at] if signal == TOKEN else text(token_id),
-            surprise=surprise,
-            expected=[(text(rival), chance) for rival, chance in rivals if rival not in (UNKNOWN, token_id)],
-            reason=_reason(signal, earlier, novel, token_id == END_ID),
-            source=next((name for name, hashed in self._sources.items() if int(hashed) == source), ""),
-            line=line,
-            patterns=[signature],
-        )
-
-    def accept(self, alert_id: int) -> None:
-        accepted = set(self.log.entry(alert_id).patterns)
-        for signature in sorted(accepted):
-            patterns.mark(self._state.patterns, np.uint64(signature), patterns.ACCEPTED)
-        for entry in self.log.entries:
-            entry.accepted |= accepted.issuperset(entry.patterns)
-
     def header(self) -> dict[str, Any]:
-        return {"log": self.log.model_dump(mode="json"), "sources": list(self._sources_in_use())}
+        own = {name: header for name, detector in self._own.items() if (header := detector.header())}
+        return {"log": self.log.dump(), "sources": self._names.kept(), **own}
 
     def save(self) -> Iterator[Chunk]:
-        yield from chunks_of("tally", self._state.tally)
-        yield from chunks_of("signals", self._state.signals, signals.STATE)
-        kept = self._state.patterns[self._state.patterns["state"] != patterns.FREE]
-        yield from chunks_of("patterns", kept[np.argsort(kept["signature"])])
+        for part in self._verdicts, self._templates, *self._own.values():
+            yield from part.save()
 
     def load(self, header: dict[str, Any], reader: Reader) -> None:
-        self.log = AlertLog.model_validate(header["log"])
-        self._max_sources += len(header["sources"])
-        for source in header["sources"]:
-            self.source_hash(source)
-        state = self._state
-        reader.into("tally", state.tally)
-        reader.into("signals", state.signals, signals.STATE)
-        stored = reader.table("patterns", patterns.PATTERN, len(state.patterns))
-        require((stored["state"] <= patterns.ACCEPTED).all(), "alert patterns")
-        for pattern in stored:
-            state.patterns[patterns.mark(state.patterns, pattern["signature"], patterns.FAMILIAR)] = pattern
-
-
-def _reason(signal: int, earlier: int, novel: bool, at_end: bool) -> str:
-    if signal == TOKEN and earlier == MAX_TOKEN_REPEATS - 1:
-        return f"it has now alerted {MAX_TOKEN_REPEATS} times, and from here on counts as a lasting change"
-    if earlier:
-        times = "once" if earlier == 1 else f"{earlier} times"
-        return f"the same has alerted {times} before, and was not accepted"
-    if signal == TOKEN:
-        return (
-            "it has never been seen before" if novel else "it is far less likely than tokens here usually are"
-        )
-    what = (
-        "no earlier key had this set of tokens" if signal == SHAPE else "one of its steps was very unlikely"
-    )
-    return f"it ended when more was expected, and {what}" if at_end else what
+        self.log = AlertLog(self._traffic.latest, header["log"])
+        self._verdicts.load(reader)
+        self._templates.load(reader)
+        for name, detector in self._own.items():
+            detector.load(header.get(name, {}), reader)
+        self._names.add(header["sources"])

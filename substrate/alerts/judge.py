@@ -7,6 +7,8 @@ import numpy as np
 from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.patterns import ACCEPTED, FAMILIAR, FAULT, SUSPECT, find, mark
 from reverie.substrate.alerts.signals import SHAPE, STEP, TOKEN
+from reverie.substrate.alerts.templates import count_token
+from reverie.substrate.alerts.traffic.levels import WARNING
 from reverie.substrate.arithmetic import GOLDEN, Hash, log2, mix
 from reverie.substrate.compiled import (
     Array,
@@ -21,6 +23,7 @@ from reverie.substrate.compiled import (
     signed,
 )
 from reverie.substrate.stream.rows import END_ID, EXPECTED, STEP_FIELDS
+from reverie.substrate.stream.texts import EMPTY_HASH
 
 TALLY = layout(surprise="f8", hits="i8")
 FINDING = layout(
@@ -29,14 +32,18 @@ FINDING = layout(
     signature="u8",
     earlier="i8",  # how often the pattern had alerted before
     novel="?",
+    fault="?",  # it is so clear that it alerts every time
+    unkeyed="?",
+    log_line="?",  # it is unkeyed, and its source has times
     **STEP_FIELDS,
     source="u8",
     line="i8",
 )
-HIT, NOVEL, FRESH, ALERT = range(4)  # places among the flags
+HIT, NOVEL, FRESH, ALERT = range(4)  # origins among the flags
 
 _RECURRING_BITS = 1.0  # a step that alerted does so again, unless it has become the likeliest by far
 _FAULT_WEIGHT = 0.125  # of a fault in the calibration, beside 1 for any other score
+_YOUNG_EVENTS, _YOUNG_SECONDS = 1000, 3600.0  # a source has its own warm-up, of either of these
 _SELDOM_TOKEN_BUDGETS, _SELDOM_KEY_BUDGETS = 20.0, 2.0  # new things are seldom if within this many budgets
 
 
@@ -45,6 +52,8 @@ class JudgeState(NamedTuple):
     patterns: Array
     tally: Array
     findings: Array
+    templates: Array
+    marks: Array  # what is known of each event's source
     # The stream's.
     vocabulary: Array
     contexts: Array
@@ -76,15 +85,21 @@ def _weigh(
     signal, known = every_signal[kind], find(patterns, signature)
     if known >= 0 and not learn and patterns[known].state == SUSPECT:
         known = -1  # no allowance accrues without learning, so it is judged afresh
+    if known >= 0 and finding.log_line and patterns[known].state == SUSPECT:
+        known = -1
     earlier, weight, novel = -1, 1.0, known < 0 if kind == SHAPE else novel
     if known >= 0 and (kind == SHAPE or bits >= _RECURRING_BITS):
         before = signed(patterns[known].alerts)
         earlier = before if signals.recurs(signal, patterns[known], learn, normal) else -1
+        finding.fault = patterns[known].state == FAULT
         bits = 0.0  # the pattern accounts for it
     else:
         rare, standing = signals.is_rare(signal, bits), FAMILIAR
+        finding.fault = rare and _is_fault(every_signal, kind, bits, novel)
+        # At a log's pace the budget would allow hundreds a day, so a line must be more than rare.
+        rare = rare and (finding.fault or novel or not finding.log_line)
         if rare and not normal:
-            earlier, standing = 0, FAULT if _is_fault(every_signal, kind, bits, novel) else SUSPECT
+            earlier, standing = 0, FAULT if finding.fault else SUSPECT
             # Faults must not lower the standard, or a few would hide the next.
             weight = _FAULT_WEIGHT if standing == FAULT or signals.knows_normal(signal) else 1.0
         if learn and (rare or kind == SHAPE):
@@ -102,14 +117,21 @@ def _copy_step(source: Record, target: Record) -> None:
         target.expected[rank], target.chances[rank] = source.expected[rank], source.chances[rank]
 
 
+@gil_kernel
+def token_signature(text: Hash) -> Hash:
+    return mix(text)
+
+
 @inline
 def _judge_token(
-    state: JudgeState, event: Record, step: Hash, learn: bool, normal: bool, finding: Record
+    state: JudgeState, event: Record, origin: Record, step: Hash, learn: bool, normal: bool, finding: Record
 ) -> bool:
     bits = real(event.surprise)
     if event.novel:  # it is odd in a stream that has long had nothing new, however unsure its context was
         bits = max(bits, log2((state.signals[TOKEN].weight + 1.0) / (state.signals[TOKEN].novelties + 0.5)))
-    if bits < _RECURRING_BITS:
+    young = origin.source_count < _YOUNG_EVENTS and origin.source_seconds < _YOUNG_SECONDS
+    # No fault is what the learner thought likeliest, nor a routine line of a log that has hardly begun.
+    if bits < _RECURRING_BITS or event.hit or (finding.log_line and young and origin.level < WARNING):
         if learn:
             signals.calibrate(state.signals[TOKEN], bits, 1.0, event.novel, normal)
         return False
@@ -144,10 +166,12 @@ def _judge_key(
 def judge(
     state: JudgeState,
     events: Array,
+    stamps: Array,
     first: int,
     replay_row: int,
     normal: bool,
     sources: Array,
+    files: Array,
     lines: Array,
     surprise: Array,
     flags: tuple[Array, Array, Array, Array],
@@ -161,30 +185,37 @@ def judge(
         event, finding, at = events[number], state.findings[index(found)], np.uint64(first + number)
         key, line = state.contexts[event.key_row], lines[at] if len(lines) else 0
         source = sources[at if len(sources) > 1 else np.uint64(0)]
+        file = files[at if len(files) > 1 else np.uint64(0)]
         step = event.text * GOLDEN + state.vocabulary[event.window[0]].hash
         if line or event.fresh:
-            key.last_source, key.last_line = source, line
+            key.last_source, key.last_line = file, line
         if event.fresh or event.surprise > key.surprise:
             _copy_step(event, key)
             # An END that a time-out made has no line, so it points to the key's last.
             key.text, key.source, key.line = step, key.last_source, key.last_line
+        time, origin = stamps[number].time if len(stamps) else np.nan, state.marks[number]
+        finding.unkeyed = finding.log_line = False
         if event.token == END_ID:
             alerted = _judge_key(state, event, key, learn, normal, finding)
             if alerted:
                 _copy_step(key, finding)
                 finding.source, finding.line = key.source, key.line
         else:
-            alerted = _judge_token(state, event, step, learn, normal, finding)
+            finding.unkeyed = event.key == EMPTY_HASH or event.key == source
+            finding.log_line = finding.unkeyed and origin.source_seconds > 0
+            alerted = _judge_token(state, event, origin, step, learn, normal, finding)
+            if learn:
+                count_token(state.templates[event.token], source, time)
             if alerted:
                 _copy_step(event, finding)
-                finding.source, finding.line = source, line
+                finding.source, finding.line = file, line
         if alerted:
             finding.at, finding.novel = at, event.novel
             found += 1
 
         surprise[at] = event.surprise
         flags[HIT][at], flags[NOVEL][at] = event.hit, event.novel
-        flags[FRESH][at], flags[ALERT][at] = event.fresh, alerted
+        flags[FRESH][at], flags[ALERT][at] = event.fresh, alerted | origin.new_error
         tally.surprise += event.surprise
         tally.hits += event.hit
         if learn:
