@@ -13,6 +13,7 @@ from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.sources import SourceNames
 from reverie.substrate.alerts.templates import Templates
 from reverie.substrate.alerts.traffic.traffic import Traffic
+from reverie.substrate.alerts.values.detector import Values
 from reverie.substrate.alerts.verdicts import Verdicts
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.options import Options
@@ -32,7 +33,7 @@ class Alerts(Part):
         self._stream, self._names = stream, SourceNames(self._sources_in_use)
         self._templates, self._traffic = Templates(stream), Traffic(stream, options.scale_mb)
         self._verdicts = Verdicts(options, stream, self._templates.rows, self._traffic.marks, self._names)
-        self._own: dict[str, Any] = {"traffic": self._traffic}
+        self._own: dict[str, Any] = {"traffic": self._traffic, "values": Values(options, stream)}
         self._detectors = [*self._own.values(), *(part for part in detectors if hasattr(part, "notices"))]
         self.log = AlertLog(self._traffic.latest)
 

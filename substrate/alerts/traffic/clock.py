@@ -115,4 +115,9 @@ def move(head: Record, source: Record, time: float) -> None:
     if time > source.time:
         source.elapsed += time - source.time
         source.time = time
-    source.lateness, source.last_now, source.strays, source.pause = head.now - source.time, head.now, 0, READING
+    source.lateness, source.last_now, source.strays, source.pause = (
+        head.now - source.time,
+        head.now,
+        0,
+        READING,
+    )

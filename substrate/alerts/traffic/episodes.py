@@ -26,8 +26,8 @@ _RECOVERY_SECONDS, _RECOVERY_EVENTS = 2.0, 50.0  # a rise must have been over fo
 _QUIET_GAPS, _QUIET_EVENTS = 3.0, 200.0  # a rise is also over after this many of its own gaps with no event
 _RATE_EVENTS = 4.0  # fewer than this give no rate
 _COUNT_GROWTH, _SPAN_GROWTH = 1.25, 2.0  # between reports
-# A change is lasting after a quarter of the source's past, within these bounds.
-_LASTING_SHARE, _LASTING_SECONDS, _LASTING_EVENTS = 0.25, (600.0, 7200.0), (10_000.0, 1e6)
+# A change is lasting after half of the source's past, within these bounds.
+_LASTING_SHARE, _LASTING_SECONDS, _LASTING_EVENTS = 0.5, (900.0, 7200.0), (10_000.0, 1e6)
 _LASTING_GAPS, _LASTING_BEATS = 500.0, 10.0  # a slow series needs this many to show it
 _GONE_SECONDS = 86_400.0  # a silent source is given up after this
 _HABIT_EPISODES = 3  # of about one size, and close together, are a habit

@@ -26,7 +26,7 @@ def test_a_fault_is_one_incident_at_any_time_scale(fault, unit):
     lost = inside & {"slump": chance < 0.9, "stop": True, "gone": tokens == "post"}.get(fault, False)
     substrate = fed(seconds[~lost] * unit, tokens[~lost])
     ((start, end),) = spans(substrate, unit)
-    lasting = unit > HOUR and fault != "stop"  # seven weeks of it
+    lasting = unit > HOUR  # seven weeks of it
     assert abs(start - 120) <= 2 and substrate.incidents()[0].lasting == lasting
     assert lasting or abs(end - 150) <= 2
     first = substrate.alerts()[0]
@@ -72,7 +72,7 @@ def test_a_passing_change_alerts_each_time():
 def test_a_lasting_change_becomes_usual_and_its_end_is_no_incident():
     substrate = fed(arrivals(lambda at: np.where(between(at, HOUR, 3 * HOUR), 6, 1), 4 * HOUR))
     (incident,) = substrate.incidents()
-    assert incident.lasting and incident.end < MONDAY + 1.5 * HOUR
+    assert incident.lasting and incident.end < MONDAY + 1.6 * HOUR
 
 
 def test_a_scheduled_burst_becomes_a_habit():
