@@ -10,6 +10,7 @@ import numpy as np
 from reverie.substrate.alerts.entries import Entry
 from reverie.substrate.alerts.log import AlertLog
 from reverie.substrate.alerts.notices import Notice
+from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
 from reverie.substrate.alerts.sources import SourceNames
 from reverie.substrate.alerts.templates import Templates
 from reverie.substrate.alerts.traffic.traffic import Traffic
@@ -22,6 +23,8 @@ from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken, S
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import Texts
+
+__all__ = ["WARM_UP_KEYS", "WARM_UP_TOKENS", "Alerts"]
 
 _NO_CLOCK = np.zeros(0)
 
@@ -191,8 +194,10 @@ class Alerts(Part):
         return {"log": self.log.dump(), "sources": self._names.kept(), **own}
 
     def save(self) -> Iterator[Chunk]:
-        for part in self._verdicts, self._templates, *self._own.values():
-            yield from part.save()
+        yield from self._verdicts.save()
+        yield from self._templates.save()
+        for detector in self._own.values():
+            yield from detector.save()
 
     def load(self, header: dict[str, Any], reader: Reader) -> None:
         self.log = AlertLog(self._traffic.latest, header["log"])

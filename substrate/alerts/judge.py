@@ -23,7 +23,6 @@ from reverie.substrate.compiled import (
     signed,
 )
 from reverie.substrate.stream.rows import END_ID, EXPECTED, STEP_FIELDS
-from reverie.substrate.stream.texts import EMPTY_HASH
 
 TALLY = layout(surprise="f8", hits="i8")
 FINDING = layout(
@@ -126,6 +125,8 @@ def token_signature(text: Hash) -> Hash:
 def _judge_token(
     state: JudgeState, event: Record, origin: Record, step: Hash, learn: bool, normal: bool, finding: Record
 ) -> bool:
+    if event.resumed and not event.novel:  # its key's start is lost, so anything may look odd
+        return False
     bits = real(event.surprise)
     if event.novel:  # it is odd in a stream that has long had nothing new, however unsure its context was
         bits = max(bits, log2((state.signals[TOKEN].weight + 1.0) / (state.signals[TOKEN].novelties + 0.5)))
@@ -196,12 +197,12 @@ def judge(
         time, origin = stamps[number].time if len(stamps) else np.nan, state.marks[number]
         finding.unkeyed = finding.log_line = False
         if event.token == END_ID:
-            alerted = _judge_key(state, event, key, learn, normal, finding)
+            alerted = not event.resumed and _judge_key(state, event, key, learn, normal, finding)
             if alerted:
                 _copy_step(key, finding)
                 finding.source, finding.line = key.source, key.line
         else:
-            finding.unkeyed = event.key == EMPTY_HASH or event.key == source
+            finding.unkeyed = event.own_stream
             finding.log_line = finding.unkeyed and origin.source_seconds > 0
             alerted = _judge_token(state, event, origin, step, learn, normal, finding)
             if learn:

@@ -15,6 +15,7 @@ from reverie.substrate.compiled import Array, Record, index, inline, layout, rou
 # The signals: a token's surprise; a key whose set of tokens is new; a key's most surprising step.
 TOKEN, SHAPE, STEP = range(3)
 
+WARM_UP_TOKENS, WARM_UP_KEYS = 1000, 200
 MAX_TOKEN_REPEATS = 1000
 _BINS_PER_BIT, _BINS = 4, 192
 _CLEAR_BITS = 4.0
@@ -48,7 +49,7 @@ SIGNAL = layout(
 STATE = ("bins", "weight", "novelties", "seen", "seen_normal", "allowance")
 
 
-def new_signals(token_budget: float, key_budget: float, warm_tokens: int, warm_keys: int) -> Array:
+def new_signals(token_budget: float, key_budget: float) -> Array:
     def floor_bits(budget: float) -> float:
         """A score far below what the budget stands for is no alert, however calm the stream has been."""
         return max(-_FLOOR_OCTAVES - math.frexp(budget)[1], 1) if budget else math.inf
@@ -57,9 +58,9 @@ def new_signals(token_budget: float, key_budget: float, warm_tokens: int, warm_k
     settings = signals[[name for name in SIGNAL.names or () if name not in STATE]]
     tokens, keys = (_TOKEN_HALF_LIFE, _COMMON_TOKENS), (_KEY_HALF_LIFE, _COMMON_KEYS)
     # A tenth as much of the keys' budget goes to their steps as to their shapes.
-    settings[TOKEN] = token_budget / 2, floor_bits(token_budget), warm_tokens, *tokens, MAX_TOKEN_REPEATS
-    settings[SHAPE] = key_budget / 2, 1 if key_budget else math.inf, warm_keys, *keys, _NO_LIMIT
-    settings[STEP] = key_budget / 20, floor_bits(key_budget / 20), warm_keys, *keys, _NO_LIMIT
+    settings[TOKEN] = token_budget / 2, floor_bits(token_budget), WARM_UP_TOKENS, *tokens, MAX_TOKEN_REPEATS
+    settings[SHAPE] = key_budget / 2, 1 if key_budget else math.inf, WARM_UP_KEYS, *keys, _NO_LIMIT
+    settings[STEP] = key_budget / 20, floor_bits(key_budget / 20), WARM_UP_KEYS, *keys, _NO_LIMIT
     return signals
 
 

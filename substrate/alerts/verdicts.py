@@ -19,7 +19,6 @@ from reverie.substrate.stream.rows import END_ID, UNKNOWN
 from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.tokens import END
 
-WARM_UP_TOKENS, WARM_UP_KEYS = 1000, 200
 _NO_LINES = np.zeros(0, np.int64)
 _PATTERNS_PER_MB = 128
 _SETTLED_SECONDS = 300.0  # until then, a program's timers are still going off for the first time
@@ -30,9 +29,7 @@ class Verdicts:
         self, options: Options, stream: Stream, templates: Array, marks: Array, names: SourceNames
     ) -> None:
         self._state = judge.JudgeState(
-            signals.new_signals(
-                options.token_alert_budget, options.key_alert_budget, WARM_UP_TOKENS, WARM_UP_KEYS
-            ),
+            signals.new_signals(options.token_alert_budget, options.key_alert_budget),
             reserve(_PATTERNS_PER_MB << (options.scale_mb.bit_length() - 1), patterns.PATTERN),
             np.zeros(1, judge.TALLY),
             reserve(STRIDE, judge.FINDING),
