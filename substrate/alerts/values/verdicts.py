@@ -61,7 +61,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         "value",
         int(tables.table.subjects[row]),
         occasion.position,
-        reasons.reason(series, occasion.name if whole else f'{occasion.name} of "{occasion.token}"', meaning),
+        reasons.reason(series, occasion.name if whole else f"{occasion.name} of {{token}}", meaning),
         reasons.time_at(series, series["began"]),
         count,
         reasons.strength(series),
