@@ -1,17 +1,26 @@
 """Reads the names and settings that a user types."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from reverie.clients.bench.files import FILE_TASKS
+from reverie.clients.bench import files, incidents, odd_cases, own, series, timed
 from reverie.clients.bench.steps import Task
 from reverie.clients.bench.tasks import CORE_TASKS, TASKS
-from reverie.clients.bench.variants import VARIANTS, Variant, has_transformer
+from reverie.clients.bench.variants import USUAL_VARIANTS, VARIANTS, Variant, missing
 from reverie.substrate.errors import InvalidInput
 
-GET_TRANSFORMER = "the transformer column needs JAX: run pip install '.[transformer]' in Reverie's folder"
+FILE_TASKS: dict[str, Callable[[Path], list[Task]]] = {
+    "text": files.text_tasks,
+    "events": files.events_tasks,
+    "timed": timed.timed_tasks,
+    "forecasts": timed.forecasts_tasks,
+    "odd-cases": odd_cases.odd_cases_tasks,
+    "incidents": incidents.incidents_tasks,
+    "calm": incidents.calm_tasks,
+    "series": series.series_tasks,
+}
 
 
 def choose_tasks(names: Sequence[str]) -> list[Task]:
@@ -20,27 +29,40 @@ def choose_tasks(names: Sequence[str]) -> list[Task]:
 
 
 def tasks_named(name: str) -> list[Task]:
-    """One task, a whole family such as `tables`, or a file's task such as `text:book.txt`."""
+    """One task, a whole family such as `tables`, a file's such as `text:book.txt`, or a module's."""
     family, _, member = name.partition(":")
     if family in FILE_TASKS:
         if not member:
             raise InvalidInput(f"name the file to stream, as in --task {family}:FILE")
-        return [FILE_TASKS[family](Path(member).expanduser())]
+        return FILE_TASKS[family](Path(member).expanduser())
     if found := [task for task in TASKS.values() if name in (task.name, task.name.partition(":")[0])]:
         return found
     near = [known for known in TASKS if known.startswith(f"{family}:")]
+    if member and not near and own.is_module(family):
+        return [own.own_task(name)]
     every = [*dict.fromkeys(known.partition(":")[0] for known in TASKS), *(f"{f}:FILE" for f in FILE_TASKS)]
-    raise InvalidInput(f"there is no task {name!r}; choose from {', '.join(near or every)}")
+    raise InvalidInput(f"there is no task {name!r}; choose from {', '.join(near or [*every, own.FORM])}")
 
 
-def choose_variants(names: Sequence[str]) -> list[Variant]:
-    for name in names:
-        if name not in VARIANTS:
-            raise InvalidInput(f"there is no variant {name!r}; choose from {', '.join(VARIANTS)}")
-        if name == "transformer" and not has_transformer():
-            raise InvalidInput(GET_TRANSFORMER)
-    usable = [name for name in VARIANTS if name != "transformer" or has_transformer()]
-    return [VARIANTS[name] for name in dict.fromkeys(names or usable)]
+def usual_variants(tasks: Sequence[Task]) -> list[str]:
+    """Some may not be installed."""
+    return [name for name in VARIANTS if any(name in USUAL_VARIANTS[task.needs] for task in tasks)]
+
+
+def choose_variants(names: Sequence[str], tasks: Sequence[Task] = CORE_TASKS) -> list[Variant]:
+    names = names or [name for name in usual_variants(tasks) if not missing(name)]
+    return [variant_named(name) for name in dict.fromkeys(names)]
+
+
+def variant_named(name: str) -> Variant:
+    module, _, member = name.partition(":")
+    if member and own.is_module(module):
+        return own.own_variant(name)
+    if name not in VARIANTS:
+        raise InvalidInput(f"there is no variant {name!r}; choose from {', '.join(VARIANTS)}, {own.FORM}")
+    if advice := missing(name):
+        raise InvalidInput(advice)
+    return VARIANTS[name]
 
 
 def read_settings(texts: Sequence[str]) -> dict[str, Any]:

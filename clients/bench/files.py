@@ -1,17 +1,20 @@
 """The tasks that stream a user's own file. They hold its contents, so workers need no copy of the file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from random import Random
 
 from reverie.clients.bench.steps import Dream, Score, Step, Task
-from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.blocks import Block
+from reverie.clients.formats.tables.options import TableOptions, table_format
+from reverie.clients.terminal import note
+from reverie.substrate import Events
 from reverie.substrate.errors import InvalidInput, LimitExceeded
-from reverie.substrate.tokens import Token
 
 MAX_FILE_TOKENS = 20_000_000  # every worker holds them all
+_NO_OPTIONS = TableOptions()
 
 
 def tenths(length: int) -> list[slice]:
@@ -24,9 +27,9 @@ def text(characters: str, random: Random) -> Iterator[Step]:
         yield Dream()
 
 
-def events(tokens: Sequence[Token], keys: Sequence[str], random: Random) -> Iterator[Step]:
-    for part in tenths(len(tokens)):
-        yield Score(tokens[part], keys[part], accuracy="accuracy", bits="bits")
+def events(table: Events, random: Random) -> Iterator[Step]:
+    for part in (table[span] for span in tenths(len(table))):
+        yield Score(part.tokens, part.keys, accuracy="accuracy", bits="bits")
         yield Dream()
 
 
@@ -40,28 +43,38 @@ def read_text(path: Path) -> str:
     return characters
 
 
-def read_events(path: Path) -> tuple[list[Token], list[str]]:
-    """Reads the file as `reverie feed` does with no options."""
+def read_blocks(path: Path, blocks: Iterable[Block]) -> Events:
+    parts, count = [], 0
+    for block in blocks:
+        parts.append(block.events)
+        check_length(path, max(count := count + len(block.events), 1))
+    check_length(path, count)
+    return Events.join(parts)
+
+
+def read_table(path: Path, options: TableOptions = _NO_OPTIONS) -> Events:
+    """Reads the file as `reverie feed` does."""
     from reverie.clients.feed.input import History
     from reverie.clients.feed.tables import Table
 
-    tokens: list[Token] = []
-    keys: list[str] = []
-    for block in Table(str(path), TableOptions()).blocks(History(), print):
-        read = block.events
-        tokens += read.tokens
-        keys += read.keys or [""] * len(read.tokens)
-        check_length(path, len(tokens))
-    check_length(path, len(tokens))
-    return tokens, keys
+    return read_blocks(path, Table(str(path), options).blocks(History(), note))
 
 
-def text_task(path: Path) -> Task:
-    return Task(f"text:{path}", partial(text, read_text(path)))
+def tables_in(path: Path) -> list[Path]:
+    """A folder's tables, or else just the file."""
+    if not path.is_dir():
+        return [path]
+    if found := sorted(each for each in path.iterdir() if each.is_file() and table_format(each)):
+        return found
+    raise InvalidInput(f"{path} holds no tables")
 
 
-def events_task(path: Path) -> Task:
-    return Task(f"events:{path}", partial(events, *read_events(path)))
+def text_tasks(path: Path) -> list[Task]:
+    return [Task(f"text:{path}", partial(text, read_text(path)))]
+
+
+def events_tasks(path: Path) -> list[Task]:
+    return [Task(f"events:{each}", partial(events, read_table(each))) for each in tables_in(path)]
 
 
 def check_length(path: Path, tokens: int) -> None:
@@ -69,6 +82,3 @@ def check_length(path: Path, tokens: int) -> None:
         raise InvalidInput(f"{path} holds no tokens")
     if tokens > MAX_FILE_TOKENS:
         raise LimitExceeded(f"{path} holds more than {MAX_FILE_TOKENS:,} tokens, the benchmark's limit")
-
-
-FILE_TASKS = {"text": text_task, "events": events_task}

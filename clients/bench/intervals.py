@@ -34,7 +34,9 @@ def estimate(seeds: Sequence[Measurement]) -> Estimate:
     if seeds[0].unit == "percent":
         ends += [100 * end for end in wilson(mean / 100, sum(seed.count for seed in seeds))]
         ends = [min(end, 100.0) for end in ends]
-    return Estimate(mean, max(min(ends), 0.0), max(ends)) if ends else Estimate(mean, None, None)
+    return (
+        Estimate(mean, max(min(ends), min(*values, 0.0)), max(ends)) if ends else Estimate(mean, None, None)
+    )
 
 
 def wilson(share: float, count: int) -> tuple[float, float]:

@@ -51,6 +51,7 @@ class Plan:
                 )
             if name in self.settings and name in self.sweeps:
                 raise InvalidInput(f"{name} is both set and swept")
+        self.check_skills()
         count = len(self.tasks) * len(self.variants) * self.seeds
         for values in self.sweeps.values():
             count *= len(values)
@@ -58,6 +59,14 @@ class Plan:
             raise LimitExceeded(f"that makes {count:,} runs; the limit is {MAX_RUNS:,}")
         for task, variant, swept in product(self.tasks, self.variants, self.combinations()):
             self.first_run(task, variant, swept)  # refuses a bad value before anything starts
+
+    def check_skills(self) -> None:
+        for task in self.tasks:
+            if not any(task.needs in variant.skills for variant in self.variants):
+                raise InvalidInput(f"none of these variants can do {task.name}; add --variant default")
+        for variant in self.variants:
+            if not any(task.needs in variant.skills for task in self.tasks):
+                raise InvalidInput(f"{variant.name} can do none of these tasks")
 
     def combinations(self) -> list[dict[str, Any]]:
         return [dict(zip(self.sweeps, values, strict=True)) for values in product(*self.sweeps.values())]
@@ -68,6 +77,8 @@ class Plan:
         return list(dict.fromkeys(run for cell in cells for run in self.runs_of(*cell)))
 
     def runs_of(self, task: Task, variant: Variant, swept: Mapping[str, Any]) -> list[Run]:
+        if task.needs not in variant.skills:
+            return []
         first = self.first_run(task, variant, swept)
         return [replace(first, seed=seed) for seed in range(self.seeds)]
 

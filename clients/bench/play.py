@@ -1,20 +1,35 @@
 """Plays a task's steps to a learner, and measures the answers."""
 
 import hashlib
+import inspect
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from reverie.clients.bench.steps import Dream, Learn, Probe, Score, Task
+from reverie.clients.bench.steps import (
+    Call,
+    Dream,
+    Learn,
+    Observe,
+    Probe,
+    Record,
+    Restart,
+    Score,
+    Script,
+    Step,
+    Task,
+    Unit,
+)
 from reverie.substrate.results import Prediction, Scores
 from reverie.substrate.tokens import END, Token
 
 RESTING_TICKS = 1_000_000  # a learner that never rests is stopped here
 TICKS_PER_CALL = 10_000
+_FINISHED = Restart()  # is told from a task's own by its identity
 
 
 class Subject(Protocol):
@@ -37,9 +52,9 @@ class Conditions:
 @dataclass
 class Measurement:
     name: str
-    unit: Literal["percent", "bits"]
+    unit: Unit
     point: int | None  # its place on the task's curve
-    total: float = 0  # right answers, or bits
+    total: float = 0  # right answers, bits, days...
     count: int = 0
 
     @property
@@ -68,27 +83,66 @@ def play(
     if task.curve and task.curve[0] not in given:
         points = [(point, {**given, task.curve[0]: point}) for point in task.curve[1]]
     for point, arguments in points:
-        player = Player(new_subject(), seed, conditions or Conditions(), point, outcome)
-        for step in task.script(Random(seed), **arguments):
-            match step:
-                case Learn():
-                    player.subject.observe(player.disguised(step.tokens))
-                case Dream():
-                    player.dream(step)
-                case Probe():
-                    player.probe(step)
-                case Score():
-                    player.score(step)
+        player = Player(new_subject, seed, conditions or Conditions(), point, outcome)
+        script, answer = _as_script(task.script(Random(seed), **arguments)), None
+        while (step := script.send(answer)) is not _FINISHED:
+            answer = player.take(step)
     return outcome
+
+
+def _as_script(steps: Iterable[Step]) -> Script:
+    yield from steps
+    yield _FINISHED
+
+
+def takes(function: Callable[..., Any], parameter: str) -> bool:
+    return parameter in inspect.signature(function).parameters
 
 
 @dataclass
 class Player:
-    subject: Subject
+    new_subject: Callable[[], Subject]
     seed: int
     conditions: Conditions
     point: int | None
     outcome: Outcome
+
+    def __post_init__(self) -> None:
+        self.subject = self.new_subject()
+
+    def take(self, step: Step) -> Any:
+        match step:
+            case Learn():
+                self.subject.observe(self.disguised(step.tokens))
+            case Dream():
+                self.dream(step)
+            case Probe():
+                self.probe(step)
+            case Score():
+                self.score(step)
+            case Observe():
+                return self.observe(step)
+            case Call():
+                return getattr(self.subject, step.method)(*step.arguments)
+            case Record():
+                self.add(step.measure, step.unit, float(step.total), int(step.count))
+            case Restart():
+                self.subject = self.new_subject()
+            case _:
+                raise TypeError(f"a task yields steps, such as Learn or Probe, not {type(step).__name__}")
+        return None
+
+    def observe(self, step: Observe) -> Scores:
+        """A baseline is given as much as its `observe` takes."""
+        events, observe = step.events, self.subject.observe
+        more = {
+            "source": events.source,
+            "times": events.times,
+            "attributes": events.attributes,
+            "forecast": step.forecast,
+        }
+        taken = {name: value for name, value in more.items() if takes(observe, name)}
+        return observe(self.disguised(events.tokens), events.keys, **taken)
 
     def dream(self, step: Dream) -> None:
         ticks = step.ticks if self.conditions.ticks is None else self.conditions.ticks
@@ -121,7 +175,7 @@ class Player:
             bits = scores.surprise.astype(np.float64) + step.novel_bits * scores.novel
             self.add(step.bits, "bits", float(bits[counted].sum()), len(counted))
 
-    def add(self, name: str, unit: Literal["percent", "bits"], total: float, count: int) -> None:
+    def add(self, name: str, unit: Unit, total: float, count: int) -> None:
         if not count:
             return
         measurements = self.outcome.measurements

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from reverie.clients.bench.intervals import Estimate
 from reverie.clients.bench.results import Results, Row, versions
-from reverie.clients.bench.tabulate import curve_grids, label, main_grid, name_of, settings_text
+from reverie.clients.bench.tabulate import UNIT_TEXTS, curve_grids, label, main_grid, name_of, settings_text
 from reverie.clients.web.charts import Series, line_chart
 from reverie.clients.web.page import write_page
 
@@ -63,7 +63,7 @@ def figures(x_label: str, placed: Iterable[tuple[str, Any, Row]]) -> Iterator[Fi
         percent = rows[0][1].unit == "percent"
         lines = [series(variant, rows, 0.01 if percent else 1) for variant in rows[0][1].cells]
         log_x = max(by_x) >= 8 * min(by_x) > 0
-        y_label = "accuracy" if percent else "bits for each token"
+        y_label = UNIT_TEXTS.get(rows[0][1].unit, rows[0][1].measure)
         yield Figure(title, line_chart(lines, x_label=x_label, y_label=y_label, log_x=log_x, percent=percent))
 
 

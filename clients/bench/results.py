@@ -18,7 +18,8 @@ from reverie.substrate.snapshot import ENGINE_VERSION
 @dataclass(frozen=True)
 class Result:
     outcome: Outcome | None  # None if the run failed
-    error: str | None = None
+    error: str | None = None  # in one line, with its place
+    trace: str = ""
     digest: str | None = None  # of the substrate, at the end of the run
     host: dict[str, Any] = field(default_factory=dict, compare=False)  # where it ran, and for how long
 
@@ -93,7 +94,8 @@ class Results:
 
 def run_object(run: Run, result: Result) -> dict[str, Any]:
     if result.outcome is None:
-        return {**asdict(run), "status": "failed", "error": result.error, "host": result.host}
+        failure = {"status": "failed", "error": result.error, "traceback": result.trace}
+        return {**asdict(run), **failure, "host": result.host}
     return {
         **asdict(run),
         "status": "done",
@@ -106,7 +108,7 @@ def run_object(run: Run, result: Result) -> dict[str, Any]:
 
 def versions() -> dict[str, str]:
     found = {"engine": str(ENGINE_VERSION), "python": platform.python_version()}
-    for package in ("reverie-substrate", "numpy", "numba", "ray", "jax", "optax"):
+    for package in ("reverie-substrate", "numpy", "numba", "ray", "jax", "optax", "vowpalwabbit", "lightgbm"):
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found

@@ -1,12 +1,17 @@
 """The words that tasks are written in: a task is a script that yields these steps."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from reverie.substrate import Events
 from reverie.substrate.tokens import Token
 
 Fact = Sequence[str]  # a prompt, then its answer
+Unit = Literal["percent", "bits", "days", "seconds", "F1", "number"]
+# What a task asks of a variant: to answer probes and scores; to predict events that have times and
+# attributes; to forecast waits; or all that a substrate does.
+Skill = Literal["tokens", "timed", "forecasts", "substrate"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,39 @@ class Score:
     novel_bits: float = 0  # the price of spelling out a token that was never seen
 
 
-Step = Learn | Dream | Probe | Score
+@dataclass(frozen=True)
+class Observe:
+    """Stream events, with their times and attributes. The `yield` gives back their `Scores`."""
+
+    events: Events
+    forecast: bool = False
+
+
+@dataclass(frozen=True)
+class Call:
+    """Call one of a substrate's methods, such as `alerts`. The `yield` gives back its result."""
+
+    method: str
+    arguments: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Record:
+    """Add to a measure that the task works out by itself. Its value is all the totals over all the counts."""
+
+    measure: str
+    unit: Unit
+    total: float
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Restart:
+    """Go on with a new learner."""
+
+
+Step = Learn | Dream | Probe | Score | Observe | Call | Record | Restart
+Script = Generator[Step, Any, None]
 
 
 @dataclass(frozen=True)
@@ -56,3 +93,4 @@ class Task:
     # A parameter and its rising values. Each is played on a new learner, and the last is the task's result.
     curve: tuple[str, Sequence[int]] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # for the variants that have them
+    needs: Skill = "tokens"

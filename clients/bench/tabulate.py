@@ -9,6 +9,9 @@ from reverie.clients.bench.intervals import Estimate
 from reverie.clients.bench.results import Failed, Results, Row
 from reverie.clients.blocks import counted
 
+UNIT_TEXTS = {"percent": "accuracy in percent", "bits": "bits for each token"}
+_DIGITS = {"percent": 1, "seconds": 1, "number": 2}  # the rest have 3
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -19,8 +22,9 @@ class Grid:
 
 def main_grid(results: Results) -> Grid:
     rows = [row for row in results.rows() if row.final]
-    units = {"percent": "accuracy in percent", "bits": "bits for each token"}
-    what = " or ".join(text for unit, text in units.items() if any(row.unit == unit for row in rows))
+    units = {row.unit for row in rows if row.unit}
+    what = " or ".join(text for unit, text in UNIT_TEXTS.items() if unit in units)
+    what = what if units <= UNIT_TEXTS.keys() else ""  # the other measures name their own units
     title = f"Mean {what or 'result'} over {counted(results.plan.seeds, 'seed')}, with 95% intervals"
     return grid(results, title, ((label(row), row) for row in rows))
 
@@ -63,6 +67,6 @@ def cell_text(cell: Estimate | Failed | None, unit: str) -> tuple[str, str]:
         return "", ""
     if isinstance(cell, Failed):
         return "failed", counted(cell.runs, "run")
-    digits = 1 if unit == "percent" else 3
+    digits = _DIGITS.get(unit, 3)
     interval = "" if cell.low is None else f"{cell.low:.{digits}f}-{cell.high:.{digits}f}"
-    return f"{cell.mean:.{digits}f}", interval.replace("100.0", "100")
+    return f"{cell.mean:.{digits}f}", interval.replace("100.0", "100") if unit == "percent" else interval

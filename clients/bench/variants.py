@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from reverie.clients.bench.ngram import NGram
 from reverie.clients.bench.play import Subject
+from reverie.clients.bench.steps import Skill
+from reverie.clients.bench.vowpal import VowpalWabbit
+from reverie.clients.bench.waits import BoostedTrees, TokenPercentiles
 from reverie.substrate import PRESETS, InvalidInput, check_options
 
 
@@ -17,6 +20,7 @@ from reverie.substrate import PRESETS, InvalidInput, check_options
 class Preset:
     name: str
     dreams: bool = True
+    skills = frozenset(get_args(Skill))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -36,6 +40,7 @@ class Baseline:
     build: Callable[..., Subject]
     options: Mapping[str, Any] = field(default_factory=dict)
     dreams: bool = True
+    skills: frozenset[Skill] = frozenset({"tokens", "timed"})
 
     def checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {**self.options, **like(self.options, options)}
@@ -50,7 +55,7 @@ def like(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any
     for name, value in given.items():
         default = defaults[name]
         try:
-            checked[name] = TypeAdapter(type(default)).validate_python(value)
+            checked[name] = value if default is None else TypeAdapter(type(default)).validate_python(value)
         except ValidationError as error:
             raise InvalidInput(f"setting {name}: {error.errors()[0]['msg']}") from None
         if isinstance(default, int | float) and default >= 0 and not 0 <= checked[name] < math.inf:
@@ -64,16 +69,36 @@ def transformer(seed: int, **options: Any) -> Subject:
     return Transformer(seed, **options)
 
 
-def has_transformer() -> bool:
-    return all(find_spec(package) for package in ("jax", "optax"))
+def missing(name: str) -> str | None:
+    """How to get what this variant needs, if it is not installed."""
+    what, extra, packages = _REQUIREMENTS.get(name, ("", "", ()))
+    if all(find_spec(package) for package in packages):
+        return None
+    return f"the {name} column needs {what}: run pip install '.[{extra}]' in Reverie's folder"
 
 
+_REQUIREMENTS = {
+    "transformer": ("JAX", "transformer", ("jax", "optax")),
+    "vw": ("Vowpal Wabbit", "peers", ("vowpalwabbit",)),
+    "lightgbm": ("LightGBM", "peers", ("lightgbm",)),
+}
 BASELINES = [
     Baseline("ngram", lambda seed, order: NGram(order), {"order": 4}, dreams=False),
     Baseline("transformer", transformer, {"window": 4, "stride": 5, "learning_rate": 1e-3}, dreams=False),
+    Baseline(
+        "vw", lambda seed, classes: VowpalWabbit(classes), {"classes": 256}, False, frozenset({"timed"})
+    ),
+    Baseline("percentiles", lambda seed: TokenPercentiles(), skills=frozenset({"forecasts"})),
+    Baseline("lightgbm", BoostedTrees, skills=frozenset({"forecasts"})),
 ]
 VARIANTS: dict[str, Variant] = {
     **{name: Preset(name, dreams=name not in ("frozen", "lru")) for name in PRESETS if name != "default"},
     "default": Preset("default"),
     **{baseline.name: baseline for baseline in BASELINES},
+}
+USUAL_VARIANTS: dict[Skill, tuple[str, ...]] = {
+    "tokens": tuple(name for name, variant in VARIANTS.items() if "tokens" in variant.skills),
+    "timed": ("default", "ngram", "vw"),
+    "forecasts": ("default", "percentiles", "lightgbm"),
+    "substrate": ("default",),
 }

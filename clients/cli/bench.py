@@ -19,7 +19,9 @@ def bench(
     variant: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="frozen, lru, full, worth, default, ngram or transformer. Default: all."
+            metavar="NAME",
+            help="frozen, lru, full, worth, default, ngram, transformer, vw, percentiles, lightgbm, "
+            "or your own MODULE:CLASS. Default: those that suit the tasks.",
         ),
     ] = None,
     task: Annotated[
@@ -27,7 +29,8 @@ def bench(
         typer.Option(
             metavar="NAME",
             help="Default: recall, heldout, cycle, retention and adaptation. "
-            "Also tables, binding, skip, drift, flood, text:FILE and events:FILE.",
+            "Also tables, binding, skip, drift and flood; text, events, timed, forecasts, odd-cases, "
+            "incidents, calm and series, each with :FILE or :FOLDER; or your own MODULE:NAME.",
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each task and variant.")] = 5,
@@ -62,7 +65,7 @@ def bench(
     from reverie.clients.bench.plan import Plan
     from reverie.clients.bench.report import write_report
     from reverie.clients.bench.runner import run_plan
-    from reverie.clients.bench.variants import has_transformer
+    from reverie.clients.bench.variants import missing
     from reverie.clients.output import check_writable
     from reverie.substrate.errors import InvalidInput
 
@@ -70,9 +73,10 @@ def bench(
         raise InvalidInput("--workers 0 runs without Ray, so it cannot go with --ray-address")
     if report:
         check_writable(report)
+    tasks = choose.choose_tasks(task or [])
     plan = Plan(
-        choose.choose_tasks(task or []),
-        choose.choose_variants(variant or []),
+        tasks,
+        choose.choose_variants(variant or [], tasks),
         seeds,
         choose.read_settings(settings or []),
         choose.read_sweeps(sweep or []),
@@ -96,9 +100,11 @@ def bench(
             show(grid)
     if report:
         write_report(report, results)
-    if not variant and not has_transformer():
-        note(choose.GET_TRANSFORMER)
+    for advice in () if variant else filter(None, map(missing, choose.usual_variants(tasks))):
+        note(advice)
     if failures := results.failures():
+        for line in results.by_run[next(iter(failures))].trace.splitlines():
+            note(line)
         for run, error in list(failures.items())[:SHOWN_FAILURES]:
             note(f"failed: {run.task}, {run.variant}, seed {run.seed}: {error}")
         raise typer.Exit(1)

@@ -31,7 +31,7 @@ def in_process(count: int) -> Iterator[Measurement]:
     workload, substrate = made_up(20_000, 10, keyed=True), Substrate()
     substrate.observe(workload.tokens, workload.keys)
     events = cycle([workload.part(slice(at, at + 1)) for at in range(len(workload.tokens))])
-    observing = _times_us(lambda: substrate.observe(*next(events)), count)
+    observing = _times_us(lambda: substrate.observe(**next(events)), count)
     yield Measurement("in process: observe one token, p50", float(np.median(observing)), "us")
     predicting = _times_us(lambda: substrate.predict(key="case-1"), count)
     yield Measurement("in process: predict, p50", float(np.median(predicting)), "us")

@@ -23,7 +23,7 @@ def _emptied(substrate: RemoteSubstrate) -> RemoteSubstrate:
 def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[Measurement]:
     if not (find_spec("vowpalwabbit") and find_spec("pyppmd")):
         raise InvalidInput("the peers are not installed: run `pip install '.[peers]'` in a checkout")
-    streams = [workloads.from_file(path) for path in files]
+    streams = [workload for path in files for workload in workloads.from_file(path)]
     scale, repeats = (50, 1) if quick else (1, 3)
     warm_up()
     with ExitStack() as stack:

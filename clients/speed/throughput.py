@@ -21,9 +21,9 @@ def _stream(substrate: Substrate | RemoteSubstrate, workload: Workload) -> tuple
     """It rests after each tenth, so that it runs with the slots that it would find. Dreams are not timed."""
     seconds, scores = 0.0, []
     for span in tenths(len(workload.tokens)):
-        tokens, keys = workload.part(span)
+        arguments = workload.part(span)
         start = time.perf_counter()
-        scores.append(substrate.observe(tokens, keys))
+        scores.append(substrate.observe(**arguments))
         seconds += time.perf_counter() - start
         substrate.excite(MAX_TICKS)
     return len(workload.tokens) / seconds, scores

@@ -42,6 +42,30 @@ plan = Plan([*tasks, TASKS["retention"]], choose_variants(sys.argv[3::2]))
 print(json.dumps(runner.run_plan(plan, workers=1).as_json()))
 """
 
+OWN_MODULE = """
+import helper
+from reverie.clients.bench.steps import Learn, Probe
+from reverie.substrate.classic.learner import ClassicLearner
+
+class Plain:
+    def predict(self, context):
+        return helper.answer()
+
+    def learn(self, context, token):
+        pass
+
+class Broken(Plain):
+    def learn(self, context, token):
+        return 1 / 0
+
+class Inner(ClassicLearner):
+    pass
+
+def task(random):
+    yield Learn(list("ab") * 20)
+    yield Probe("accuracy", ["baba" + "b"])
+"""
+
 
 def runs_of(command, hash_seed, **env):
     env = {**os.environ, "PYTHONHASHSEED": str(hash_seed), **env}
@@ -72,13 +96,38 @@ def test_a_killed_run_is_redone(one_node, victim):
     assert outcomes(one_node, victim) == outcomes(one_node)
 
 
-def test_both_nodes_run_seeds_and_the_results_equal_one_nodes(one_node, tmp_path):
-    with Cluster(tmp_path, nodes=2) as cluster:
-        runs = runs_of([*BENCH, "--ray-address", cluster.address], hash_seed=3, **cluster.env)
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster"), nodes=2) as cluster:
+        yield cluster
+
+
+def test_both_nodes_run_seeds_and_the_results_equal_one_nodes(one_node, cluster):
+    runs = runs_of([*BENCH, "--ray-address", cluster.address], hash_seed=3, **cluster.env)
     assert len({run["host"]["node"] for run in runs}) == 2
     assert outcomes(runs) == outcomes(one_node)
 
 
+def test_a_researchers_modules_reach_nodes_that_do_not_have_them(cluster, tmp_path):
+    (tmp_path / "helper.py").write_text("def answer():\n    return {'b': 1}\n")
+    (tmp_path / "mine.py").write_text(OWN_MODULE)
+    variants = [f"--variant=mine:{name}" for name in ("Plain", "Inner", "Broken")]
+    command = [
+        *BENCH[:2],
+        *variants,
+        "--task=mine:task",
+        "--seeds=1",
+        "--json",
+        "--ray-address",
+        cluster.address,
+    ]
+    env = os.environ | cluster.env | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    plain, inner, broken = json.loads(done.stdout)["runs"]
+    assert [run["measurements"][0]["value"] for run in (plain, inner)] == [100, 100]
+    assert broken["error"] == "ZeroDivisionError: division by zero (mine.py, line 15, in learn)"
+
+
 def test_a_node_with_another_version_refuses_its_runs():
     with pytest.raises(ReverieError, match=r"a node has engine \d+, not 0"):
-        work(None, None, None, {**versions(), "engine": "0"})
+        work(None, b"", b"", {**versions(), "engine": "0"})

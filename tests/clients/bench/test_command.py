@@ -3,18 +3,8 @@ import re
 
 import pytest
 
-from reverie.clients.bench import choose, variants
+from reverie.clients.bench import variants
 from reverie.clients.bench.ngram import NGram
-from reverie.clients.cli.main import run
-
-
-@pytest.fixture
-def bench(capsys):
-    def bench(arguments, *more):
-        status = run(["bench", "--workers", "0", *arguments.split(), *map(str, more)])
-        return status, *capsys.readouterr()
-
-    return bench
 
 
 def test_the_table_has_means_and_intervals(bench):
@@ -68,9 +58,9 @@ def test_a_failed_run_shows_as_failed(bench, monkeypatch, tmp_path):
 def test_without_the_extra_one_line_says_how_to_get_the_transformer(bench, monkeypatch):
     monkeypatch.setattr(variants, "find_spec", lambda name: None)
     status, out, err = bench("--task cycle --seeds 1")
-    assert (status, err) == (0, choose.GET_TRANSFORMER + "\n")
+    assert (status, err) == (0, variants.missing("transformer") + "\n")
     assert "transformer" not in out
-    assert bench("--variant transformer") == (1, "", f"reverie: {choose.GET_TRANSFORMER}\n")
+    assert bench("--variant transformer") == (1, "", f"reverie: {variants.missing('transformer')}\n")
 
 
 def test_files_are_streamed_and_their_names_stay_text(bench, tmp_path):

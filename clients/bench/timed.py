@@ -1,0 +1,94 @@
+"""The tasks on a table of keyed events with times and attributes: what comes next, and when."""
+
+from collections.abc import Generator
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from reverie.clients.bench.files import read_table, tables_in, tenths
+from reverie.clients.bench.steps import Dream, Observe, Record, Script, Step, Task
+from reverie.substrate import Events, InvalidInput, Scores
+from reverie.substrate.compiled import Array
+from reverie.substrate.results import PERCENTILES
+
+DAY_SECONDS = 86_400.0
+
+
+def in_tenths(events: Events, forecast_from: int | None = None) -> Generator[Step, Any, Scores]:
+    parts = []
+    for span in tenths(len(events)):
+        if span.stop > span.start:
+            parts.append(
+                (yield Observe(events[span], forecast_from is not None and span.stop > forecast_from))
+            )
+            yield Dream()
+    return Scores.join(parts)
+
+
+def key_hashes(events: Events) -> Array:
+    return np.zeros(len(events), np.uint64) if events.keys is None else events.keys.hashes
+
+
+def next_event(events: Events, random: Random) -> Script:
+    scores = yield from in_tenths(events)
+    hits = np.delete(scores.hit, np.unique(key_hashes(events), return_index=True)[1])
+    yield Record("accuracy", "percent", hits.sum(), len(hits))
+
+
+def true_waits(events: Events) -> tuple[Array, Array]:
+    """For each event, the seconds to its key's next and to its last. NaN at that last, and at END."""
+    assert events.times is not None
+    places = np.flatnonzero(~events.tokens.ends)
+    places = places[np.argsort(key_hashes(events)[places], kind="stable")]
+    keys, times = key_hashes(events)[places], events.times[places]
+    goes_on = np.flatnonzero(keys[1:] == keys[:-1])
+    lasts = np.searchsorted(keys, keys[goes_on], side="right") - 1
+    waits, remaining = np.full((2, len(events)), np.nan)
+    waits[places[goes_on]] = times[goes_on + 1] - times[goes_on]
+    remaining[places[goes_on]] = times[lasts] - times[goes_on]
+    return waits, remaining
+
+
+def pinball_loss(forecasts: Array, truths: Array) -> Array:
+    """For each row of PERCENTILES, the mean over them."""
+    misses, shares = truths[:, None] - forecasts, np.array(PERCENTILES) / 100
+    return np.asarray(np.maximum(shares * misses, (shares - 1) * misses).mean(axis=1))
+
+
+def forecasts(events: Events, random: Random) -> Script:
+    real = np.flatnonzero(~events.tokens.ends)
+    half = int(real[len(real) // 2])
+    scores = yield from in_tenths(events, forecast_from=half)
+    given = scores.next_seconds, scores.remaining_seconds
+    for name, seconds, truths in zip(("wait", "remaining"), given, true_waits(events), strict=True):
+        counted = half + np.flatnonzero(~np.isnan(truths[half:]))
+        seconds, truths = (
+            np.nan_to_num(seconds[counted]),
+            truths[counted].astype(np.float32),
+        )  # no answer is 0
+        loss = pinball_loss(seconds, truths).sum() / DAY_SECONDS
+        yield Record(f"{name}: loss in days", "days", loss, len(counted))
+        inside = (seconds[:, 0] <= truths) & (truths <= seconds[:, -1])
+        yield Record(f"{name}: percent inside", "percent", inside.sum(), len(counted))
+
+
+def timed_tasks(path: Path) -> list[Task]:
+    tasks = []
+    for each in tables_in(path):
+        events = read_table(each)
+        options = {"classes": len(np.unique(events.tokens.hashes))}
+        tasks.append(Task(f"timed:{each}", partial(next_event, events), options=options, needs="timed"))
+    return tasks
+
+
+def forecasts_tasks(path: Path) -> list[Task]:
+    tasks = []
+    for each in tables_in(path):
+        events = read_table(each)
+        if events.times is None or events.keys is None:
+            raise InvalidInput(f"{each} needs a key and a time for each event, to forecast from")
+        tasks.append(Task(f"forecasts:{each}", partial(forecasts, events), needs="forecasts"))
+    return tasks
