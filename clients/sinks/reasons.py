@@ -88,7 +88,7 @@ class Wording:
 
     def _sentence(self, found: Finding) -> str:
         token, before, usual = self._quoted(found.token), self._quoted(found.about), self._quoted(found.usual)
-        seen = f"(seen {found.alike:,.0f} times in {found.total:,.0f})".replace("seen 1 times", "seen once")
+        seen = f"({found.alike:,.0f} of {found.total:,.0f} times at that point)"
         place = f"after {before}" if found.about else "first"
         if found.reason == KeyReason.ODD_ATTRIBUTE:
             return self._attribute(found, token, seen)

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike, NDArray
 
 from reverie.clients.web.page import TEMPLATES
-from reverie.clients.web.periods import periods, span_text, tick_text
+from reverie.clients.web.periods import Periods, axis_title, periods, tick_text
 
 WIDTH, HEIGHT = 520, 230
 LEFT, RIGHT, TOP, BOTTOM = 58, 500, 10, 190
@@ -51,9 +51,9 @@ class Axis:
 class Frame:
     """What a chart has beside its data."""
 
-    x_label: str = ""  # with `dates`, the default is the span of time
+    x_label: str = ""
     y_label: str = ""
-    dates: bool = False  # x is in epoch seconds
+    dates: bool = False  # x is in epoch seconds, and needs no label
     log_x: bool = False
     shares: bool = False  # y is written in percent
     y_top: float = 0.0  # y runs at least this far
@@ -67,7 +67,7 @@ class Frame:
         low = x.min() if log_x or self.dates else min(x.min(), 0)
         across = Axis(low, x.max(), LEFT, self.width - (WIDTH - RIGHT), log_x)
         if self.dates:
-            steps, seconds = periods(low, x.max(), MAX_DATES * self.width // WIDTH)
+            steps, seconds = self._date_ticks(across)
             x_ticks = [(tick, tick_text(tick, seconds)) for tick in steps if low <= tick <= x.max()]
         else:
             steps = np.unique(x) if log_x else round_steps(low, x.max())
@@ -76,6 +76,12 @@ class Frame:
         steps = round_steps(min(y.min(), 0), max(y.max(), self.y_top), 6 * self.height // HEIGHT)
         y_ticks = [(tick, f"{100 * tick:g}%" if self.shares else short(tick)) for tick in steps]
         return across, Axis(steps[0], steps[-1], self.height - _MARGIN, TOP), x_ticks, y_ticks
+
+    def _date_ticks(self, across: Axis) -> Periods:
+        return periods(across.low, across.high, MAX_DATES * self.width // WIDTH)
+
+    def _date_title(self, across: Axis) -> str:
+        return axis_title(across.low, across.high - 1, self._date_ticks(across).seconds)
 
     def draw(self, axes: tuple[Axis, Axis, Ticks, Ticks], **shapes: Any) -> Markup:
         across, up, x_ticks, y_ticks = axes
@@ -86,7 +92,7 @@ class Frame:
             right=across.stop,
             top=up.stop,
             bottom=up.start,
-            x_label=self.x_label or (span_text(across.low, across.high) if self.dates else ""),
+            x_label=self._date_title(across) if self.dates else self.x_label,
             x_ticks=[(across.place(tick), label) for tick, label in x_ticks],
             y_ticks=[(up.place(tick), label) for tick, label in y_ticks],
             marks=across.place(self.marks),

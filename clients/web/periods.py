@@ -64,6 +64,13 @@ def tick_text(time: float, seconds: int) -> str:
     return date_text(time, DAY).rsplit(" ", 1)[0] if time % DAY == 0 else clock_text(time, seconds)
 
 
+def axis_title(first: float, last: float, seconds: int) -> str:
+    """What ticks that are this far apart leave out."""
+    within = YEAR if seconds >= DAY else DAY
+    ends = dict.fromkeys(date_text(time, within) for time in (first, last))
+    return "" if seconds >= MONTH else " to ".join(ends) + ", UTC" * (seconds < DAY)
+
+
 def span_text(first: float, last: float) -> str:
     if last - first >= 2 * DAY:
         return f"{date_text(first, DAY)} to {date_text(last, DAY)}"
@@ -72,9 +79,15 @@ def span_text(first: float, last: float) -> str:
     return f"{date_text(first, closely)} to {stop(last, closely)} UTC"
 
 
+def round_unit(seconds: float) -> tuple[str, int]:
+    """The name and size of the largest unit, up to days, of which these are at least two."""
+    unit = next((unit for unit in ("day", "hour", "minute") if seconds >= 2 * _UNITS[unit]), "second")
+    return unit, _UNITS[unit]
+
+
 def duration_text(seconds: float) -> str:
     """In the largest unit of which there are at least two, such as "41 days"."""
     if seconds < 2:
         return "no time" if seconds < 0.0005 else f"{seconds:.2g} s"
-    unit = next(unit for unit in ("day", "hour", "minute", "second") if seconds >= 2 * _UNITS[unit])
-    return counted(round(seconds / _UNITS[unit]), unit)
+    unit, size = round_unit(seconds)
+    return counted(round(seconds / size), unit)

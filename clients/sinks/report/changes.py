@@ -45,7 +45,7 @@ def _turns(counts: Floats, events: Floats) -> list[Turn]:
     first, last = np.flatnonzero(counts)[[0, -1]]
     active = slice(first, last + 1)
     share, least = counts.sum() / events[active].sum(), MIN_SIDE * events.sum()
-    shift = _shift(counts[active], events[active], least)
+    shift = _shift(counts[active], events[active]) if events[active].sum() >= 2 * least else None
     turns = [shift._replace(period=first + shift.period)] if shift else []
     spread = _dispersion(counts[active], events[active])
 
@@ -59,10 +59,10 @@ def _turns(counts: Floats, events: Floats) -> list[Turn]:
     return [turn for turn in (appears, *turns, stops) if turn.evidence >= MIN_EVIDENCE]
 
 
-def _shift(counts: Floats, events: Floats, least_events: float) -> Turn | None:
+def _shift(counts: Floats, events: Floats) -> Turn | None:
     """The best way to cut the periods in two, each with a share of its own, if that is sure and large."""
     had, seen = np.cumsum(counts)[:-1], np.cumsum(events)[:-1]
-    cuts = np.flatnonzero(np.minimum(seen, events.sum() - seen) >= least_events)
+    cuts = np.flatnonzero(np.minimum(seen, events.sum() - seen) >= MIN_SIDE * events.sum())
     if not len(cuts):
         return None
     sides = np.array([had[cuts], counts.sum() - had[cuts]])

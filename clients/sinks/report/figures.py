@@ -7,19 +7,22 @@ import numpy as np
 from markupsafe import Markup
 
 from reverie.clients.sinks.report.changes import Turn, find_changes
+from reverie.clients.sinks.report.durations import Durations
 from reverie.clients.sinks.report.history import Appearance, Course
 from reverie.clients.sinks.report.incidents import IncidentRow
-from reverie.clients.web.charts import Series, bar_chart, line_chart
-from reverie.clients.web.periods import DAY, MONTH, YEAR, date_text
+from reverie.clients.web.charts import WIDTH, Series, bar_chart, line_chart
+from reverie.clients.web.periods import DAY, MONTH, YEAR, date_text, round_unit
 from reverie.substrate.results import Alert
 
 MAX_CHANGES = 6
-_WIDE, _LOW = 1080, 150
+_WIDE, _MEDIUM, _LOW = 1080, 170, 150  # sizes of charts
+_MAX_YEARS = 8  # that are listed beside a change
 
 
 class Changed(NamedTuple):
     first: Appearance
     sentences: list[str]
+    years: list[tuple[str, int]]  # its count in each, if the input spans several
     chart: Markup
 
 
@@ -27,7 +30,7 @@ def _across(course: Course) -> dict[str, Any]:
     return {"dates": True} if course.timed else {"x_label": "steps"}
 
 
-def volume_chart(course: Course, incidents: Sequence[IncidentRow], process: bool) -> Markup:
+def volume_chart(course: Course, incidents: Sequence[IncidentRow], process: bool, wide: bool) -> Markup:
     """Of the cases that start; or else of the events, with the incidents shaded."""
     spans = []
     for each, _, _ in () if process else incidents:
@@ -37,7 +40,20 @@ def volume_chart(course: Course, incidents: Sequence[IncidentRow], process: bool
             spans.append((each.start, course.edges[-1] if each.end is None else each.end, each.summary))
     values, label = (course.sums["starts"], "cases") if process else (course.events, "events")
     return bar_chart(
-        course.edges, values, y_label=label, spans=spans, width=_WIDE, height=170, **_across(course)
+        course.edges,
+        values,
+        y_label=label,
+        spans=spans,
+        width=_WIDE if wide else WIDTH,
+        height=_MEDIUM,
+        **_across(course),
+    )
+
+
+def duration_chart(course: Course, durations: Durations) -> Markup:
+    unit, size = round_unit(durations.median)
+    return bar_chart(
+        course.edges, durations.medians(course.edges) / size, y_label=f"{unit}s", height=_MEDIUM, dates=True
     )
 
 
@@ -65,7 +81,16 @@ def changes(course: Course) -> Iterator[Changed]:
     for row, turns in find_changes(course.counts, course.events)[:MAX_CHANGES]:
         settings = {"y_label": "of all", "shares": True, "height": _LOW, **_across(course)}
         chart = bar_chart(course.edges, course.counts[row] / events, **settings)
-        yield Changed(course.tokens[row], [_sentence(course, turn) for turn in turns], chart)
+        yield Changed(
+            course.tokens[row], [_sentence(course, turn) for turn in turns], _years(course, row), chart
+        )
+
+
+def _years(course: Course, row: int) -> list[tuple[str, int]]:
+    if not (course.timed and MONTH <= course.size <= YEAR and np.ptp(course.span) <= _MAX_YEARS * YEAR):
+        return []
+    names = np.array([date_text(middle, YEAR) for middle in course.middles])
+    return [(name, int(course.counts[row, names == name].sum())) for name in np.unique(names).tolist()]
 
 
 def _sentence(course: Course, turn: Turn) -> str:

@@ -10,7 +10,7 @@ from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
 from reverie.substrate.tokens import Token
 
-MAX_GROUPS = 20
+MAX_GROUPS = 15
 MAX_ALIKE = 8  # other keys are named for each
 _NEARBY_STEPS = 24  # more would not fit, even with the shortest names
 _BEFORE_CHARACTERS, _AFTER_CHARACTERS = 90, 45

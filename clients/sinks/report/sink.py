@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from reverie.clients.blocks import Sink, counted
 from reverie.clients.output import check_writable
 from reverie.clients.sinks.ranking import Ranking, named_keys
-from reverie.clients.sinks.reasons import shown
+from reverie.clients.sinks.reasons import Wording, shown
 from reverie.clients.sinks.report import figures
+from reverie.clients.sinks.report.durations import Durations
 from reverie.clients.sinks.report.history import History
 from reverie.clients.sinks.report.incidents import find_incidents
 from reverie.clients.sinks.report.moments import Moments
@@ -18,6 +19,7 @@ from reverie.clients.terminal import printable
 from reverie.clients.web import periods
 from reverie.clients.web.page import write_page
 from reverie.substrate import END, AnySubstrate, Events, Scores
+from reverie.substrate.oddness.hindsight import Verdicts
 
 MAX_SOURCES = 6  # are named in the title
 
@@ -38,7 +40,8 @@ class ReportSink(Sink):
         self._keyed = False
         self._first_position = 0
         self._history, self._odd_keys, self._moments = History(), OddKeys(), Moments()
-        self._ranking = Ranking(self._odd_keys.take)
+        self._ranking = Ranking(self._take)
+        self._durations = Durations()
 
     def begin(self, substrate: AnySubstrate, learn: bool, settings: dict[str, str]) -> None:
         self._table = settings.get("tokens") == "table"  # with keys, it is taken for a process log
@@ -54,6 +57,10 @@ class ReportSink(Sink):
         self._ranking.add(events, scores)
         if not self._keyed:
             self._moments.add(events, scores)
+
+    def _take(self, verdicts: Verdicts, wording: Wording) -> None:
+        self._odd_keys.take(verdicts, wording)
+        self._durations.take(verdicts)
 
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         self._ranking.finish()
@@ -71,6 +78,7 @@ class ReportSink(Sink):
     def _contents(self, substrate: AnySubstrate) -> dict[str, Any]:
         course, stats, process = self._history.course(), substrate.stats(), self._table and self._keyed
         incidents = find_incidents(substrate, self._first_position)
+        usual_seconds = self._durations.median
         return {
             "course": course,
             "stats": stats,
@@ -84,7 +92,9 @@ class ReportSink(Sink):
             "likely": [] if self._keyed else substrate.predict(top_k=3),
             "changes": list(figures.changes(course)),
             "incidents": incidents,
-            "volume_chart": figures.volume_chart(course, incidents.rows, process),
+            "volume_chart": figures.volume_chart(course, incidents.rows, process, wide=not usual_seconds),
+            "usual_seconds": usual_seconds,
+            "duration_chart": usual_seconds and figures.duration_chart(course, self._durations),
             **figures.learning_charts(course),
         }
 
