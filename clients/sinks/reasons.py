@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reverie.clients.blocks import counted
 from reverie.clients.terminal import printable
 from reverie.clients.web.periods import duration_text
 from reverie.substrate.compiled import Array
@@ -88,7 +89,7 @@ class Wording:
 
     def _sentence(self, found: Finding) -> str:
         token, before, usual = self._quoted(found.token), self._quoted(found.about), self._quoted(found.usual)
-        seen = f"({found.alike:,.0f} of {found.total:,.0f} times at that point)"
+        seen = f"(others did so {counted(round(found.alike), 'time')} in {found.total:,.0f})"
         place = f"after {before}" if found.about else "first"
         if found.reason == KeyReason.ODD_ATTRIBUTE:
             return self._attribute(found, token, seen)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 MAX_CANDIDATES = 2000  # the commonest tokens are looked at
 MIN_EVIDENCE = 20.0  # twice a log-likelihood ratio: chance reaches it in about one token of a thousand
+MIN_FURTHER_EVIDENCE = 8.0  # for another turn of a token that has surely changed, of which there are few
 MIN_RATIO = 2.0  # a smaller change of share is not worth a manager's time
 MIN_SIDE = 0.1  # of the events must lie on each side of a change: a log's ends hold only parts of its cases
 MIN_COUNT = 5
@@ -56,7 +57,10 @@ def _turns(counts: Floats, events: Floats) -> list[Turn]:
 
     appears = Turn("appears", first, 0.0, share, evidence(events[:first]))
     stops = Turn("stops", last, share, 0.0, evidence(events[last + 1 :]))
-    return [turn for turn in (appears, *turns, stops) if turn.evidence >= MIN_EVIDENCE]
+    turns = [appears, *turns, stops]
+    if max(turn.evidence for turn in turns) < MIN_EVIDENCE:
+        return []
+    return [turn for turn in turns if turn.evidence >= MIN_FURTHER_EVIDENCE]
 
 
 def _shift(counts: Floats, events: Floats) -> Turn | None:
@@ -71,7 +75,7 @@ def _shift(counts: Floats, events: Floats) -> Turn | None:
     best = gains.argmax()
     before, after = shares[:, best]
     evidence = gains[best] / _dispersion(counts, events)
-    if evidence < MIN_EVIDENCE or max(before, after) < MIN_RATIO * min(before, after):
+    if max(before, after) < MIN_RATIO * min(before, after):
         return None
     return Turn("grows" if after > before else "shrinks", cuts[best] + 1, before, after, evidence)
 

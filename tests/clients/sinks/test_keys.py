@@ -24,7 +24,7 @@ def ranked(tmp_path):
 @pytest.mark.parametrize(
     ("trace", "reason"),
     [
-        ("abxcde", 'wrong step: "x" came after "b", where "c" is usual (0 of 200 times at that point)'),
+        ("abxcde", 'wrong step: "x" came after "b", where "c" is usual (others did so 0 times in 200)'),
         ("xabcde", 'wrong step: "x" came first, where "a" is usual'),
         ("abcdex", 'wrong step: "x" came after "e", where the end is usual'),
         ("abde", 'missing step: no "c" between "b" and "d"'),
@@ -52,7 +52,7 @@ def test_attributes_and_waits_are_named_with_their_places(ranked):
     rows = {row["key"]: row for row in ranked([events])[:3]}
     assert {key: row["reason"] for key, row in rows.items()} == {
         "case-0": 'long wait: 40 days from "c" to "d", usually 60 minutes',
-        "case-5": 'odd attribute: clerk was "Eve" at "b", usually "Ann" (0 of 199 times at that point)',
+        "case-5": 'odd attribute: clerk was "Eve" at "b", usually "Ann" (others did so 0 times in 199)',
         "case-9": 'odd attribute: amount was 12,345.5 at "c", usually about 100',
     }
     place = [rows["case-5"][name] for name in ("finished", "events", "time", "line", "source")]
@@ -70,7 +70,7 @@ def test_a_baseline_judges_a_file_in_which_the_fault_is_usual(ranked):
     observe(substrate, cases(USUAL))
     rows = ranked([cases(["abde"] * 300, first=200)], substrate, learn=False)
     assert {row["reason"] for row in rows} == {
-        'missing step: no "c" between "b" and "d" (0 of 200 times at that point)'
+        'missing step: no "c" between "b" and "d" (others did so 0 times in 200)'
     }
 
 

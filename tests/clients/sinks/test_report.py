@@ -35,7 +35,7 @@ def test_the_examples_odd_orders_come_first_with_the_step_that_went_wrong(tmp_pa
 def test_an_early_odd_case_is_found_and_the_first_cases_are_not_odd(report):
     (row,) = report([cases(["abcd", "abd", *["abcd"] * 60])]).rows("Oddest cases")
     assert (row.texts[0], row.wrong_step) == ("case-1", "d")
-    assert row.texts[3:5] == ["Missing step:", 'no "c" between "b" and "d" (0 of 61 times at that point)']
+    assert row.texts[3:5] == ["Missing step:", 'no "c" between "b" and "d" (others did so 0 times in 61)']
 
 
 def test_only_a_table_is_spoken_of_as_cases(report):
@@ -154,4 +154,4 @@ def test_open_cases_are_overdue_or_get_their_next_steps(report):
 
 def test_it_says_how_long_a_typical_case_takes(report):
     texts = report([cases(["abcd", "abcdefgh", "ab"] * 50)]).texts
-    assert texts[texts.index("for a typical case") - 1] == "3 hours"
+    assert texts[texts.index("typical case") - 1] == "3 hours"
