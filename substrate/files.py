@@ -10,6 +10,17 @@ from typing import IO, Self
 PRIVATE = 0o600
 
 
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """The error of a failed write, such as on a full disk, names no file. This gives it one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = os.fspath(path)
+        raise
+
+
 def sync(path: Path) -> None:
     """Waits until a file's content, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -25,7 +36,11 @@ class Replacement:
     def __init__(self, path: Path, mode: int = PRIVATE) -> None:
         self.path = path
         self.draft = path.with_name(f".{path.name[:200]}~{secrets.token_hex(4)}")
-        self.draft.touch(mode, exist_ok=False)
+        try:
+            self.draft.touch(mode, exist_ok=False)
+        except OSError as error:
+            error.filename = os.fspath(path)  # the draft's name would mean nothing to the user
+            raise
 
     @staticmethod
     def remove_abandoned(path: Path) -> None:
@@ -52,7 +67,7 @@ class Replacement:
 @contextmanager
 def replacing(path: Path, mode: int = PRIVATE, overwrite: bool = True) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` if the block ends well, and else leaves it as it was."""
-    with Replacement(path, mode) as replacement:
+    with naming(path), Replacement(path, mode) as replacement:
         with replacement.draft.open("wb") as file:
             yield file
         replacement.publish(overwrite)

@@ -1,5 +1,6 @@
-"""reverie forget, export, import and delete."""
+"""reverie forget, export, salvage, import and delete."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,9 @@ from reverie.clients.cli.common import (
 )
 from reverie.clients.location import Location, open_substrate, stored_forms
 from reverie.clients.terminal import note
+
+NameAndFile = Annotated[list[str], typer.Argument(metavar="[NAME] FILE", help="The substrate, and where to.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
 def forget(
@@ -38,28 +42,47 @@ def forget(
 
 
 def export(
-    arguments: Annotated[
-        list[str], typer.Argument(metavar="[NAME] FILE", help="The substrate, and where to.")
-    ],
+    arguments: NameAndFile,
     substrate: SubstrateOption = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
     tls_ca: TlsCaOption = None,
 ) -> None:
     """Write a substrate to one portable file."""
+    location = Location(data_dir, server, tls_ca)
+    name, file = _name_and_file(arguments, substrate, force)
+    name = location.choose(name)
+    with open_substrate(location, name) as opened:
+        opened.save(file)
+    note(f"Exported '{name}' to {file}.")
+
+
+def salvage(
+    arguments: NameAndFile,
+    substrate: SubstrateOption = None,
+    force: Force = False,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Export what is intact of a substrate whose journal is damaged."""
+    location = Location(data_dir)
+    name, file = _name_and_file(arguments, substrate, force)
+    name = location.choose(name)
+    tokens, lost = location.directory().salvage(name, file)
+    loss = "Any later ones are lost." if lost is None else f"Later changes that are lost: {lost:,}."
+    note(f"Saved the first {tokens:,} tokens of '{name}' to {file}. {loss}")
+    note(f"To go on from there: reverie delete {name}; reverie import {shlex.quote(file)} {name}")
+
+
+def _name_and_file(arguments: list[str], substrate: str | None, force: bool) -> tuple[str | None, str]:
     from reverie.substrate.errors import InvalidInput
 
     *names, file = arguments
     if len(names) > 1:
-        raise InvalidInput("export takes a substrate's name and one file")
+        raise InvalidInput("give a substrate's name and one file")
     if Path(file).exists() and not force:
         raise InvalidInput(f"{file} exists: choose another file, or replace it with --force")
-    location = Location(data_dir, server, tls_ca)
-    name = location.choose(given_name(names[0] if names else None, substrate))
-    with open_substrate(location, name) as opened:
-        opened.save(file)
-    note(f"Exported '{name}' to {file}.")
+    return given_name(names[0] if names else None, substrate), file
 
 
 def import_(

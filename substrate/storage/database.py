@@ -1,4 +1,4 @@
-"""The SQLite container: four tables of numbered records. It reads files as if they were hostile."""
+"""The SQLite container: tables of numbered records, and a receipt. It reads files as if hostile."""
 
 import errno
 import sqlite3
@@ -20,7 +20,8 @@ Table = Literal["about", "chunks", "writers", "journal"]
 SCHEMA = [
     f"CREATE TABLE {table} (seq INTEGER PRIMARY KEY, head BLOB, body BLOB, crc INTEGER)"
     for table in ("about", "chunks", "writers", "journal")
-]
+] + ["CREATE TABLE receipt (mark BLOB)"]
+PAGE_BYTES = 8192
 
 # From SQLite's file header: magic, user version and application id. Then the first page's kind and row count.
 HEADER = struct.Struct(">16s44xI4xI28xB2xH")
@@ -67,6 +68,14 @@ def select(connection: sqlite3.Connection, table: Table, after: int = 0) -> Iter
         yield Record(*record)
 
 
+def row(connection: sqlite3.Connection, table: Table, seq: int) -> Record:
+    """Unlike `select`, it does not read ahead, where there may be damage."""
+    found = connection.execute(f"SELECT head, body, crc FROM {table} WHERE seq = ?", (seq,)).fetchone()
+    if not found:
+        raise ValueError(f"row {seq} of its {table} is missing")
+    return Record(*found)
+
+
 def last_row(connection: sqlite3.Connection, table: Table) -> int:
     return int(connection.execute(f"SELECT max(seq) FROM {table}").fetchone()[0] or 0)
 
@@ -98,22 +107,26 @@ def decoding(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_to_read(path: Path) -> Iterator[sqlite3.Connection]:
-    """Never writes, locks or makes a file, so a damaged one stays as it was found."""
-    _check_header(path)
-    parameters = "mode=ro&vfs=unix-none" if log_of(path).exists() else "immutable=1"
+def open_to_read(path: Path, with_log: bool) -> Iterator[sqlite3.Connection]:
+    """Never writes, locks or makes a file, so a damaged one stays as it was found.
+
+    A log is read only `with_log`, and must then have a commit: SQLite deletes one that has none.
+    """
+    schema = _check_header(path)
+    parameters = "mode=ro&vfs=unix-none" if with_log else "immutable=1"
     with decoding(path):
         connection = connect(path, parameters)
     with closing(connection):
         with decoding(path):
             # With exactly our tables there is no view, trigger or computed column that a query could run.
-            found = [sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master LIMIT 5")]
-            if found != SCHEMA:
+            found = connection.execute("SELECT sql FROM sqlite_master LIMIT ?", (len(schema) + 1,))
+            if [sql for (sql,) in found] != schema:
                 raise ValueError("its tables are not those of a substrate")
         yield connection
 
 
-def _check_header(path: Path) -> None:
+def _check_header(path: Path) -> list[str]:
+    """Returns the schema that a file of its format has."""
     with path.open("rb") as file:
         start = file.read(HEADER.size).ljust(HEADER.size, b"\0")
     magic, version, application, page_kind, tables = HEADER.unpack(start)
@@ -124,5 +137,7 @@ def _check_header(path: Path) -> None:
             f"{path} is in format {version}, and this release reads up to {FORMAT_VERSION}: upgrade Reverie"
         )
     # SQLite loads the whole schema before it answers anything, so bound that first.
-    if version < 1 or page_kind != LEAF_PAGE or tables != len(SCHEMA):
+    schema = SCHEMA if version > 1 else SCHEMA[:-1]
+    if version < 1 or page_kind != LEAF_PAGE or tables != len(schema):
         raise DamagedFile(f"{path} is damaged: its tables are not those of a substrate")
+    return schema

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from reverie.substrate import Substrate, check_options
-from reverie.substrate.errors import NotFound
+from reverie.substrate.errors import InvalidInput, NotFound
 from reverie.substrate.files import sync
 from reverie.substrate.storage.database import log_of, writing
 from reverie.substrate.storage.errors import AlreadyExists, InUse
-from reverie.substrate.storage.files import Draft
+from reverie.substrate.storage.files import Draft, draft_for_saving
 from reverie.substrate.storage.journalled import Clock, JournalledState
 from reverie.substrate.storage.names import SUFFIX, file_name, substrate_name
 from reverie.substrate.storage.ownership import Ownership, lock_of
+from reverie.substrate.storage.salvage import Salvaged, read_intact
 from reverie.substrate.storage.state import State
 from reverie.substrate.storage.stored import StoredSubstrate
 from reverie.substrate.storage.summary import Summary, read_summary, size_on_disk
@@ -72,15 +73,30 @@ class DataDirectory:
         return self._add(name, lambda: State.imported(Path(path), **overrides))
 
     def open(self, name: str) -> StoredSubstrate:
+        """Where its file cannot be written, it answers questions and refuses changes."""
+        path, clock = self.file(name), self._clock
         with self._owning(name, keep=True) as ownership:
-            return StoredSubstrate(
-                name, JournalledState.recover(self.file(name), self._clock), self._clock, ownership
-            )
+            if ownership.is_read_only:
+                journalled = JournalledState(State.read(path), path, clock, read_only=True)
+            else:
+                journalled = JournalledState.recover(path, clock)
+            return StoredSubstrate(name, journalled, clock, ownership)
 
     def read(self, name: str) -> State:
         """A copy in memory alone: what is done to it leaves no trace."""
         with self._owning(name):
             return State.read(self.file(name))
+
+    def salvage(self, name: str, path: str | os.PathLike[str]) -> Salvaged:
+        """Exports what is intact of a substrate whose journal is damaged. Its own files stay as they are."""
+        if Path(path).resolve() == self.file(name).resolve():
+            raise InvalidInput(f"{path} is the damaged file: save to another")
+        with self._owning(name):
+            state, salvaged = read_intact(self.file(name))
+        with draft_for_saving(path) as draft:
+            state.write(draft)
+            draft.publish()
+        return salvaged
 
     def delete(self, name: str) -> None:
         path = self.file(name)

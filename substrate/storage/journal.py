@@ -6,9 +6,11 @@ from pathlib import Path
 
 from reverie.substrate.files import sync
 from reverie.substrate.storage import database
-from reverie.substrate.storage.database import writing
+from reverie.substrate.storage.database import decoding, writing
 from reverie.substrate.storage.errors import StorageFailed
 from reverie.substrate.storage.files import Draft
+from reverie.substrate.storage.migrations import FORMAT_VERSION
+from reverie.substrate.storage.receipt import Receipt
 from reverie.substrate.storage.records import Record
 
 
@@ -21,6 +23,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._connection: sqlite3.Connection | None = None
+        self._receipt: Receipt | None = None  # None in a file of an earlier format, which is about to go
         self._length = 0
         self._connect()
 
@@ -35,10 +38,15 @@ class Journal:
             connection.execute("BEGIN")
             database.insert(connection, "journal", records)
         self._length += len(records)
+        if self._receipt:
+            self._receipt.raise_to(self._length)
 
     def truncate(self, length: int) -> None:
+        connection = self._connect()
         with writing(self.path):
-            self._connect().execute("DELETE FROM journal WHERE seq > ?", (length,))
+            if self._receipt:
+                self._receipt.lower_to(length)
+            connection.execute("DELETE FROM journal WHERE seq > ?", (length,))
         self._length = length
 
     def replace(self, draft: Draft, covered: int) -> None:
@@ -59,12 +67,16 @@ class Journal:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
+        if self._receipt:
+            self._receipt.close()
 
     def _connect(self) -> sqlite3.Connection:
         if not self._connection:
-            with writing(self.path):
+            with decoding(self.path), writing(self.path):
                 connection = database.connect(self.path, "mode=rw")
                 connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")
                 self._length = database.last_row(connection, "journal")
+                if connection.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,):
+                    self._receipt = Receipt(self.path, connection)
             self._connection = connection
         return self._connection

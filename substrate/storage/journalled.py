@@ -30,12 +30,12 @@ log = logging.getLogger("reverie")
 class JournalledState:
     """With no `path`, nothing is stored. Whoever takes both locks takes `snapshot_lock` first."""
 
-    def __init__(self, state: State, path: Path | None, clock: Clock) -> None:
+    def __init__(self, state: State, path: Path | None, clock: Clock, read_only: bool = False) -> None:
         self.lock = threading.RLock()  # over the state and the journal
         self.snapshot_lock = threading.RLock()
         self.path = path
         self._state: State | None = state  # None: it may differ from the file, and will be read again
-        self._journal = Journal(path) if path else None
+        self._journal = Journal(path) if path and not read_only else None
         self._clock = clock
         self._closed = False
         self._unwritten_ticks = 0
@@ -53,9 +53,7 @@ class JournalledState:
         elif state.owes_erasure:
             journalled._try_checkpoint()
         elif journalled._journal and journalled._journal.length():
-            journalled._count(
-                clock() - started
-            )  # else crash upon crash would lengthen the journal without end
+            journalled._count(clock() - started)  # else crash upon crash would lengthen it without end
         return journalled
 
     @property
@@ -73,6 +71,7 @@ class JournalledState:
         """Commits the records; the block then makes the same change to the state. Hold `lock`."""
         state, journal = self.state, self._journal
         if not journal:
+            self._refuse_if_read_only()
             yield state
             return
         if self._unwritten_ticks:
@@ -140,6 +139,7 @@ class JournalledState:
             self.flush()
             if self._closed:
                 raise StorageFailed("the substrate has been closed")
+            self._refuse_if_read_only()
             self._discard_state()
             state = make()
             if journal := self._journal:
@@ -158,6 +158,10 @@ class JournalledState:
                 self._closed, self._state = True, None
                 if self._journal:
                     self._journal.close()
+
+    def _refuse_if_read_only(self) -> None:
+        if self.path and not self._journal:
+            raise StorageFailed(f"cannot change {self.path}: it is read-only")
 
     def _discard_state(self) -> None:
         if self.path:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from reverie.substrate.storage.database import writing
@@ -19,15 +20,27 @@ class Ownership:
     """A lock on a file beside the substrate's, which the kernel frees however the process ends.
 
     SQLite's own lock would not do: a snapshot replaces the file that holds it.
+    Where nothing can be written, it only waits until no other process has the lock.
     """
 
     def __init__(self, name: str, path: Path, wait_seconds: float) -> None:
         self._path = lock_of(path)
+        self.is_read_only = any(
+            each.exists() and not os.access(each, os.W_OK, effective_ids=True) for each in (path.parent, path)
+        )
         for _ in range(1 + int(wait_seconds / POLL_SECONDS)):
-            if self._acquire():
+            if self._is_free() if self.is_read_only else self._acquire():
                 return
             threading.Event().wait(min(POLL_SECONDS, wait_seconds))
         raise InUse(f"substrate '{name}' is in use by another process")
+
+    def _is_free(self) -> bool:
+        try:
+            with suppress(FileNotFoundError), self._path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
     def _acquire(self) -> bool:
         with writing(self._path):
@@ -45,11 +58,13 @@ class Ownership:
 
     def advertise(self, address: str) -> None:
         """Tells other processes where they can reach the substrate while this one owns it."""
+        if self.is_read_only:
+            return
         with writing(self._path):
             self._file.truncate(0)
             os.pwrite(self._file.fileno(), address.encode(), 0)
 
     def release(self) -> None:
-        if not self._file.closed:
+        if not (self.is_read_only or self._file.closed):
             self._path.unlink(missing_ok=True)
             self._file.close()

@@ -100,12 +100,16 @@ class State:
         """Restores the snapshot and replays the journal. The file is not changed."""
         with open_file(path) as contents:
             contents.check_journal()
-            state = State(Substrate.restore(contents.snapshot(), **overrides))
-            state.is_migrated = contents.version < FORMAT_VERSION
-            with decoding(path):
-                state._load_host(contents)
-                for fields, arrays in contents.read("journal"):
-                    state._replay(fields, arrays)
+            return State.of(contents, **overrides)
+
+    @staticmethod
+    def of(contents: StoredFile, /, **overrides: Any) -> "State":
+        state = State(Substrate.restore(contents.snapshot(), **overrides))
+        state.is_migrated = contents.version < FORMAT_VERSION
+        with decoding(contents.path):
+            state._load_host(contents)
+            for fields, arrays in contents.journal():
+                state._replay(fields, arrays)
         state.early_ends.take()  # they belong to an earlier run
         return state
 

@@ -29,7 +29,7 @@ def read_summary(name: str, path: Path) -> Summary:
         host = typed(contents.host, dict)
         tokens = host["tokens"]
         for row in range(contents.journal_length, 0, -1):
-            fields, _ = next(contents.read("journal", row - 1))
+            fields, _ = next(contents.journal(row - 1))
             if "total" in fields:
                 tokens = fields["total"]
                 break
