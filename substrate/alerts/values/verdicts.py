@@ -32,7 +32,7 @@ class Occasion(NamedTuple):
 
 def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -> Notice | None:
     series = tables.table.series[row]
-    request, series["request"] = series["request"], NOTHING
+    request, series["request"] = int(series["request"]), NOTHING
     if request in (END, SETTLE):
         return end(tables, row, occasion.position, request == SETTLE, occasion.learn)
     if request == BEGIN:
