@@ -4,7 +4,6 @@ Kernels allocate nothing, so they run without reference counts, which would cost
 Nothing uses `fastmath`: every processor must reach the same state.
 """
 
-import logging
 import mmap
 import re
 import zlib
@@ -17,9 +16,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import event
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
+
+import reverie.substrate.compiling  # noqa: F401  (it listens from its import on)
+from reverie.substrate.kernel_cache import enable_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
@@ -68,7 +69,8 @@ def stamp_of(module: str) -> int:
 def _entry(**options: bool) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         function.__qualname__ += f"_{stamp_of(function.__module__):08x}"
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
+        enable_cache(dispatcher := numba.njit(**_OPTIONS, **options)(function))
+        return cast(Function, dispatcher)
 
     return decorate
 
@@ -91,21 +93,6 @@ def inline(function: Function) -> Function:
 def routine(function: Function) -> Function:
     """Compile a function that kernels call, and that is too large or too seldom run to be worth inlining."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("reverie."):
-            self.said = True
-            logging.getLogger("reverie").warning("Compiling for this machine, once (up to 30 s)...")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
 
 
 def reserve(rows: int, dtype: DTypeLike) -> Array:
