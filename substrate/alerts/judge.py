@@ -96,7 +96,9 @@ def _weigh(
         rare, standing = signals.is_rare(signal, bits), FAMILIAR
         finding.fault = rare and _is_fault(every_signal, kind, bits, novel)
         # At a log's pace the budget would allow hundreds a day, so a line must be more than rare.
-        rare = rare and (finding.fault or novel or not finding.log_line)
+        merely_rare = not (finding.fault or novel)
+        if merely_rare and (finding.log_line or (learn and not signals.can_afford(signal, flag(True)))):
+            rare = False
         if rare and not normal:
             earlier, standing = 0, FAULT if finding.fault else SUSPECT
             # Faults must not lower the standard, or a few would hide the next.
@@ -105,6 +107,7 @@ def _weigh(
             pattern = patterns[mark(patterns, signature, signed(standing))]
             pattern.alerts, pattern.last_seen = earlier + 1, signal.seen
     if learn:
+        signal.debt += kind == TOKEN and earlier >= 0 and not (finding.fault or novel)
         signals.calibrate(signal, bits, weight, novel, normal)
     return earlier
 

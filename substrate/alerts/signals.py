@@ -10,7 +10,7 @@ import numpy as np
 
 from reverie.substrate.alerts.patterns import FAMILIAR, FAULT, SUSPECT
 from reverie.substrate.arithmetic import exp2
-from reverie.substrate.compiled import Array, Record, index, inline, layout, routine
+from reverie.substrate.compiled import Array, Record, flag, index, inline, layout, routine
 
 # The signals: a token's surprise; a key whose set of tokens is new; a key's most surprising step.
 TOKEN, SHAPE, STEP = range(3)
@@ -21,6 +21,7 @@ _BINS_PER_BIT, _BINS = 4, 192
 _CLEAR_BITS = 4.0
 _MAX_ALLOWANCE = 30.0
 _SUSPECT_SHARE = 0.8  # suspects may alert this much again, beside a signal's budget for first alerts
+_WHOLE_SHARE, _MAX_DEBT = 1.0 + _SUSPECT_SHARE, 5.0  # all of them together may be this many ahead of that
 _REMEMBERED_ALERTS = 40.0  # the histogram halves when the budget allows this many alerts in it
 _LEAST_BUDGET = 1e-6  # so that it halves even with alerts off
 _FLOOR_OCTAVES = 5  # a first alert may be this much likelier than the budget, and no more
@@ -38,6 +39,7 @@ SIGNAL = layout(
     seen="i8",
     seen_normal="i8",
     allowance="f8",  # how many more times suspects may alert
+    debt="f8",  # how many more tokens have alerted than the whole budget allows
     # The rest follows from the options.
     budget="f8",  # for first alerts
     floor_bits="f8",
@@ -46,7 +48,7 @@ SIGNAL = layout(
     common="f8",  # ...above which it is taken for a lasting change
     max_repeats="i8",
 )
-STATE = ("bins", "weight", "novelties", "seen", "seen_normal", "allowance")
+STATE = ("bins", "weight", "novelties", "seen", "seen_normal", "allowance", "debt")
 
 
 def new_signals(token_budget: float, key_budget: float) -> Array:
@@ -74,6 +76,7 @@ def calibrate(signal: Record, bits: float, weight: float, novel: bool, normal: b
     signal.seen += 1
     signal.seen_normal += normal
     signal.allowance = min(signal.allowance + _SUSPECT_SHARE * signal.budget, _MAX_ALLOWANCE)
+    signal.debt = max(signal.debt - _WHOLE_SHARE * signal.budget, -_MAX_ALLOWANCE)
     # At first everything is new, which says nothing of what is to come.
     if 2 * signal.seen > signal.warm_up:
         signal.bins[index(_bin(bits))] += weight
@@ -113,6 +116,12 @@ def is_rare(signal: Record, bits: float) -> bool:
 
 
 @inline
+def can_afford(signal: Record, first: bool) -> bool:
+    """In a long tail scores keep growing, so more are rare than the budget allows. Repeats give way."""
+    return bool(signal.debt < (_MAX_DEBT if first else _MAX_DEBT / 2) or knows_normal(signal))
+
+
+@inline
 def is_glaring(signal: Record, bits: float) -> bool:
     """Hardly anything was ever half as surprising."""
     return _stands_above(signal, 0.5 * bits)
@@ -129,7 +138,8 @@ def recurs(signal: Record, pattern: Record, learn: bool, normal: bool) -> bool:
     recent = 1.0 + pattern.recent * exp2((pattern.last_seen - signal.seen) / signal.half_life)
     common = signal.common if pattern.alerts < _TIRING_ALERTS else signal.common / _TIRED_SHARE
     lasting = recent >= common or pattern.alerts >= signal.max_repeats
-    affordable = pattern.state == FAULT or (pattern.state == SUSPECT and signal.allowance >= 1.0)
+    affordable = signal.allowance >= 1.0 and can_afford(signal, flag(False))
+    affordable = pattern.state == FAULT or (pattern.state == SUSPECT and affordable)
     alerted = affordable and not lasting and not normal and signal.budget > 0
     if learn:
         pattern.recent, pattern.last_seen = recent, signal.seen

@@ -40,9 +40,9 @@ class Templates:
         now = rows["last_time"][rows["timed_count"] > 0].max(initial=-math.inf).item()
         for token, (count, source, timed, first, last) in enumerate(rows.tolist(), FIRST_ID):
             rate = timed / (now - first) if timed > 1 and now > first else None
-            times = (first, last) if timed else (None, None)
+            first, last = (first, last) if timed else (None, None)
             listed.append(
-                LearnedToken(str(self._stream.token(token)), count, rate, *times, source_name(source))
+                LearnedToken(str(self._stream.token(token)), count, rate, first, last, source_name(source))
             )
         return sorted(listed, key=lambda learned: -learned.count)
 

@@ -74,7 +74,7 @@ def _coming_week(days: Array, recent: Array) -> Array:
     )
     odd = np.maximum(*totals) > _ODD_DAY_FACTOR * np.minimum(*totals)
     before = np.where(np.isnan(before), np.where(odd, last, ordinary), before)
-    return np.median([ordinary, last, before], axis=0)  # type: ignore[no-any-return]
+    return np.median([ordinary, last, before], axis=0)
 
 
 def _around(week: Array, slots: int) -> Array:

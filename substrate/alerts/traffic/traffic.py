@@ -1,6 +1,7 @@
 """Runs the loop over each stride, and turns its news into notices."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -138,7 +139,7 @@ class Traffic(Part):
         for row in np.flatnonzero((series["trouble"] > 0) & ~series["muted"]).tolist():
             number = series["source"][row]
             if sources is None or sources[number]:
-                elapsed = clock.reached.py_func(self._head["now"], self.sources[number])
+                elapsed = _in_python(clock.reached)(self._head["now"], self.sources[number])
                 yield self._notice("grow", row, self._stream.position, max(elapsed, series["news_time"][row]))
 
     def accept(self, subject: int) -> None:
@@ -156,8 +157,8 @@ class Traffic(Part):
 
     def _stale(self, slots: int) -> list[int]:
         sources = self.sources
-        busy = cycles.is_busy.py_func(sources["count"], sources["elapsed"])
-        return np.flatnonzero(busy & (sources["slot"] >= sources["studied_slot"] + slots)).tolist()  # type: ignore[no-any-return]
+        busy = _in_python(cycles.is_busy)(sources["count"], sources["elapsed"])
+        return np.flatnonzero(busy & (sources["slot"] >= sources["studied_slot"] + slots)).tolist()
 
     def _study(self, numbers: list[int]) -> None:
         for number in numbers:
@@ -181,7 +182,7 @@ class Traffic(Part):
             length = "weekly" if self._state.cycles["days"][number] > 1 else "daily"
             yield Slot("cycle", names[number], 0.0, f"its traffic has a {length} cycle")
         series = self._series
-        regular = beats.is_regular.py_func(series) & (series["regular_seconds"] > series["last_time"] / 4)
+        regular = _in_python(beats.is_regular)(series) & (series["regular_seconds"] > series["last_time"] / 4)
         for one in series[np.flatnonzero(regular & ~series["whole"])[:_MAX_LISTED_BEATS]]:
             detail = f"it comes every {duration(one['period'])} in {names[one['source']]}"
             yield Slot("period", self._token(one), 0.0, detail)
@@ -192,3 +193,7 @@ class Traffic(Part):
     def load(self, header: object, reader: Reader) -> None:
         table.load(self._state, reader)
         self._head["complete"] &= bool(len(self._series) or not self._stream.position)
+
+
+def _in_python(compiled: Any) -> Any:
+    return compiled.py_func

@@ -26,14 +26,14 @@ _FLOOD_SHARE = 0.75  # a new token is more often a new release than a fault, unl
 class Extent(NamedTuple):
     """An episode so far."""
 
-    count: float
+    events: float
     span: float  # on its series' clock
     seconds: float
 
 
 class Wording(NamedTuple):
     reason: str
-    count: int  # the events that came, or that did not
+    events: int  # the events that came, or that did not
     strength: float
     critical: bool
 
@@ -91,7 +91,7 @@ def notice(
     size, timed = extent(series, source, elapsed), bool(source["has_time"])
     words, clocked = word(series, size, source["elapsed"] > 0), timed and source["elapsed"] > 0
     start = series["start_time"] + (series["period"] if series["cause"] == MISSED_BEAT else 0.0)
-    first = max(position - round(size.count + (0 if series["whole"] else size.span)) + 1, 0)
+    first = max(position - round(size.events + (0 if series["whole"] else size.span)) + 1, 0)
     end = float(series["start_time"] + size.seconds + shift) if clocked else position
     history = past(series, shift if clocked else position - source["count"]) if change == "open" else []
     if series["cause"] == MISSED_BEAT:
@@ -99,7 +99,7 @@ def notice(
         history = [Point(end - size.seconds, period, 0.0, MARGIN * period)] if change == "open" else []
         history.append(Point(end, size.seconds, 0.0, MARGIN * period))
     else:
-        rate = size.count / max(size.span, 1.0)
+        rate = size.events / max(size.span, 1.0)
         moments = [start + shift if clocked else first, end] if change == "open" else [end]
         history = [old for old in history if old.time < moments[0]]
         history += [point(series, float(moment), rate) for moment in dict.fromkeys(moments)]
@@ -110,7 +110,7 @@ def notice(
         position,
         words.reason,
         since=float((series["end_time"] if change == "resolve" else start) + shift) if timed else None,
-        count=words.count,
+        count=words.events,
         strength=float(words.strength),
         source=int(source["hash"]),
         history=() if series["lasting"] else tuple(history),
