@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from reverie.clients.blocks import Format
 from reverie.clients.formats.key_pattern import KeyPattern
 from reverie.clients.formats.logs.format import Logs
+from reverie.clients.formats.logs.patterns import could_give as could_give
+from reverie.clients.formats.logs.recognition import looks_like_log as looks_like_log
 from reverie.clients.formats.text import Chars, Lines, Words
 from reverie.substrate.errors import InvalidInput
 
@@ -28,13 +30,19 @@ def text_format(kind: str, masks: Sequence[str] = (), key_pattern: str | None = 
     return TEXT_FORMATS[kind](masks, KeyPattern(key_pattern) if key_pattern else None)
 
 
-def tokens_of(arguments: list[str], settings: dict[str, str]) -> list[str]:
-    """Cut a command's arguments as the input of a substrate with these settings was cut."""
+def format_of(settings: dict[str, str]) -> Format | None:
+    """The format of a substrate with these stored settings, or None if it was not fed text."""
     if settings.get("tokens") not in TEXT_FORMATS:
-        return arguments
-    chosen = text_format(
+        return None
+    return text_format(
         settings["tokens"], json.loads(settings.get("mask", "[]")), settings.get("key-pattern")
     )
+
+
+def tokens_of(arguments: list[str], settings: dict[str, str]) -> list[str]:
+    """Cut a command's arguments as the input of a substrate with these settings was cut."""
+    if not (chosen := format_of(settings)):
+        return arguments
     texts = (argument.encode(errors="surrogateescape") for argument in arguments)
     cuts = (chosen.for_file(b"", None).cut(text, 1, hold=False, final=True) for text in texts)
     return [token for cut in cuts for token in cut.events.tokens]

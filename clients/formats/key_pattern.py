@@ -1,8 +1,10 @@
 """Taking each line's key from the line itself."""
 
 import re
+from collections.abc import Iterable
 
 from reverie.clients.formats.logs.masking import fingerprint, shorten
+from reverie.clients.formats.secret_forms import looks_secret
 from reverie.clients.formats.secrets import secret_spans
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES
@@ -30,8 +32,11 @@ class KeyPattern:
         self._group = self._pattern.groupindex.get("key", min(self._pattern.groups, 1))
         self._has_alternatives = self._pattern.groups > 1 and "key" not in self._pattern.groupindex
 
-    def take(self, lines: list[str], mask: str) -> tuple[list[str], list[str]]:
-        """Each line's key ("" if it has none), and the line with `mask` in the key's place."""
+    def take(self, lines: list[str], mask: str, doubtful: Iterable[int]) -> tuple[list[str], list[str]]:
+        """Each line's key ("" if it has none), and the line with `mask` in the key's place.
+
+        A key that is a secret is disguised. Only the `doubtful` lines may show that by more than its looks.
+        """
         keys, rests = [], []
         for line, match in zip(lines, map(self._pattern.search, lines), strict=True):
             start, end = self._span(match) if match else (0, 0)
@@ -43,12 +48,22 @@ class KeyPattern:
                     line[start:end] if end - start <= _LONGEST else shorten(line[start:end], _LONGEST)
                 )
                 rests.append(f"{line[:start]}{mask}{line[end:]}")
-        return keys, rests
+        disguised = {key: disguise(key) for key in set(keys) if looks_secret(key)}
+        secret = [at for at in doubtful if keys[at] not in disguised and self._hides_key(lines[at])]
+        for at in secret:
+            keys[at] = disguise(keys[at])
+            rests[at] = self._hide_around_key(lines[at], mask)
+        return [disguised.get(key, key) for key in keys] if disguised else keys, rests
 
-    def finds_secret(self, line: str) -> bool:
-        """Whether the line's key overlaps a secret."""
+    def _hides_key(self, line: str) -> bool:
         start, end = self._span(match) if (match := self._pattern.search(line)) else (0, 0)
         return start < end and any(start < last and first < end for first, last in secret_spans(line))
+
+    def _hide_around_key(self, line: str, mask: str) -> str:
+        """Without the key, the rest of its secret might no longer look like one."""
+        start, end = self._span(next(self._pattern.finditer(line)))
+        around = [(first, last) for first, last in secret_spans(line) if start < last and first < end]
+        return f"{line[: min(start, around[0][0])]}{mask}{line[max(end, around[-1][1]) :]}"
 
     def _span(self, match: re.Match[str]) -> tuple[int, int]:
         if self._has_alternatives:

@@ -1,30 +1,40 @@
-"""Finds passwords, access tokens and e-mail addresses in a log line.
+"""Finds passwords, access tokens, e-mail addresses and card numbers in text.
 
 The patterns are for text in lower case. Each is tried only where a plain search has found a reason to.
 """
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
-Span = tuple[int, int]
+from reverie.clients.formats.secret_forms import UNNAMED_HINT, Span, follows_letter, unnamed_spans
 
-_PASSWORDS = ("password", "passwd", "passphrase", "passcode", "bearer", "identified by")
+SHOWN_MASK = "***"
+_OPTION_CHARS = 32  # how far back the dashes of an option may be
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1) if chr(code) not in ",;"}
+
+_PASSWORDS = ("password", "passwd", "passphrase", "passcode", "bearer", "identified by", "requirepass")
+_PASSWORDS += ("passwort", "kennwort", "mot de passe", "contraseña", "wachtwoord", "пароль")
+_PASSWORDS += ("密码", "密碼", "口令", "パスワード", "비밀번호")
 _NAMES = ("secret", "token", "credential", "signature", "jwt", "authorization", "cookie", "/0@")
+_NAMES += ("密钥", "令牌", "验证码")
 _KEYS = [
     f"{kind}{gap}key"
     for kind in ("api", "access", "private", "signing", "encryption", "license", "account")
     for gap in ("", "_", "-", " ")
 ]
-_SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key")  # only as whole words
+_SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key", "cvv", "cvc", "senha")  # as words
 _ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message
 _NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, *_KEYS, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
 
 _QUOTED = r"""\\"(?:(?!\\").)*(?:\\")?|"(?:[^"\\]|\\.)*"?|b?'(?:[^'\\]|\\.)*'?"""
-_BARE = r"""(?:(?!"[,}])\S)+"""  # up to a space, or the end of the JSON string around it
+# Up to a space, the end of the JSON string around it, or the next field.
+_BARE = r"""(?:(?!"[,}]|[|&;,][a-z_][\w.-]{2,24}=|[\uff0c\uff1b。])\S)+"""
 _SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?+"
 _OUTCOME = r"(?:ok|success|failed|failure|denied|expired|missing|(?:in)?valid|true|false)(?![^\s,])"
 _VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|{_SCHEME}(?!{_OUTCOME}){_BARE})"
-_ASSIGNS = r"\s*(?:=>|:=|->|[=:])\s*"
+_ASSIGNS = r"\s*+(?:=>|:=|->|[=:为是]|%3[ad]|%253d)\s*+"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
 _NOT_PROSE = (
@@ -47,65 +57,110 @@ _SPOKEN = re.compile(
     r"(?: for [^\s:]{1,64}(?: is|:)|(?:\s+(?:token|is|was|(?:set|changed|reset) to))?+)"
     rf"\s+{_NOT_PROSE}({_VALUE})"
 )
+_SECRET_COLUMN = re.compile(
+    rf"(?:{'|'.join([*_PASSWORDS, *_NAMES, *_KEYS])}|(?<![a-z])(?:pwd|pw|pin|otp|cvv|cvc|senha))"
+    r"(?:s|\d+|[ _-]?(?:key|hash|value|code))?$"
+)
 _OPTION = re.compile(r"--[\w-]*$")
 _ARGUMENT = re.compile(rf"\s+({_VALUE})")
 
-# Secrets with no name: (what the line must hold, the pattern).
-_UNNAMED = [
-    (re.compile("://"), re.compile(r"://([^\s/]+)@")),
-    (re.compile("@|%40"), re.compile(r"(?<![\w.+%'-])([\w.+%'-]{1,128}(?:@|%40)[\w-]+(?:\.[\w-]+)+)")),
-]
-_ISSUED = re.compile(  # as providers issue them; this one is for the text as it is
-    r"(?:sk[_-]|rk_|pk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|eyJ)[\w.=+/-]{10,}"
+_STOPS_SENTENCE = re.compile(  # after a colon, these are the sentence going on
+    r"(?:he|she|it|they|we|you|i|the|a|an|this|that|his|her|their|my|no|not|there|what|never|and|but|to)\W*"
 )
+_SURELY_SPOKEN = re.compile(r"\b(?:with|using) (?:the )?$")
+_PLAIN_WORD = re.compile(r"\(?[^\W\d_]+(?:[-'/][^\W\d_]+)*[.,:;!?)]*|\W+")
+_HINT = re.compile(rf"{_NAME.pattern}|{UNNAMED_HINT}")
 
 
-def secret_spans(text: str) -> list[Span]:
-    """In order, and not overlapping."""
-    lower = text.encode().lower().decode()  # only ASCII changes, so the places are the same
-    found = [*_named(lower)]
-    for hint, pattern in _UNNAMED:
-        if hint.search(lower):
-            found += (match.span(1) for match in pattern.finditer(lower))
-    found += (match.span() for match in _ISSUED.finditer(text) if not _follows_letter(text, match.start()))
-    spans: list[Span] = []
-    for start, end in sorted(found):
-        if spans and start <= spans[-1][1]:
-            spans[-1] = spans[-1][0], max(end, spans[-1][1])
-        else:
-            spans.append((start, end))
-    return spans
+def secret_spans(text: str, ordinary: bool = False) -> list[Span]:
+    """In order, and not overlapping. In `ordinary` text, a plain word beside `password` is only a word."""
+    lower = _lower(text)
+    return _merged([*_named(text, lower, ordinary), *unnamed_spans(text, lower)])
 
 
-def looks_issued(word: str) -> bool:
-    return _ISSUED.match(word) is not None
+def holders_of_secrets(texts: Sequence[str]) -> list[int]:
+    """Which may hold a secret. One search through all of them spares the rest the rules."""
+    lower, holders, at = _lower("\n".join(texts)), [], 0
+    ends: list[int] = []
+    while hint := _HINT.search(lower, at):
+        ends = ends or list(accumulate(len(text) + 1 for text in texts))
+        holders.append(bisect_right(ends, hint.start()))
+        at = ends[holders[-1]]
+    return holders
 
 
-def hide_secrets(text: str, mask: str) -> str:
+def is_secret_name(name: str) -> bool:
+    """Whether a column of this name holds secrets, as `db_password` does and `password_age` does not."""
+    words = _lower(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip()
+    return words != "key" and _SECRET_COLUMN.search(words) is not None
+
+
+def hide_secrets(text: str, mask: str, ordinary: bool = False) -> str:
+    return hide_spans(text, secret_spans(text, ordinary), mask)
+
+
+def hide_spans(text: str, spans: Iterable[Span], mask: str) -> str:
     pieces, at = [], 0
-    for start, end in secret_spans(text):
+    for start, end in _merged(spans):
         pieces.append(text[at:start])
         at = end
     return mask.join([*pieces, text[at:]])
 
 
-def _named(lower: str) -> Iterator[Span]:
+def blank_spans(text: str, spans: Iterable[Span]) -> str:
+    """With the places of all else kept."""
+    for start, end in spans:
+        text = text[:start] + "*" * (end - start) + text[end:]
+    return text
+
+
+def blank_secrets(text: str) -> str:
+    return blank_spans(text, secret_spans(text))
+
+
+def _merged(found: Iterable[Span]) -> list[Span]:
+    spans: list[Span] = []
+    for start, end in sorted(found):
+        if spans and start <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        elif start < end:
+            spans.append((start, end))
+    return spans
+
+
+def _lower(text: str) -> str:
+    """With the places kept: the dotted capital I is the one letter that would become two."""
+    return text.lower() if text.isascii() else text.replace("İ", "I").translate(_FROM_FULL_WIDTH).lower()
+
+
+def _named(text: str, lower: str, ordinary: bool) -> Iterator[Span]:
     at = 0
     while name := _NAME.search(lower, at):
         start, at = name.span()
-        if name[0] in _SHORT_NAMES and _follows_letter(lower, start):
+        if name[0] in _SHORT_NAMES and follows_letter(lower, start):
             continue
         if name[0] in _ALSO_LOGGERS and lower.startswith(": ", at):
             continue
         value = _ASSIGNED.match(lower, at)
-        if not value and _OPTION.search(lower, max(start - 32, 0), start):
+        if not value and _OPTION.search(lower, max(start - _OPTION_CHARS, 0), start):
             value = _ARGUMENT.match(lower, at)
-        if not value and name[0] in _PASSWORDS:
+        elif not value and name[0] in _PASSWORDS:
             value = _SPOKEN.match(lower, at)
+        if value and ordinary and _is_prose(text, name, value):
+            continue
         if value:
             yield value.span(value.lastindex or 0)
             at = value.end()
 
 
-def _follows_letter(text: str, at: int) -> bool:
-    return at > 0 and text[at - 1].isascii() and text[at - 1].isalpha()
+def _is_prose(text: str, name: re.Match[str], value: re.Match[str]) -> bool:
+    """As in `Reset password request`, `Signature: Approved` or `a secret: he was there`."""
+    start, end = value.span(value.lastindex or 0)
+    word, link = text[start:end], name.string[name.end() : start].strip()
+    if not _PLAIN_WORD.fullmatch(word) or value.re is _ARGUMENT:
+        return False
+    if link.endswith(":") and text[start - 1] == " " and '"' not in link:
+        return bool(_STOPS_SENTENCE.fullmatch(word.lower())) or (name[0] not in _PASSWORDS and word.istitle())
+    is_sure = _SURELY_SPOKEN.search(name.string, max(name.start() - _OPTION_CHARS, 0), name.start())
+    is_bare = value.re is _SPOKEN and (not link or name[0] in ("bearer", "identified by"))
+    return is_bare and not (is_sure and name[0] != "bearer")

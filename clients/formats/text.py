@@ -1,5 +1,6 @@
 """Cutting text into lines, words or characters."""
 
+import copy
 import re
 from collections.abc import Sequence
 from itertools import chain, compress
@@ -11,15 +12,29 @@ from numpy.typing import NDArray
 from reverie.clients.blocks import Cut, Format
 from reverie.clients.formats.key_pattern import KeyPattern
 from reverie.clients.formats.logs.masking import MASK, shorten
+from reverie.clients.formats.secrets import (
+    SHOWN_MASK,
+    hide_secrets,
+    hide_spans,
+    holders_of_secrets,
+    secret_spans,
+)
 from reverie.substrate import Events
 from reverie.substrate.limits import MAX_TOKEN_BYTES
 from reverie.substrate.tokens import Column
 
 Text = TypeVar("Text", str, bytes)
+_WORD = re.compile(r"\S+")
+CONTEXT_CHARS = 256  # of a line that a block ended in: enough to hold the name of a secret that follows
 
 
-class Lines(Format):
-    """Each line that is not blank, as it is."""
+class _PlainText(Format):
+    def shown(self, line: str) -> str:
+        return hide_secrets(line, SHOWN_MASK, ordinary=True)
+
+
+class Lines(_PlainText):
+    """Each line that is not blank, as it is but for its secrets."""
 
     def __init__(self, key_pattern: KeyPattern | None = None) -> None:
         self._key_pattern = key_pattern
@@ -33,24 +48,43 @@ class Lines(Format):
         filled = np.fromiter(map(bool, lines), np.bool_, len(lines))
         lines, keys = list(compress(lines, lines)), None
         if self._key_pattern:
-            found, lines = self._key_pattern.take(lines, MASK)
+            found, lines = self._key_pattern.take(lines, MASK, holders_of_secrets(lines))
             keys = column(found)
-        return Cut(Events.of(column(lines), keys, lines=np.flatnonzero(filled) + first_line))
+        values, indexes = distinct(lines)
+        for at in holders_of_secrets(values):
+            values[at] = hide_secrets(values[at], MASK, ordinary=True)
+        tokens = column(values)
+        return Cut(
+            Events.of(
+                Column(tokens.values, tokens.indexes[indexes]),
+                keys,
+                lines=np.flatnonzero(filled) + first_line,
+            )
+        )
 
 
-class Words(Format):
-    """What lies between white space."""
+class Words(_PlainText):
+    """What lies between white space, with each word of a secret masked."""
 
     separators = b"\n \t"
     settings = {"tokens": "words"}  # noqa: RUF012
+    _context = ""
+
+    def for_file(self, top: bytes, modified: float | None) -> "Words":
+        return copy.copy(self)
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
-        words = [line.split() for line in decode(text).split("\n")]
+        texts, known = (self._context + decode(text)).split("\n"), len(self._context.split())
+        self._context = texts[-1][-CONTEXT_CHARS:] if texts[-1][-1:].isspace() else ""
+        for at in holders_of_secrets(texts):
+            texts[at] = _hide_words(texts[at])
+        words = [line.split() for line in texts]
+        del words[0][:known]
         lines = np.repeat(np.arange(len(words)) + first_line, list(map(len, words)))
         return Cut(Events.of(column(list(chain.from_iterable(words))), lines=lines))
 
 
-class Chars(Format):
+class Chars(_PlainText):
     """Every character, white space too."""
 
     separators = b""
@@ -68,6 +102,11 @@ class Chars(Format):
         newline = codes == ord("\n")
         lines = np.cumsum(newline, dtype=np.int64) - newline + first_line
         return Cut(Events.of(Column(list(map(chr, np.flatnonzero(present).tolist())), indexes), lines=lines))
+
+
+def _hide_words(line: str) -> str:
+    secrets = secret_spans(line, ordinary=True)
+    return hide_spans(line, (word.span() for span in secrets for word in _WORD.finditer(line, *span)), MASK)
 
 
 def decode(data: bytes) -> str:

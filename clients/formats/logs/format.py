@@ -1,111 +1,130 @@
-"""The format of raw logs: one masked token for each event."""
+"""The format of raw logs: one masked token for each event, with its time, level and measurements."""
 
+import copy
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from reverie.clients.blocks import TRACE_MARK, Cut, Format
-from reverie.clients.formats.key_pattern import KeyPattern, compile_pattern, disguise
-from reverie.clients.formats.logs.masking import MASK, token_of
-from reverie.clients.formats.logs.skeleton import skeletons
-from reverie.clients.formats.logs.traces import Role, join, role_of
-from reverie.clients.formats.secrets import looks_issued, secret_spans
-from reverie.clients.formats.text import decode, distinct
+from reverie.clients.blocks import Cut, Format, Integers
+from reverie.clients.formats.key_pattern import KeyPattern
+from reverie.clients.formats.logs.attributes import AttributeNames, attributes_of
+from reverie.clients.formats.logs.continued import read_continued
+from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap
+from reverie.clients.formats.logs.lines import LogLines
+from reverie.clients.formats.logs.notes import LogNotes
+from reverie.clients.formats.logs.patterns import UserPatterns
+from reverie.clients.formats.logs.reading import LineReadings
+from reverie.clients.formats.logs.times import Calendar
+from reverie.clients.formats.logs.traces import settle
+from reverie.clients.formats.text import column, distinct
 from reverie.substrate import Events
-from reverie.substrate.errors import InvalidInput
+from reverie.substrate.stream.texts import read
 from reverie.substrate.tokens import Column
 
-RULES_VERSION = "1"  # stored with a substrate; a change to any line's token needs a new one
-_CACHE_BYTES = 32 << 20
-
-
-class _Reading(NamedTuple):
-    token: str
-    role: Role
-    sensitive: bool
-
-
-class _Readings(dict[bytes, _Reading]):
-    """What the rules make of each skeleton. Only speed depends on what is held."""
-
-    _bytes = 0
-
-    def __missing__(self, skeleton: bytes) -> _Reading:
-        if self._bytes > _CACHE_BYTES:
-            self.clear()
-            self._bytes = 0
-        self._bytes += 2 * len(skeleton) + 256
-        text = decode(skeleton)
-        sensitive = "/0@" in text or bool(secret_spans(text))
-        reading = self[skeleton] = _Reading(token_of(text) or MASK, role_of(text), sensitive)
-        return reading
+RULES_VERSION = "2"  # stored with a substrate; a change to any line's token needs a new one
 
 
 class Logs(Format):
     block_bytes = 1 << 21
 
     def __init__(self, masks: Sequence[str] = (), key_pattern: KeyPattern | None = None) -> None:
-        self._masks = [compile_pattern(mask, "--mask") for mask in masks]
-        for mask in self._masks:
-            if mask.search(""):
-                raise InvalidInput(f"--mask {mask.pattern!r} matches empty text, so it would mask everything")
-        self._key_pattern = key_pattern
-        self._readings = _Readings()
+        self._patterns, self._readings, self._notes = (
+            UserPatterns(masks, key_pattern),
+            LineReadings(),
+            LogNotes(),
+        )
+        self._calendar, self._names = Calendar(None), AttributeNames()  # each file has its own of these
 
     @property
     def settings(self) -> dict[str, str]:
         settings = {"tokens": "log", "masking rules": RULES_VERSION}
-        if self._masks:
-            settings["mask"] = json.dumps([mask.pattern for mask in self._masks], ensure_ascii=False)
-        return settings | (self._key_pattern.settings if self._key_pattern else {})
+        if masks := self._patterns.masks:
+            settings["mask"] = json.dumps([mask.pattern for mask in masks], ensure_ascii=False)
+        return settings | (self._patterns.key_pattern.settings if self._patterns.key_pattern else {})
+
+    @property
+    def notes(self) -> list[str]:
+        return self._notes.sentences()
+
+    def for_file(self, top: bytes, modified: float | None) -> "Logs":
+        own = copy.copy(self)
+        own._calendar, own._names = Calendar(modified), AttributeNames()
+        if top := top[: self.whole(top)]:
+            own._notes = LogNotes()
+            times = own.cut(top, 1, hold=False, final=True).events.times
+            own._notes = self._notes
+            if times is not None:
+                own._calendar.skip_from(times[np.isfinite(times)][0])
+        return own
+
+    def shown(self, line: str) -> str:
+        return self._patterns.shown(line)
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
-        masked, keys = text if text.endswith(b"\n") else text + b"\n", None
-        if self._masks or self._key_pattern:
-            masked, keys = self._apply_patterns(masked)
-        shapes = skeletons(masked)
-        kinds, kind_of_line = distinct(shapes)
-        readings = list(map(self._readings.__getitem__, kinds))
-        roles = np.array([reading.role for reading in readings], np.int8)[kind_of_line]
-        starts, exceptions = join(roles, shapes, unfinished=hold)
+        ended = text if text.endswith(b"\n") else text + b"\n"
+        wrapped = unwrap(ended)
+        masked, keys = self._patterns.apply(ended, wrapped)
+        lines = LogLines(masked, wrapped, self._readings, self._calendar)
+        starts = np.flatnonzero(settle(lines.roles, lines.timed, lines.programs, unfinished=hold))
 
+        taken = len(lines) if final else _lines_to_take(len(lines), starts, wrapped, hold)
         held = 0
-        if hold and len(starts):
-            held = _bytes_of_last_lines(text, len(shapes) - starts[-1])
-            exceptions.pop(starts[-1], None)
-            starts = starts[:-1]
+        if taken < len(lines):
+            left = ended.count(b"\n") - wrapped.firsts[taken] if wrapped else len(lines) - taken
+            held = _bytes_of_last_lines(text, left)
+        starts = starts[: np.searchsorted(starts, taken)]
 
-        texts = [reading.token for reading in readings]
-        chosen = kind_of_line[starts]
-        for event, name in zip(np.searchsorted(starts, list(exceptions)), exceptions.values(), strict=True):
-            texts.append(texts[chosen[event]] + TRACE_MARK + name)
-            chosen[event] = len(texts) - 1
+        events = self._events(lines, starts, taken)
+        numbers = (wrapped.firsts[starts] if wrapped else starts) + first_line
+        event_keys = None if keys is None else read(column([keys[at] for at in starts.tolist()]), "key")
+        self._notes.add(events, lines.styles, self._calendar)
+        return Cut(replace(events, keys=event_keys, lines=numbers.astype(np.int64)), held)
+
+    def _events(self, lines: LogLines, starts: Integers, taken: int) -> Events:
+        texts, chosen = [reading.token for reading in lines.readings], lines.kinds[starts]
+        parts = np.zeros((3, len(starts)), np.int64)  # the lines with each event's level, time and measures
+        ends = np.append(starts[1:], taken)[: len(starts)]
+        if len(long := np.flatnonzero(ends - starts > 1)):
+            # Events whose lines have the same skeletons and roles are read once.
+            shapes = np.stack([lines.kinds, lines.roles], 1).astype(np.int32)
+            packed, width = shapes.tobytes(), shapes.strides[0]
+            spans = zip((starts[long] * width).tolist(), (ends[long] * width).tolist(), strict=True)
+            kinds, kind_of_event = distinct([packed[start:end] for start, end in spans])
+            continued = [
+                read_continued([lines.readings[kind] for kind in rows[::2]], rows[1::2])
+                for rows in (np.frombuffer(kind, np.int32).tolist() for kind in kinds)
+            ]
+            chosen[long] = len(texts) + kind_of_event
+            texts += (each.token for each in continued)
+            parts[:, long] = np.array([each[1:] for each in continued]).T[:, kind_of_event]
+        level_lines, time_lines, measures_lines = parts + starts
         values, value_of_text = distinct(texts)
-        tokens = Column(values, value_of_text[chosen])
-        event_keys = None if keys is None else _key_column([keys[line] for line in starts.tolist()])
-        return Cut(Events.of(tokens, event_keys, lines=starts + first_line), held)
-
-    def _apply_patterns(self, block: bytes) -> tuple[bytes, list[str] | None]:
-        """Take the keys and apply the user's masks. A digit stands for both, as the rules mask any digit."""
-        lines, keys = decode(block).replace("\r\n", "\n").split("\n")[:-1], None
-        if self._key_pattern:
-            keys, rests = self._key_pattern.take(lines, "0")
-            # The lines as they were tell which may hold a secret: the key may have been part of it.
-            for at, shape in enumerate(skeletons(block)):
-                if self._readings[shape].sensitive and self._key_pattern.finds_secret(lines[at]):
-                    keys[at] = disguise(keys[at])
-            lines = rests
-        for mask in self._masks:
-            lines = [mask.sub("0", line) for line in lines]
-        return "\n".join([*lines, ""]).encode(), keys
+        times = lines.times[time_lines]
+        attributes = attributes_of(lines, level_lines, measures_lines, self._names)
+        timed = None if np.isnan(times).all() else times
+        return Events.of(Column(values, value_of_text[chosen]), times=timed, attributes=attributes)
 
 
-def _key_column(keys: list[str]) -> Column:
-    """A key may be a secret by its looks alone, which a skeleton does not keep."""
-    values, indexes = distinct(keys)
-    return Column([disguise(key) if looks_issued(key) else key for key in values], indexes)
+def _lines_to_take(count: int, starts: Integers, wrapped: Unwrapped | None, hold: bool) -> int:
+    """All but an event that may go on, and a line whose last part has not come."""
+    taken = count
+    if wrapped:
+        # After a pause, only the last line still waits: a program that has died never ends its own.
+        unfinished = np.flatnonzero(wrapped.is_unfinished)
+        if len(unfinished) and (hold or unfinished[0] == count - 1):
+            taken = int(unfinished[0])
+    if hold:
+        taken = _start_before(starts, taken, count if taken == count else 0)
+    while wrapped and taken < count and (crossing := wrapped.lasts[:taken] > wrapped.firsts[taken]).any():
+        taken = _start_before(starts, int(crossing.argmax()) + 1, 0)
+    return taken
+
+
+def _start_before(starts: Integers, line: int, otherwise: int) -> int:
+    at = np.searchsorted(starts, line)
+    return int(starts[at - 1]) if at else otherwise
 
 
 def _bytes_of_last_lines(block: bytes, count: int) -> int:

@@ -8,14 +8,13 @@ import hashlib
 import re
 
 from reverie.clients.formats.logs.skeleton import KEEP
-from reverie.clients.formats.secrets import hide_secrets
 
 MASK = "<*>"
 MAX_TOKEN_CHARS = 800  # with a trace's exception after it, still within the limit in bytes
 LEVELS = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|ERR|SEVERE|CRIT(?:ICAL)?|FATAL|PANIC|ALERT|EMERG"
 _LEVEL = re.compile(rf"\b(?:{LEVELS})\b", re.IGNORECASE)
 
-_METHODS = "GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS|CONNECT"
+METHODS = "GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS|CONNECT"
 _CODE = r"([1-5])00\b(?! ?(?:[mµun]?s|[kKMG]?i?B|bytes)\b(?![=:]))"
 _STATUS = re.compile(
     rf"""(?:(?:status|http|response|resp)[ _.-]?(?:status|code|error)?|status was)"""
@@ -25,20 +24,25 @@ _STATUS = re.compile(
     r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b",
     re.IGNORECASE,
 )
-_ABOUT_HTTP = re.compile(rf"\b(?:{_METHODS}|HTTP|https?:)\b")
+_ABOUT_HTTP = re.compile(rf"\b(?:{METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
     r'(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:"]+'
-    rf"|(?:{_METHODS})\W+0\W+|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,2}}(?:{_METHODS})\b))"
+    rf"|(?:{METHODS})\W+0\W+(?:[\d.]+ ?m?s\) )?"
+    rf"|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,2}}(?:{METHODS})\b))"
     rf"(?!1){_CODE}"
 )
-_REQUEST = re.compile(rf'(?<![\\:=])"(?:{_METHODS}) [^"]* HTTP/[0.]+"')
+_REQUEST = re.compile(rf'(?<![\\:=])"(?:{METHODS}) [^"]* HTTP/[0.]+"')
 _QUOTED = re.compile(r'"[^"]*"')
+W3C_LINE = re.compile(  # as IIS writes it: the status, two further codes, perhaps sizes, and the time taken
+    rf"0-0-0 0:0:0 (?:\S+ ){{0,3}}(?P<method>{METHODS}) /0(?:\S* ){{1,12}}?(?P<status>[1-5])00 0 \d+"
+    r"(?:(?: (?P<size>\d+) \d+)? (?P<milliseconds>\d+))?\s*$"
+)
 
-_MONTH = (
+MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?"
     r"|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
 )
-_DAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
 _UNIT = (
     r"(?:[kKMGTP]i?[bB](?:ps|/s)?|B|bytes?|[mµμun]?s|(?:milli|micro|nano)?seconds?|m?secs?|min(?:ute)?s?|hours?"
     r"|days?|[AP]M|[ap]m|UTC|GMT|[CEMP][SD]T|[CEW]ES?T|[BHIJK]ST|A[CEW][SD]T|NZ[SD]T|MSK)"
@@ -54,28 +58,36 @@ _IDENTITY = (
     r"|thread(?:_name)?|txn?|trace|span|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
 )
 
+_GAP = "\x03"  # while the rules run, it parts a value from the words of a script that has no spaces
+_UNSPACED = "[\u3000-\ud7ff\uff00-\uffef]"
+_SCRIPT_CHANGES = re.compile(f"(?<=[0-9A-Za-z])(?={_UNSPACED})|(?<={_UNSPACED})(?=[0-9A-Za-z])")
+_WITH_UNIT = re.compile(r"0(?<![A-Za-z0-9]0)[A-Za-z][A-Za-z0]*+(?![=:][^0])")
+
 # (a hint that the line must hold, the pattern, its replacement), in order.
 _RULES = [
     (hint, re.compile(pattern), replacement)
     for hint, pattern, replacement in [
-        ("", rf"\b(?:{_DAY},? +(?={_MONTH}|\d)|{_MONTH}(?=[ /.,-]+\d))", "0 "),
-        (
-            ":0",
-            r"^((?:<.\d+>)?[0 :.+-]{0,16}0:0:0[0.:+-]* )(?![A-Z]+ )[\w.-]+(?= [^\s\[:]+(?:\[\d+\])?: )",
-            r"\g<1>0",
-        ),
+        ("", rf"\b(?:{WEEKDAY},? +(?={MONTH}|\d)|{MONTH}(?=[ /.,-]+\d))", "0 "),
         (
             ":",
             r"(?i)(?<![\w:])(?:[0-9a-f]{0,4}:){2,}[0-9a-f]{1,4}(?!\w)|\b(?:[0-9a-f]{1,4}::)",
             "0",
         ),  # IPv6, MAC
         (":/0", r"\b[a-zA-Z][\w+.:-]{0,20}:/0", "0"),  # the scheme of a URL
-        ("\\", r"""(?:\b[A-Za-z]:|\\)\\[^\s"',;]*""", "0"),  # Windows paths
+        (
+            "\\",
+            r"""(?:\b[A-Za-z]:|\\)\\[^\s"',;|\uff0c\uff1b]*?(?=[\s"',;|\uff0c\uff1b]|\x03[^\s\\.]*(?!\S)|$)""",
+            "0",
+        ),  # Windows paths
         ("/", r"(?<![\w./-])[\w.-]+(?:(?:/[\w.-]+){2,}/?|/[\w-]+\.\w+)", "0"),  # relative paths
         (".", rf"(?<![\w.-])(?:[\w-]+\.)+(?:{_SUFFIXES})(?!\.?[\w-])", "0"),
         (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:\d))", "0"),  # other hosts
         ("localhost", r"\blocalhost\b", "0"),
-        ("=", rf"""(?i)((?<![a-z]){_IDENTITY}=)(?:"[^"]*"|'[^']*'|[^\s,;)\]"]+)""", r"\g<1>0"),
+        (
+            "=",
+            rf"""(?i)((?<![a-z]){_IDENTITY}=)(?:"[^"]*"|'[^']*'|[^\s,;|&)\]"{_GAP}\uff0c\uff1b]+)""",
+            r"\g<1>0",
+        ),
         ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
         ("ser", r"""\b([Uu]ser(?:name)?:? )(?:'[^']*'|"[^"]*")""", r"\g<1>0"),
         (
@@ -102,13 +114,15 @@ _PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
 
 
 def token_of(skeleton: str) -> str:
-    text = _keep_status(hide_secrets(" ".join(skeleton.split()), "0"))
+    """`skeleton` has had its secrets hidden."""
+    text = _WITH_UNIT.sub("0", " ".join(skeleton.split()))
+    text = _keep_status(text if text.isascii() else _SCRIPT_CHANGES.sub(_GAP, text))
     for hint, pattern, replacement in _RULES:
         if hint in text:
             text = pattern.sub(replacement, text)
     text = _WORD.sub(_mask_word, text)
     text = _MEASURE.sub("0", _ABSENT.sub("0", text))
-    text = _PREAMBLE.sub("", _RUN.sub(MASK, text).replace(KEEP, ""))
+    text = _PREAMBLE.sub("", _RUN.sub(MASK, text).replace(KEEP, "").replace(_GAP, ""))
     return shorten(text, MAX_TOKEN_CHARS)
 
 

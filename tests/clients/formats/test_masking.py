@@ -134,7 +134,7 @@ def test_a_token_does_not_depend_on_other_lines():
     [
         ("2026-01-02 10:00:00,123 INFO job 17 started", "INFO job <*> started"),
         ('::1 - bob [02/Jan/2026:10:00:00 +0000] "GET /a HTTP/1.1" 503 12 "-" "curl"', '"GET <*>" 5xx <*>'),
-        ("level=warn status=404 bytes=404", "level=warn status=4xx bytes=<*>"),
+        ("level=warn status=404 bytes=404", "WARNING bytes=<*> status=4xx"),
         ("12345", "<*>"),
     ],
 )

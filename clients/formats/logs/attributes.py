@@ -1,0 +1,70 @@
+"""Gathers the levels and measurements of a block's events into columns."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.clients.blocks import Integers
+from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
+from reverie.clients.formats.logs.lines import LogLines
+from reverie.clients.formats.logs.measures import DURATION, SIZE, Measure
+from reverie.clients.formats.logs.numbers import read_numbers
+from reverie.substrate.tokens import Column
+
+LEVEL = "level"
+MAX_NAMES = 16  # each costs time at every event
+_MAX_SECONDS = 1e9  # any more is a time since 1970, and no duration
+
+
+class AttributeNames:
+    """The names of a file's attributes: the usual ones, and the first others that its events have."""
+
+    def __init__(self) -> None:
+        self._names = {LEVEL, DURATION, SIZE}
+
+    def admits(self, name: str) -> bool:
+        if len(self._names) < MAX_NAMES:
+            self._names.add(name)
+        return name in self._names and name != LEVEL
+
+
+def attributes_of(
+    lines: LogLines, level_lines: Integers, measures_lines: Integers, names: AttributeNames
+) -> dict[str, Column | NDArray[np.float64]]:
+    """The two arrays say, for each event, which line to take them from."""
+    columns: dict[str, Column | NDArray[np.float64]] = {}
+    if ((levels := lines.levels[level_lines]) != NO_LEVEL).any():
+        columns[LEVEL] = Column(list(LEVEL_NAMES), levels)
+    if not any(reading.measures for reading in lines.readings):
+        return columns
+    kinds = lines.kinds[measures_lines]
+    by_name: dict[str, dict[int, Measure]] = {}
+    for kind in _in_order(kinds, len(lines.readings)):
+        for measure in lines.readings[kind].measures:
+            if names.admits(measure.name):
+                by_name.setdefault(measure.name, {})[kind] = measure
+    for name, measures in by_name.items():
+        table = np.full((4, len(lines.readings)), -1.0)
+        table[:, list(measures)] = np.transpose(list(map(_row, measures.values())))
+        offsets, with_unit, factors, divisors = table.take(kinds, axis=1)
+        places = lines.skeletons.places(offsets.astype(np.int32), measures_lines)
+        with np.errstate(over="ignore"):
+            numbers = read_numbers(lines.text, places, with_unit > 0)
+            numbers = numbers / divisors * factors
+        if next(iter(measures.values())).kind == DURATION:
+            numbers[numbers >= _MAX_SECONDS] = np.nan
+        if np.isfinite(numbers).any():
+            columns[name] = numbers
+    return columns
+
+
+def _row(measure: Measure) -> tuple[float, ...]:
+    """A small unit is divided by, as 3 / 1000 is 0.003 and 3 * 0.001 need not be."""
+    divisor = round(1 / measure.scale) if 0 < measure.scale < 1 else 1
+    return measure.at, measure.with_unit, round(measure.scale * divisor), divisor
+
+
+def _in_order(kinds: NDArray[np.int32], count: int) -> list[int]:
+    """Each kind that comes, in the order in which it first does."""
+    firsts = np.full(count, len(kinds))
+    np.minimum.at(firsts, kinds, np.arange(len(kinds)))
+    return [int(kind) for kind in np.argsort(firsts)[: np.count_nonzero(firsts < len(kinds))]]

@@ -1,0 +1,158 @@
+"""Finds the durations, sizes and other measurements in a line's skeleton, and names them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from reverie.clients.formats.logs.masking import METHODS
+
+DURATION, SIZE, OTHER = "duration", "size", ""
+MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
+_SUFFIXES = {DURATION: "seconds", SIZE: "bytes"}
+
+_UNITS = {
+    unit: (kind, scale)
+    for kind, scale, units in [
+        (DURATION, 1e-9, "ns nsec nanos nanosecond nanoseconds"),
+        (DURATION, 1e-6, "us µs μs usec micros microsecond microseconds"),
+        (DURATION, 1e-3, "ms msec msecs millis millisecond milliseconds 毫秒"),
+        (DURATION, 1, "s sec secs second seconds 秒"),
+        (DURATION, 60, "min mins minute minutes"),
+        (DURATION, 3600, "hour hours"),
+        (SIZE, 1, "B byte bytes"),
+        # Most programs mean powers of 1,024 by these too.
+        *((SIZE, 1024**power, f"{letter}B {letter}iB") for power, letter in enumerate("KMGT", 1)),
+        (SIZE, 1024, "kB kb"),
+        (SIZE, 1024**2, "mb"),
+        (SIZE, 1024**3, "gb"),
+    ]
+    for unit in units.split()
+}
+_UNITS_IN_NAMES = {
+    unit.lower(): meaning for unit, meaning in _UNITS.items() if unit not in ("B", "min", "hour")
+}
+_UNITS_BY_CUSTOM = {"response_time": 1e-3, "time_taken": 1e-3, "event_duration": 1e-9}  # pino, IIS and ECS
+
+_NUMBER = r"(?P<at>\d+)(?:[hm]0){0,2}(?:,\d+){0,3}(?:\.0)?"
+_UNIT = f"(?P<unit>{'|'.join(sorted(_UNITS, key=len, reverse=True))})"
+_WITH_UNIT = re.compile(rf"(?<![A-Za-z0-9_.:/-])(?<!\d,){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII)
+_AFTER_COLON = re.compile(rf"(?<=[A-Za-z]:){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII)
+_NAMED = re.compile(
+    r"""(?<![\w.-])(?P<name>[A-Za-z][\w.-]*+)(?:["']?[=:] *["']?|(?<=\bsize) )"""
+    r"(?P<at>\d+)(?P<fraction>\.0)?(?![\w:/%-]|\.\d)"
+)
+_VALUE = re.compile(rf"(?P<sign>-)?{_NUMBER}(?:[+-]0)?(?: ?{_UNIT})?")
+_WORD_BEFORE = re.compile(r"""([A-Za-z][\w.-]*)[\s=:("'~]*$""")
+_NAME_REACH_CHARS = 40
+_ACCESS = [
+    re.compile(
+        r' HTTP/[0.]+" [1-5]00 (?:(?P<size>\d+)|-)(?:(?: "[^"]*")*(?: \d+)? (?P<seconds>0\.0)(?!\S))?'
+    ),
+    re.compile(r" -?\d+(?:/-?0){1,3}/\+?(?P<milliseconds>0) (?:-?\d+ )?\+?(?P<size>\d+) [\w-]"),  # HAProxy
+    re.compile(rf"\b(?:{METHODS}) \S+ [1-5]00 \S+ ms - (?P<size>\d+)"),  # morgan
+]
+_ACCESS_UNITS = {"size": (SIZE, 1.0), "seconds": (DURATION, 1.0), "milliseconds": (DURATION, 1e-3)}
+
+_NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+_DURATION_NAME = re.compile(r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime)$")
+_SIZE_NAME = re.compile(
+    r"(?:^|_)bytes(?:_|$)|^(?:size|len|length)$"
+    r"|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
+)
+_NOT_MEASURED = re.compile(
+    r"(?:^|_)(?:[ptugs]?id|ids|uuid|port|version|ver|v|code|status|line|lineno|level|timestamp|ts|epoch|date|at"
+    r"|(?:start|end|event|create|update|expire)d?_time|expires|timeout|ttl|interval|limit|ip|address|process"
+    r"|class|number|no|seq|offset|index|lat|lon|latitude|longitude|proto|protocol)(?:_(?:ms|ns|us|s|seconds))?$"
+)
+_QUANTITY = re.compile(  # a whole number under any other name is as likely to be an id
+    r"(?:^|_)(?:count|cnt|num|n|total|sum|size|len|length|depth|lag|backlog|pending|queued|active|idle|used|free"
+    r"|usage|load|cpu|mem|memory|heap|rss|percent|pct|ratio|rate|temp|temperature|humidity|pressure|voltage"
+    r"|amount|price|cost|quantity|qty|score|value|attempt|retry|age)(?:_|$)|(?:^|_)rows_|[a-z]{2}[^s_]s$"
+)
+_NOT_A_NAME = frozenset(("in", "after", "of", "for", "is", "was", "to", "at", "and", "with", "took", "about"))
+
+
+class Measure(NamedTuple):
+    name: str
+    kind: str
+    at: int  # of its first digit
+    scale: float
+    with_unit: bool = False
+
+
+def measures_of_text(skeleton: str) -> list[Measure]:
+    found = {measure.at: measure for measure in _named(skeleton)}
+    for match in (*_WITH_UNIT.finditer(skeleton), *_AFTER_COLON.finditer(skeleton)):
+        word = _WORD_BEFORE.search(skeleton, max(match.start() - _NAME_REACH_CHARS, 0), match.start())
+        name, (kind, scale) = plain_name(word[1]) if word else "", _UNITS[match["unit"]]
+        found.pop(match.start(), None)
+        if not _NOT_MEASURED.search(name) or name in _NOT_A_NAME:
+            found[match.start()] = Measure(name, kind, match.start(), scale, True)
+    if "/" in skeleton:
+        for access in filter(None, (pattern.search(skeleton) for pattern in _ACCESS)):
+            found = {measure.at: measure for measure in measures_of_groups(access)} | found
+    return sorted(found.values(), key=lambda measure: measure.at)
+
+
+def measures_of_groups(match: re.Match[str]) -> Iterator[Measure]:
+    """Those in an access log's line, which have no names but those of the pattern's groups."""
+    for group, text in match.groupdict().items():
+        if text and group in _ACCESS_UNITS:
+            kind, scale = _ACCESS_UNITS[group]
+            yield Measure("", kind, match.start(group), scale)
+
+
+def measure_of_field(name: str, value: str, at: int) -> Measure | None:
+    """`name` is as it was written, and `at` is where the value starts."""
+    if not (match := _VALUE.fullmatch(value)) or _NOT_MEASURED.search(plain := plain_name(name)):
+        return None
+    at, sign = at + match.start("at"), -1 if match["sign"] else 1
+    if match["unit"]:
+        kind, scale = _UNITS[match["unit"]]
+        return Measure(plain, kind, at, sign * scale, True)
+    if not value.replace(".", "").strip("-").replace("-", "").replace("+", "").isdigit():
+        return None
+    if measure := _by_name(name, at):
+        return measure if sign > 0 else None  # -1 stands for none
+    return Measure(plain, OTHER, at, sign) if plain and ("." in value or _QUANTITY.search(plain)) else None
+
+
+def name_measures(measures: list[Measure]) -> tuple[Measure, ...]:
+    """A line's only duration is `duration`, and several are `NAME_seconds`. So too for sizes."""
+    named: dict[str, Measure] = {}
+    kinds = [measure.kind for measure in measures]
+    for measure in measures:
+        name, kind = measure.name[:MAX_NAME_CHARS], measure.kind
+        if kind != OTHER:
+            name = "_".join(part for part in name.split("_") if part not in _UNITS_IN_NAMES)
+            is_main = kinds.count(kind) == 1 or name in ("", kind) or name in _NOT_A_NAME
+            name = kind if is_main else f"{name}_{_SUFFIXES[kind]}"
+        named.setdefault(name, measure._replace(name=name))
+    return tuple(named.values())
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`durationMs`, `Duration-MS` and `duration.ms` are all `duration_ms`."""
+    return "_".join(_NAME_PARTS.findall(name)).lower()
+
+
+def _named(skeleton: str) -> Iterator[Measure]:
+    for match in _NAMED.finditer(skeleton):
+        name = plain_name(match["name"])
+        is_moment = name == "time" and not match["fraction"]
+        if not (is_moment or _NOT_MEASURED.search(name)) and (
+            found := _by_name(match["name"], match.start("at"))
+        ):
+            yield found
+
+
+def _by_name(written: str, at: int) -> Measure | None:
+    name = plain_name(written)
+    unit = _UNITS_IN_NAMES.get(name.rpartition("_")[2])
+    if unit and "_per_" not in name:
+        return Measure(name, unit[0], at, unit[1])
+    if _DURATION_NAME.search(name):
+        return Measure(name, DURATION, at, _UNITS_BY_CUSTOM.get(name, 1) if written != name else 1)
+    return Measure(name, SIZE, at, 1) if _SIZE_NAME.search(name) and "_per_" not in name else None

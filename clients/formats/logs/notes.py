@@ -1,0 +1,46 @@
+"""Says how a feed's logs were read."""
+
+import numpy as np
+
+from reverie.clients.blocks import counted
+from reverie.clients.formats.logs.envelopes import CRI, DOCKER, JOURNAL
+from reverie.clients.formats.logs.reading import JSON, LOGFMT, SYSLOG, TEXT
+from reverie.clients.formats.logs.times import Calendar
+from reverie.substrate import Events
+
+_LISTED_NAMES = 8
+
+
+class LogNotes:
+    def __init__(self) -> None:
+        self._events = self._timed = 0
+        self._styles: set[str] = set()
+        self._names: set[str] = set()
+        self._orders: set[str | None] = set()
+        self._lacks_year = False
+
+    def add(self, events: Events, styles: set[str], calendar: Calendar) -> None:
+        self._events += len(events)
+        self._timed += 0 if events.times is None else int(np.isfinite(events.times).sum())
+        self._styles |= styles
+        self._names.update(events.attributes)
+        self._orders.add(calendar.guessed_order)
+        self._lacks_year |= calendar.lacks_year
+
+    def sentences(self) -> list[str]:
+        if not self._events:
+            return []
+        seen = self._styles - {SYSLOG} if JOURNAL in self._styles else self._styles
+        styles = ", ".join(style for style in (TEXT, SYSLOG, JSON, LOGFMT) if style in seen) or TEXT
+        envelopes = "".join(f", inside {envelope}" for envelope in (DOCKER, CRI, JOURNAL) if envelope in seen)
+        times = "times" if self._timed == self._events else f"times on {counted(self._timed, 'event')}"
+        names = sorted(self._names)
+        found = [times if self._timed else "no times", *names[:_LISTED_NAMES]]
+        if len(names) > _LISTED_NAMES:
+            found.append(f"{len(names) - _LISTED_NAMES} more")
+        notes = [f"Read as a log ({styles}{envelopes}), with {', '.join(found)}."]
+        if self._lacks_year:
+            notes.append("Dates with no year were placed in the year before the log was last written.")
+        if orders := sorted(filter(None, self._orders)):
+            notes.append(f"Dates that could be read in several ways were read {' or '.join(orders)}.")
+        return notes

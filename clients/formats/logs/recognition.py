@@ -1,0 +1,95 @@
+"""Tells a log from prose, from a list of tokens and from a table, by the start of its text."""
+
+import json
+import re
+from typing import Any
+
+from reverie.clients.formats.logs.envelopes import unwrap_line
+from reverie.clients.formats.logs.escapes import plain
+from reverie.clients.formats.logs.levels import NO_LEVEL
+from reverie.clients.formats.logs.lines import LogLines
+from reverie.clients.formats.logs.masking import MASK
+from reverie.clients.formats.logs.measures import plain_name
+from reverie.clients.formats.logs.reading import JSON, LOGFMT, LineReadings
+from reverie.clients.formats.logs.records import LEVEL_FIELDS, MESSAGE_NAMES
+from reverie.clients.formats.logs.times import Calendar
+from reverie.clients.formats.logs.traces import Role
+from reverie.clients.formats.tables.columns import STANDARD_NAMES, simplify
+
+SAMPLE_LINES = 200
+MIN_SHARE = 1 / 4  # of the lines that are not indented; the rest may be a banner, or the text of queries
+
+_MESSAGE_FIELDS = set(MESSAGE_NAMES) - {"event", "text", "body", "m"}  # tables and corpora have these too
+_LEVEL_FIELDS = set(LEVEL_FIELDS) - {"s"}
+_ACCESS_FIELDS = ({"status", "status_code", "downstream_status"}, {"method", "request", "request_method"})
+_QUOTED_CELL = re.compile(rb'"[^"]*"')
+_HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
+_FRACTION = re.compile(rb"(?<=:\d\d),\d{3}(?=[\s\]|])")
+_STATUS_CLASS = re.compile(r"\b[1-5]xx\b")
+
+
+def looks_like_log(top: bytes) -> bool:
+    """`top` may end inside a line, or be one line."""
+    lines = top.removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    sample = [line.rstrip() for line in (lines[:-1] or lines) if line.strip()][:SAMPLE_LINES]
+    if not sample:
+        return False
+    texts = [line.decode(errors="replace") for line in sample]
+    if any(unwrap_line(text).envelope for text in texts):
+        return True
+    records = list(filter(None, map(_json_object, texts)))
+    if len(records) * 2 > len(sample):
+        return _are_log_records(records)
+    read = LogLines(plain(b"\n".join([*sample, b""])), None, LineReadings(), Calendar(None))
+    if _is_delimited(sample, read):
+        return False
+    signs = [_is_log_line(read, at) for at, role in enumerate(read.roles) if role < Role.NAME]
+    unindented = sum(role <= Role.UNTIMED or role == Role.NAME for role in read.roles)
+    return any(signs) and sum(signs) >= MIN_SHARE * unindented
+
+
+def _is_log_line(lines: LogLines, at: int) -> bool:
+    reading = lines.readings[lines.kinds[at]]
+    says_more = reading.token != MASK and " " in reading.message.strip().replace("|", " ")
+    if lines.timed[at] or reading.style == LOGFMT:
+        return says_more
+    if reading.style == JSON or _STATUS_CLASS.search(reading.token):
+        return lines.levels[at] != NO_LEVEL or reading.style != JSON
+    # `error handling` and `ERROR` may well be tokens.
+    is_marked = not re.match(r"[A-Za-z][a-z]+ |\S+$", reading.message)
+    return bool(lines.levels[at] != NO_LEVEL and is_marked)
+
+
+def _json_object(line: str) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line) if line.startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
+    return record
+
+
+def _are_log_records(records: list[dict[str, Any]]) -> bool:
+    names = {name for record in records for name in record}
+    has = {
+        role: bool(set(map(simplify, names)) & set(map(simplify, STANDARD_NAMES[role])))
+        for role in ("key", "token")
+    }
+    spelled = set(map(plain_name, names))
+    if has["key"] and has["token"]:
+        return False
+    if has["token"]:
+        return bool(spelled & _LEVEL_FIELDS)
+    return bool(spelled & (_MESSAGE_FIELDS | _LEVEL_FIELDS)) or all(spelled & each for each in _ACCESS_FIELDS)
+
+
+def _is_delimited(sample: list[bytes], read: LogLines) -> bool:
+    """Nearly all lines have as many cells, under a header or else with no level and no spaced delimiter."""
+    rows = [_FRACTION.sub(b"", _QUOTED_CELL.sub(b"q", line)) for line in sample]
+    for delimiter in (b",", b";", b"\t", b"|"):
+        count = rows[0].count(delimiter)
+        if count and sum(row.count(delimiter) == count for row in rows) >= 0.9 * len(rows):
+            has_header = not read.timed[0] and all(map(_HEADER_CELL.fullmatch, rows[0].split(delimiter)))
+            is_bare = delimiter in b",;" and not any(delimiter + b" " in row or b"=" in row for row in rows)
+            if (read.levels[0] == NO_LEVEL) and (has_header or is_bare):
+                return True
+    return False

@@ -1,0 +1,157 @@
+"""Makes a short token of a structured record: its level, its message, and its fields that have few values.
+
+Names and looks decide which those are. Counting values would change a record's token as the log went on.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from reverie.clients.blocks import TRACE_MARK
+from reverie.clients.formats.logs.fields import LogField, unescaped
+from reverie.clients.formats.logs.levels import NO_LEVEL, find_level, level_named
+from reverie.clients.formats.logs.masking import MASK, METHODS, shorten, token_of
+from reverie.clients.formats.logs.measures import Measure, measure_of_field, measures_of_text, plain_name
+from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
+from reverie.clients.formats.logs.traces import exception_in, headline
+from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_spans
+
+MAX_KEPT_FIELDS = 6  # beside a message
+MAX_VALUE_CHARS = 80
+
+# Best first, and spelled as `plain_name` gives them.
+MESSAGE_NAMES = ("message_template", "mt", "msg", "message", "short_message", "m", "fields_message", "event")
+MESSAGE_NAMES += ("body", "text", "text_payload", "log", "record_message")
+LEVEL_FIELDS = (
+    "level_name",
+    "levelname",
+    "level",
+    "lvl",
+    "severity",
+    "severity_text",
+    "log_level",
+    "loglevel",
+)
+LEVEL_FIELDS += ("l", "s", "record_level_name")
+_TIME_NAMES = (
+    "timestamp",
+    "time",
+    "ts",
+    "t",
+    "t_date",
+    "datetime",
+    "date",
+    "asctime",
+    "time_local",
+    "time_iso",
+)
+_TIME_NAMES += ("event_time", "start_utc", "start_time", "time_millis", "time_unix_nano", "created", "msec")
+_TIME_NAMES += ("instant_epoch_second", "record_time_timestamp")
+
+_STATUS_NAME = re.compile(r"(?:^|_)(?:status|status_code|statuscode)$|(?:^|(?:http|res|resp|response)_)code$")
+_OUTCOME_NAME = re.compile(
+    r"(?:^|_)(?:method|verb|action|op|operation|event|result|outcome|state|status|phase|stage|step|reason|cause"
+    r"|decision|verdict|err|error|error_message|err_message|exception|code|type|kind|category)$"
+)
+_PART_NAME = re.compile(  # which part of the system speaks, or is spoken of
+    r"(?:^|_)(?:logger|component|module|subsystem|service|app|controller|handler|queue|sensor|metric|channel"
+    r"|source_context)(?:_name)?$"
+)
+_TRACE_NAME = re.compile(r"(?:^|_)(?:stack|stacktrace|stack_trace|traceback|exc_info|exception|x)$")
+_OUTCOME = re.compile(
+    r"(?i)true|false|ok|up|down|on|off|hit|miss|done|success|failure|fail|error|timeout|open|start|stop|ready"
+    r"|(?:un)?healthy|allow|deny|[a-z]{4,}ed|(?:runn|pend|wait|start|stopp|fail)ing"
+)
+_REQUEST = re.compile(rf"({METHODS}) ")
+_HTTP_CODE = re.compile(r"[1-5]00")
+
+
+class LogRecord(NamedTuple):
+    words: str  # the token, but for the level
+    level: int
+    stamp: Stamp | None
+    measures: list[Measure]
+
+
+def read_record(fields: list[LogField], text_before: str) -> LogRecord:
+    """Text that stands before the fields is part of the message."""
+    named = {plain_name(field.name): field for field in sorted(fields)}
+    level, stamp = _take_level(named), _take_stamp(named)
+    message = next((named.pop(name) for name in MESSAGE_NAMES if name in named and named[name].value), None)
+    measures = [measure for field in named.values() if (measure := _measure(field))]
+    said = unescaped(message.value) if message else ""
+    if message:
+        level = find_level(said, 0) if level == NO_LEVEL else level
+        kinds = {measure.kind for measure in measures}
+        spoken = measures_of_text(blank_secrets(message.value))
+        measures += (each._replace(at=each.at + message.at) for each in spoken if each.kind not in kinds)
+    first_line, _, exception = headline(said).partition(TRACE_MARK)
+    words = _masked(f"{text_before} {first_line}")
+    kept = [_kept(field.name, field.value, bool(words)) for field in named.values()]
+    best = sorted(filter(None, kept))[: MAX_KEPT_FIELDS if words else None]
+    words = " ".join([words, *sorted(text for _, text in best)]).strip()
+    traces = (unescaped(field.value) for name, field in named.items() if _TRACE_NAME.search(name))
+    exception = exception or next(filter(None, map(exception_in, traces)), "")
+    return LogRecord(words + (TRACE_MARK + _masked(exception) if exception else ""), level, stamp, measures)
+
+
+def _take_level(named: dict[str, LogField]) -> int:
+    for name in LEVEL_FIELDS:
+        if name in named and (level := level_named(named[name].value)) != NO_LEVEL:
+            del named[name]
+            return level
+    return NO_LEVEL
+
+
+def _take_stamp(named: dict[str, LogField]) -> Stamp | None:
+    """A spelled time is surer than a number, which may be a duration."""
+    found = [(name, stamp) for name in _TIME_NAMES if name in named and (stamp := _stamp(named[name].value))]
+    if not found:
+        return None
+    name, stamp = min(found, key=lambda each: not each[1].end)
+    return stamp._replace(at=stamp.at + named.pop(name).at)
+
+
+_stamp = lru_cache(maxsize=256)(stamp_of_value)
+
+
+def _measure(field: LogField) -> Measure | None:
+    measure = _measure_at_start(field.name, field.value) if field.value[:1] in "-012345" else None
+    return measure and measure._replace(at=measure.at + field.at)
+
+
+@lru_cache(maxsize=4096)
+def _measure_at_start(name: str, value: str) -> Measure | None:
+    measure = measure_of_field(name, value, 0)
+    return None if measure and secret_spans(f"{name}={value}") else measure
+
+
+@lru_cache(maxsize=4096)
+def _masked(text: str) -> str:
+    return token_of(hide_secrets(text, "0"))
+
+
+@lru_cache(maxsize=4096)
+def _kept(name: str, value: str, has_message: bool) -> tuple[int, str] | None:
+    """How the field is spelled in the token, after its rank: outcomes come first. None if it is left out."""
+    plain = plain_name(name)
+    if _STATUS_NAME.search(plain) and _HTTP_CODE.fullmatch(value):
+        return 0, f"{_masked(name)}={value[0]}xx"
+    if plain == "request" and (request := _REQUEST.match(value)):
+        return 1, f"{_masked(name)}={request[1]}"
+    if _OUTCOME_NAME.search(plain) and not (_TRACE_NAME.search(plain) and "\\n" in value):
+        rank = 1
+    elif _OUTCOME.fullmatch(value):
+        rank = 2
+    elif _PART_NAME.search(plain):
+        rank = 3
+    elif has_message:
+        return None
+    else:  # with no message, the names tell which event it is
+        return 4, f"{_masked(name)}={MASK}"
+    text = unescaped(value).partition("\n")[0].replace('"', "'")
+    spelled = _masked(f'{name}="{text}"' if " " in text else f"{name}={text}")
+    masked_name, _, masked = spelled.partition("=")
+    if has_message and masked.strip('"') in ("", "null", MASK):
+        return None
+    return rank, f"{masked_name}={shorten(masked, MAX_VALUE_CHARS)}"

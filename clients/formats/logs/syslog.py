@@ -1,0 +1,41 @@
+"""Finds syslog's header (RFC 3164 and RFC 5424) in a line's skeleton."""
+
+import re
+from typing import NamedTuple
+
+from reverie.clients.formats.logs.levels import NO_LEVEL, level_named, level_of_priority
+from reverie.clients.formats.logs.skeleton import KEEP
+from reverie.clients.formats.logs.stamps import Stamp
+
+_PRIORITY = re.compile(rf"<(?:{KEEP}(\d{{1,3}})>|>(?=\S*: ?))")  # journald's may be empty
+_ELEMENT = r'\[(?:[^"\]]++|"(?:[^"\\]++|\\.)*+")*+\]'
+# The version, time, host, program, process, type of message, and structured data.
+_RFC_5424 = re.compile(rf"0 \S+ \S+ (\S+) \S+ \S+ (?:-|(?:{_ELEMENT})++)(?: \ufeff?|$)")
+_TAG = re.compile(r"(\S*):(?: |$)")
+_HOST_AND_TAG = re.compile(r" (?:(?![A-Z]+ )([\w.-]+) )?([^\s\[:]+(\[\d+\])?:)(?: |$)")
+
+
+class SyslogHeader(NamedTuple):
+    program: str = ""  # as in `sshd[0]: `
+    level: int = NO_LEVEL
+    end: int = 0  # where the message starts
+
+
+def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
+    """Files mostly leave out the priority, and a local sender leaves out the host."""
+    priority = _PRIORITY.match(skeleton)
+    level = level_of_priority(int(priority[1])) if priority and priority[1] else NO_LEVEL
+    start = priority.end() if priority else 0
+    if priority and (match := _RFC_5424.match(skeleton, start)):
+        return SyslogHeader("" if match[1] == "-" else f"{match[1]}: ", level, match.end())
+    if stamp.end and stamp.start == start and "," not in skeleton[start : stamp.end]:
+        match = _HOST_AND_TAG.match(skeleton, stamp.end)
+        if match and (priority or match[1] or match[3]) and not _names_level(match[1] or "", match[2][:-1]):
+            return SyslogHeader(f"{match[2]} ", level, match.end())
+    elif priority and (match := _TAG.match(skeleton, start)):
+        return SyslogHeader(match[1] and f"{match[1]}: ", level, match.end())
+    return SyslogHeader("", level, start)
+
+
+def _names_level(*words: str) -> bool:
+    return any(len(word) > 1 and word.isalpha() and level_named(word) != NO_LEVEL for word in words)

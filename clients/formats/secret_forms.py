@@ -1,0 +1,69 @@
+"""Secrets that have no name before them, and are known by their looks or by the command that they are in."""
+
+import re
+from collections.abc import Iterator
+
+Span = tuple[int, int]
+
+_LETTERS = r"a-z0-9_\xc0-\u1fff"  # not those of scripts with no spaces, whose next word would go too
+_ARGUMENT = r"""('[^']*'|\\?"[^"]*"|[^\s"]+)"""
+_OPTIONS = r"\b(?: +[^\s|;&]+){0,16}? +"
+_QUOTED = r'\\?"(?:[^"\\]|\\[^"])*\\?"'
+
+# (what the text must hold, the pattern), both for text in lower case. The group is the secret.
+_FORMS = [
+    ("://", r"://([^\s/]+)@"),
+    ("://", r"[?&;](?:code|ticket|session|sid|\w*sessionid|phpsessid|hmac|assertion)=([^\s&\"';]+)"),
+    ("?code=", r"\?code=([^\s&\"';]+)"),
+    ("&code=", r"&code=([^\s&\"';]+)"),
+    ("hook", r"(?:://hooks?\.[\w.-]+/\w+/|/webhook(?:s|b2)?/(?=[\w@/-]{20}))([^\s\"'<>]+)"),
+    ("/bot", r"/bot(\d+:[\w-]+)"),
+    ("@", rf"(?<![{_LETTERS}.+%'-])([{_LETTERS}.+%'-]{{1,128}}@[{_LETTERS}-]+(?:\.[{_LETTERS}-]+)+)"),
+    ("%40", r"(?<![\w.+%'-])([\w.+%'-]{1,128}%40[\w-]+(?:\.[\w-]+)+)"),
+    (" -p", rf"\b(?:mysql[a-z]*|mariadb[a-z-]*){_OPTIONS}-p{_ARGUMENT}"),
+    (" -p", rf"\b(?:sshpass|mongo[a-z]*|(?:docker|podman|az) login){_OPTIONS}-p *{_ARGUMENT}"),
+    (" -a ", rf"\b(?:redis|valkey)-cli{_OPTIONS}-a +{_ARGUMENT}"),
+    (" -w ", rf"\bldap[a-z]+{_OPTIONS}-w +{_ARGUMENT}"),
+    (" -u", r""" -u *['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),  # curl; `1000:1000` is a user and group
+    ("-user", r"""-user[ =]['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),
+    ('"auth', rf'"auth\\?" ({_QUOTED}(?: {_QUOTED})?)'),  # Redis's MONITOR
+    ("private key", r"-----begin [a-z ]*private key-----(.+?)(?:-----end|$)"),
+]
+_PATTERNS = [(hint, re.compile(pattern)) for hint, pattern in _FORMS]
+
+_PREFIXES = r"sk[_-]|rk_|pk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|eyJ"
+_ISSUED = re.compile(rf"(?:{_PREFIXES})[\w.=+/-]{{10,}}", re.ASCII)  # as providers issue them, in their case
+# Visa, Mastercard, Discover, JCB and UnionPay; American Express. The last digit checks the others.
+_CARD = re.compile(
+    r"[2-6](?<![\w.-].)(?:(?:(?<=4)\d|(?<=5)[1-5]|(?<=2)[2-7]|(?<=6)[025]|(?<=3)5)"
+    r"\d\d([ -]?)\d{4}\1\d{4}\1\d{4}"
+    r"|(?<=3)[47]\d\d([ -]?)\d{6}\2\d{5})(?![\w-]|\.\d)",
+    re.ASCII,
+)
+
+UNNAMED_HINT = "|".join(
+    [*dict.fromkeys(re.escape(hint) for hint, _ in _FORMS), _PREFIXES.lower(), r"\d{4}[ -]?\d{4}[\d -]{7}"]
+)
+
+
+def unnamed_spans(text: str, lower: str) -> Iterator[Span]:
+    """`lower` is the text in lower case, with the same places."""
+    for hint, pattern in _PATTERNS:
+        if hint in lower:
+            yield from (match.span(1) for match in pattern.finditer(lower))
+    yield from (match.span() for match in _ISSUED.finditer(text) if not follows_letter(text, match.start()))
+    yield from (match.span() for match in _CARD.finditer(text) if _passes_luhn(match[0]))
+
+
+def looks_secret(word: str) -> bool:
+    """Whether it is an access token or a card number, which a skeleton no longer shows."""
+    return bool(_ISSUED.match(word) or (_CARD.fullmatch(word) and _passes_luhn(word)))
+
+
+def follows_letter(text: str, at: int) -> bool:
+    return at > 0 and text[at - 1].isascii() and text[at - 1].isalpha()
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
