@@ -1,7 +1,7 @@
 """The templates that an attribute slot may have, and the steps by which a search moves among them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 from reverie.substrate.compiled import Record
@@ -13,6 +13,7 @@ from reverie.substrate.engine.attributes.tables import (
     KEPT,
     LATEST,
     MAX_RANGES,
+    RATES,
     RECENCY_WEIGHTS,
     TERMS,
     WEIGHTS,
@@ -35,19 +36,19 @@ _NO_TERM = Term(0, 0, 0)
 class AttributeTemplate(NamedTuple):
     form: int
     context: int
-    quick: int
+    pace: int
     terms: tuple[Term, ...]  # in order, so that equal templates compare equal
 
     @staticmethod
     def of(row: Record) -> "AttributeTemplate":
-        form, context, quick, columns, views, ranges, *_ = row.item()
+        form, context, pace, columns, views, ranges, *_ = row.item()
         terms = map(Term, columns.tolist(), views.tolist(), ranges.tolist())
-        return AttributeTemplate(form, context, quick, tuple(term for term in terms if term.view))
+        return AttributeTemplate(form, context, pace, tuple(term for term in terms if term.view))
 
-    def fields(self) -> tuple[object, ...]:
-        """As in TEMPLATE_FIELDS."""
-        terms = (*self.terms, *[_NO_TERM] * (TERMS - len(self.terms)))
-        return self.form, self.context, self.quick, *zip(*terms, strict=True)
+    def words(self) -> tuple[int, ...]:
+        """The numbers of TEMPLATE_FIELDS, in a row."""
+        first, second, *_ = *self.terms, _NO_TERM, _NO_TERM
+        return self.form, self.context, self.pace, *chain(*zip(first, second, strict=True))
 
     def with_terms(self, *terms: Term) -> "AttributeTemplate":
         return self._replace(terms=tuple(sorted(set(terms))))
@@ -83,11 +84,11 @@ def neighbours(
 ) -> Iterator[AttributeTemplate]:
     """Those that differ in one respect. `partners` are the terms that may be added."""
     for form in FORMS:
-        yield template._replace(form=form, quick=template.quick * (form != HABITS))
+        yield template._replace(form=form, pace=template.pace * (form != HABITS))
     for context in range(CONTEXTS):
         yield template._replace(context=context)
-    if template.form != HABITS:
-        yield template._replace(quick=1 - template.quick)
+    for pace in range(len(RATES)) if template.form != HABITS else ():
+        yield template._replace(pace=pace)
     for term in template.terms:
         others = [other for other in template.terms if other != term]
         yield template.with_terms(*others)

@@ -22,18 +22,20 @@ from reverie.substrate.stream.stream import Stream
 
 _MAX_TEMPLATES = 1024
 _TEMPLATE = layout(**TEMPLATE_FIELDS, tried="?", refined="?", merit_bits="f8")
+_WORDS = layout(**TEMPLATE_FIELDS).itemsize // 8
 _UNTRIED, _SPENT = 1e9, -1e9  # merits that put a template first and last
 
-# A glance at the newest occasions finds what is glaring within a few ticks. A long look then finds the rest.
-_GLANCE_OCCASIONS = 2048
-# What a slot must save, besides the price of its terms. Luck saves `n` bits in at most one trial of 2^n.
+# Glances at more and more of the newest occasions find what is glaring in few ticks. The last look is at all.
+_GLANCE_OCCASIONS, _GLANCE_GROWTH = 2048, 4
+# What a slot must save, besides the price of its terms. Luck saves `n` bits in about one trial of 2^n.
 _GLANCE_BITS, _LOOK_BITS, _TERM_BITS = 40.0, 6.0, 6.0
 _HABIT_BITS = 10.0  # the price of that form: it follows chance runs, which change the top token for the worse
 _MAX_PARTNERS = 6
-_OCCASION_WORK, _START_WORK = 45, 40_000
+_PROGRESS = 1.15  # a template is refined only if it beats the last one that was by this much
+_OCCASION_WORK, _START_WORK = 60, 40_000
 
 _CHOOSING, _TRYING, _ADOPTING = range(1, 4)
-_STATE = layout(**SEARCH_FIELDS, glancing="?", templates="i8", current="i8", cursor="i8")
+_STATE = layout(**SEARCH_FIELDS, refined_bits="f8", sample="i8", templates="i8", current="i8", cursor="i8")
 
 
 class AttributeSearch(Search):
@@ -61,43 +63,54 @@ class AttributeSearch(Search):
             return self._try()
         self._corrector.charge_rent()
         self.start_round()
-        self._start_pass(glancing=self.state["stop"] - self.state["first"] > 2 * _GLANCE_OCCASIONS)
+        self._start_pass(_GLANCE_OCCASIONS)
         return STEP_WORK
 
     @property
     def _sample(self) -> int:
-        return _GLANCE_OCCASIONS if self.state["glancing"] else int(self.state["stop"] - self.state["first"])
+        return int(self.state["sample"])
+
+    @property
+    def _glancing(self) -> bool:
+        return bool(self._sample < self.state["stop"] - self.state["first"])
 
     def _live(self) -> list[AttributeTemplate]:
         return [AttributeTemplate.of(self._tables.slots[number]) for number in slots.live(self._tables)]
 
-    def _start_pass(self, glancing: bool) -> None:
-        self.state["stage"], self.state["glancing"], self.state["templates"] = _CHOOSING, glancing, 0
-        numeric = self._corrector.columns.numeric
+    def _start_pass(self, sample: int) -> None:
+        state, whole = self.state, int(self.state["stop"] - self.state["first"])
+        state["stage"], state["sample"], state["templates"] = (
+            _CHOOSING,
+            sample if 2 * sample < whole else whole,
+            0,
+        )
+        numeric, state["refined_bits"] = self._corrector.columns.numeric, 0.0
         bodies = self._tables.values[: len(numeric), : slots.kept_occasions(self._tables)]
         varied = np.flatnonzero(bodies.max(axis=1) & BODY != bodies.min(axis=1) & BODY).tolist()
-        self._propose(first_templates(varied, numeric, paired=not glancing))
+        self._propose(first_templates(varied, numeric, paired=not self._glancing))
 
     def _propose(self, templates: Iterable[AttributeTemplate]) -> None:
         count = int(self.state["templates"])
-        listed = {*self._live(), *map(AttributeTemplate.of, self._templates[:count])}
-        new = [template for template in dict.fromkeys(templates) if template not in listed]
-        rows = [(*template.fields(), False, False, _UNTRIED) for template in new[: _MAX_TEMPLATES - count]]
-        self._templates[count : count + len(rows)] = np.array(rows, _TEMPLATE)
-        self.state["templates"] += len(rows)
+        words = self._templates.view(np.int64).reshape(_MAX_TEMPLATES, -1)[:, :_WORDS]
+        listed = {*(live.words() for live in self._live()), *map(tuple, words[:count].tolist())}
+        new = [row for row in dict.fromkeys(each.words() for each in templates) if row not in listed]
+        added = slice(count, min(count + len(new), _MAX_TEMPLATES))
+        self._templates[added] = 0
+        words[added] = np.reshape(new, (-1, _WORDS))[: _MAX_TEMPLATES - count]
+        self._templates["merit_bits"][added], self.state["templates"] = _UNTRIED, added.stop
 
     def _choose(self) -> int:
         """An adoption can only lower the others' merits, so only the best of them need be tried again."""
         merits = self._templates["merit_bits"][: self.state["templates"]]
         best = self.state["current"] = int(merits.argmax()) if len(merits) else 0
         merit, row = merits.max(initial=_SPENT), self._templates[best]
-        needed = _GLANCE_BITS if self.state["glancing"] else max(_LOOK_BITS, slots.RENT_BITS * self._sample)
-        if merit < needed / 2 - _TERM_BITS:
+        needed = _GLANCE_BITS if self._glancing else max(_LOOK_BITS, slots.RENT_BITS * self._sample)
+        if merit < needed / 2:
             self._finish_pass()
         elif not row["tried"]:
             return self._begin(_TRYING, int(self.state["stop"]) - self._sample)
-        elif not row["refined"]:
-            row["refined"] = True
+        elif not row["refined"] and merit > _PROGRESS * self.state["refined_bits"]:
+            row["refined"], self.state["refined_bits"] = True, merit
             partners = [*dict.fromkeys(term for live in self._live() for term in live.terms)][:_MAX_PARTNERS]
             self._propose(neighbours(AttributeTemplate.of(row), self._corrector.columns.numeric, partners))
             return STEP_WORK
@@ -110,8 +123,8 @@ class AttributeSearch(Search):
         return 0
 
     def _finish_pass(self) -> None:
-        if self.state["glancing"]:
-            self._start_pass(glancing=False)
+        if self._glancing:
+            self._start_pass(self._sample * _GLANCE_GROWTH)
         else:
             self.state["stage"] = 0
             slots.clear(self._tables, TRIAL)
@@ -129,16 +142,19 @@ class AttributeSearch(Search):
         stop = state["cursor"] = min(first + STEP_WORK // _OCCASION_WORK, last)
         run_trial(self._tables, first, stop, adopting)
         trial, row = self._tables.slots[TRIAL], self._templates[state["current"]]
-        hopeless = not adopting and trial["saved_bits"] < 0 and 4 * (last - stop) <= 3 * self._sample
+        # Later occasions weigh more, in proportion: a slot will be used for long after it has learned.
+        saved_bits = 2 * (trial["saved_bits"] - trial["summed_bits"] / max(trial["occasions"], 1.0))
+        hopeless = not adopting and saved_bits < 0 and 4 * (last - stop) <= 3 * self._sample
         if stop == last or hopeless:
             state["stage"], row["tried"] = _CHOOSING, True
             row["merit_bits"] = (
-                trial["saved_bits"]
+                saved_bits
                 - _TERM_BITS * np.count_nonzero(trial["views"])
                 - _HABIT_BITS * (trial["form"] == HABITS)
             )
         if stop == last and adopting:
             self._corrector.adopt_trial()
+            state["refined_bits"] = 0.0
             self._templates["tried"], row["merit_bits"], state["fruitless"] = False, _SPENT, 0
         return (stop - first) * _OCCASION_WORK
 
@@ -161,7 +177,7 @@ class AttributeSearch(Search):
             and state["stage"] <= _ADOPTING
             and max(state["templates"], state["current"] + 1) <= _MAX_TEMPLATES
             and state["cursor"] <= self.seen
-            and (not state["glancing"] or state["stop"] >= _GLANCE_OCCASIONS)
+            and (not state["stage"] or 0 < state["sample"] <= state["stop"] - state["first"])
             and (state["stage"] != _TRYING or state["cursor"] <= state["stop"])
             and (not trying or self._tables.slots["form"][TRIAL])
             and slots.are_templates(self._templates, len(self._corrector.columns.numeric))

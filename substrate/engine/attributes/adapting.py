@@ -1,13 +1,15 @@
 """After a correction: moves the slots toward the token that came, and measures what they saved."""
 
+import numpy as np
+
 from reverie.substrate.arithmetic import exp2, log2
 from reverie.substrate.compiled import Record, index, inline, lowest_bit, real, signed
 from reverie.substrate.engine.attributes.correcting import check_of, habit_of, level_of, power_of
-from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, AttributeTables
+from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, RATES, AttributeTables
 from reverie.substrate.engine.connections import nudge
 from reverie.substrate.engine.model import LEADERS
 
-_SLOW_RATE, _QUICK_RATE, _POWER_RATE = 0.06, 0.18, 0.04
+_RATES, _POWER_RATE = np.array(RATES), 0.04
 _SHARE_MEMORY = 0.998
 LEAST_CHANCE = 1e-30
 _AUDIT_SAMPLE = 4  # each slot's saving is measured on one occasion in 4
@@ -66,7 +68,7 @@ def adapt(tables: AttributeTables, row: int, slots: int, dice: int) -> None:
         else:
             if audited:
                 gain = _gain_of_weights(tables, number, token)
-            rate = _QUICK_RATE if slot.quick else _SLOW_RATE
+            rate = _RATES[index(slot.pace)]
             for place in range(LEADERS):
                 nudge(
                     tables.weights[index(number), work.places[index(number), place]], work.errors[place], rate

@@ -78,7 +78,7 @@ class Corrector:
 
     def list_slots(self) -> list[Slot]:
         described = (wording.describe_slot(self.tables, self.columns, at) for at in slots.live(self.tables))
-        return sorted(filter(None, described), key=lambda slot: -slot.gain_bits)
+        return list(filter(None, described))
 
     def renumber(self, new_ids: Array) -> None:
         persistence.renumber(self.tables, new_ids)

@@ -101,6 +101,7 @@ def run_trial(tables: AttributeTables, first: int, stop: int, keep: bool) -> Non
             chance = corrected_chance(work, signed(occasion.token), real(occasion.chance))
             slot.saved_bits += log2(max(chance, LEAST_CHANCE) / occasion.chance)
             slot.occasions += 1.0
+            slot.summed_bits += slot.saved_bits
             adapt(tables, row, slots, signed(-1))
             if keep:
                 keep_correction(work, occasion, chance)

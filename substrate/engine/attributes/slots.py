@@ -11,6 +11,7 @@ from reverie.substrate.engine.attributes.tables import (
     HABITS,
     KEPT,
     MAX_RANGES,
+    RATES,
     SET_OF_BURST,
     TEMPLATE_FIELDS,
     TRIAL,
@@ -119,7 +120,7 @@ def are_templates(rows: Array, columns: int) -> bool:
     """Whether loaded rows have templates that kernels can use."""
     limits = {
         "context": CONTEXTS,
-        "quick": 2,
+        "pace": len(RATES),
         "columns": columns,
         "views": CHANGES + 1,
         "ranges": MAX_RANGES + 1,

@@ -34,10 +34,12 @@ LATEST = 2  # its value, if the last event gave one
 CHANGES = 3  # which of the last events changed it
 MAX_RANGES = 32
 
+RATES = (0.06, 0.18, 0.5)  # a strong effect is learned best quickly, and a weak one slowly
+
 TEMPLATE_FIELDS = {
     "form": "i8",  # 0 if the slot is free
     "context": "i8",
-    "quick": "i8",  # 1 if its weights learn quickly, as suits a strong effect
+    "pace": "i8",  # which of RATES its weights learn at
     "columns": ("i8", TERMS),
     "views": ("i8", TERMS),  # 0 where there is no term
     "ranges": ("i8", TERMS),  # how many a number is cut into; 0 to take each value as a category
@@ -54,6 +56,7 @@ SLOT = layout(
     tries=("f8", HABIT_LEVELS),
     saved_bits="f8",  # of late...
     occasions="f8",  # ...on this many
+    summed_bits="f8",  # in a trial, the sum of `saved_bits` after each occasion
     variance="f8",  # of `saved_bits`, which is partly luck
 )
 

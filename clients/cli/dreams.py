@@ -1,0 +1,75 @@
+"""reverie dreams: what a substrate's dreams have found, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from reverie.clients.cli.common import (
+    DataDirOption,
+    JsonOption,
+    NameArgument,
+    ServerOption,
+    SubstrateOption,
+    TlsCaOption,
+    given_name,
+)
+from reverie.clients.location import Location, open_substrate
+from reverie.clients.terminal import print_json, printable
+
+if TYPE_CHECKING:
+    from reverie.substrate.results import Slot, Stats
+
+_LEAST_SHOWN_BITS = 0.001
+_LEGEND = "In a template, * is a token that matters, _ is any token, and $x is one that comes again."
+
+
+def dreams(
+    name: NameArgument = None,
+    substrate: SubstrateOption = None,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tls_ca: TlsCaOption = None,
+) -> None:
+    """Say what dreams have found, what each finding saves, what was inferred, and what was retired."""
+    location = Location(data_dir, server, tls_ca)
+    with open_substrate(location, location.choose(given_name(name, substrate))) as opened:
+        stats = opened.stats()
+    if as_json:
+        for slots, retired in (stats.slots, False), (stats.retired_slots, True):
+            for slot in slots:
+                print_json({**asdict(slot), "retired": retired})
+    else:
+        for line in _lines(stats):
+            print(printable(line))
+
+
+def _lines(stats: Stats) -> Iterator[str]:
+    state = "It is rested." if stats.rested else "More dreaming may find more."
+    yield f"Dreamt for {stats.dream_ticks:,} ticks on {stats.learned_tokens:,} tokens. {state}"
+    if not stats.slots:
+        yield "Nothing found that predicts better than the order of the last few tokens does."
+    for number, slot in enumerate(stats.slots, 1):
+        yield from ("", f"{number}. {slot.kind}: {slot.template}", f"   {slot.detail}")
+        yield from (f"   {line}" for line in _worth(slot))
+    if stats.retired_slots:
+        yield from ("", "Retired, latest first:")
+    for slot in stats.retired_slots:
+        yield from (f"- {slot.kind}: {slot.template}", f"  {slot.detail}")
+    if stats.slots or stats.retired_slots:
+        yield from ("", _LEGEND)
+
+
+def _worth(slot: Slot) -> Iterator[str]:
+    if slot.kind == "relation":
+        if slot.examples:
+            yield f"Saves about {slot.gain_bits:.1f} bits when an inferred fact first comes, such as:"
+            yield from (f"  {example}" for example in slot.examples)
+    elif slot.gain_bits < _LEAST_SHOWN_BITS:
+        yield "Has saved next to nothing of late."
+    elif slot.kind in ("attribute", "time"):
+        yield f"Saves {slot.gain_bits:.3f} bits on each token that is in doubt."
+    else:
+        yield f"Saved {slot.gain_bits:.3f} bits a token when it was found."
