@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.substrate import AnySubstrate, Events, Scores
+from reverie.substrate.stream.texts import NO_INDEXES, Texts
 
 TRACE_MARK = " ⏎ "  # in a log's token, between the first line and the exception that its trace names
 
 Notify = Callable[[str], None]  # tells the user something now
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+_NO_EVENTS = Events(Texts([], NO_INDEXES, np.zeros(0, np.uint64)), lines=np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,12 @@ class Block:
     order: Integers | None = None  # what a table is sorted by: nanoseconds, if those are its times
     text: bytes = b""  # the lines that the events came from, for alerts to show...
     first_line: int = 1  # ...and the number of the first
+    running: bytes | None = None  # what to store, with the bookmark, of the keys that are left open
+    idle_at: float | None = None  # on an empty block: a live source had nothing more, by `time.monotonic`
+
+    @staticmethod
+    def idle(at: float) -> "Block":
+        return Block(_NO_EVENTS, idle_at=at)
 
     def part(self, start: int, stop: int | None = None) -> "Block":
         """If it stops short of the end, it has a bookmark only if the source can tell."""

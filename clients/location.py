@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from reverie.clients import Client
     from reverie.services.hosting.host import Host
-    from reverie.substrate import NamedSubstrate, Substrate
+    from reverie.substrate import NamedSubstrate
     from reverie.substrate.storage.directory import DataDirectory
+    from reverie.substrate.storage.state import State
 
 # Long enough for another command to load a full substrate and let go of it.
 WAIT_SECONDS = 5.0
@@ -72,6 +73,13 @@ class Location:
 
         token = read_token(data_path(self.data_dir))
         return Client(address, token, tls=False, retry_seconds=OWNER_RETRY_SECONDS)
+
+    def delete(self, name: str, abandon: bool = False) -> None:
+        if client := self.client():
+            with client:
+                client.delete(name, abandon)
+        else:
+            self.directory().delete(name)
 
     def choose(self, name: str | None) -> str:
         """Without a name, the only substrate that there is."""
@@ -166,19 +174,14 @@ def _sharing(host: Host, folder: Path) -> Iterator[None]:
             host.stored.advertise("")
 
 
-def copy_substrate(location: Location, name: str, tokeniser: dict[str, str] | None = None) -> Substrate:
-    """The substrate in memory alone, so that it keeps no trace. Refused if `tokeniser` is not its own."""
+def copy_state(location: Location, name: str) -> State:
+    """The substrate in memory alone, so that what is done to it leaves no trace."""
     from tempfile import TemporaryDirectory
 
     from reverie.substrate.storage.state import State
-    from reverie.substrate.storage.tokeniser import check_tokeniser
 
     if client := location.owner(name) or location.client():
         with client, TemporaryDirectory() as folder:
             client.substrate(name).save(Path(folder, "copy"))
-            state = State.read(Path(folder, "copy"))
-    else:
-        state = location.directory().read(name)
-    if tokeniser is not None:
-        check_tokeniser(state.tokeniser, tokeniser)
-    return state.substrate
+            return State.read(Path(folder, "copy"))
+    return location.directory().read(name)

@@ -3,6 +3,7 @@
 from reverie.substrate.errors import DamagedFile, InvalidInput, LimitExceeded, NotFound, ReverieError
 from reverie.substrate.events import Events
 from reverie.substrate.interface import AnySubstrate, NamedSubstrate
+from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.presets import PRESETS, check_options
 from reverie.substrate.results import (
     Alert,
@@ -40,6 +41,7 @@ __all__ = [
     "Forecast",
     "Incident",
     "InvalidInput",
+    "KeyReason",
     "LearnedToken",
     "LimitExceeded",
     "NamedSubstrate",

@@ -87,6 +87,13 @@ class Events:
         """Some of them: a slice, a mask, or an array of places."""
         return replace(self, **self.fields_of({name: column[at] for name, column in self.columns().items()}))
 
+    def compact(self) -> "Events":
+        """The same, holding no text of the events that they were cut from."""
+        texts = {
+            name: _compact(column) for name, column in self.columns().items() if isinstance(column, Texts)
+        }
+        return replace(self, **self.fields_of(self.columns() | texts))
+
     @property
     def sources(self) -> Texts:
         return Texts.repeat(self.source, "source", len(self)) if isinstance(self.source, str) else self.source
@@ -124,6 +131,13 @@ class Events:
 
 
 _PLAIN = ("tokens", "keys", "source", "lines", "times", "files")
+
+
+def _compact(texts: Texts) -> Texts:
+    if not len(texts.indexes):
+        return texts
+    used, indexes = np.unique(texts.indexes, return_inverse=True)
+    return Texts([texts.items[at] for at in used.tolist()], indexes.astype(np.int32), texts.hashes)
 
 
 def _join(name: str, columns: list[Any], parts: Sequence[Events]) -> EventColumn:

@@ -17,6 +17,7 @@ from reverie.substrate.batch import Batch
 from reverie.substrate.compiled import Array
 from reverie.substrate.errors import DamagedFile, InvalidInput
 from reverie.substrate.interface import SubstrateVerbs
+from reverie.substrate.learner import RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.oddness.oddness import Oddness
 from reverie.substrate.part import NO_ATTRIBUTES, AttributeTable, Part, Stride
@@ -61,11 +62,11 @@ class Substrate(SubstrateVerbs):
     def __init__(self, preset: str = "default", **options: Any) -> None:
         self._options = parse_options(preset, options)
         self.preset = preset
-        self._stream = Stream(self._options.scale_mb)
-        self._learner = PRESETS[preset].learner(self._options, self._stream)
-        self._timing = Timing(self._options, self._stream, self._learner)
-        self.oddness = Oddness(self._stream, self._options.scale_mb)
-        self._alerts = Alerts(self._options, self._stream, [self._timing])
+        self.stream = Stream(self._options.scale_mb)
+        self._learner = PRESETS[preset].learner(self._options, self.stream)
+        self._timing = Timing(self._options, self.stream, self._learner)
+        self.oddness = Oddness(self.stream, self._options.scale_mb)
+        self._alerts = Alerts(self._options, self.stream, [self._timing])
         self._parts: dict[str, Part] = {
             "timing": self._timing,
             "oddness": self.oddness,
@@ -98,7 +99,7 @@ class Substrate(SubstrateVerbs):
     @property
     def tokens(self) -> int:
         """How many tokens it has observed."""
-        return self._stream.position
+        return self.stream.position
 
     @property
     def rested(self) -> bool:
@@ -113,7 +114,7 @@ class Substrate(SubstrateVerbs):
     def apply(self, batch: Batch) -> Scores:
         """Score and learn a batch, whoever sent it."""
         events, top_k, count = batch.events, batch.top_k, len(batch)
-        tokens, keys, stream = _addressed(events.tokens), _addressed(events.keys), self._stream
+        tokens, keys, stream = _addressed(events.tokens), _addressed(events.keys), self.stream
         scores = _blank_scores(count, batch.forecast)
         attributes = AttributeTable.of(events) if events.attributes else NO_ATTRIBUTES
         sources = (
@@ -138,7 +139,9 @@ class Substrate(SubstrateVerbs):
             try:
                 while (first := stride.first) < count:
                     wanted = 1 if top_k else min(STRIDE, count - first)
-                    admitted = intake.admit(stream.tables, tokens, keys, first, wanted, batch.learn)
+                    admitted = intake.stage_events(
+                        stream.tables, tokens, keys, sources, first, wanted, batch.learn, batch.normal
+                    )
                     rows = stride.rows = staged[:admitted]
                     stride.stamps = stream.stamp(rows, events.times, first)
                     self._learner.observe(rows, batch.learn)
@@ -158,7 +161,7 @@ class Substrate(SubstrateVerbs):
         return scores
 
     def _make_room(self) -> None:
-        if (new_ids := self._stream.tidy()) is not None:
+        if (new_ids := self.stream.tidy()) is not None:
             self._learner.renumber(new_ids)
             for part in self._parts.values():
                 part.renumber(new_ids)
@@ -167,7 +170,7 @@ class Substrate(SubstrateVerbs):
         """Say that it is this late, and that no event has come. It may raise silence and overdue alerts."""
         seconds = check_time(time)
         with self._lock:
-            if self._stream.advance(seconds):
+            if self.stream.advance(seconds):
                 for part in self._parts.values():
                     part.advance(seconds)
 
@@ -210,7 +213,7 @@ class Substrate(SubstrateVerbs):
         if context is not None and key is not None:
             raise InvalidInput("give a context or a key, not both")
         with self._lock:
-            tables, fresh = self._stream.tables, False
+            tables, fresh = self.stream.tables, False
             if context is not None:
                 intake.stage_context(tables, read(context, "token").hashes)
             else:
@@ -220,7 +223,7 @@ class Substrate(SubstrateVerbs):
             return Predictions(self._name(ranked), fresh, evidence)
 
     def _name(self, ranked: list[tuple[int, float]]) -> list[Prediction]:
-        return [Prediction(self._stream.token(token), chance) for token, chance in ranked]
+        return [Prediction(self.stream.token(token), chance) for token, chance in ranked]
 
     def excite(self, ticks: int) -> int:
         """Dream for up to this many ticks. Returns the ticks used, which are fewer once it is rested."""
@@ -269,21 +272,23 @@ class Substrate(SubstrateVerbs):
         """Erase keys from the contexts, the replay buffer and the alerts. The counts they added remain."""
         texts = read(sequence_of(keys), "key")
         with self._lock:
-            self._stream.forget(texts)
+            self.stream.forget(texts)
+            if isinstance(self._learner, RemembersKeys):
+                self._learner.forget(texts)
             for part in self._parts.values():
                 part.forget(texts)
 
     def open_keys(self, quiet_since: int | None = None) -> list[str]:
         """The open keys, longest quiet first; with a position, only those that have had no token since."""
         with self._lock:
-            tables, rows = self._stream.tables, self._stream.named_rows()
+            tables, rows = self.stream.tables, self.stream.named_rows()
             if quiet_since is not None:
                 rows = rows[tables.contexts["last_position"][rows] < quiet_since]
             return [strings.text_of(tables.keys, row) for row in rows.tolist()]
 
     def stats(self) -> Stats:
         with self._lock:
-            stream, alerts, contents = self._stream, self._alerts, self._learner.contents()
+            stream, alerts, contents = self.stream, self._alerts, self._learner.contents()
             dues = [due for part in self._parts.values() if (due := part.next_due()) is not None]
             last_incident_id, open_incidents = alerts.count_incidents()
             return Stats(
@@ -302,7 +307,7 @@ class Substrate(SubstrateVerbs):
                 last_alert_id=alerts.log.last_id,
                 token_alerts_ready=alerts.ready(signals.TOKEN),
                 key_alerts_ready=alerts.ready(signals.SHAPE),
-                slots=contents.slots,
+                slots=(*contents.slots, *alerts.slots()),
                 retired_slots=contents.retired_slots,
                 pid=os.getpid(),
                 time=stream.time,
@@ -336,7 +341,7 @@ class Substrate(SubstrateVerbs):
         return Snapshot(header, self._chunks())
 
     def _chunks(self) -> Iterator[Chunk]:
-        yield from self._stream.save()
+        yield from self.stream.save()
         for part in self._parts.values():
             yield from part.save()
         yield from self._learner.save()
@@ -359,7 +364,7 @@ class Substrate(SubstrateVerbs):
                 header["ticks_at_last_token"],
             )
             require(all(type(count) is int and 0 <= count < 1 << 62 for count in ticks), "ticks")
-            substrate._stream.load(reader)
+            substrate.stream.load(reader)
             for name, part in substrate._parts.items():
                 part.load(typed(header.get(name, {}), dict), reader)
         except (KeyError, TypeError, ValueError) as error:
@@ -380,7 +385,7 @@ class Substrate(SubstrateVerbs):
 
 
 def _addressed(texts: Texts | None) -> tuple[int, Array, Array]:
-    """As `intake.admit` takes them."""
+    """As `intake.stage_events` takes them."""
     if texts is None:
         return _UNKEYED
     return id(texts.items), np.ascontiguousarray(texts.indexes), np.ascontiguousarray(texts.hashes)

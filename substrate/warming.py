@@ -49,3 +49,5 @@ def _use_times_and_attributes(substrate: Substrate) -> None:
     substrate.observe(["order"], ["last"], top_k=2, times=[1e9 + 2 * len(tokens)])
     substrate.advance(1e9 + 10 * len(tokens))
     substrate.predict(key="last", explain=True)
+    substrate.forecast("last")
+    substrate.generate(["order"], length=2)

@@ -1,7 +1,9 @@
-"""reverie alerts and accept: read the alert log, and say what is normal."""
+"""reverie alerts, incidents and accept: read the alert log, and say what is normal."""
 
 from __future__ import annotations
 
+import json
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,68 +16,109 @@ from reverie.clients.location import Location, open_hosted, open_substrate
 from reverie.clients.terminal import note, print_json
 
 if TYPE_CHECKING:
+    from reverie.clients.feed.line_finder import LineFinder
+    from reverie.substrate.alerts.tail import News
     from reverie.substrate.results import Alert
 
 POLL_SECONDS = 0.25
+_KNOWN_ALERTS = 2000  # more than the log keeps
+
+FollowOption = Annotated[bool, typer.Option("--follow", "-f", help="Keep showing what is new.")]
 
 
 def alerts(
     substrate: SubstrateOption = None,
     after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only alerts after this one.")] = 0,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep showing new alerts.")] = False,
+    follow: FollowOption = False,
     as_json: JsonOption = False,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
     tls_ca: TlsCaOption = None,
 ) -> None:
     """Show the stored alerts, oldest first."""
-    from reverie.clients.feed.line_finder import LineFinder
     from reverie.clients.sinks.display import alert_object, format_alert
 
-    finder = LineFinder()
-
-    def show(alert: Alert) -> None:
-        if as_json:
-            print_json(alert_object(alert, finder.text(alert)))
-        else:
-            print(format_alert(alert, finder.text(alert)))
-
-    location = Location(data_dir, server, tls_ca)
-    name = location.choose(substrate)
-    with open_substrate(location, name) as opened:
-        found, stats = opened.alerts(after), opened.stats()
-    for alert in found:
-        show(alert)
-    if not found and not as_json:
-        note("No alerts." if stats.token_alerts_ready else "No alerts: the substrate is still warming up.")
-    if follow:
-        with suppress(KeyboardInterrupt):
-            print(end="", flush=True)
-            for alert in _follow(location, name, found[-1].id if found else after):
-                show(alert)
-                print(end="", flush=True)
+    with suppress(KeyboardInterrupt):
+        for news, finder in _news(Location(data_dir, server, tls_ca), substrate, follow, after, "alerts"):
+            for alert in news.raised:
+                text = finder.text(alert)
+                print(json.dumps(alert_object(alert, text)) if as_json else format_alert(alert, text))
 
 
-def _follow(location: Location, name: str, after: int) -> Iterator[Alert]:
-    """Outlasts every change of owner, and never keeps the substrate from a feeder that wants it."""
+def incidents(
+    substrate: SubstrateOption = None,
+    after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only incidents after this one.")] = 0,
+    follow: FollowOption = False,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tls_ca: TlsCaOption = None,
+) -> None:
+    """Show the stored incidents, oldest first. With --follow, also each opening, growth and ending."""
+    from reverie.clients.sinks.bulletin import Bulletin
+    from reverie.clients.sinks.display import incident_object
+
+    known: dict[int, Alert] = {}
+    bulletin = Bulletin(lambda alert: finder.text(alert), live=True)
+    with suppress(KeyboardInterrupt):
+        for news, finder in _news(Location(data_dir, server, tls_ca), substrate, follow, 0, "incidents"):  # noqa: B007
+            after = 0 if news.was_reset else after
+            raised = [alert for alert in news.raised if alert.incident > after]
+            news = news._replace(
+                raised=raised, incidents=[each for each in news.incidents if each.id > after]
+            )
+            if as_json:
+                known.update((alert.id, alert) for alert in news.raised + news.changed)
+                for incident in news.incidents:
+                    print_json(incident_object(incident, known))
+                known = dict(sorted(known.items())[-_KNOWN_ALERTS:])
+            else:
+                bulletin.add(news)
+                for text in bulletin.due(everything=not follow):
+                    print(text)
+
+
+def _news(
+    location: Location, substrate: str | None, follow: bool, after: int, what: str
+) -> Iterator[tuple[News, LineFinder]]:
+    """It outlasts every change of owner, and never keeps the substrate from a feeder that wants it."""
+    from reverie.clients.feed.line_finder import LineFinder
     from reverie.protos.errors import Unavailable
-    from reverie.substrate.alerts.tail import AlertTail
+    from reverie.substrate.alerts.tail import AlertTail, News
+    from reverie.substrate.errors import NotFound
     from reverie.substrate.storage.errors import InUse
 
-    directory, seen, tail = location.directory(), None, AlertTail(after)
-    while True:
-        if location.served() or directory.owner_address(name) or directory.revision(name) != seen:
-            with suppress(Unavailable, InUse), open_hosted(location, name) as opened:
-                yield from tail.news(opened.substrate).raised
-                while not opened.host:  # another process has it, so nobody waits for us to let go
-                    time.sleep(POLL_SECONDS)
-                    yield from tail.news(opened.substrate).raised
-                seen = directory.revision(name)
+    name, directory, tail, seen = location.choose(substrate), location.directory(), AlertTail(), None
+    with open_substrate(location, name) as opened:
+        news, finder, stats = tail.news(opened), LineFinder(None), opened.stats()
+    if not (raised := [alert for alert in news.raised if alert.id > after]):
+        note(f"No {what}." if stats.token_alerts_ready else f"No {what}: the substrate is still warming up.")
+    yield news._replace(raised=raised), finder
+    while follow:
+        sys.stdout.flush()
         time.sleep(POLL_SECONDS)
+        news = News([], [], [], False)
+        if location.served() or directory.owner_address(name) or directory.revision(name) != seen:
+            with suppress(Unavailable, InUse, NotFound), open_hosted(location, name) as (opened, host):
+                while True:
+                    if (news := tail.news(opened)).was_reset:
+                        note("The substrate was reset, so ids start again.")
+                        finder = LineFinder(None)
+                    if host:  # we hold its file, which a feeder may be waiting for
+                        seen = directory.revision(name)
+                        break
+                    yield news, finder
+                    sys.stdout.flush()
+                    news = News([], [], [], False)
+                    time.sleep(POLL_SECONDS)
+        yield news, finder
 
 
 def accept(
     ids: Annotated[list[int], typer.Argument(metavar="ID", help="As shown by `reverie alerts`.")],
+    incident: Annotated[
+        bool, typer.Option("--incident", "-i", help="The ids are those of incidents.")
+    ] = False,
     substrate: SubstrateOption = None,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
@@ -84,11 +127,14 @@ def accept(
     """Say that what these alerts saw is normal."""
     from reverie.substrate.errors import NotFound
 
-    location = Location(data_dir, server, tls_ca)
+    location, noun = Location(data_dir, server, tls_ca), "incident" if incident else "alert"
     name = location.choose(substrate)
     with open_substrate(location, name) as opened:
-        if missing := set(ids) - {alert.id for alert in opened.alerts()}:
-            raise NotFound(f"substrate '{name}' has no alert {min(missing)}, so nothing was accepted")
-        for alert_id in ids:
-            opened.accept(alert_id)
-            note(f"Accepted alert {alert_id}.")
+        stored = (
+            [each.id for each in opened.incidents()] if incident else [each.id for each in opened.alerts()]
+        )
+        if missing := set(ids) - set(stored):
+            raise NotFound(f"substrate '{name}' has no {noun} {min(missing)}, so nothing was accepted")
+        for number in ids:
+            (opened.accept_incident if incident else opened.accept)(number)
+            note(f"Accepted {noun} {number}.")

@@ -1,4 +1,4 @@
-"""reverie list and inspect: what is stored, and what one substrate holds."""
+"""reverie list, inspect and tokens: what is stored, and what one substrate holds."""
 
 from __future__ import annotations
 
@@ -116,13 +116,65 @@ def _facts(stats: Stats) -> list[tuple[str, str]]:
             f"{stats.tokens:,} observed, {stats.learned_tokens:,} learned, {stats.vocabulary:,} distinct",
         ),
         ("accuracy", f"{stats.hit_rate:.1%} predicted, {stats.mean_surprise:.2f} bits of surprise a token"),
-        ("open keys", f"{stats.open_keys:,}"),
+        (
+            "open keys",
+            f"{stats.open_keys:,} of {stats.key_capacity:,}; {stats.dropped_keys:,} were dropped for room",
+        ),
         ("cells", f"{stats.cells:,} of {stats.cell_capacity:,}"),
         ("dreams", f"{stats.dream_ticks:,} ticks, {'rested' if stats.rested else 'not rested'}"),
         ("slots", f"{len(stats.slots):,}"),
         ("alerts", f"{stats.last_alert_id:,}; {alerts}"),
+        ("incidents", f"{stats.last_incident_id:,}, of which {stats.open_incidents:,} open"),
     ]
 
 
 def _listed(settings: dict[str, Any] | None) -> str:
     return ", ".join(f"{name}={value}" for name, value in (settings or {}).items()) or "none"
+
+
+def tokens(
+    name: NameArgument = None,
+    substrate: SubstrateOption = None,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tls_ca: TlsCaOption = None,
+) -> None:
+    """List the tokens that it has learned, commonest first, with their counts, rates and times."""
+    from reverie.clients.sinks.display import json_time, moment, shown
+
+    location = Location(data_dir, server, tls_ca)
+    with open_substrate(location, location.choose(given_name(name, substrate))) as opened:
+        learned = sorted(opened.templates(), key=lambda each: -each.count)
+    if as_json:
+        for each in learned:
+            print_json(
+                asdict(each)
+                | {"first_time": json_time(each.first_time), "last_time": json_time(each.last_time)}
+            )
+    elif not learned:
+        note("It has learned no tokens.")
+    elif all(each.last_time is None for each in learned):
+        print_table(
+            [("COUNT", "TOKEN"), *((f"{each.count:,}", shown(each.token)) for each in learned)], right=(0,)
+        )
+    else:
+        rows = [
+            (
+                f"{each.count:,}",
+                _rate(each.rate_per_second),
+                *("" if time is None else moment(time) for time in (each.first_time, each.last_time)),
+                shown(each.token),
+            )
+            for each in learned
+        ]
+        print_table([("COUNT", "RATE", "FIRST", "LAST", "TOKEN"), *rows], right=(0, 1))
+
+
+def _rate(per_second: float | None) -> str:
+    """In the shortest unit in which one comes."""
+    if not per_second:
+        return ""
+    units = (1, "s"), (60, "min"), (3600, "h"), (86_400, "day")
+    seconds, unit = next((each for each in units if per_second * each[0] >= 1), units[-1])
+    return f"{float(f'{per_second * seconds:.3g}'):,g}/{unit}"

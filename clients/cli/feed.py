@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from reverie.clients.cli.common import DataDirOption, ServerOption, TlsCaOption
 from reverie.clients.feed.options import InputOptions, Learning, Showing
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.location import Location, Opened, Recipe, copy_substrate, open_hosted
-
-if TYPE_CHECKING:
-    from reverie.clients.feed.input import Input
-
-DEFAULT_KEY_TIMEOUT_SECONDS = 300.0
+from reverie.clients.location import Location
+from reverie.clients.terminal import note
 
 
 def _option(name: str, metavar: str | None, description: str) -> Any:
@@ -27,7 +20,8 @@ def _option(name: str, metavar: str | None, description: str) -> Any:
 
 def feed(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Files to read, or - for standard input.")
+        list[str],
+        typer.Argument(metavar="FILE...", help="Files, folders or globs to read, or - for standard input."),
     ],
     substrate: Annotated[
         str | None,
@@ -40,8 +34,8 @@ def feed(
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep reading as the files grow.")] = False,
     tokens: Annotated[
-        Literal["log", "lines", "words", "chars"] | None,
-        _option("--tokens", None, "How to cut text. Default: log for a log's name, else lines."),
+        str | None,
+        _option("--tokens", "KIND", "Cut text as log, lines, words or chars. Default: by its content."),
     ] = None,
     mask: Annotated[list[str] | None, _option("--mask", "REGEX", "Logs: mask this too. Repeatable.")] = None,
     key_pattern: Annotated[
@@ -93,7 +87,9 @@ def feed(
     again: Annotated[
         bool, _option("--again", None, "Learn the whole files, even what was learned before.")
     ] = False,
-    relearn: Annotated[bool, _option("--relearn", None, "Empty the substrate first.")] = False,
+    relearn: Annotated[
+        bool, _option("--relearn", None, "Replace what was learned, if this feed succeeds.")
+    ] = False,
     alert_budget: Annotated[
         str | None,
         _option("--alert-budget", "SHARE", "Share of normal tokens that may alert. Default: 1/10000."),
@@ -102,77 +98,45 @@ def feed(
         str | None,
         _option("--key-alert-budget", "SHARE", "The same for keys. Default: 50 times that share."),
     ] = None,
+    memory_mb: Annotated[int | None, _option("--memory-mb", "MB", "The cap on memory. Default: 256.")] = None,
     json: Annotated[bool, _option("--json", None, "Print a JSON object for each token.")] = False,
     alerts_only: Annotated[bool, _option("--alerts-only", None, "Print nothing but alerts.")] = False,
     report: Annotated[Path | None, _option("--report", "FILE.html", "Write a page about the run.")] = None,
     output: Annotated[Path | None, _option("--output", "FILE.csv", "Write each token's scores.")] = None,
+    key_output: Annotated[
+        Path | None, _option("--key-output", "FILE.csv", "Write each key's score, oddest first.")
+    ] = None,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
     tls_ca: TlsCaOption = None,
 ) -> int:
     """Learn from logs, tables or text, and print the alerts."""
-    from reverie.clients.feed import plan, session, settings
+    from reverie.clients.feed import session, settings
+    from reverie.clients.feed.input import is_pipe
+    from reverie.clients.feed.plan import Plan
+    from reverie.clients.feed.target import Target
+    from reverie.clients.sinks.display import nearby
     from reverie.clients.sources.files import EditedFile
 
     if no_learn and (normal or relearn):
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")
-    ends = tuple(end_token or ())
-    table = TableOptions(
-        table_format,
-        key,
-        token,
-        time_column,
-        ends,
-        open_within,
-        tuple(attribute or ()),
-        tuple(ignore or ()),
-        date_order,
+    columns = tuple(end_token or ()), open_within, tuple(attribute or ()), tuple(ignore or ())
+    table = TableOptions(table_format, key, token, time_column, *columns, date_order)
+    reading = InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding)
+    options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
+    learning, showing = (
+        Learning(not no_learn, normal, again),
+        Showing(json, alerts_only, report, output, key_output),
     )
-    planned = plan.plan(files, InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding))
-    options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout)
-    learning, showing = Learning(not no_learn, normal, again), Showing(json, alerts_only, report, output)
-    location = Location(data_dir, server, tls_ca)
-    with (
-        session.open_sinks(showing, planned) as sinks,
-        _target(location, substrate, planned, options, learning.learn, relearn) as target,
-    ):
-        try:
-            return session.run(target, planned, learning, showing, sinks, bool(substrate and learning.learn))
-        except EditedFile as error:
-            offer = "--relearn empties the substrate and learns afresh; --again learns all of it on top"
-            raise EditedFile(f"{error}. {offer}") from None
+    live = follow or any(is_pipe(name) and not Path(name).is_dir() for name in files)
 
-
-@contextmanager
-def _target(
-    location: Location,
-    name: str | None,
-    inputs: list[Input],
-    options: dict[str, Any],
-    learn: bool,
-    relearn: bool,
-) -> Iterator[Opened]:
-    """The substrate to feed, with its tokeniser checked and its options set."""
-    from reverie.services.hosting.host import Host
-    from reverie.substrate import Substrate
-    from reverie.substrate.storage.stored import StoredSubstrate
-
-    live, settings = inputs[-1].live, inputs[0].format.settings
-    with ExitStack() as stack:
-        if name and learn:
-            opened = stack.enter_context(open_hosted(location, name, Recipe(options=options), share=live))
-        else:
-            substrate = copy_substrate(location, name, settings) if name else Substrate(**options)
-            stored = StoredSubstrate.in_memory(name or "feed", substrate, time.monotonic)
-            opened = Opened(stored, Host(stored))
-        target = opened.substrate
-        if relearn:
-            for each in inputs:
-                each.check()  # so that a mistake does not cost what was learned
-            target.reset()
-        target.use_tokeniser(settings)
-        if live and "key-pattern" in settings and not target.options["key_timeout_seconds"]:
-            options = {"key_timeout_seconds": DEFAULT_KEY_TIMEOUT_SECONDS} | options
-        if options:
-            target.configure(**options)
-        yield opened
+    with Target(
+        Location(data_dir, server, tls_ca), substrate, learning.learn, relearn, options, live
+    ) as target:
+        plan = Plan(files, reading, target.settings, lambda message: note(nearby(message)))
+        with session.open_sinks(showing, plan.inputs) as sinks:
+            try:
+                return session.run(target, plan, learning, showing, sinks)
+            except EditedFile as error:
+                offer = "--relearn learns it afresh, in place of all else; --again learns all of it on top"
+                raise EditedFile(f"{error}. {offer}") from None

@@ -29,6 +29,8 @@ for _command in (
     predict.predict,
     describe.list_,
     describe.inspect,
+    describe.tokens,
+    alerts.incidents,
     alerts.alerts,
     alerts.accept,
     manage.forget,

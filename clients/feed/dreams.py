@@ -1,6 +1,6 @@
 """When a feed dreams: at set token counts, so that the result repeats."""
 
-from reverie.substrate import NamedSubstrate
+from reverie.clients.feed.target import Target
 
 FIRST_DREAM_TOKENS = 1024  # the count doubles from here...
 LONGEST_WAKE_TOKENS = 1 << 19  # ...up to this step
@@ -10,9 +10,9 @@ WHOLE_DREAM_TICKS = 3000
 
 
 class Dreams:
-    def __init__(self, target: NamedSubstrate, learn: bool) -> None:
+    def __init__(self, target: Target, learn: bool) -> None:
         self._target = target
-        self._on = learn and target.dreams
+        self._on = learn and target.substrate.dreams
         self._tokens, self._due = 0, FIRST_DREAM_TOKENS
         self.ticks = 0
 
@@ -33,4 +33,4 @@ class Dreams:
 
     def _excite(self, ticks: int) -> None:
         if self._on:
-            self.ticks += self._target.excite(ticks)
+            self.ticks += self._target.substrate.excite(ticks)

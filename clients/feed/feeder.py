@@ -5,155 +5,203 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from queue import SimpleQueue
 
-import numpy as np
-
 from reverie.clients.blocks import Block, Sink
-from reverie.clients.feed.alert_log import ShownAlerts
 from reverie.clients.feed.dreams import Dreams
-from reverie.clients.feed.input import Input
+from reverie.clients.feed.group import Group, groups_of
 from reverie.clients.feed.line_finder import LineFinder
+from reverie.clients.feed.news import OwnNews
 from reverie.clients.feed.options import Learning, Showing
+from reverie.clients.feed.plan import Plan
 from reverie.clients.feed.pump import Pump
 from reverie.clients.feed.status import Status, Tally
+from reverie.clients.feed.target import Target
 from reverie.clients.feed.warm_up import WarmUp
-from reverie.clients.feed.writer import Writer
-from reverie.clients.location import Opened
+from reverie.clients.feed.writer import StoredPlaces
 from reverie.clients.sinks.display import nearby, place
 from reverie.clients.sinks.printer import Printer
+from reverie.services.hosting.clock import LiveClock
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
-from reverie.substrate import Events
-from reverie.substrate.results import Scores
-from reverie.substrate.stream.texts import read
-from reverie.substrate.tokens import Column
+from reverie.substrate import Events, Scores
 
 MAX_BATCH_TOKENS = 32_768  # one commit on a server, and too few to overflow the alert log
 WAIT_SECONDS = 0.1
 PAUSE_SECONDS = 0.5  # with nothing to read for this long, a live feed dreams
-REPEAT_SECONDS = 10.0
+_NAMES_SHOWN = 3
 
 
 class Feeder:
-    """With `durable`, the substrate outlives this run, so files keep bookmarks in it."""
-
     def __init__(
         self,
-        opened: Opened,
-        inputs: list[Input],
+        target: Target,
+        plan: Plan,
         learning: Learning,
         showing: Showing,
         status: Status,
         sinks: Sequence[Sink],
-        durable: bool,
     ) -> None:
-        target, self._host = opened
+        first = plan.inputs[0]
         self.stopping = False  # set by a signal; the batch under way is finished first
         self.tally = Tally()
         self.dreams = Dreams(target, learning.learn)
-        self.log = ShownAlerts(target, (each.source for each in inputs))
         self.warm_up = WarmUp(target)
-        self._target, self._inputs, self._learning = target, inputs, learning
-        self._finder = LineFinder()
-        self._status, self._sinks, self._durable = status, sinks, durable
-        self._printer = Printer(
-            showing.json,
-            showing.alerts_only,
-            status.clear,
-            self._finder.text,
-            typed=any(each.is_typed for each in inputs),
+        self.live = any(each.live for each in plan.inputs)
+        self._target, self._plan, self._learning = target, plan, learning
+        self._status, self._sinks = status, sinks
+        self._finder = LineFinder(first.format, first.encoding)
+        self._news = OwnNews(target, lambda: [each.source for each in plan.inputs])
+        self.printer = Printer(
+            showing.json, showing.alerts_only, status.clear, self._finder.text, first.is_typed
         )
         self._messages: SimpleQueue[str] = SimpleQueue()
-        self._repeats_told_at = time.monotonic()
+        self._has_begun = False
 
     def run(self) -> None:
-        """Finished files go one after another, and followed ones together."""
-        for each in self._inputs:
-            if not (each.follows or self.stopping):
-                self._feed([each])
-        if (followed := [each for each in self._inputs if each.follows]) and not self.stopping:
-            self._feed(followed)
-        self._tell_repeats()
+        for inputs in groups_of(self._plan):
+            if not self.stopping:
+                self._feed(
+                    Group(inputs, self._plan, StoredPlaces(self._target, self._learning), self._messages.put)
+                )
 
-    def _feed(self, group: list[Input]) -> None:
-        pump: Pump[tuple[Input, Writer]] = Pump()
-        writers = [Writer(self._target, each, self._learning, self._durable) for each in group]
-        for each, writer in zip(group, writers, strict=True):
-            if writer.shown is not None:
-                self._printer.alerts(self.log.owed(each.source, writer.shown))
-            pump.start((each, writer), writer.unlearned(each.blocks(writer.history, self._messages.put)))
-        live, host = group[0].live, self._host
-        # Unkeyed files need a context each, and on a server another follower may be at work.
-        separate = len(group) > 1 or (group[0].follows and not host)
-        name = ", ".join(place(each.source) for each in group)
-        fed_at, chores_at, dreaming = time.monotonic(), 0.0, False
-        while pump.running and not self.stopping:
-            item = pump.get(0 if dreaming else WAIT_SECONDS)
-            while not self._messages.empty():
-                self._status.say(nearby(self._messages.get()))
-            if item:
-                (each, writer), block = item
-                if separate and block.events.keys is None:
-                    block = replace(block, events=_with_one_key(block.events, each.source))
-                self._learn(block, writer, each)
-                fed_at = time.monotonic()
-            paused = live and self._learning.learn and time.monotonic() - fed_at >= PAUSE_SECONDS
-            if dreaming := bool(paused and host and host.pacer.is_idle):
-                self.dreams.ticks += host.pacer.take_turn(pump.has_block) if host else 0
-            if live and time.monotonic() - chores_at >= CHORE_PERIOD_SECONDS:
-                chores_at = time.monotonic()
-                self._chores(caught_up=not pump.has_backlog)
-            for writer in writers if live else ():
-                writer.acknowledge(self.log.shown)
-            warming = ", warming up" if live and self.warm_up.waiting else ""
-            self._status.update(name, group[0].progress, self.tally.brief() + warming)
-        for each, writer in zip(group, writers, strict=True):
-            if not self.stopping and (last := each.last_block(writer.history)):
-                self._learn(last, writer, each)
-            writer.acknowledge(self.log.shown)
+    def _feed(self, group: Group) -> None:
+        self._group, self._clock, self._is_prepared, self._watched = group, LiveClock(), False, set[str]()
+        if shown := [writer.shown for writer in group.writers if writer.shown is not None]:
+            self.printer.news(self._news.owed(max(shown)))
+        live, names = group.first.live, [place(source) for source in group.sources]
+        name = ", ".join(names) if len(names) <= _NAMES_SHOWN else f"{len(names):,} files"
+        pump, fed_at, chores_at = Pump(group.blocks(self._finder.remember)), time.monotonic(), 0.0
+        try:
+            while pump.running and not self.stopping:
+                block = pump.get(WAIT_SECONDS)
+                self._say_messages()
+                if block and block.idle_at is None:
+                    self._learn(block)
+                    fed_at = time.monotonic()
+                elif block and block.idle_at is not None:
+                    if time.monotonic() - chores_at >= CHORE_PERIOD_SECONDS:
+                        chores_at = time.monotonic()
+                        self._chores(block.idle_at)
+                    self._dream(pump, time.monotonic() - fed_at)
+                warming = ", warming up" if live and self.warm_up.waiting else ""
+                self._status.update(name, group.progress, self.tally.brief() + warming)
+        finally:
+            self._say_messages()
+        if not self.stopping and (last := group.first.last_block(group.writers[0].history)):
+            self._learn(last)
+        if not (group.first.follows and self._target.host):  # else no time passes until the next follower
+            self._pause(sorted(self._watched))
+        self._tell_news()
+        self.printer.flush()
+        self._store_places()
 
-    def _learn(self, block: Block, writer: Writer, origin: Input) -> None:
-        self._finder.remember(str(block.events.source), block.first_line, block.text)
-        for part in self._parts(block, exact=not origin.follows):
-            self._show(part.events, self._target.observe_batch(writer.batch(part, self.log.shown)))
+    def _say_messages(self) -> None:
+        while not self._messages.empty():
+            self._status.say(nearby(self._messages.get()))
+
+    def _prepare(self) -> None:
+        first, target = self._group.first, self._target
+        target.prepare(first.settings, first.live)
+        keys = max(first.most_open_keys, getattr(first.endings, "most_open_keys", 0))
+        if keys and (memory_mb := target.make_room(keys)):
+            self._status.say(f"{keys:,} keys are open at once, so the cap on memory is now {memory_mb:,} MB.")
+        for sink in () if self._has_begun else self._sinks:
+            sink.begin(target.substrate, self._learning.learn, first.settings)
+        self._is_prepared = self._has_begun = True
+
+    def _learn(self, block: Block) -> None:
+        group = self._group
+        if not (self._is_prepared or len(block.events) or block.bookmark or block.running is not None):
+            return
+        if not self._is_prepared and len(block.events):
+            self._prepare()
+        self._watch(block.events)
+        self._clock.note(block.events, time.monotonic())
+        for part in self._parts(block):
+            self._pause([source for source in group.finished_sources() if source in self._watched])
+            batch = group.batch(part, self._shown)
+            self._show(part.events, self._target.substrate.observe_batch(batch))
+            if (host := self._target.host) and (ended := host.stored.take_early_ends()):
+                self._show_ends(*ended)
             self.dreams.count(len(part.events))
-            if self.stopping and not origin.live:  # a pipe cannot be read again
+            if self.stopping and not group.first.live:  # a pipe cannot be read again
                 break
 
-    def _parts(self, block: Block, exact: bool) -> Iterator[Block]:
-        """With `exact`, a part stops where a dream is due, so that the blocks' sizes do not matter."""
+    def _parts(self, block: Block) -> Iterator[Block]:
+        """In a finished input, a part stops where a dream is due, so that the blocks' sizes do not matter."""
         start, count, ends = 0, len(block.events), block.events.tokens.ends
         while True:
-            stop = start + min(self.dreams.tokens_until_due if exact else count, MAX_BATCH_TOKENS)
+            size = min(count if self._group.first.follows else self.dreams.tokens_until_due, MAX_BATCH_TOKENS)
+            stop = start + min(size, self._group.first_cut(block.part(start, start + size)))
             while stop < count and ends[stop]:
                 stop += 1  # an END stays with its event, as bookmarks count only the events
             yield block.part(start, stop)
             if (start := stop) >= count:
                 return
 
+    def _watch(self, events: Events) -> None:
+        """From its first time on, the feed keeps a source's clock. What a live one wrote before is unseen."""
+        if events.times is not None and len(self._watched) < len(self._group.writers):
+            new = set(events.sources.column().values) - self._watched
+            unseen = {
+                each.input.source
+                for each in self._group.writers
+                if each.input.is_pipe or each.input.times_by_arrival
+            }
+            if lost := sorted(new & unseen):
+                self._target.substrate.pause(lost, lost=True)
+            if not self._watched:
+                self._target.substrate.pause([])  # so that a server leaves the time to us
+            self._watched |= new
+
+    def _pause(self, sources: list[str]) -> None:
+        if sources:
+            self._target.substrate.pause(sources)
+
+    @property
+    def _shown(self) -> int:
+        """Every alert up to this id has been printed."""
+        return min(self._news.last_id, self.printer.first_held_id - 1)
+
     def _show(self, events: Events, scores: Scores) -> None:
         self.tally.add(events, scores)
         for sink in self._sinks:
             sink.add(events, scores)
-        self._printer.batch(events, scores, self.log.new() if scores.alert.any() else [])
+        news = self._news.new()
+        self.tally.add_news(news, among_scores=True)
+        self.printer.batch(events, scores, news)
 
-    def _chores(self, caught_up: bool) -> None:
-        """What a live feed does by the clock. While lines wait to be read, no key is known to be quiet."""
-        if self._host and caught_up and (ended := self._host.do_chores()):
-            ends, scores = ended
-            self._show(replace(ends, source=self._inputs[-1].source), scores)
-        alerts = self.log.new()  # a server closes quiet keys by itself
-        self.tally.alerts += len(alerts)
-        self._printer.alerts(alerts)
-        keyed = bool("key-pattern" in self._inputs[0].format.settings or self.tally.ends)
+    def _show_ends(self, ends: Events, scores: Scores) -> None:
+        self._show(replace(ends, source=self._group.sources[-1]), scores)
+
+    def _chores(self, idle_at: float) -> None:
+        """What a live feed does by the clock. It has caught up, so what has not come is missing."""
+        target = self._target
+        if target.is_relearning and self.tally.tokens:
+            target.finish_relearning()
+            self._news.carry_over()
+        if self._is_prepared and (due := self._clock.due_time(target.substrate, idle_at)):
+            target.substrate.advance(due)
+        if target.host and (ended := target.host.do_chores()):
+            self._show_ends(*ended)
+        self.printer.go_live()
+        self._tell_news()
+        self._store_places()
+        keyed = bool("key-pattern" in self._group.first.settings or self.tally.ends)
         if not self._learning.normal and (message := self.warm_up.news(keyed)):
             self._status.say(message)
-        if time.monotonic() - self._repeats_told_at >= REPEAT_SECONDS:
-            self._tell_repeats()
 
-    def _tell_repeats(self) -> None:
-        self._printer.repeats(self.log.repeated())
-        self._repeats_told_at = time.monotonic()
+    def _tell_news(self) -> None:
+        """What came with no batch of ours: by the clock, or as a server closed keys by itself."""
+        news = self._news.new()
+        self.tally.add_news(news, among_scores=False)
+        self.printer.news(news)
 
+    def _dream(self, pump: Pump, quiet_seconds: float) -> None:
+        """A server dreams by itself."""
+        host = self._target.host
+        if host and self._learning.learn and quiet_seconds >= PAUSE_SECONDS and host.pacer.is_idle:
+            self.dreams.ticks += host.pacer.take_turn(lambda: pump.has_events)
 
-def _with_one_key(events: Events, source: str) -> Events:
-    key = Column([source.encode(errors="replace").decode()[-250:]], np.zeros(len(events), np.int32))
-    return replace(events, keys=read(key, "key"))
+    def _store_places(self) -> None:
+        """Above all that alerts were printed, so that the next run does not repeat them."""
+        if self._group.has_news(self._shown):
+            self._target.substrate.observe_batch(self._group.batch(Block.idle(0.0), self._shown))

@@ -1,20 +1,22 @@
-"""One thing that the user named, as the feed sees it: blocks of events, and a place to go on from."""
+"""One log, table or pipe, as the feed sees it: blocks of events, and a place to go on from."""
 
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from reverie.clients.blocks import Block, Format, Notify
 from reverie.clients.sources.files import TextFile
 from reverie.clients.sources.follow import follow
 from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.reader import Reading, read_pipe
-from reverie.clients.sources.rotation import is_rotation, log_of, relatives
+from reverie.clients.sources.rotation import log_of
 from reverie.clients.transforms.endings import Endings, Running, end_finished
-from reverie.substrate.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,18 @@ class History:
     open_keys: Callable[[], list[str]] = list
     settings: dict[str, str] | None = None  # of its tokeniser
     is_kept: bool = False  # whether this run's bookmarks will be
+    running: bytes = b""  # what the last run stored of the keys that it left open
+
+
+def is_pipe(source: str) -> bool:
+    """Or a terminal or a socket: anything that can be read only once."""
+    if source != "-" and not Path(source).exists():
+        return False
+    return not stat.S_ISREG((os.fstat(0) if source == "-" else Path(source).stat()).st_mode)
 
 
 class Input:
-    """One file or pipe. `source` is an absolute path or "-". With `endings`, its events have keys to end."""
+    """`source` is an absolute path or "-". With `endings`, its events have keys to end."""
 
     bookmark_kind = "marks"
 
@@ -37,18 +47,15 @@ class Input:
         self, source: str, format: Format, encoding: str, follows: bool, endings: Endings | None
     ) -> None:
         self.source, self.format, self.encoding, self.endings = source, format, encoding, endings
-        path = Path(source)
-        if follows and not path.exists() and any(is_rotation(other, path) for other in relatives(path)):
-            mode = stat.S_IFREG  # the program has yet to start its next file
-        else:
-            mode = (os.fstat(0) if source == "-" else path.stat()).st_mode
-        if stat.S_ISDIR(mode):
-            raise InvalidInput(f"{source} is a folder: name the files in it")
-        self.is_pipe = not stat.S_ISREG(mode)
+        self.is_pipe = is_pipe(source)
         self.is_typed = source == "-" and os.isatty(0)
         self.resumes = source != "-" and not self.is_pipe
         self.follows = follows and self.resumes
         self.live = self.follows or self.is_pipe
+        self.files = [Path(source)]  # to read, oldest first: some of its rotations, and perhaps itself
+        self.until_removed = False  # it was found in a folder, so it may go as it came
+        self.times_by_arrival = False
+        self.most_open_keys = 0  # at once, if that is known by the first block
         self._file: TextFile | None = None
         self._running: Running | None = None
 
@@ -60,19 +67,36 @@ class Input:
         return f"feed-{hashlib.sha256(name).hexdigest()[:32]}"
 
     @property
+    def settings(self) -> dict[str, str]:
+        """Its tokeniser's. A table knows all of them only by its first block."""
+        return self.format.settings
+
+    @property
+    def bookmark(self) -> bytes:
+        """After all that has been read, learned or not."""
+        return self._file.bookmark if self._file else b""
+
+    @property
     def progress(self) -> float | None:
-        return self._file.progress if self._file else None
+        return self._file.progress if self._file and not self.live else None
 
     @property
     def notes(self) -> list[str]:
-        if self.format.settings["tokens"] == "table" and self._running:
+        if self.settings["tokens"] == "table" and self._running:
             return self.format.notes + self._running.notes
-        return self.format.notes + ["Each key ends after its last event."] * bool(
+        notes = self.format.notes + ["Each key ends after its last event."] * bool(
             self.endings and not self.live
+        )
+        return (
+            notes
+            + ["The lines have no times, so each has the time at which it came."] * self.times_by_arrival
         )
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
-        blocks = self._read(history, Reading(self.format, notify, self.encoding))
+        return self.ended(self.read(history, notify), history)
+
+    def ended(self, blocks: Iterator[Block], history: History) -> Iterator[Block]:
+        """With END after each key that has finished. The blocks may be of several logs, merged."""
         if not self.endings:
             yield from blocks
         elif not self.live:
@@ -85,17 +109,32 @@ class Input:
         """What is due once all of its blocks have been learned."""
         return Block(self._running.close(set(history.open_keys()))) if self._running else None
 
-    def _read(self, history: History, reading: Reading) -> Iterator[Block]:
-        if not self.resumes:
-            return read_pipe(self.source, reading)
+    def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
+        """Its events as they are written. `share` is how many inputs are being read at once."""
+        reading = Reading(self.format, notify, self.encoding, share)
+        blocks = self._read_files(history, reading) if self.resumes else read_pipe(self.source, reading)
+        return self._timed(blocks) if self.live and self.settings["tokens"] == "log" else blocks
+
+    def _read_files(self, history: History, reading: Reading) -> Iterator[Block]:
         path = Path(self.source)
         bookmark = history.bookmark or moved_mark(path, history.others())  # it may have been renamed
-        if self.follows:
-            return follow(path, reading, bookmark)
-        self._file = TextFile(path, reading, bookmark)
-        return iter(self._file)
+        log = self._file = TextFile(path, reading, bookmark)
+        for file in self.files:
+            if file != path:
+                yield from log.read_rotation(file, moved_mark(file, history.others(), current=False))
+            else:
+                yield from follow(log, reading.notify, self.until_removed) if self.follows else log
 
-    def check(self) -> None:
-        """Raise now what reading the first events would raise."""
-        if self.resumes and not self.follows:
-            next(self.blocks(History(), lambda _: None), None)
+    def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """Gives a live log with no times those of arrival. What was waiting at the start gets none."""
+        caught_up = has_times = False
+        for block in blocks:
+            caught_up |= block.idle_at is not None
+            times = block.events.times
+            has_times |= not self.times_by_arrival and times is not None and not np.isnan(times).all()
+            if caught_up and len(block.events) and not has_times:
+                self.times_by_arrival = True
+                block = replace(
+                    block, events=replace(block.events, times=np.full(len(block.events), time.time()))
+                )
+            yield block

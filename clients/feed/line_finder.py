@@ -5,20 +5,21 @@ from bisect import bisect_right
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from reverie.clients.blocks import TRACE_MARK
+from reverie.clients.blocks import TRACE_MARK, Block, Format
 from reverie.clients.formats.secrets import hide_secrets
-from reverie.clients.sources.streams import DAMAGE, OpenFile
+from reverie.clients.sources.streams import OpenFile
 from reverie.substrate.results import Alert
 from reverie.substrate.tokens import END
 
-RECENT_BYTES = 32 << 20
+RECENT_BYTES = 16 << 20
 CHUNK_BYTES = 1 << 14
-CACHED_CHUNKS = 2048
+CACHED_FILES, CACHED_CHUNKS = 8, 512
 MAX_TEXT_BYTES = 8192
-MAX_GZIP_REWINDS = 3  # each one unzips the file again from its start
+MAX_REWINDS = 3  # each one unpacks a compressed file again from its start
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _WORD = re.compile(r"(?<![\w…\\])[^\W\d_]{2,}(?!\w|…)")
@@ -27,44 +28,49 @@ _WORD = re.compile(r"(?<![\w…\\])[^\W\d_]{2,}(?!\w|…)")
 class LineFinder:
     """Looks in the text that it was lately given, and then in the file."""
 
-    def __init__(self) -> None:
+    def __init__(self, chosen: Format | None, encoding: str = "utf-8") -> None:
+        self._format, self._encoding = chosen, encoding
         self._recent: deque[tuple[str, int, bytes]] = deque()
         self._recent_bytes = 0
-        self._file: _Lines | None = None
+        self._files: OrderedDict[Path, _Lines] = OrderedDict()
 
-    def remember(self, source: str, first_line: int, raw: bytes) -> None:
-        if not raw:
-            return
-        self._recent.append((source, first_line, raw))
-        self._recent_bytes += len(raw) + 256
-        while self._recent_bytes > RECENT_BYTES:
-            self._recent_bytes -= len(self._recent.popleft()[2]) + 256
+    def remember(self, block: Block) -> Block:
+        """Returns the block without its text. It may be called on another thread than `text`."""
+        if block.text and len(block.events):
+            self._recent.append((block.events.places[0], block.first_line, block.text))
+            self._recent_bytes += len(block.text) + 256
+            while self._recent_bytes > RECENT_BYTES:
+                self._recent_bytes -= len(self._recent.popleft()[2]) + 256
+        return replace(block, text=b"")
 
     def text(self, alert: Alert) -> str | None:
-        """The line with its secrets hidden, or None if it is no longer there."""
+        """The line as it may be shown, or None if it is no longer there."""
         if not alert.line or not alert.source:
             return None
         # After a rotation the same number is another line, which the token's words tell apart.
         words = _WORD.findall(alert.key if alert.token is END else alert.token.split(TRACE_MARK)[0])
-        for raw in self._candidates(alert.source, alert.line):
+        for raw, is_sure in self._candidates(alert.source, alert.line):
             line = _COLOUR.sub("", raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace")).strip()
-            if line and (len(raw) > MAX_TEXT_BYTES or all(word in line for word in words)):
-                return hide_secrets(line, "***")
+            if line and (is_sure or len(raw) > MAX_TEXT_BYTES or all(word in line for word in words)):
+                return hide_secrets(self._format.shown(line) if self._format else line, "***")
         return None
 
-    def _candidates(self, source: str, line: int) -> Iterator[bytes]:
-        for name, first_line, raw in reversed(self._recent):
+    def _candidates(self, source: str, line: int) -> Iterator[tuple[bytes, bool]]:
+        """Each with whether it is surely the one: a pipe's numbers never start again."""
+        for name, first_line, raw in reversed(list(self._recent)):
             if name == source and first_line <= line:
                 lines = _split(raw)
                 if line - first_line < len(lines):
-                    yield lines[line - first_line]
+                    yield lines[line - first_line], source == "-"
                 break
-        with suppress(OSError, ValueError, *DAMAGE):
-            if source == "-" or not Path(source).is_file():
+        with suppress(OSError, ValueError):
+            if source == "-" or not (path := Path(source)).is_file():
                 return
-            if not (self._file and self._file.is_still(Path(source))):
-                self._file = _Lines(Path(source))
-            yield self._file.line(line)
+            file = self._files.pop(path, None)
+            file = self._files[path] = file if file and file.is_still(path) else _Lines(path)
+            if len(self._files) > CACHED_FILES:
+                self._files.popitem(last=False)
+            yield file.line(line).decode(self._encoding, "replace").encode(), False
 
 
 class _Lines:
@@ -99,7 +105,7 @@ class _Lines:
             stream = self._file.stream
             if stream is not self._file.raw and stream.tell() > at * CHUNK_BYTES:
                 self._rewinds += 1
-                if self._rewinds > MAX_GZIP_REWINDS:
+                if self._rewinds > MAX_REWINDS:
                     raise OSError("too far back")
             stream.seek(at * CHUNK_BYTES)
             self._chunks[at] = stream.read(CHUNK_BYTES)

@@ -35,3 +35,4 @@ class Showing:
     alerts_only: bool = False
     report: Path | None = None
     output: Path | None = None
+    key_output: Path | None = None

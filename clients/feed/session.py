@@ -12,18 +12,28 @@ from reverie.clients.blocks import Sink, counted
 from reverie.clients.feed.feeder import Feeder
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.options import Learning, Showing
+from reverie.clients.feed.plan import Plan
 from reverie.clients.feed.status import Status
-from reverie.clients.location import Opened
+from reverie.clients.feed.target import Target
 from reverie.clients.terminal import printable
+from reverie.substrate import Stats
 from reverie.substrate.errors import InvalidInput
 
 INTERRUPTED, PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
+_ENOUGH_TO_JUDGE, _NEARLY_ALL = 100, 0.8
+_ADVICE = {
+    "log": "Hide what varies from line to line with --mask REGEX.",
+    "lines": "If this is a log, try --tokens log; if it is prose, --tokens words or chars.",
+    "words": "Try --tokens chars.",
+    "table": "Choose a column with fewer distinct values with --token.",
+}
 
 
 # Each file that `feed` can write, by its field of `Showing`: its name in the summary, and its sink's class.
 SINKS = {
     "report": ("Report", "reverie.clients.sinks.report.sink:ReportSink"),
     "output": ("Scores", "reverie.clients.sinks.sheets:ScoreSink"),
+    "key_output": ("Key scores", "reverie.clients.sinks.keys:KeySink"),
 }
 
 
@@ -33,43 +43,50 @@ def open_sinks(showing: Showing, inputs: list[Input]) -> Iterator[list[Sink]]:
         sinks = []
         for field, (_, sink) in SINKS.items():
             if path := getattr(showing, field):
-                if path.exists() and any(each.resumes and path.samefile(each.source) for each in inputs):
+                files = [file for each in inputs if each.resumes for file in each.files if file.exists()]
+                if path.exists() and any(map(path.samefile, files)):
                     raise InvalidInput(f"{path} is an input, so it cannot be written to")
                 sinks.append(stack.enter_context(resolve_name(sink)(path)))
         yield sinks
 
 
-def run(
-    opened: Opened,
-    inputs: list[Input],
-    learning: Learning,
-    showing: Showing,
-    sinks: list[Sink],
-    durable: bool,
-) -> int:
+def run(target: Target, plan: Plan, learning: Learning, showing: Showing, sinks: list[Sink]) -> int:
     """Returns the exit status."""
     rows_on_screen = showing.json and not showing.alerts_only and sys.stdout.isatty()
-    status = Status(wanted=not rows_on_screen and not any(each.is_typed for each in inputs))
-    feeder = Feeder(opened, inputs, learning, showing, status, sinks, durable)
+    status = Status(wanted=not rows_on_screen and not any(each.is_typed for each in plan.inputs))
+    target.check(plan.inputs[0].settings)
+    dropped_before = target.substrate.stats().dropped_keys
+    feeder = Feeder(target, plan, learning, showing, status, sinks)
     try:
         with _stopping_on_signals(feeder):
             feeder.run()
-        if not feeder.stopping and (durable or showing.report):  # else nothing would come of it
+        interrupted = feeder.stopping and not feeder.live
+        # Otherwise nothing would come of it.
+        if not feeder.stopping and (target.is_durable or showing.report or feeder.tally.attributes):
             feeder.dreams.at_end()
         status.clear()
-        notes = _notes(feeder, inputs, learning)
+        notes = _notes(feeder, plan.inputs, target.substrate.stats(), dropped_before)
+        notes += ["Interrupted before the end."] * interrupted + ["Nothing was learned or stored."] * (
+            not learning.learn
+        )
+        if target.is_relearning and not feeder.tally.tokens and not interrupted:
+            raise InvalidInput("the input has no events to relearn from, so the substrate is left as it was")
+        if target.is_relearning and interrupted:
+            notes.append("The substrate is left as it was.")
+        else:
+            target.finish_relearning()
         for sink in sinks:
-            sink.finish(opened.substrate, notes)
+            sink.finish(target.substrate, notes)
         _summarise(feeder, notes, showing)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
-        if not (durable or sinks):
+        if not (target.is_durable or sinks):
             return 0
         status.say(f"Stopped after {counted(feeder.tally.tokens, 'token')}, because the output was closed.")
         return PIPE_CLOSED
     finally:
         status.clear()
-    return INTERRUPTED if feeder.stopping and not inputs[-1].live else 0
+    return INTERRUPTED if interrupted else 0
 
 
 @contextmanager
@@ -89,16 +106,26 @@ def _stopping_on_signals(feeder: Feeder) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _notes(feeder: Feeder, inputs: list[Input], learning: Learning) -> list[str]:
-    notes = list(dict.fromkeys(note for each in inputs for note in each.notes))
-    if feeder.stopping and not inputs[-1].live:
-        notes.append("Interrupted before the end.")
-    if "key-pattern" in inputs[0].format.settings and feeder.tally.tokens and not feeder.tally.keyed:
+def _notes(feeder: Feeder, inputs: list[Input], stats: Stats, dropped_before: int) -> list[str]:
+    notes, tally, settings = (
+        list(dict.fromkeys(note for each in inputs for note in each.notes)),
+        feeder.tally,
+        inputs[0].settings,
+    )
+    if tally.attributes and settings["tokens"] == "table":
+        helped = sorted({name for slot in stats.slots for name in slot.attributes} & tally.attributes)
+        notes.append(f"Columns that help to predict: {', '.join(helped) or 'none so far'}.")
+    if "key-pattern" in settings and tally.tokens and not tally.keyed:
         notes.append("No line matched --key-pattern.")
-    if feeder.tally.tokens and (warming := feeder.warm_up.state(keyed=feeder.tally.ends > 0)):
+    if tally.tokens >= _ENOUGH_TO_JUDGE and tally.novel >= _NEARLY_ALL * (tally.tokens - tally.ends):
+        notes.append(
+            f"Nearly every token was new, so there is little to learn. {_ADVICE.get(settings['tokens'], '')}"
+        )
+    if dropped := stats.dropped_keys - dropped_before:
+        advice = "--memory-mb makes more room, and --key-timeout or --end-token ends keys sooner"
+        notes.append(f"{counted(dropped, 'key')} had to make room for others, and got no verdict: {advice}.")
+    if tally.tokens and (warming := feeder.warm_up.state(keyed=tally.ends > 0)):
         notes += [warming] if warming != feeder.warm_up.waiting else []
-    if not learning.learn:
-        notes.append("Nothing was learned or stored.")
     return notes
 
 
@@ -107,5 +134,5 @@ def _summarise(feeder: Feeder, notes: list[str], showing: Showing) -> None:
     rows += [(name, str(path)) for field, (name, _) in SINKS.items() if (path := getattr(showing, field))]
     lines = [*(f"{name:10} {value}" for name, value in rows), *notes]
     stream = sys.stderr if showing.json or showing.alerts_only else sys.stdout
-    gap = "\n" if feeder.log.new_count and stream is sys.stdout else ""
+    gap = "\n" if feeder.printer.has_printed and stream is sys.stdout else ""
     print(gap + "\n".join(map(printable, lines)), file=stream, flush=True)

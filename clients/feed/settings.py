@@ -11,10 +11,10 @@ MAX_DERIVED_KEY_BUDGET = 0.1
 
 
 def substrate_options(
-    token_budget: str | None, key_budget: str | None, key_timeout: str | None
+    token_budget: str | None, key_budget: str | None, key_timeout: str | None, memory_mb: int | None
 ) -> dict[str, Any]:
     """Only those that were given, so that a stored substrate keeps the rest."""
-    options = {}
+    options: dict[str, Any] = {} if memory_mb is None else {"memory_mb": memory_mb}
     if token_budget is not None:
         share = options["token_alert_budget"] = _share(token_budget, "--alert-budget")
         options["key_alert_budget"] = min(share * KEYS_PER_TOKEN_BUDGET, max(share, MAX_DERIVED_KEY_BUDGET))

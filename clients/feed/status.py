@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reverie.clients.blocks import counted
+from reverie.clients.sinks.display import VERDICTS
 from reverie.clients.terminal import note
 from reverie.substrate import Events
+from reverie.substrate.alerts.tail import News
 from reverie.substrate.results import Scores
 from reverie.substrate.stream.texts import EMPTY_HASH
 
@@ -25,6 +27,8 @@ class Tally:
     novel: int = 0
     alerts: int = 0
     keyed: bool = False
+    attributes: set[str] = field(default_factory=set)
+    incidents: dict[int, bool] = field(default_factory=dict)  # by id: whether it is open
     bits: float = 0.0
     started: float = field(default_factory=time.monotonic)
 
@@ -34,10 +38,16 @@ class Tally:
         self.keyed = self.keyed or (
             events.keys is not None and bool((events.keys.hashes != EMPTY_HASH).any())
         )
+        self.attributes.update(events.attributes)
         self.hits += int(np.count_nonzero(scores.hit))
         self.novel += int(np.count_nonzero(scores.novel))
         self.alerts += int(np.count_nonzero(scores.alert))
         self.bits += float(np.nansum(scores.surprise, dtype=np.float64))
+
+    def add_news(self, news: News, among_scores: bool) -> None:
+        """With `among_scores`, verdicts on tokens and keys have been counted from their scores."""
+        self.alerts += sum(not among_scores or alert.kind not in VERDICTS for alert in news.raised)
+        self.incidents.update((incident.id, incident.open) for incident in news.incidents)
 
     def brief(self) -> str:
         mean = f"{self.bits / self.tokens:.2f} bits each, " if self.tokens else ""
@@ -55,7 +65,8 @@ class Tally:
                 ("New", f"{counted(self.novel, 'token')} never seen before"),
                 ("Dreams", counted(dream_ticks, "tick")),
             ]
-        return [*rows, ("Alerts", f"{self.alerts:,}")]
+        still_open = f", of which {count:,} still open" if (count := sum(self.incidents.values())) else ""
+        return [*rows, ("Alerts", f"{self.alerts:,}"), ("Incidents", f"{len(self.incidents):,}{still_open}")]
 
 
 class Status:

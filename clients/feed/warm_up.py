@@ -1,16 +1,16 @@
 """Tells the user when alerts are not yet on."""
 
-from reverie.substrate import NamedSubstrate
+from reverie.clients.feed.target import Target
 from reverie.substrate.alerts.alerts import WARM_UP_KEYS, WARM_UP_TOKENS
 
 
 class WarmUp:
-    def __init__(self, target: NamedSubstrate) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
         self.waiting: str | None = None  # the message last given; "" once alerts are on
 
     def state(self, keyed: bool) -> str:
-        stats = self._target.stats()
+        stats = self._target.substrate.stats()
         if not stats.token_alerts_ready:
             return f"Warming up: no alerts until it has learned {WARM_UP_TOKENS:,} tokens."
         if keyed and not stats.key_alerts_ready:

@@ -1,19 +1,25 @@
-"""Commits one input's events with its bookmark, so that each is learned once however the feeder ends."""
+"""Keeps each input's place in the substrate, so that its events are learned once however the feeder ends."""
 
 import base64
 import json
+import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from reverie.clients.blocks import Block
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import Learning
+from reverie.clients.feed.target import Target
 from reverie.clients.formats.logs.masking import fingerprint
 from reverie.clients.sources.files import EditedFile
-from reverie.substrate import Events, NamedSubstrate
-from reverie.substrate.batch import Batch
+from reverie.substrate import Events
+from reverie.substrate.storage.writers import Position
+
+_OUR_WRITERS = re.compile(r"feed-[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Bookmark:
     beyond: int = 0  # events committed after that place, ENDs aside
     last: str = ""  # a hash of the last of those
     shown: int = 0  # every alert up to this id has been printed
+    running: str = ""  # the keys that were left open, as their transform describes them, in base 64
 
     @classmethod
     def decode(cls, data: bytes) -> "Bookmark":
@@ -32,83 +39,104 @@ class Bookmark:
         return json.dumps(asdict(self)).encode()
 
 
-class Writer:
-    """With `durable` off, or for a pipe, it keeps no bookmark."""
+class StoredPlaces:
+    """The bookmarks that earlier feeds left. They are fetched once, however many inputs ask."""
 
-    def __init__(self, target: NamedSubstrate, source: Input, learning: Learning, durable: bool) -> None:
-        self._target, self._learning = target, learning
-        self._name = source.writer if durable and source.resumes else None
-        self._source = source.source
-        offset, stored = target.position(self._name) if self._name else (0, b"")
-        self._offset: int = offset
-        self._bookmark = Bookmark(source.bookmark_kind)
+    def __init__(self, target: Target, learning: Learning) -> None:
+        self.target, self.learning = target, learning
+
+    @cached_property
+    def positions(self) -> dict[str, Position]:
+        positions = self.target.substrate.writers() if self.target.is_durable else {}
+        return {name: position for name, position in positions.items() if _OUR_WRITERS.fullmatch(name)}
+
+    @cached_property
+    def _places(self) -> list[tuple[str, str, bytes]]:
+        bookmarks = {name: Bookmark.decode(position.bookmark) for name, position in self.positions.items()}
+        return [(name, each.kind, base64.b64decode(each.place)) for name, each in bookmarks.items()]
+
+    def others(self, name: str, kind: str) -> list[bytes]:
+        return (
+            []
+            if self.learning.again
+            else [each[2] for each in self._places if each[0] != name and each[1] == kind]
+        )
+
+
+class Writer:
+    """One input's bookmark. For a pipe, or a substrate that is not stored, it has no name and keeps none."""
+
+    def __init__(self, source: Input, places: StoredPlaces) -> None:
+        self.input, self._places, target = source, places, places.target
+        self.name = source.writer if target.is_durable and source.resumes else None
+        self.offset, stored = places.positions.get(self.name or "", (0, b""))
+        self.bookmark = Bookmark(source.bookmark_kind)
         self.shown: int | None = None  # what an earlier run had printed
-        if stored and not learning.again:
-            self._bookmark = Bookmark.decode(stored)
-            self.shown = self._bookmark.shown
-            if self._bookmark.kind != source.bookmark_kind:
+        self._ahead: deque[tuple[int, bytes]] = deque()  # each block read: how many events, and its bookmark
+        self._is_read = False
+        if stored and not places.learning.again:
+            self.bookmark = Bookmark.decode(stored)
+            self.shown = self.bookmark.shown
+            if self.bookmark.kind != source.bookmark_kind:
                 how = "without" if source.follows else "with"
                 raise EditedFile(
                     f"{source.source} was fed {how} --follow before, which keeps its place another way"
                 )
-
-    @property
-    def history(self) -> History:
-        others = self._other_places if self._name and not self._learning.again else list
-        return History(
-            base64.b64decode(self._bookmark.place),
-            others,
-            self._target.open_keys,
-            self._target.tokeniser,
-            bool(self._name),
+        self.history = History(
+            base64.b64decode(self.bookmark.place),
+            lambda: places.others(self.name, source.bookmark_kind) if self.name else [],
+            lambda: target.substrate.open_keys(),
+            target.settings,
+            bool(self.name),
+            base64.b64decode(self.bookmark.running),
         )
 
     def unlearned(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Drops what an earlier run committed after the reader's last bookmark."""
-        left, last = self._bookmark.beyond, self._bookmark.last
+        left, last = self.bookmark.beyond, self.bookmark.last
         for block in blocks:
-            if left and not len(block.events):
-                continue
-            if left and len(real := np.flatnonzero(~block.events.tokens.ends)):
-                if len(real) < left:
+            if left and block.idle_at is None:
+                if len(real := np.flatnonzero(~block.events.tokens.ends)) < left:
                     left -= len(real)
                     continue
-                if _identify(block.events, real[left - 1]) != last:
+                if (
+                    last
+                    and not self._places.target.has_new_rules
+                    and _identify(block.events, real[left - 1]) != last
+                ):
                     break
                 block, left = block.part(real[left] if len(real) > left else len(block.events)), 0
             yield block
-        if left:
-            raise EditedFile(f"{self._source} has changed since a run on it was cut short")
+        if left and not self._places.target.has_new_rules:
+            raise EditedFile(f"{self.input.source} has changed since a run on it was cut short")
 
-    def batch(self, block: Block, shown: int) -> Batch:
-        """The block's events, with the bookmark to commit."""
-        events, learning = block.events, self._learning
-        if not self._name:
-            return Batch(events, learning.learn, learning.normal)
-        if block.bookmark:
-            self._bookmark = Bookmark(self._bookmark.kind, base64.b64encode(block.bookmark).decode())
-        elif len(real := np.flatnonzero(~events.tokens.ends)):
-            beyond = self._bookmark.beyond + len(real)
-            self._bookmark = replace(self._bookmark, beyond=beyond, last=_identify(events, real[-1]))
-        self._bookmark = replace(self._bookmark, shown=shown)
-        offset, self._offset = self._offset, self._offset + len(events)
-        return Batch(events, learning.learn, learning.normal, 0, self._name, offset, self._bookmark.encode())
+    def noted(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """For an input that is merged with others: its bookmarks wait here for their events."""
+        for block in blocks:
+            if block.idle_at is None:
+                self._ahead.append((int((~block.events.tokens.ends).sum()), block.bookmark))
+            yield block
+        self._is_read = True
 
-    def acknowledge(self, shown: int) -> None:
-        """Record that the alerts up to `shown` were printed, so that the next run does not repeat them."""
-        if self._name and shown > self._bookmark.shown and (self._bookmark.place or self._bookmark.beyond):
-            self._bookmark = replace(self._bookmark, shown=shown)
-            self._target.observe([], writer=self._name, offset=self._offset, bookmark=self._bookmark.encode())
+    @property
+    def events_left(self) -> int | None:
+        """Of a merged input, once all of it has been read."""
+        return sum(count for count, _ in self._ahead) - self.bookmark.beyond if self._is_read else None
 
-    def _other_places(self) -> list[bytes]:
-        positions = self._target.writers()
-        ours = (
-            position
-            for name, position in positions.items()
-            if name.startswith("feed-") and name != self._name
-        )
-        bookmarks = (Bookmark.decode(position.bookmark) for position in ours)
-        return [base64.b64decode(each.place) for each in bookmarks if each.kind == self._bookmark.kind]
+    @property
+    def has_waiting_bookmark(self) -> bool:
+        return bool(self._ahead) and self._ahead[0][0] <= self.bookmark.beyond
+
+    def move(self, events: Events, place: bytes = b"") -> None:
+        """These events of its input are to be committed. `place` is its bookmark after them, if known."""
+        real = np.flatnonzero(~events.tokens.ends)
+        beyond = 0 if place else self.bookmark.beyond + len(real)
+        while self._ahead and self._ahead[0][0] <= beyond:
+            count, place = self._ahead.popleft()
+            beyond -= count
+        last = (_identify(events, real[-1]) if len(real) else self.bookmark.last) if beyond else ""
+        encoded = base64.b64encode(place).decode() or self.bookmark.place
+        self.bookmark = replace(self.bookmark, place=encoded, beyond=beyond, last=last)
 
 
 def _identify(events: Events, at: int) -> str:

@@ -1,9 +1,7 @@
 """The client for asyncio. `Client` runs the same code, blocking."""
 
 import builtins
-from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 from reverie.clients.remote.connection import RETRY_SECONDS, Connection, PathLike, message
@@ -13,7 +11,7 @@ from reverie.clients.remote.transport import Transport
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.convert import Listing, decode_listing, encode_options
 from reverie.protos.errors import Unavailable
-from reverie.protos.limits import FILE_PART_BYTES, MAX_PAGE_SIZE
+from reverie.protos.limits import MAX_PAGE_SIZE
 from reverie.substrate.errors import NotFound
 from reverie.substrate.storage.errors import AlreadyExists
 
@@ -107,19 +105,7 @@ class AsyncClient:
     async def import_file(self, /, name: str, path: PathLike, **options: Any) -> AsyncRemoteSubstrate:
         """Make a substrate from a local file that `save` wrote."""
         first = message(pb.ImportSubstrateRequest, substrate=name, options=encode_options(options))
-
-        async def upload() -> Any:
-            with Path(path).open("rb") as file:
-
-                def parts() -> Iterator[pb.ImportSubstrateRequest]:
-                    yield first
-                    with suppress(ValueError):  # a refusal closes the file under gRPC's reading thread
-                        while data := file.read(FILE_PART_BYTES):
-                            yield pb.ImportSubstrateRequest(data=data)
-
-                return await self._connection.call_once("ImportSubstrate", parts())
-
-        return self._handle((await self._connection.retry(upload)).substrate)
+        return self._handle((await self._connection.upload("ImportSubstrate", first, path)).substrate)
 
     async def close(self) -> None:
         for pipeline in self._pipelines.values():

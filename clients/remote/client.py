@@ -53,6 +53,7 @@ class RemoteSubstrate(SubstrateVerbs):
     use_tokeniser = _blocking(AsyncRemoteSubstrate.use_tokeniser)
     configure = _blocking(AsyncRemoteSubstrate.configure)
     reset = _blocking(AsyncRemoteSubstrate.reset)
+    replace_with = _blocking(AsyncRemoteSubstrate.replace_with)
     save = _blocking(AsyncRemoteSubstrate.save)
 
     @property

@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from reverie.clients.remote.transport import Transport
 from reverie.protos import access
 from reverie.protos.channels import channel_options
 from reverie.protos.errors import Unauthenticated, Unavailable
+from reverie.protos.limits import FILE_PART_BYTES
 from reverie.protos.reverie_pb2_grpc import SubstrateServiceStub
 from reverie.protos.status import stated_error, transport_error
 from reverie.substrate.errors import InvalidInput, ReverieError
@@ -145,6 +147,22 @@ class Connection:
 
         async def attempt() -> list[Any]:
             return [response async for response in self.stream(method, request)]
+
+        return await self.retry(attempt)
+
+    async def upload(self, method: str, first: Any, path: PathLike) -> Any:
+        """Send a request, and then a file in parts, as the `data` of more like it."""
+
+        async def attempt() -> Any:
+            with Path(path).open("rb") as file:
+
+                def parts() -> Iterator[Any]:
+                    yield first
+                    with suppress(ValueError):  # a refusal closes the file under gRPC's reading thread
+                        while data := file.read(FILE_PART_BYTES):
+                            yield type(first)(data=data)
+
+                return await self.call_once(method, parts())
 
         return await self.retry(attempt)
 

@@ -253,6 +253,14 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
         response = await self._call("ResetSubstrate", preset=preset, options=convert.encode_options(options))
         self._describe(response.substrate)
 
+    async def replace_with(self, path: PathLike) -> None:
+        """Put a file that `save` wrote in the place of all that the substrate holds, in one step."""
+        self._describe(
+            (
+                await self._connection.upload("ReplaceSubstrate", self._request("ReplaceSubstrate", {}), path)
+            ).substrate
+        )
+
     async def save(self, path: PathLike) -> None:
         """Export to a local file, for `Substrate.load` or `import_file`. Only its owner can read it."""
         request = self._request("ExportSubstrate", {})

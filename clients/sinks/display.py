@@ -1,32 +1,42 @@
-"""How an alert looks, to a person and as JSON."""
+"""How alerts, incidents and times look, to a person and as JSON."""
 
 import math
 import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from reverie.clients.blocks import TRACE_MARK
+from reverie.clients.blocks import TRACE_MARK, counted
 from reverie.clients.terminal import printable
-from reverie.substrate.results import Alert
+from reverie.substrate.results import Alert, Incident
 from reverie.substrate.tokens import END, Token
 
 MAX_SHOWN_CHARS = 400
 EXPECTED_SHOWN = 3
+_UNITS = ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))
+VERDICTS = ("token", "key", "storm")  # the kinds of alert that `scores.alert` marks
 
 
 def format_alert(alert: Alert, text: str | None = None) -> str:
     """Lines that are safe to print. `text` is the raw line, if it was found."""
     title = f"{'Storm' if alert.kind == 'storm' else 'Alert'} {alert.id}"
     key = f"key {shown(alert.key)}{', as a whole' if alert.kind == 'key' else ''}"
+    is_verdict = alert.kind in VERDICTS
     facts = [
         title,
+        "" if is_verdict else alert.kind,
+        "" if alert.time is None else moment(alert.time),
         place(alert.source, alert.line),
-        key if alert.key and alert.key != alert.source else "",
-        f"({alert.count:,} {'alerts' if alert.kind == 'storm' else 'times'})" if alert.count > 1 else "",
+        key if alert.key and alert.key != alert.source and not Path(alert.key).is_absolute() else "",
+        f"({alert.count:,} {'alerts' if alert.kind == 'storm' else 'times'})"
+        if alert.count > 1 and is_verdict
+        else "",
         "(accepted)" if alert.accepted else "",
     ]
     rows = [("line", shown(text))] if text else []
-    if not text or alert.token is END:
+    if alert.token is END or (alert.token and not text):
         rows.append(("event", shown(alert.token)))
     elif TRACE_MARK in alert.token:
         rows.append(("raised", shown(alert.token.rpartition(TRACE_MARK)[2])))
@@ -35,14 +45,57 @@ def format_alert(alert: Alert, text: str | None = None) -> str:
     ]
     for at, (token, probability) in enumerate(likely):
         rows.append(("" if at else "expected", f"{probability:4.0%}  {shown(token)}"))
-    rows.append(("why", printable(alert.reason)))
+    rows.append(("why", printable(nearby(alert.reason))))
     return "\n".join(["  ".join(filter(None, facts)), *(f"  {name:9} {value}" for name, value in rows)])
 
 
-def format_repeats(alert: Alert) -> str:
-    if alert.kind == "storm":
-        return f"Storm {alert.id} has grown to {alert.count:,} alerts."
-    return f"Alert {alert.id} has now come {alert.count:,} times: {shown(alert.token)}"
+def format_incident(incident: Incident, change: str = "") -> str:
+    """Its heading and summary. `change` says what has just happened to it."""
+    if incident.start is None:
+        span = ""
+    elif incident.end is None:
+        span = f"since {moment(incident.start)}"
+    else:
+        lasted = incident.end - incident.start
+        span = f"{moment(incident.start)}{f', for {duration(lasted)}' if lasted >= 1 else ''}"
+    state = (
+        "accepted" if incident.accepted else "now the usual" if incident.lasting else "open" * incident.open
+    )
+    facts = [
+        f"Incident {incident.id}{f' {change}' if change else ''}",
+        incident.severity,
+        span,
+        f"({counted(incident.count, 'event')})" if incident.count > 1 else "",
+        f"({state})" if state and not (change and incident.open) else "",
+    ]
+    return f"{'  '.join(filter(None, facts))}\n  {printable(nearby(incident.summary))}"
+
+
+def incident_object(incident: Incident, alerts: Mapping[int, Alert]) -> dict[str, Any]:
+    """`alerts` are those that the log still has, by id."""
+    own = [alert_object(alerts[number]) for number in incident.alerts if number in alerts]
+    return asdict(incident) | {
+        "start": json_time(incident.start),
+        "end": json_time(incident.end),
+        "alerts": own,
+    }
+
+
+def json_time(time: float | None) -> str | None:
+    """RFC 3339, in UTC."""
+    if time is None or math.isnan(time):
+        return None
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which it is at least two."""
+    size, unit = next(((size, unit) for size, unit in _UNITS if seconds >= 2 * size), _UNITS[-1])
+    return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}".replace(".0 ", " ")
 
 
 def alert_object(alert: Alert, text: str | None = None) -> dict[str, Any]:
@@ -60,6 +113,8 @@ def alert_object(alert: Alert, text: str | None = None) -> dict[str, Any]:
         "count": alert.count,
         "accepted": alert.accepted,
         "position": alert.position,
+        "time": json_time(alert.time),
+        "incident": alert.incident,
     }
 
 

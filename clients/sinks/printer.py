@@ -7,8 +7,10 @@ from itertools import repeat
 
 import numpy as np
 
-from reverie.clients.sinks.display import alert_object, format_alert, format_repeats, shown
+from reverie.clients.sinks.bulletin import Bulletin
+from reverie.clients.sinks.display import VERDICTS, alert_object, shown
 from reverie.substrate import Events
+from reverie.substrate.alerts.tail import News
 from reverie.substrate.results import Alert, Scores
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END
@@ -34,29 +36,46 @@ class Printer:
         """`clear` takes the progress bar away, and `line_of` finds the raw line behind an alert."""
         self._json, self._alerts_only, self._clear, self._line_of = as_json, alerts_only, clear, line_of
         self._answers = typed and not alerts_only  # someone who types tokens wants each one's score
+        self._bulletin = Bulletin(line_of, live=typed)
+        self.has_printed = False  # an alert, in words
 
-    def batch(self, events: Events, scores: Scores, alerts: list[Alert]) -> None:
+    @property
+    def first_held_id(self) -> int:
+        """Of the alerts that wait for their incident to end."""
+        return int(min(self._bulletin.first_held_id, 1 << 62))
+
+    def go_live(self) -> None:
+        self._bulletin.live = True
+
+    def batch(self, events: Events, scores: Scores, news: News) -> None:
         if self._json:
-            alerts = self._rows(events, scores, alerts)
+            news = news._replace(raised=self._rows(events, scores, news.raised))
         elif self._answers:
             answers = zip(events.tokens, scores.surprise, scores.hit, scores.novel, strict=True)
             self._write(
                 f"{abs(bits):6.2f} bits  {'expected' if hit else 'new' if new else '':8}  {shown(token)}"
                 for token, bits, hit, new in answers
             )
-        self.alerts(alerts)
+        self.news(news)
 
-    def alerts(self, alerts: list[Alert]) -> None:
+    def news(self, news: News) -> None:
         if not self._json:
-            self._write(format_alert(alert, self._line_of(alert)) for alert in alerts)
+            self._bulletin.add(news)
+            self._tell(everything=False)
             return
-        # These had no token in this run's output, so each takes the shape of one. A storm is not a token.
-        rows = ({**self._details(alert), **_as_row(alert)} for alert in alerts if alert.kind != "storm")
-        self._write(map(json.dumps, rows))
+        # These had no token in this run's output, so each takes the shape of one. A storm is not a token,
+        # and a finished input's full output has a row for each token and no other.
+        others = self._alerts_only or self._bulletin.live
+        alerts = (each for each in news.raised if each.kind != "storm" and (others or each.kind in VERDICTS))
+        self._write(json.dumps({**self._details(alert), **_as_row(alert)}) for alert in alerts)
 
-    def repeats(self, alerts: list[Alert]) -> None:
-        if not self._json:
-            self._write(map(format_repeats, alerts))
+    def flush(self) -> None:
+        self._tell(everything=True)
+
+    def _tell(self, everything: bool) -> None:
+        lines = list(self._bulletin.due(everything))
+        self.has_printed |= bool(lines)
+        self._write(lines)
 
     def _rows(self, events: Events, scores: Scores, alerts: list[Alert]) -> list[Alert]:
         """Print the tokens as JSON, and return the alerts that belong to none of them."""
@@ -76,7 +95,7 @@ class Printer:
                 strict=False,
             )
         ]
-        unplaced = {_identity(alert): alert for alert in alerts if alert.kind != "storm"}
+        unplaced = {_identity(alert): alert for alert in alerts if alert.kind in ("token", "key")}
         for row in np.flatnonzero(scores.alert[at]) if unplaced else ():
             fields = json.loads(rows[row])
             line = 0 if fields["token"] is None else fields["line"]
@@ -84,7 +103,7 @@ class Printer:
                 details = self._details(alert)
                 rows[row] = json.dumps(fields | details | fields | {"line": fields["line"] or alert.line})
         self._write(rows)
-        return list(unplaced.values())
+        return [*unplaced.values(), *(alert for alert in alerts if alert.kind not in VERDICTS)]
 
     def _details(self, alert: Alert) -> dict[str, object]:
         details = alert_object(alert, self._line_of(alert))

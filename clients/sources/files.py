@@ -1,16 +1,18 @@
 """A text file that is read once over many runs, however it grows and rotates in between."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from reverie.clients.blocks import Block
-from reverie.clients.sources.marks import Mark, decode_marks, encode_marks
-from reverie.clients.sources.reader import Reader, Reading
-from reverie.clients.sources.rotation import age, is_rotation, log_of, relatives
+from reverie.clients.sources.marks import MAX_MARKS, Mark, decode_marks, encode_marks
+from reverie.clients.sources.reader import Reader, Reading, storable
+from reverie.clients.sources.rotation import is_rotation, names_of, number_of, relatives, scheme_of
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate.errors import InvalidInput
+
+_COARSE_NS = 1_000_000_000  # gzip keeps a file's time only to the second
 
 
 class EditedFile(InvalidInput):
@@ -18,25 +20,38 @@ class EditedFile(InvalidInput):
 
 
 class TextFile:
-    """The events of `path` that `bookmark` does not cover. A file and its rotations share one bookmark."""
+    """The events of the log at `path` that `bookmark` does not cover. Its rotations share that bookmark."""
 
     def __init__(self, path: Path, reading: Reading, bookmark: bytes = b"") -> None:
         self.path = path
         self.progress = 0.0
         self._reading, self._notify = reading, reading.notify
         self._marks = decode_marks(bookmark)
+        self._forgotten_ns = (
+            min(mark.modified_ns for mark in self._marks) if len(self._marks) >= MAX_MARKS else 0
+        )
 
     def __iter__(self) -> Iterator[Block]:
         with OpenFile(self.path) as file:
-            if self.path == log_of(self.path):
-                self._refuse_if_edited(file)
-                yield from self.catch_up(file)
-                reader = self.current_reader(file)
+            self._refuse_if_edited(file)
+            yield from self.catch_up(file)
+            yield from self._read_on(file, self.current_reader(file))
+
+    def read_rotation(self, path: Path, moved: bytes = b"") -> Iterator[Block]:
+        """One that the user named. `moved` is its mark, if it was read before as a file in its own right."""
+        with OpenFile(path) as file:
+            mark = self._best_mark(file, self._marks + decode_marks(moved))
+            if mark or file.stat().st_mtime_ns >= self._forgotten_ns:
+                yield from self._read_on(file, self._reader(file, mark or Mark()))
             else:
-                reader = self._reader(file, self._best_mark(file, self._marks) or Mark())
-            if reader.mark.offset:
-                self._notify(f"{self.path} was read before; going on from line {reader.mark.line}.")
-            yield from self.marked(file, reader, reader.to_end())
+                self._notify(
+                    f"{path} is older than the {MAX_MARKS} files remembered of its log, so it counts as read."
+                )
+
+    def _read_on(self, file: OpenFile, reader: Reader) -> Iterator[Block]:
+        if reader.mark.offset:
+            self._notify(f"{file.path} was read before; going on from line {reader.mark.line}.")
+        return self.marked(file, reader, reader.to_end())
 
     def catch_up(self, file: OpenFile) -> Iterator[Block]:
         """Unless `file` is the one last read under this name, read what was rotated away since."""
@@ -60,10 +75,14 @@ class TextFile:
         unclaimed = list(self._marks)
         unread: list[tuple[OpenFile, Mark]] = []
         with ExitStack() as stack:
-            for other in self._open_relatives(stack, since_ns=last.modified_ns):
+            others, heir = self._find_rotations(stack, last)
+            for other in others:
                 if file and file.is_replaced() and other.stat().st_mtime_ns >= file.stat().st_mtime_ns:
                     break  # `file` has been rotated too: this is it, or came after it
-                rotated = is_rotation(other.path, self.path)
+                # Where the file that was being read has gone shows how this log's rotations are named.
+                rotated = self._is_rotation(other.path) or bool(
+                    heir and scheme_of(other.path) == scheme_of(heir.path)
+                )
                 if mark := self._best_mark(other, [mark for mark in unclaimed if rotated or mark is last]):
                     unclaimed.remove(mark)
                     unread.append((other, mark))
@@ -83,13 +102,16 @@ class TextFile:
         """A reader for the file that now has this name, after `catch_up`."""
         return self._reader(file, next(mark for mark in self._marks if mark.current))
 
-    def marked(self, file: OpenFile, reader: Reader, events: Iterator[Block]) -> Iterator[Block]:
+    def marked(self, file: OpenFile, reader: Reader, blocks: Iterator[Block]) -> Iterator[Block]:
         """The reader's events, each with the bookmark that follows it."""
-        for block in events:
+        for block in blocks:
             stat = file.stat()
             reader.mark.modified_ns = stat.st_mtime_ns
             self.progress = file.raw.tell() / max(stat.st_size, 1)
-            yield replace(block, bookmark=self.bookmark)
+            events = block.events
+            if file.path != self.path:
+                events = replace(events, source=storable(self.path), files=events.sources)
+            yield replace(block, events=events, bookmark=self.bookmark)
 
     @property
     def bookmark(self) -> bytes:
@@ -111,27 +133,50 @@ class TextFile:
         if file.stat().st_ino == mark.inode:
             return True
         # A log with no times in it can start again with the same lines.
-        return not any(
-            path.stat().st_ino == mark.inode for path in relatives(self.path) if is_rotation(path, self.path)
-        )
+        rotations = filter(self._is_rotation, relatives(self.path))
+        return not any(path.stat().st_ino == mark.inode for path in rotations)
+
+    def _is_rotation(self, path: Path) -> bool:
+        return any(is_rotation(path, name) for name in names_of(self.path))
 
     def _refuse_if_edited(self, file: OpenFile) -> None:
         last = self._current_mark()
         if last and last.starts(file) and not last.fits(file):
             with ExitStack() as stack:
-                if not any(last.fits(other) for other in self._open_relatives(stack, last.modified_ns)):
+                if not self._find_rotations(stack, last)[1]:
                     raise EditedFile(
                         f"{self.path} has changed within the {last.line - 1} lines learned before"
                     )
 
-    def _open_relatives(self, stack: ExitStack, since_ns: int) -> list[OpenFile]:
-        """Oldest first. gzip keeps a file's time only to the second."""
-        found = []
-        for path in relatives(self.path):
-            with suppress(FileNotFoundError):  # rotation may be under way
-                if (order := age(path))[0] >= since_ns - 1_000_000_000:
-                    found.append((order, stack.enter_context(OpenFile(path))))
-        return [file for _, file in sorted(found, key=lambda entry: entry[0])]
+    def _find_rotations(self, stack: ExitStack, last: Mark) -> tuple[list[OpenFile], OpenFile | None]:
+        """The files that may have come since the marked one, oldest first, and which of them is that one."""
+
+        def is_marked(other: OpenFile) -> bool:
+            return last.fits(other) if last.offset else other.stat().st_ino == last.inode
+
+        files = self._open_since(stack, relatives(self.path), last)
+        if not (heir := next(filter(is_marked, files), None)) and last.inode:
+            # A folder that has a log of this name is another program's, or a backup.
+            paths = [
+                path for path in relatives(self.path, far=True) if not path.with_name(self.path.name).exists()
+            ]
+            far = self._open_since(stack, paths, last)
+            if heir := next(filter(is_marked, far), None):
+                files += [other for other in far if other.path.parent == heir.path.parent]
+        return sorted(files, key=lambda other: (other.stat().st_mtime_ns, number_of(other.path))), heir
+
+    def _open_since(self, stack: ExitStack, paths: list[Path], last: Mark) -> list[OpenFile]:
+        files = []
+        for path in paths:
+            try:
+                if path.stat().st_mtime_ns >= last.modified_ns - _COARSE_NS:
+                    files.append(stack.enter_context(OpenFile(path)))
+            except FileNotFoundError:  # rotation may be under way
+                pass
+            except OSError as error:
+                if self._is_rotation(path) and path.parent == self.path.parent:
+                    self._notify(f"Possible gap: {path} cannot be read: {error.strerror}.")
+        return files
 
     @staticmethod
     def _best_mark(file: OpenFile, marks: list[Mark]) -> Mark | None:

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from reverie.clients.blocks import Block
+from reverie.clients.blocks import Block, Notify
 from reverie.clients.sources.files import TextFile
-from reverie.clients.sources.reader import FLUSH_SECONDS, Reader, Reading
+from reverie.clients.sources.reader import FLUSH_SECONDS, Reader
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate import Events
 
-POLL_SECONDS = 0.05
 LINGER_SECONDS = 5.0  # a renamed log is read until it is this quiet and the new one has begun
 
 
@@ -60,21 +59,23 @@ class _Tail:
         return self._log.marked(self.file, self.reader, events)
 
 
-def follow(path: Path, reading: Reading, bookmark: bytes = b"") -> Iterator[Block]:
-    """The events of `path` after `bookmark`, for ever."""
-    log, notify = TextFile(path, reading, bookmark), reading.notify
-    if not path.exists():
-        notify(f"Waiting for {path} to come back.")
+def follow(log: TextFile, notify: Notify, until_removed: bool = False) -> Iterator[Block]:
+    """The log's events for ever. It never waits: after an idle block, the caller should."""
+    path = log.path
+    if not path.exists() and not until_removed:
+        notify(f"Waiting for {path}.")
         yield from log.move_on(None)
-        while not path.exists():
-            time.sleep(POLL_SECONDS)
-    file = OpenFile(path)
+    while not (file := _open(path)):
+        if until_removed:
+            return
+        yield Block.idle(time.monotonic())
     yield from log.catch_up(file)
     tail, lingering = _Tail(log, file), list[_Tail]()
     # Even an empty file leaves its mark, so that what is rotated away during a restart is found.
     yield Block(Events.of([], lines=[]), log.bookmark)
 
     while True:
+        asked_at = time.monotonic()
         for old in list(lingering):
             yield from old.poll()
             if old.truncated or (old.quiet_seconds > LINGER_SECONDS and tail.reader.recent):
@@ -92,7 +93,11 @@ def follow(path: Path, reading: Reading, bookmark: bytes = b"") -> Iterator[Bloc
         if replaced:
             yield from tail.retire()
         if not (replaced and (new := _open(path))):
-            time.sleep(POLL_SECONDS)
+            if until_removed and tail.quiet_seconds > LINGER_SECONDS and not path.exists():
+                for each in *lingering, tail:
+                    yield from each.close()
+                return
+            yield Block.idle(asked_at)
         elif log.is_same(new, tail.reader.mark):  # a longer copy took its place, as editors and rsync do
             tail.file.raw.close()
             tail = _Tail(log, new)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from reverie.clients.sources.streams import DAMAGE, OpenFile
+from reverie.clients.sources.streams import DamagedData, OpenFile
 
 HEAD_BYTES = 256
 TAIL_BYTES = 4096
-MAX_MARKS = 64  # for one log; the oldest go first
+MAX_MARKS = 256  # for one log; the oldest go first, and files older still count as read
 
 _LAYOUT = struct.Struct("<QQ8s8sQq?")
 
@@ -44,8 +44,9 @@ class Mark:
 
 
 def _reads_as(file: OpenFile, end: int, size: int, expected: bytes) -> bool:
-    with suppress(*DAMAGE):
-        return checksum(read_before(file.stream, end, size)) == expected
+    with suppress(DamagedData):
+        data = file.head(HEAD_BYTES)[:end] if size == HEAD_BYTES else read_before(file.stream, end, size)
+        return checksum(data) == expected
     return False
 
 
@@ -64,13 +65,13 @@ def decode_marks(bookmark: bytes) -> list[Mark]:
     return [Mark(*fields) for fields in _LAYOUT.iter_unpack(bookmark)]
 
 
-def moved_mark(path: Path, bookmarks: list[bytes]) -> bytes:
+def moved_mark(path: Path, bookmarks: list[bytes], current: bool = True) -> bytes:
     """A bookmark for a file that was read under another name. A mere copy is another file."""
     if not (bookmarks and path.exists()):
         return b""
+    inode = path.stat().st_ino
+    marks = [mark for bookmark in bookmarks for mark in decode_marks(bookmark) if mark.inode == inode]
     with OpenFile(path) as file:
-        inode = file.stat().st_ino
-        marks = (mark for bookmark in bookmarks for mark in decode_marks(bookmark))
-        fitting = [mark for mark in marks if mark.inode == inode and mark.fits(file)]
+        fitting = [mark for mark in marks if mark.fits(file)]
     furthest = sorted(fitting, key=lambda mark: mark.offset)[-1:]
-    return encode_marks([replace(mark, current=True) for mark in furthest])
+    return encode_marks([replace(mark, current=current) for mark in furthest])

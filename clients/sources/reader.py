@@ -2,18 +2,25 @@
 
 import codecs
 import select
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO
 
 from reverie.clients.blocks import Block, Format, Notify
 from reverie.clients.sources.marks import HEAD_BYTES, TAIL_BYTES, Mark, checksum, read_before
-from reverie.clients.sources.streams import DAMAGE, open_source, unpacked
+from reverie.clients.sources.streams import DamagedData, open_source, unpacked
 from reverie.clients.sources.unread import Unread
 from reverie.substrate.errors import InvalidInput
 
 FLUSH_SECONDS = 0.3  # how long a live event waits for more lines of its own
-TOP_BYTES = 1 << 18  # of a file that is taken up in its middle, enough for a table's header
+POLL_SECONDS = 0.05
+LIVE_SECONDS = (
+    0.5  # a pipe that has kept us waiting this long in all is a live stream, and no file being copied
+)
+HEADER_BYTES = 1 << 18  # of a file that is taken up in its middle, enough for a table's header
+_LEAST_BLOCK_BYTES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Reading:
     format: Format
     notify: Notify
     encoding: str = "utf-8"
+    share: int = 1  # how many files are being read at once, each in smaller blocks
 
 
 class Reader:
@@ -42,10 +50,13 @@ class Reader:
         self._head = self._tail = top = b""
         self._said: set[str] = set()
         if mark:
-            top = read_before(stream, min(mark.offset, TOP_BYTES), TOP_BYTES)
+            top = read_before(stream, min(mark.offset, HEADER_BYTES), HEADER_BYTES)
             self._head, self._tail = top[:HEAD_BYTES], read_before(stream, mark.offset, TAIL_BYTES)
         self._unread = Unread(reading.encoding, top)
         self._format = reading.format.for_file(self._unread.decoded(top), modified)
+        self._block_bytes = max(
+            self._format.block_bytes // reading.share, min(self._format.block_bytes, _LEAST_BLOCK_BYTES)
+        )
         separators = self._format.separators
         self._in_record = bool(self._tail and separators) and not self._unread.ends_with(
             self._tail, separators
@@ -62,11 +73,9 @@ class Reader:
 
     def read(self) -> bytes:
         try:
-            return self.stream.read(self._format.block_bytes)
-        except DAMAGE as error:
-            raise InvalidInput(
-                f"{self._name}: the compressed data is cut short or damaged ({error})"
-            ) from None
+            return self.stream.read(self._block_bytes)
+        except DamagedData as error:
+            raise DamagedData(f"{self._name}: {error}") from None
 
     def to_end(self) -> Iterator[Block]:
         while data := self.read():
@@ -122,7 +131,7 @@ class Reader:
             self._check_encoding(text)
         self._advance(size - cut.held)
         if cut.held < size or len(cut.events):
-            events = replace(cut.events, source=self.source.encode(errors="replace").decode())
+            events = replace(cut.events, source=storable(self.source))
             yield Block(events, order=cut.order, text=text, first_line=first_line)
 
     def _advance(self, size: int) -> None:
@@ -152,6 +161,11 @@ class Reader:
             self._reading.notify(f"Line {self.mark.line + lines_on} of {self._name} {what}.")
 
 
+def storable(path: str | Path) -> str:
+    """A file's name need not be valid Unicode, and a source must be."""
+    return str(path).encode(errors="replace").decode()
+
+
 def read_pipe(source: str, reading: Reading) -> Iterator[Block]:
     """The events of standard input ("-") or of a named pipe, as soon as they are written."""
     with open_source(source) as pipe:
@@ -159,12 +173,26 @@ def read_pipe(source: str, reading: Reading) -> Iterator[Block]:
         if reader.stream is not pipe or pipe.seekable():
             yield from reader.to_end()
             return
-        while data := pipe.read1(size):
-            while len(data) < size and _ready(pipe, 0) and (more := pipe.read1(size)):
-                data += more
-            yield from reader.add(data)
-            if reader.is_waiting and not _ready(pipe, FLUSH_SECONDS):
-                yield from reader.flush()
+        waited, quiet, is_first = (
+            0.0,
+            0.0,
+            True,
+        )  # the first bytes are in the pipe's buffer, where select is blind
+        while True:
+            asked_at = time.monotonic()
+            if not (is_first or _ready(pipe, POLL_SECONDS)):
+                waited, quiet = waited + POLL_SECONDS, quiet + POLL_SECONDS
+                if quiet >= FLUSH_SECONDS and reader.is_waiting:
+                    yield from reader.flush()
+            elif data := pipe.read1(size):
+                waited, quiet, is_first = waited + time.monotonic() - asked_at, 0.0, False
+                while len(data) < size and _ready(pipe, 0) and (more := pipe.read1(size)):
+                    data += more
+                yield from reader.add(data)
+            else:
+                break
+            if waited >= LIVE_SECONDS and not _ready(pipe, 0):
+                yield Block.idle(asked_at)
         yield from reader.finish()
 
 

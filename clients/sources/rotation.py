@@ -1,49 +1,89 @@
 """The names that logs have, before and after rotation."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 _STAMP = r"[._-](?:\d[\d._:T-]*|old)"
-_ROTATED = re.compile(rf"(.+?)(?:{_STAMP})?(?:\.gz)?", re.DOTALL)
+_PACKED = r"(?:\.(?:gz|xz|bz2|zst))?"
+_DATE = r"(?:\d{4}[._-]?\d\d[._-]?\d\d|\d\d[._-]\d\d[._-]\d{4})[\d._:T-]*"
+_ROTATED = re.compile(rf"(.+?)(?:{_STAMP})?{_PACKED}", re.DOTALL)
 _LOG = re.compile(r".*[._-](?:log|out|err)|log|syslog|messages|secure|maillog|cron|dmesg", re.IGNORECASE)
+_MAX_SEARCHED_NAMES = 20_000  # in the folders around a log
 
 
 def is_log(path: Path) -> bool:
     return _is_log_name(log_of(path)) or path.is_relative_to("/var/log")
 
 
+def unpacked_name(path: Path) -> str:
+    return re.sub(rf"(?<=.){_PACKED}$", "", path.name)
+
+
 def log_of(path: Path) -> Path:
-    """The name that a file had before it was rotated or gzipped: `app.log` for `app.log.2.gz`."""
+    """The name that a file had before it was rotated or compressed: `app.log` for `app.log.2.gz`."""
     match = _ROTATED.fullmatch(path.name)
     if match and _is_log_name(path.with_name(match[1])):
         return path.with_name(match[1])
-    return path.with_name(
-        path.name.removesuffix(".gz") or path.name
-    )  # `part-1` and `part-2` are not one file
+    return path.with_name(unpacked_name(path))  # `part-1` and `part-2` are not one file
 
 
 def is_rotation(path: Path, log: Path) -> bool:
-    """Whether `path` is named as a rotation of `log`, as `app.log.1` and `app-2026-01-31.log.gz` are."""
+    """Whether `path` is named as a rotation of `log`: `app.log.1`, `app.1.log`, `app-2026-01-31.log.gz`.
+
+    `app-1.log` may as well be another program's, so its name alone does not make it one.
+    """
+    if not path.name.startswith(log.stem):
+        return False
     name, stem, suffix = re.escape(log.name), re.escape(log.stem), re.escape(log.suffix)
-    dated = rf"{stem}[._-]\d{{4}}-?\d\d-?\d\d[\d._:T-]*{suffix}"
-    return re.fullmatch(rf"(?:{name}{_STAMP}|{dated})(?:\.gz)?", path.name) is not None
+    inside = rf"{stem}(?:[._-]{_DATE}|\.\d+){suffix}"
+    return re.fullmatch(rf"(?:{name}{_STAMP}|{inside}){_PACKED}", path.name) is not None
 
 
-def relatives(log: Path) -> list[Path]:
-    """The files beside `log` that could hold what it once held."""
-    if not log.parent.is_dir():
-        return []
-    return [
-        path
-        for path in log.parent.iterdir()
-        if path != log and path.name.startswith(log.stem) and path.is_file()
-    ]
+def scheme_of(path: Path) -> tuple[Path, str]:
+    """Equal for files that were named by one rule, and so differ only in their numbers."""
+    return path.parent, re.sub(r"\d+", "0", unpacked_name(path))
 
 
-def age(path: Path) -> tuple[int, int]:
-    """A sort key that puts older rotations first."""
-    number = re.search(r"\.(\d{1,4})(?:\.gz)?$", path.name)
-    return path.stat().st_mtime_ns, -int(number[1]) if number else 0
+def names_of(log: Path) -> list[Path]:
+    """A link's target is what gets rotated, as in Kubernetes' /var/log/containers."""
+    return [log, log.resolve()] if log.is_symlink() else [log]
+
+
+def relatives(log: Path, far: bool = False) -> list[Path]:
+    """The files that could hold what `log` once held: those beside it or, if `far`, in the folders nearby."""
+    found: dict[Path, None] = {}
+    for name in names_of(log):
+        entries = islice(_around(name.parent), _MAX_SEARCHED_NAMES) if far else _entries(name.parent)
+        found |= dict.fromkeys(Path(entry) for entry in entries if entry.name.startswith(name.stem))
+    return [path for path in found if path not in names_of(log) and os.path.isfile(path)]  # noqa: PTH113
+
+
+def _around(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Where logrotate's `olddir` usually is: below the log's folder, beside it, or below one of those."""
+    folders = [folder, folder.parent]
+    for _ in range(3):
+        below = []
+        for entry in (entry for each in folders for entry in _entries(each)):
+            if entry.is_dir(follow_symlinks=False):
+                below.append(Path(entry))
+            elif Path(entry).parent != folder:
+                yield entry
+        folders = [each for each in below if each != folder]
+
+
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from entries
+
+
+def number_of(path: Path) -> int:
+    """A sort key for rotations of one age: a higher number is older."""
+    number = re.search(r"\.(\d{1,4})(?:\.[a-z]+)?$", unpacked_name(path))
+    return -int(number[1]) if number else 0
 
 
 def _is_log_name(path: Path) -> bool:

@@ -1,23 +1,82 @@
-"""Opening text that may be gzipped."""
+"""Opens files and pipes, and undoes their compression."""
 
-import gzip
 import io
 import os
 import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Self, cast
+from typing import IO, Any, Self, cast
 
-DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error)
+from xopen import xopen
+
+from reverie.substrate.errors import InvalidInput
+
+TOP_BYTES = 1 << 16  # enough to tell what a file holds
+_PEEK_BYTES = 1024  # a read that meets damage gives nothing, so they are small
+
+_peeked: dict[str, io.BufferedReader] = {}  # pipes that were looked into, with what was seen still unread
+
+
+class DamagedData(InvalidInput):
+    """Compressed data is cut short or corrupt."""
+
+
+class _Unpacking(io.BufferedIOBase):
+    """Each decompressor has errors of its own. This gives them one type."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def read(self, size: int | None = -1) -> bytes:
+        return bytes(self._call("read", -1 if size is None else size))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._call("seek", offset, whence))
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def _call(self, method: str, *arguments: int) -> Any:
+        try:
+            return getattr(self._stream, method)(*arguments)
+        except Exception as error:
+            raise DamagedData(f"the compressed data is cut short or damaged ({error})") from None
+
+
+def unpacked(stream: io.BufferedReader) -> IO[bytes]:
+    """The stream itself, unless it is gzip, xz, bzip2 or Zstandard."""
+    opened = xopen(stream, "rb", threads=0)
+    return stream if opened is stream else cast(IO[bytes], _Unpacking(opened))
+
+
+def _open(path: str | Path) -> io.BufferedReader:
+    """It has no name, so that its content alone says how it is compressed."""
+    return os.fdopen(os.open(path, os.O_RDONLY), "rb", TOP_BYTES)
 
 
 def open_source(source: str) -> io.BufferedReader:
     """A file, or standard input for "-"."""
-    return open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-")
+    if source in _peeked:
+        return _peeked.pop(source)
+    return os.fdopen(os.dup(sys.stdin.fileno()), "rb", TOP_BYTES) if source == "-" else _open(source)
+
+
+def top_of(source: str) -> bytes:
+    """The start of what a source holds. It waits for a pipe's first bytes, and leaves them to be read."""
+    file, top = open_source(source), b""
+    with ExitStack() as stack:
+        if source != "-" and file.seekable():
+            stream = unpacked(stack.enter_context(file))
+        else:
+            _peeked[source] = file
+            stream = unpacked(io.BufferedReader(io.BytesIO(file.peek(TOP_BYTES))))
+        stack.enter_context(suppress(DamagedData))  # reading it in earnest will say so
+        while len(top) < TOP_BYTES and (data := stream.read(_PEEK_BYTES)):
+            top += data
+    return top
 
 
 @contextmanager
@@ -33,23 +92,29 @@ def rereadable(source: str) -> Iterator[io.BufferedReader]:
             yield cast(io.BufferedReader, copy)
 
 
-def unpacked(stream: io.BufferedReader) -> IO[bytes]:
-    return cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
-
-
 class OpenFile:
     """A file held open, so that a rename or a delete does not take it away."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.raw = path.open("rb")
+        self.raw = os.fdopen(os.open(path, os.O_RDONLY), "rb")
         self.stream = unpacked(self.raw)
+        self._head = b""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.raw.close()
+
+    def head(self, size: int) -> bytes:
+        """Its first bytes. A compressed file does not change, and is slow to rewind."""
+        if self.stream is self.raw:
+            return os.pread(self.raw.fileno(), size, 0)
+        if not self._head:
+            self.stream.seek(0)
+            self._head = self.stream.read(size)
+        return self._head
 
     def stat(self) -> os.stat_result:
         return os.fstat(self.raw.fileno())

@@ -16,16 +16,14 @@ from reverie.protos import reverie_pb2 as pb
 from reverie.protos.access import join_address
 from reverie.protos.convert import Listing, decode_options
 from reverie.protos.errors import Exhausted, Unavailable
-from reverie.protos.limits import MAX_IMPORT_BYTES
 from reverie.services import certificates, rpc
 from reverie.services.cluster import volume
 from reverie.services.cluster.endpoint import Endpoint
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS, Host
-from reverie.services.hosting.servicer import Servicer, handlers, scratch_file
+from reverie.services.hosting.servicer import Servicer, handlers, received
 from reverie.services.hosting.traffic import Traffic
 from reverie.services.settings import check_memory, memory_cost_mb
-from reverie.substrate import LimitExceeded, ReverieError, Stats, warm_up
-from reverie.substrate.storage.database import writing
+from reverie.substrate import ReverieError, Stats, warm_up
 from reverie.substrate.storage.directory import DataDirectory
 from reverie.substrate.storage.stored import StoredSubstrate
 
@@ -106,16 +104,8 @@ class SubstrateActor:
     def _receive(self, requests: Iterator[pb.ImportSubstrateRequest]) -> None:
         first = next(requests)
         options = decode_options(first.options)
-        with self._traffic, scratch_file(self._scratch) as path:
-            with writing(path), path.open("wb") as file:
-                for request in chain([first], requests):
-                    if file.tell() + len(request.data) > MAX_IMPORT_BYTES:
-                        raise LimitExceeded(f"an import may have at most {MAX_IMPORT_BYTES >> 30} GB")
-                    file.write(request.data)
-            try:
-                stored = self._directory.import_file(self._assignment.name, path, **options)
-            except ReverieError as error:
-                raise type(error)(str(error).replace(str(path), "the imported file")) from None
+        with self._traffic, received(chain([first], requests), self._scratch) as path:
+            stored = self._directory.import_file(self._assignment.name, path, **options)
             try:
                 check_memory(stored.options, self._assignment.max_memory_mb)
             except Exhausted:  # it could never be woken again

@@ -59,7 +59,12 @@ class Gateway:
         }
         for method in "CreateSubstrate", "GetSubstrate", "ListSubstrates", "DeleteSubstrate":
             handlers[method] = rpc.decoded(method, getattr(self, method))
-        return {**handlers, "Observe": self._relay_batches, "ImportSubstrate": self._relay_import}
+        return {
+            **handlers,
+            "Observe": self._relay_batches,
+            "ImportSubstrate": self._relay_import,
+            "ReplaceSubstrate": self._relay_replacement,
+        }
 
     def drain(self) -> None:
         """End the streams that would never end, each once its batches have their answers."""
@@ -137,6 +142,14 @@ class Gateway:
             finally:
                 with suppress(Unavailable):  # then the idle actor is released in time
                     self._scheduler.call("end_import", name, response is not None)
+
+    def _relay_replacement(self, frames: Iterator[bytes], _: object) -> Any:
+        with self._open_stream(endless=False):
+            if (first := next(frames, None)) is None:
+                raise InvalidInput("a replacement needs a name and a file")
+            return self.routes.get(_substrate_of(first)).call(
+                "ReplaceSubstrate", _until_cancelled(first, frames)
+            )
 
     def _responses(
         self, stream: _RelayedStream, route: Route, method: str, requests: Any, context: grpc.ServicerContext

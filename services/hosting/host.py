@@ -5,6 +5,7 @@ An actor has one, and so has a feed that opened the substrate itself.
 
 import time
 
+from reverie.services.hosting.clock import MAX_DELAY_SECONDS, LiveClock
 from reverie.services.hosting.pacing import DreamPacer
 from reverie.services.hosting.traffic import GroupCommit, Traffic
 from reverie.substrate import Events, Scores
@@ -22,15 +23,29 @@ class Host:
         self.pacer = DreamPacer(stored, self.traffic)
         self._commits = GroupCommit(stored)
         self._saved_at: float | None = None
+        self._clock = LiveClock()
+        self._is_live = False
 
     def observe(self, batch: Batch) -> tuple[Scores, int]:
         """The scores, and the offset at which the batch's writer now stands."""
         answer = self._commits.observe(batch)
         self.traffic.note_batch()
+        if batch.events.times is not None:
+            self._clock.note(batch.events, time.monotonic())
+            self._is_live = (
+                abs(time.time() - (self._clock.latest or 0)) <= MAX_DELAY_SECONDS
+            )  # and not history
         return answer
 
     def do_chores(self) -> tuple[Events, Scores] | None:
         """Call it every `CHORE_PERIOD_SECONDS`. Returns the ENDs of the keys that timed out."""
+        keeps_time = (
+            self._is_live
+            and self.stored.dreams
+            and not (self.stored.caller_keeps_time or self.traffic.requests)
+        )
+        if keeps_time and (due := self._clock.due_time(self.stored, time.monotonic())):
+            self.stored.advance(due, by_caller=False)
         ended = self.stored.close_quiet_keys()
         changed_at = max(self.traffic.last_batch, self.pacer.last_dream)
         if changed_at != self._saved_at and time.monotonic() - changed_at > CHECKPOINT_IDLE_SECONDS:

@@ -2,9 +2,10 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,13 +16,23 @@ from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import decode_batch, decode_column, encode_scores
 from reverie.protos.convert import decode, encode
 from reverie.protos.errors import Unavailable
-from reverie.protos.limits import FILE_PART_BYTES, MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
+from reverie.protos.limits import FILE_PART_BYTES, MAX_FORECAST_KEYS, MAX_IMPORT_BYTES, MAX_REQUEST_TICKS
 from reverie.services import rpc
 from reverie.services.hosting.host import Host
 from reverie.services.settings import check_memory
-from reverie.substrate import Cursor, InvalidInput, LimitExceeded, NotFound, Token, check_options
+from reverie.substrate import (
+    Cursor,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    ReverieError,
+    Token,
+    check_options,
+)
 from reverie.substrate.alerts.tail import AlertTail
 from reverie.substrate.batch import Claim
+from reverie.substrate.storage.database import writing
+from reverie.substrate.storage.files import open_file
 from reverie.substrate.storage.limits import MAX_WRITERS
 
 T = TypeVar("T")
@@ -44,8 +55,8 @@ class Servicer:
         self._max_memory_mb = max_memory_mb
 
     def handle(self, method: str, request: Any, context: grpc.ServicerContext) -> Any:
-        if method == "Observe":
-            return self.Observe(request)
+        if method in ("Observe", "ReplaceSubstrate"):
+            return getattr(self, method)(request)
         self._check_name(request.substrate)
         if method == "Watch":
             return self.Watch(request, context)
@@ -180,6 +191,16 @@ class Servicer:
         self.stored.reset(preset, **options)
         return pb.ResetSubstrateResponse(substrate=self.describe())
 
+    def ReplaceSubstrate(self, requests: Iterator[pb.ReplaceSubstrateRequest]) -> pb.ReplaceSubstrateResponse:
+        if (first := next(requests, None)) is None:
+            raise InvalidInput("a replacement needs a name and a file")
+        self._check_name(first.substrate)
+        with self._traffic, received(chain([first], requests), self._scratch) as path:
+            with open_file(path) as file:
+                check_memory(file.header.get("options", {}), self._max_memory_mb)
+            self.stored.replace_with(path)
+        return pb.ReplaceSubstrateResponse(substrate=self.describe())
+
     def ExportSubstrate(self, _: pb.ExportSubstrateRequest) -> Iterator[pb.ExportSubstrateResponse]:
         with self._traffic.hold(), ExitStack() as stack:
             # The open file outlives its name, so a stalled or killed export leaves no copy behind.
@@ -234,6 +255,21 @@ def scratch_file(folder: Path | None) -> Iterator[Path]:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as private:
         yield Path(private, "transfer")
+
+
+@contextmanager
+def received(requests: Iterable[Any], folder: Path | None) -> Iterator[Path]:
+    """The file whose parts the requests carry. Errors in the block do not give its path away."""
+    with scratch_file(folder) as path:
+        with writing(path), path.open("wb") as file:
+            for request in requests:
+                if file.tell() + len(request.data) > MAX_IMPORT_BYTES:
+                    raise LimitExceeded(f"an import may have at most {MAX_IMPORT_BYTES >> 30} GB")
+                file.write(request.data)
+        try:
+            yield path
+        except ReverieError as error:
+            raise type(error)(str(error).replace(str(path), "the imported file")) from None
 
 
 def handlers(servicer: Callable[[], Servicer]) -> dict[str, rpc.Handler]:

@@ -211,7 +211,7 @@ class StoredSubstrate(SubstrateVerbs):
         with self._journalled.lock:
             if not (timeout := self.options["key_timeout_seconds"]):
                 return None
-            stream = self._substrate._stream
+            stream = self._substrate.stream
             since = self._timer.quiet_since(self._clock(), self.tokens, timeout)
             batches = [] if since is None else ends_of(stream, stream.keys.named_rows(since))
             ended = [(batch.events, self.observe_batch(batch)) for batch in batches]

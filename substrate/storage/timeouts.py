@@ -55,7 +55,7 @@ class EarlyEnds:
         return list(taken)
 
     def observe(self, substrate: Substrate, batch: Batch) -> Scores:
-        stream, start = substrate._stream, 0
+        stream, start = substrate.stream, 0
         period, parts = stream.keys.check_period, list[Scores]()
         while True:
             if start < len(batch) and stream.position % period == 0 and stream.keys.room() < period:
@@ -70,7 +70,7 @@ class EarlyEnds:
                 return Scores.join(parts)
 
     def _make_room(self, substrate: Substrate) -> None:
-        stream = substrate._stream
+        stream = substrate.stream
         if not len(rows := stream.keys.rows_to_end()):
             return
         hashes = stream.tables.keys.rows["hash"][rows]

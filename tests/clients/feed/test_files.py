@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from feeds import ODD, append, jobs
 
-from reverie.clients.feed.writer import Writer
+from reverie.clients.feed.group import Group
 from reverie.clients.formats.logs.format import Logs
 from reverie.substrate import Substrate
 
@@ -97,7 +97,7 @@ def test_a_feed_cut_short_in_the_middle_of_a_block_goes_on_from_there(feed, log,
     Path("a.csv").write_text("key,token\n" + "".join(f"{at // 3},{at % 3}\n" for at in range(1200)))
     arguments = {"log": [log], "keyed log": [log, *KEYED], "table": ["a.csv"]}[kind]
     whole = feed(*arguments, "--json").rows
-    observe, calls = Writer.batch, []
+    observe, calls = Group.batch, []
 
     def fail_at_the_second(*arguments):
         calls.append(None)
@@ -105,7 +105,7 @@ def test_a_feed_cut_short_in_the_middle_of_a_block_goes_on_from_there(feed, log,
             raise OSError("cut short")
         return observe(*arguments)
 
-    monkeypatch.setattr(Writer, "batch", fail_at_the_second)
+    monkeypatch.setattr(Group, "batch", fail_at_the_second)
     first = [json.loads(line) for line in feed(*arguments, "--json", "-s", "app").out.splitlines()]
     assert 0 < len(first) < len(whole)
     assert scores(first + feed(*arguments, "--json", "-s", "app").rows) == scores(whole)
@@ -182,9 +182,8 @@ def test_other_tokeniser_settings_are_refused(feed, log, options, difference, le
     ("arguments", "cause"),
     [
         (["missing.log"], "missing.log"),
-        (["missing.log", "--follow"], "missing.log"),
-        (["."], "folder"),
-        (["app.log", "notes.txt"], "one kind of token"),
+        (["*.none"], "no file"),
+        (["app.log", "notes.csv"], "one kind of token"),
         (["app.log", "--key-pattern", "("], "--key-pattern"),
         (["app.log", "--tokens", "words", "--mask", "x"], "--mask"),
         (["app.log", "--end-token", "x"], "for tables"),
@@ -197,7 +196,7 @@ def test_other_tokeniser_settings_are_refused(feed, log, options, difference, le
     ],
 )
 def test_a_mistake_gives_one_line_and_stores_nothing(feed, log, data_dir, arguments, cause):
-    Path("notes.txt").write_text("a\n")
+    Path("notes.csv").write_text("a\n")
     result = feed(*arguments, "-s", "app")
     assert result.status and cause in result.err and result.err.count("\n") == 1
     assert not data_dir.exists()

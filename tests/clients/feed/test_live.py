@@ -15,7 +15,7 @@ import os, signal
 from reverie.clients.cli.main import main
 from reverie.clients.sinks.printer import Printer
 
-Printer.batch = lambda self, events, scores, alerts: alerts and os.kill(os.getpid(), signal.SIGKILL)
+Printer.batch = lambda self, events, scores, news: news.raised and os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 

@@ -5,14 +5,12 @@ import itertools
 import os
 import random
 import shutil
-import time
-from types import SimpleNamespace
 
 import pytest
 
 from reverie.clients.formats.text import Lines
-from reverie.clients.sources import follow as following
 from reverie.clients.sources.files import TextFile
+from reverie.clients.sources.follow import follow
 from reverie.clients.sources.reader import Reading
 from reverie.substrate.errors import InvalidInput
 
@@ -68,13 +66,14 @@ class Log:
         self.bookmark = block.bookmark
 
     def feed(self, path=None):
-        for block in TextFile(path or self.path, Reading(Lines(), self.notes.append), self.bookmark):
+        log = TextFile(self.path, Reading(Lines(), self.notes.append), self.bookmark)
+        for block in log if path in (None, self.path) else log.read_rotation(path):
             self.take(block)
 
     def follow(self):
         """Runs the follower until it has read as much as was written."""
         if not self.follower:
-            self.follower = following.follow(self.path, Reading(Lines(), self.notes.append), self.bookmark)
+            self.follower = follower(self.path, self.notes.append, self.bookmark)
             self.take(next(self.follower))
         while len(self.read) < len(self.written):
             self.take(next(self.follower))
@@ -84,13 +83,18 @@ class Log:
         return [note for note in self.notes if "gap" in note]
 
 
+def follower(path, notify, bookmark):
+    """The blocks that are not idle. It fails if it never catches up."""
+    waits = 0
+    for block in follow(TextFile(path, Reading(Lines(), notify), bookmark), notify):
+        waits += block.idle_at is not None
+        assert waits < 20
+        if block.idle_at is None:
+            yield block
+
+
 @pytest.fixture
-def log(tmp_path, monkeypatch):
-    waits = iter(range(20))
-    clock = SimpleNamespace(
-        monotonic=time.monotonic, sleep=lambda _: next(waits)
-    )  # fails if it never catches up
-    monkeypatch.setattr(following, "time", clock)
+def log(tmp_path):
     return Log(tmp_path)
 
 

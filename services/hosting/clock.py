@@ -1,0 +1,42 @@
+"""Carries a live stream's time on while no event comes, so that a silence can be noticed."""
+
+import numpy as np
+
+from reverie.substrate import AnySubstrate, Events
+
+LEAST_DELAY_SECONDS = 1.5  # many logs give only whole seconds
+_DELAY_MARGIN = 2.0  # times the longest delay seen of late
+_DELAY_HALF_LIFE_SECONDS = 3600.0
+MAX_DELAY_SECONDS = 600.0  # an event that is later than this is a stray, and no sign of buffering
+
+
+class LiveClock:
+    """It runs behind by more than events have been late, as programs and shippers buffer their lines.
+
+    `now` is always by `time.monotonic`, so the stream's own clock may be in any zone.
+    """
+
+    def __init__(self) -> None:
+        self.latest: float | None = None  # the time of the last event...
+        self._seen_at = 0.0  # ...and when it came
+        self._delay = 0.0
+        self._was_idle = False
+
+    def note(self, events: Events, now: float) -> None:
+        if events.times is None or not len(times := events.times[~np.isnan(events.times)]):
+            return
+        elapsed = now - self._seen_at
+        self._delay *= 0.5 ** (elapsed / _DELAY_HALF_LIFE_SECONDS)
+        if self.latest is not None and self._was_idle:
+            delay = self.latest + elapsed - float(times.min())
+            self._delay = max(self._delay, delay if delay <= MAX_DELAY_SECONDS else 0.0)
+        self.latest, self._seen_at, self._was_idle = float(times[-1]), now, False
+
+    def due_time(self, substrate: AnySubstrate, now: float) -> float | None:
+        """Nothing was waiting to be read `now`. Gives the time to advance to, if anything is due."""
+        if self.latest is None:
+            return None
+        self._was_idle = True
+        time = self.latest + now - self._seen_at - max(LEAST_DELAY_SECONDS, _DELAY_MARGIN * self._delay)
+        due = substrate.stats().due if time > self.latest else None
+        return time if due is not None and due <= time else None
