@@ -3,6 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -18,6 +19,8 @@ from reverie.clients.cli.common import (
 from reverie.clients.location import Location, open_substrate, stored_forms
 from reverie.clients.terminal import note
 
+_EXAMPLE_CHARACTERS = 200  # a bookmark may have many thousands
+
 NameAndFile = Annotated[list[str], typer.Argument(metavar="[NAME] FILE", help="The substrate, and where to.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
@@ -29,16 +32,26 @@ def forget(
     server: ServerOption = None,
     tls_ca: TlsCaOption = None,
 ) -> None:
-    """Erase keys from contexts, replay, alerts and disk.
+    """Erase keys, and the tokens and alerts that mention them, from memory and disk.
 
-    The anonymous counts that they added remain, and so do earlier exports.
+    It then says where their text is left. The anonymous counts that they added remain, as do earlier exports.
     """
+    from reverie.substrate.storage.remains import find_remains
+
     location = Location(data_dir, server, tls_ca)
     name = location.choose(substrate)
-    with open_substrate(location, name) as opened:
+    with open_substrate(location, name) as opened, TemporaryDirectory() as folder:
         tokeniser = opened.tokeniser
-        opened.forget([form for key in keys for form in stored_forms(key, tokeniser)])
-    note(f"Substrate '{name}' holds no trace of {'this key' if len(keys) == 1 else 'these keys'}.")
+        forms = [form for key in keys for form in stored_forms(key, tokeniser)]
+        opened.forget(forms)
+        note(f"Erased {'this key' if len(keys) == 1 else 'these keys'} from substrate '{name}'.")
+        opened.save(copy := Path(folder, "copy"))
+        remains = find_remains(copy, forms)
+    for place, texts in remains.items():
+        example = texts[0][:_EXAMPLE_CHARACTERS]
+        note(f"The text is still inside {len(texts):,} of its {place}, such as: {example}")
+    if not remains:
+        note("The text is nowhere in it now. The anonymous counts remain.")
 
 
 def export(

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
+from reverie.substrate.mentions import ERASED, Mentions
 from reverie.substrate.results import Prediction, Scores
 from reverie.substrate.snapshot import Columns
 from reverie.substrate.storage.limits import HELD_BATCHES, HELD_TOKENS, MAX_RECORD_BYTES, PREDICTION_BYTES
@@ -39,6 +40,16 @@ class HeldScores:
         dropped = self._batches.popleft()
         self._tokens -= len(dropped)
         self.size_bytes -= _size_bytes(dropped)
+
+    def forget(self, mentions: Mentions) -> None:
+        """Predicted tokens are held as text."""
+        rows = [row for scores in self._batches for row in scores.predictions]
+        tokens = {token for row in rows for token, _ in row if token is not END}
+        if erased := {token for token in tokens if mentions.found_in(token)}:
+            for row in rows:
+                row[:] = [
+                    Prediction(ERASED, each.probability) if each.token in erased else each for each in row
+                ]
 
     def repeat(self, back: int, count: int) -> Scores:
         """The scores of `count` tokens, starting `back` tokens before the writer's position."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from reverie.substrate import Substrate
 from reverie.substrate.batch import Batch
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.results import Scores
 from reverie.substrate.snapshot import ENGINE_VERSION, Columns
 from reverie.substrate.storage.codec import batch_records, decode_batch
@@ -79,6 +80,7 @@ class State:
 
     def forget(self, keys: list[str]) -> None:
         self.substrate.forget(keys)
+        self.writers.forget(Mentions(keys))
         self.owes_erasure = True
 
     def write(self, draft: Draft) -> None:

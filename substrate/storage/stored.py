@@ -276,7 +276,7 @@ class StoredSubstrate(SubstrateVerbs):
             state.pause(names, bool(lost))
 
     def forget(self, keys: Iterable[str]) -> None:
-        """When this returns, the keys are in none of the substrate's files."""
+        """When this returns, what was erased is in none of the substrate's files."""
         keys = pack(sequence_of(keys), "key").values
         groups = [keys[start : start + KEYS_PER_ENTRY] for start in range(0, len(keys), KEYS_PER_ENTRY)]
         with (

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from reverie.substrate.arguments import check_label
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.results import Scores
 from reverie.substrate.snapshot import Columns
 from reverie.substrate.storage import limits
@@ -86,6 +87,10 @@ class Writers:
         writer = self._remove(name)
         writer.position = writer.position.after(writer.position.offset, bookmark)
         self._add(name, writer)
+
+    def forget(self, mentions: Mentions) -> None:
+        for held in self._holding.values():
+            held.forget(mentions)
 
     def _remove(self, name: str) -> _Writer:
         writer = self._plain.pop(name, None) or self._bookmarked.pop(name, None) or _Writer()

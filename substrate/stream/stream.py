@@ -6,13 +6,14 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, layout, reserve
 from reverie.substrate.limits import MAX_KEY_BYTES
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.part import Stride
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import clock, intake, strings
 from reverie.substrate.stream.habits import HABITS
 from reverie.substrate.stream.keys import Keys
 from reverie.substrate.stream.rows import CONTEXT, END_ID, EVENT, FIRST_ID, KEY, UNKNOWN
-from reverie.substrate.stream.string_chunks import load_strings, save_strings
+from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, Token
 
@@ -137,6 +138,13 @@ class Stream:
         replay = self.replay[: self.learned]
         replay[np.isin(replay["key"], keys.hashes)] = np.zeros((), EVENT)
 
+    def forget_tokens(self, mentions: Mentions) -> Array | None:
+        """Drop the tokens that mention forgotten keys. Returns the new ids if there were any."""
+        ids = np.arange(FIRST_ID, self.token_ids)
+        texts = split_text(*strings.extract(self.tables.vocabulary, ids)[1:])
+        kept = ids[np.array([not mentions.found_in(text) for text in texts], np.bool_)]
+        return self._keep_tokens(kept) if len(kept) < len(ids) else None
+
     def _drop_tokens(self) -> Array:
         """Keep the most used half, by number and by size. Among equals, the newer stay."""
         vocabulary, count = self.tables.vocabulary, self.token_ids
@@ -144,14 +152,18 @@ class Stream:
         ranked = FIRST_ID + np.argsort(uses[FIRST_ID:], kind="stable")[::-1]
         fitting = np.searchsorted(np.cumsum(vocabulary.rows["size"][ranked]), len(vocabulary.text) // 2)
         kept = min(int(fitting), self.max_tokens // 2, len(ranked) - 1)
-        rows = np.concatenate([np.arange(FIRST_ID), np.sort(ranked[:kept])])
-        new_ids = np.full(count, UNKNOWN, np.uint32)
-        new_ids[rows] = np.arange(len(rows))
         # Those that stay pay for the best one that had to go, so old favourites do not stay for ever.
         price = max(int(uses[ranked[kept]]), 1) - 1
-        uses[: len(rows)] = np.maximum(uses[rows], price) - price
+        uses[:] = np.maximum(uses, price) - price
+        return self._keep_tokens(np.sort(ranked[:kept]))
+
+    def _keep_tokens(self, kept: Array) -> Array:
+        rows = np.concatenate([np.arange(FIRST_ID), kept])
+        new_ids = np.full(self.token_ids, UNKNOWN, np.uint32)
+        new_ids[rows] = np.arange(len(rows))
+        self.tables.uses[: len(rows)] = self.tables.uses[rows]
         self.keys.sweep()
-        strings.keep(vocabulary, rows)
+        strings.keep(self.tables.vocabulary, rows)
         keys, replay = self.tables.contexts[: self._counters["open_keys"]], self.replay[: self.learned]
         for ids in _token_columns(keys, replay):
             ids[...] = new_ids.take(ids)

@@ -11,6 +11,11 @@ from reverie.substrate.stream import strings
 from reverie.substrate.stream.texts import read
 
 
+def split_text(sizes: Array, text: Array) -> list[str]:
+    ends, data = np.cumsum(sizes).tolist(), text.tobytes()
+    return [data[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
+
+
 def save_strings(name: str, table: strings.Strings, rows: Array) -> Iterator[Chunk]:
     _, sizes, text = strings.extract(table, rows)
     yield from chunks_of(f"{name}_sizes", sizes)
@@ -22,8 +27,7 @@ def load_strings(reader: Reader, name: str, table: strings.Strings, max_rows: in
     sizes = reader.table(f"{name}_sizes", np.int64, max_rows)
     text = reader.table(f"{name}_text", np.uint8, len(table.text))
     require(((sizes >= 0) & (sizes <= MAX_TOKEN_BYTES)).all() and sizes.sum() == len(text), name)
-    ends, data = np.cumsum(sizes).tolist(), text.tobytes()
-    items = [data[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
+    items = split_text(sizes, text)
     before = strings.in_use(table)
     hashes = np.concatenate([before["hash"], read(items, name.removesuffix("s")).hashes])
     require(len(np.unique(hashes)) == len(hashes), name)
