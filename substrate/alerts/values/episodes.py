@@ -11,6 +11,7 @@ PASSED, LASTED, ACCEPTED = range(3)
 _HOUR_SECONDS, _DAY_SECONDS = 3600.0, 86400.0
 _MEMORY_SECONDS = 30 * _DAY_SECONDS
 _WORSE_FACTOR = 2.0  # an episode this much larger or longer than another is not like it
+_MAX_STRENGTH = 1000.0
 _SLACK_SECONDS = 30.0  # in the lengths of brief ones
 _HABIT_EPISODES = 4  # in one day
 _HABIT_DAYS = 2  # at the same time of day
@@ -29,6 +30,12 @@ class Episode(NamedTuple):
     @property
     def change(self) -> float:
         return self.level - self.usual
+
+    @property
+    def strength(self) -> float:
+        """How many times the usual it is, or the inverse."""
+        smaller = min(abs(self.level), abs(self.usual))
+        return min(1 + abs(self.change) / smaller, _MAX_STRENGTH) if smaller else _MAX_STRENGTH
 
     def is_no_larger_than(self, other: "Episode") -> bool:
         same_way = (self.change > 0) == (other.change > 0)
@@ -67,6 +74,18 @@ def _ages_of_alike(series: Record) -> Iterator[float]:
 def was_accepted(series: Record) -> bool:
     now = current(series)
     return any(old.outcome == ACCEPTED and now.is_no_larger_than(old) for old in past(series))
+
+
+def is_covered(series: Record, source: Record) -> bool:
+    """The alert of its whole source stands for it, or one like it was accepted there."""
+    now = current(series)
+    if source["troubled"] and (source["announced"] or source["accepted"]):
+        return (current(source).change > 0) == (now.change > 0)
+    return any(
+        (old.change > 0) == (now.change > 0) and now.strength <= _WORSE_FACTOR * old.strength
+        for old in past(source)
+        if old.outcome == ACCEPTED
+    )
 
 
 def is_habit(series: Record) -> bool:

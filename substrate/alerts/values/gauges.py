@@ -94,9 +94,6 @@ def read_gauge(
     _turn_hour(gauge, series.time)
     hour = index(gauge.hour)
     daily, difference = gauge.hour_days[hour] > 0, value - gauge.hour_means[hour]
-    if learn and not (series.troubled and daily):
-        gauge.hour_sum += value
-        gauge.hour_count += 1
     measure = attribute.kind != NUMBER
     least_range = _MIN_RANGE * (gauge.highs[READING] - gauge.lows[READING])
     least_range += abs(series.median) + attribute.noise if measure else 0.0
@@ -130,5 +127,9 @@ def read_gauge(
     elif (glaring or series.readings > gauge.quiet_until) and not series.rising:
         series.request, series.cause = BEGIN, FIRST_VIEW + cause
         series.began, series.first_count = series.clock, series.count - 1
+        series.first_position = series.position
+    if learn and not (daily and (series.troubled or series.request)):
+        gauge.hour_sum += value
+        gauge.hour_count += 1
     if series.troubled or cause >= 0:
         gauge.quiet_until = series.readings + _QUIET_READINGS

@@ -10,30 +10,44 @@ from reverie.substrate.alerts.values.series import FALL, FIRST_VIEW, RECENT_VALU
 from reverie.substrate.compiled import Record
 from reverie.substrate.results import Point
 
-_MAX_STRENGTH = 1000.0
+_HOLDING_SHARE = 0.75  # of its distance from the usual
 
 
-def measure(series: Record, gauge: Record, beginning: bool) -> None:
-    """Set the episode's level, and at its beginning also the usual that this is compared with."""
-    view = series["cause"] - FIRST_VIEW
+def _recent(series: Record) -> list[float]:
+    """The last values of its episode, newest first."""
     count = min(series["count"] - series["first_count"], RECENT_VALUES)
-    recent = series["recent"][(series["count"] - np.arange(count)) % RECENT_VALUES].tolist()
-    if beginning:
-        series["extreme"], series["usual"] = recent[0], series["median"]
+    return series["recent"][(series["count"] - np.arange(count)) % RECENT_VALUES].tolist()  # type: ignore[no-any-return]
+
+
+def _level(series: Record) -> float:
+    if series["cause"] >= FIRST_VIEW:
+        return float(series["extreme" if series["cause"] == FIRST_VIEW + READING else "level"])
     if series["cause"] == TAIL:
-        slow = [value for value in recent if value > series["bounds"][TAIL]]
-        series["usual"], series["level"] = series["high"], median_high(slow or [series["level"]])
-    elif view < 0:
-        series["level"] = (median_low if series["cause"] == FALL else median_high)(recent)
-    elif view == READING:
-        series["level"] = series["extreme"]
-    elif beginning:
-        series["level"] = gauge["levels"][view]
-        if view in (DIFFERENCE, MEAN_DIFFERENCE):
-            series["usual"] = gauge["hour_means"][gauge["hour"]]
-            series["level"] += series["usual"]
-        elif view == STRAYING:
-            series["usual"] = (gauge["lows"][view] + gauge["highs"][view]) / 2
+        # A source's tail may be that of its quick tokens, and so lie within its own bound.
+        slow = [value for value in _recent(series) if value > series["bounds"][TAIL]]
+        return median_high(slow or [max(_recent(series))])
+    return (median_low if series["cause"] == FALL else median_high)(_recent(series))
+
+
+def measure(series: Record, gauge: Record) -> None:
+    """Set a new episode's level, and the usual that this is compared with."""
+    view = series["cause"] - FIRST_VIEW
+    series["extreme"] = _recent(series)[0]
+    series["usual"] = series["high" if series["cause"] == TAIL else "median"]
+    series["level"] = _level(series) if view <= READING else gauge["levels"][view]
+    if view in (DIFFERENCE, MEAN_DIFFERENCE):
+        series["usual"] = gauge["hour_means"][gauge["hour"]]
+        series["level"] += series["usual"]
+    elif view == STRAYING:
+        series["usual"] = (gauge["lows"][view] + gauge["highs"][view]) / 2
+
+
+def measure_again(series: Record) -> bool:
+    """Returns False if it is fading. Then it keeps its level, as its alert is to say how bad it was."""
+    level, usual = _level(series), series["usual"]
+    if holds := bool(abs(level - usual) >= _HOLDING_SHARE * abs(series["level"] - usual)):
+        series["level"] = level
+    return holds
 
 
 def reason(series: Record, subject: str, meaning: Meaning) -> str:
@@ -46,13 +60,6 @@ def reason(series: Record, subject: str, meaning: Meaning) -> str:
     verb = "is" if view <= READING or view == DIFFERENCE else "averages"
     when = " at this time of day" if view >= DIFFERENCE else ""
     return f"{subject} {verb} {level} in {{source}}, usually {usual}{when}"
-
-
-def strength(series: Record) -> float:
-    """How many times the usual it is, or the inverse."""
-    level, usual = float(series["level"]), float(series["usual"])
-    smaller = min(abs(level), abs(usual))
-    return min(1 + abs(level - usual) / smaller, _MAX_STRENGTH) if smaller else _MAX_STRENGTH
 
 
 def time_at(series: Record, clock: float) -> float | None:

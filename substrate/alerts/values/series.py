@@ -41,11 +41,12 @@ SERIES = layout(
     far_bounds=("f8", SHIFTS),
     gains=("f8", SHIFTS),
     losses=("f8", SHIFTS),
-    # For each shift: the evidence in bits, its limit in this second, and the clock and count when it was 0.
+    # For each shift: the evidence in bits, its limit in this second, and when it was last 0.
     evidence=("f8", SHIFTS),
     ceilings=("f8", SHIFTS),
     doubt_clocks=("f8", SHIFTS),
     doubt_counts=("i8", SHIFTS),
+    doubt_positions=("i8", SHIFTS),
     second_end="f8",
     # Its episode: a time in which it is not as usual, whether or not that raises an alert.
     troubled="?",
@@ -55,6 +56,7 @@ SERIES = layout(
     request="i8",
     began="f8",  # by its clock
     first_count="i8",
+    first_position="i8",
     next_growth="i8",
     recovery="f8",  # bits of evidence that a shift is over, or a gauge's readings in a row that were usual
     recovery_ceiling="f8",

@@ -53,12 +53,14 @@ def weigh_shifts(series: Record, steps: Steps) -> bool:
         before = series.evidence[shift]
         if before == 0:
             series.doubt_clocks[shift], series.doubt_counts[shift] = series.clock, series.count - 1
+            series.doubt_positions[shift] = series.position
         bits = series.evidence[shift] = min(max(before + steps[shift], 0.0), series.ceilings[shift])
         if bits >= _DOUBT_BITS:
             doubted |= shift != TAIL or steps[shift] > 0
             if bits >= _BEGIN_BITS and not series.request:
                 series.request, series.cause = BEGIN, shift
                 series.began, series.first_count = series.doubt_clocks[shift], series.doubt_counts[shift]
+                series.first_position = series.doubt_positions[shift]
     return doubted
 
 

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.values import episodes, reasons
-from reverie.substrate.alerts.values.gauges import GLARING, READING
+from reverie.substrate.alerts.values.gauges import DIFFERENCE, GLARING, READING
 from reverie.substrate.alerts.values.names import meaning_of
-from reverie.substrate.alerts.values.series import BEGIN, END, FALL, FIRST_VIEW, NOTHING, SETTLE
+from reverie.substrate.alerts.values.series import BEGIN, END, FIRST_VIEW, NOTHING, SETTLE
 from reverie.substrate.alerts.values.tables import ValueTables
 from reverie.substrate.alerts.values.usual import DURATION, NUMBER, SIZE
 from reverie.substrate.compiled import Record
@@ -14,7 +16,8 @@ from reverie.substrate.compiled import Record
 _MIN_GROWTH = 8  # values between two looks at an episode, which otherwise come as it grows by a quarter
 _SOURCE_STRENGTH = 1.5  # below this, the trouble is in a few tokens, and they speak for themselves
 _MILD_STRENGTH, _MILD_SECONDS = 3.0, 20.0  # durations often double for a moment, and sizes too
-_SETTLED_SECONDS = 2 * 86400.0  # a gauge's first days show what it does daily, however wild that is
+# A gauge's first days show what it does daily, and its first week what it does weekly, however wild that is.
+_SETTLED_SECONDS = {READING: 2 * 86400.0, DIFFERENCE: 8 * 86400.0}
 _UNITS = {DURATION: "seconds", SIZE: "bytes"}
 
 
@@ -39,7 +42,8 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         series["troubled"], series["accepted"], series["recovery"] = True, False, 0.0
         series["recovery_clock"], series["recovery_count"] = series["clock"], series["count"]
         series["evidence"] = series["recovery_ceiling"] = 0.0
-    reasons.measure(series, tables.gauges[row], request == BEGIN)
+        reasons.measure(series, tables.gauges[row])
+    holds = request == BEGIN or reasons.measure_again(series)
     count = int(series["count"] - series["first_count"])
     series["next_growth"] = count + max(count // 4, _MIN_GROWTH)
     series["accepted"] |= occasion.normal and not series["announced"]
@@ -53,7 +57,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
             return None
         if source is not None and episodes.follows_source(series, source):
             return end(tables, row, occasion.position, lasting=True, learn=True)
-    if not was_announced and _is_excused(series, source, whole, meaning.kind):
+    if not was_announced and (not holds or _is_excused(series, source, whole, meaning.kind)):
         return None
     series["announced"] = True
     return Notice(
@@ -64,10 +68,11 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         reasons.reason(series, occasion.name if whole else f"{occasion.name} of {{token}}", meaning),
         reasons.time_at(series, series["began"]),
         count,
-        reasons.strength(series),
+        episodes.current(series).strength,
         occasion.source,
         "" if whole else occasion.token,
         line=occasion.line,
+        first_position=int(series["first_position"]),
         history=reasons.history(series, meaning.scale or 1.0),
         unit=_UNITS[meaning.kind] if meaning.scale else occasion.name,
     )
@@ -76,11 +81,11 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
 def _is_excused(series: Record, source: Record | None, whole: bool, kind: int) -> bool:
     if series["accepted"] or episodes.was_accepted(series):
         return True
-    if source is not None and source["announced"] and (source["cause"] == FALL) == (series["cause"] == FALL):
+    if source is not None and episodes.is_covered(series, source):
         return True
     if series["cause"] >= FIRST_VIEW:
         return False
-    strength = reasons.strength(series)
+    strength = episodes.current(series).strength
     mild = kind != NUMBER and strength < _MILD_STRENGTH and series["clock"] - series["began"] < _MILD_SECONDS
     return mild or (whole and strength < _SOURCE_STRENGTH) or episodes.is_habit(series)
 
@@ -89,7 +94,9 @@ def end(tables: ValueTables, row: int, position: int, lasting: bool, learn: bool
     series = tables.table.series[row]
     if lasting:
         relearn(series)
-    elif series["cause"] >= FIRST_VIEW and _leaves_no_trace(series, tables.gauges_before[row]):
+    elif series["cause"] >= FIRST_VIEW and _leaves_no_trace(
+        series, tables.gauges[row], tables.gauges_before[row]
+    ):
         tables.gauges[row] = tables.gauges_before[row]
     if learn:
         outcome = episodes.LASTED if lasting else episodes.ACCEPTED if series["accepted"] else episodes.PASSED
@@ -104,17 +111,17 @@ def end(tables: ValueTables, row: int, position: int, lasting: bool, learn: bool
         position,
         since=reasons.time_at(series, series["recovery_clock"]),
         count=int(series["recovery_count"] - series["first_count"]),
-        strength=reasons.strength(series),
+        strength=episodes.current(series).strength,
         lasting=lasting,
     )
 
 
-def _leaves_no_trace(series: Record, before: Record) -> bool:
-    """A glaring episode that passes must not widen a gauge's range, or it would hide the next."""
-    low, high = before["lows"][READING], before["highs"][READING]
-    glaring = max(series["extreme"] - high, low - series["extreme"]) > GLARING * (high - low)
-    settled = series["began"] > _SETTLED_SECONDS
-    return bool(glaring and settled and series["announced"] and not episodes.recurs(series))
+def _leaves_no_trace(series: Record, gauge: Record, before: Record) -> bool:
+    """A glaring episode that passes must not widen a gauge's ranges, or it would hide the next."""
+    widening = np.maximum(gauge["highs"] - before["highs"], before["lows"] - gauge["lows"])
+    glaring = widening > GLARING * (before["highs"] - before["lows"])
+    settled = any(glaring[view] and series["began"] > seconds for view, seconds in _SETTLED_SECONDS.items())
+    return bool(settled and series["announced"] and not episodes.recurs(series))
 
 
 def relearn(series: Record) -> None:
