@@ -1,10 +1,12 @@
 """Builds the reverie command, and turns a user's mistake into one line."""
 
+import errno
 import sys
 
 import typer
 
-from reverie.clients.cli import alerts, bench, describe, feed, manage, predict, serve, speed
+from reverie.clients.cli import alerts, bench, describe, dreams, feed, manage, predict, serve, speed
+from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
 from reverie.clients.terminal import note
 
 # Plain help: loading rich would double the time that it takes.
@@ -30,11 +32,13 @@ for _command in (
     describe.list_,
     describe.inspect,
     describe.tokens,
+    dreams.dreams,
     alerts.incidents,
     alerts.alerts,
     alerts.accept,
     manage.forget,
     manage.export,
+    manage.salvage,
     manage.import_,
     manage.delete,
     bench.bench,
@@ -52,7 +56,9 @@ def run(arguments: list[str]) -> int:
     except typer.Abort:
         return _fail("cancelled")
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
+        # Files that Reverie writes are named in their errors, so a full disk with no name is the output's.
+        name = error.filename or ("standard output" if error.errno == errno.ENOSPC else "")
+        return _fail(f"{name}: {error.strerror}" if name else error.strerror or error)
     except Exception as error:
         from reverie.substrate.errors import ReverieError
 
@@ -70,4 +76,5 @@ def _fail(message: object, status: int = 1) -> int:
 def main() -> None:
     # A terminal that cannot show a character gets its escape, not a traceback.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    exit_if_stopped_while_compiling()
     sys.exit(run(sys.argv[1:]))

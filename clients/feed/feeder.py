@@ -121,7 +121,7 @@ class Feeder:
             self._show(part.events, self._target.substrate.observe_batch(batch))
             if (host := self._target.host) and (ended := host.stored.take_early_ends()):
                 self._show_ends(*ended)
-            self.dreams.count(len(part.events))
+            self.dreams.count(part.events, group.first.format.settings["tokens"] == "table")
             if self.stopping and not group.first.live:  # a pipe cannot be read again
                 break
 

@@ -1,6 +1,5 @@
 """Finds the raw line behind an alert. A substrate holds only its place."""
 
-import re
 from bisect import bisect_right
 from collections import OrderedDict, deque
 from collections.abc import Iterator
@@ -9,8 +8,8 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from reverie.clients.blocks import TRACE_MARK, Block, Format
-from reverie.clients.formats.secrets import hide_secrets
+from reverie.clients.blocks import Block, Format
+from reverie.clients.formats.choice import could_give, text_format
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate.results import Alert
 from reverie.substrate.tokens import END
@@ -21,15 +20,15 @@ CACHED_FILES, CACHED_CHUNKS = 8, 512
 MAX_TEXT_BYTES = 8192
 MAX_REWINDS = 3  # each one unpacks a compressed file again from its start
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_WORD = re.compile(r"(?<![\w…\\])[^\W\d_]{2,}(?!\w|…)")
-
 
 class LineFinder:
     """Looks in the text that it was lately given, and then in the file."""
 
     def __init__(self, chosen: Format | None, encoding: str = "utf-8") -> None:
-        self._format, self._encoding = chosen, encoding
+        self._format = (
+            chosen if chosen and chosen.settings["tokens"] in ("log", "lines") else text_format("log")
+        )
+        self._encoding = encoding
         self._recent: deque[tuple[str, int, bytes]] = deque()
         self._recent_bytes = 0
         self._files: OrderedDict[Path, _Lines] = OrderedDict()
@@ -48,11 +47,12 @@ class LineFinder:
         if not alert.line or not alert.source:
             return None
         # After a rotation the same number is another line, which the token's words tell apart.
-        words = _WORD.findall(alert.key if alert.token is END else alert.token.split(TRACE_MARK)[0])
+        sign = alert.key if alert.token is END else alert.token
         for raw, is_sure in self._candidates(alert.source, alert.line):
-            line = _COLOUR.sub("", raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace")).strip()
-            if line and (is_sure or len(raw) > MAX_TEXT_BYTES or all(word in line for word in words)):
-                return hide_secrets(self._format.shown(line) if self._format else line, "***")
+            line = raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace")
+            is_sure = is_sure or len(raw) > MAX_TEXT_BYTES or (alert.token is END and sign.startswith("#"))
+            if line.strip() and (is_sure or could_give(line, sign)):
+                return self._format.shown(line).strip()
         return None
 
     def _candidates(self, source: str, line: int) -> Iterator[tuple[bytes, bool]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from reverie.clients.blocks import Format, Notify, counted
 from reverie.clients.feed.input import Input, is_pipe
 from reverie.clients.feed.options import InputOptions
-from reverie.clients.formats.choice import TEXT_FORMATS, text_format
+from reverie.clients.formats.choice import TEXT_FORMATS, looks_like_log, text_format
 from reverie.clients.formats.tables.options import TableOptions, table_format
 from reverie.clients.sources.binary import binary_kind
 from reverie.clients.sources.patterns import files_of, is_pattern
@@ -21,10 +21,6 @@ from reverie.substrate.errors import InvalidInput
 
 WAIT_SECONDS = 0.2
 _TABLE, _EMPTY = "table", ""
-
-
-def looks_like_log(top: bytes) -> bool:
-    return False
 
 
 class Plan:

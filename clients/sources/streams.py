@@ -13,6 +13,7 @@ from typing import IO, Any, Self, cast
 from xopen import xopen
 
 from reverie.substrate.errors import InvalidInput
+from reverie.substrate.files import naming
 
 TOP_BYTES = 1 << 16  # enough to tell what a file holds
 _PEEK_BYTES = 1024  # a read that meets damage gives nothing, so they are small
@@ -87,8 +88,9 @@ def rereadable(source: str) -> Iterator[io.BufferedReader]:
             yield file
             return
         with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            copy.seek(0)
+            with naming(tempfile.gettempdir()):
+                shutil.copyfileobj(file, copy)
+                copy.seek(0)
             yield cast(io.BufferedReader, copy)
 
 

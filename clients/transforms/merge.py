@@ -9,6 +9,7 @@ import numpy as np
 from reverie.clients.blocks import Block
 from reverie.substrate import Events
 from reverie.substrate.columns import Numbers
+from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.stream.texts import EMPTY_HASH, Texts
 
 HELD_EVENTS = 1 << 15  # over all inputs
@@ -64,6 +65,7 @@ def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Bloc
     A live input that has nothing to read holds up no other. When all are so, an idle block is given.
     """
     lanes: list[_Lane] = []
+    names: set[str] = set()
     while (new := arrivals()) is not None or lanes:
         lanes += map(_Lane, new or ())
         for lane in lanes:
@@ -73,10 +75,22 @@ def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Bloc
         taken = [lane.take(horizon) for lane in lanes if len(lane.order) and lane.order[0] <= horizon]
         if taken:
             order = np.concatenate([order for _, order in taken])
-            yield Block(Events.join([events for events, _ in taken])[np.argsort(order, kind="stable")])
+            yield Block(
+                Events.join([_within_limit(events, names) for events, _ in taken])[
+                    np.argsort(order, kind="stable")
+                ]
+            )
         lanes = [lane for lane in lanes if len(lane.order) or not lane.is_over]
         if not busy and (lanes or new is not None):
             yield Block.idle(min((lane.idle_at for lane in lanes if lane.idle_at is not None), default=0.0))
+
+
+def _within_limit(events: Events, names: set[str]) -> Events:
+    """Keeps only the first attributes that any input had, as many as a batch may have."""
+    names.update([name for name in events.attributes if name not in names][: MAX_ATTRIBUTES - len(names)])
+    return replace(
+        events, attributes={name: values for name, values in events.attributes.items() if name in names}
+    )
 
 
 def with_own_keys(block: Block) -> Block:
