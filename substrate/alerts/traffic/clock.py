@@ -19,6 +19,7 @@ _STRAY_SECONDS = 30.0  # this far back, they are not of the present at all
 _STEP_STRAYS = 3  # this many in a row show that the clock has stepped
 _DELAY_MARGIN, _DELAY_FADING = 1.5, 0.75  # a delay fades each time that it is measured...
 _DELAY_SECONDS = 10.0  # ...and by two thirds in this long, while its source is ahead of all others
+_ABANDONED_SECONDS = 5.0
 _HOUR, _DAY = 3600.0, 86_400.0
 # Summer time starts on a Saturday night or Sunday, in these days of the year, north or south.
 _SPRING_DAYS, _SOUTHERN_SPRING_DAYS = (65, 98), (242, 282)
@@ -38,6 +39,12 @@ def stream_due(source: Record) -> float:
     if source.pause != READING or not source.has_time:
         return NEVER
     return float(source.time + source.lateness + _DELAY_MARGIN * source.delay + source.due - source.elapsed)
+
+
+@inline
+def abandoned_at(source: Record) -> float:
+    """When the episodes of a paused source end, if others are still being read."""
+    return float(source.last_now + _ABANDONED_SECONDS if source.pause and source.episodes else NEVER)
 
 
 @inline
@@ -64,6 +71,7 @@ def step(head: Record, sources: Array, source: Record, time: float) -> None:
     for other in sources[: head.sources]:
         if other.has_time and other.pause == READING:
             now = max(now, other.time)
+    source.untimed_count = source.untimed_count if source.has_time else source.count
     if not head.has_time:
         head.has_time, head.now, head.first_time = True, now, time
     # A new source that is a little ahead shows that time has passed; only a leap shows another clock.
@@ -107,6 +115,8 @@ def move(head: Record, source: Record, time: float) -> None:
     """Move the stream's time and the source's to an event's."""
     if head.now != source.last_now and source.pause == READING:  # time moved on while this was on its way
         source.delay = max(head.now - time - source.lateness, _DELAY_FADING * source.delay)
+    if source.pause != READING:
+        head.due = head.now
     if time > head.now:
         gap = min(time - head.now, _LEAP_STEPS * max(head.usual_step, MIN_SECONDS))
         head.usual_step += _STEP_SMOOTHING * (gap - head.usual_step)

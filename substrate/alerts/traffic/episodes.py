@@ -3,9 +3,8 @@
 Meanwhile the usual stands still, and the sum that points the other way gathers evidence of recovery.
 """
 
-from reverie.substrate.alerts.traffic import evidence
-from reverie.substrate.alerts.traffic.evidence import MARGIN, is_timed
-from reverie.substrate.alerts.traffic.levels import ERROR
+from reverie.substrate.alerts.traffic import evidence, habits, usual
+from reverie.substrate.alerts.traffic.evidence import is_timed
 from reverie.substrate.alerts.traffic.state import (
     CALM,
     FAR,
@@ -25,20 +24,11 @@ _RECOVERY_BITS = 10.0
 _RECOVERY_SECONDS, _RECOVERY_EVENTS = 2.0, 50.0  # a rise must have been over for this long
 _QUIET_GAPS, _QUIET_EVENTS = 3.0, 200.0  # a rise is also over after this many of its own gaps with no event
 _RATE_EVENTS = 4.0  # fewer than this give no rate
-_COUNT_GROWTH, _SPAN_GROWTH = 1.25, 2.0  # between reports
+_COUNT_GROWTH, _SPAN_GROWTH = 1.5, 2.0  # between reports
 # A change is lasting after half of the source's past, within these bounds.
 _LASTING_SHARE, _LASTING_SECONDS, _LASTING_EVENTS = 0.5, (900.0, 7200.0), (10_000.0, 1e6)
 _LASTING_GAPS, _LASTING_BEATS = 500.0, 10.0  # a slow series needs this many to show it
 _GONE_SECONDS = 86_400.0  # a silent source is given up after this
-_HABIT_EPISODES = 3  # of about one size, and close together, are a habit
-_ALIKE_FACTOR, _CLOSE_LENGTHS = 2.0, 20.0
-_MARGINAL_LIMITS, _CAUTION = 4.0, 1.25  # an episode within this many limits raises the limit by this much
-_LONG_PAST_SECONDS, _BOLDNESS = (
-    3600.0,
-    2.0,
-)  # with this past it counts as a calm peak, of up to this many limits
-# So are a rise that has kept its interval twice, like a scheduled job, and a fall that does so daily.
-_HABIT_INTERVALS, _PERIOD_TOLERANCE, _DAY_SECONDS = 2, 0.02, 86_400.0
 
 
 @inline
@@ -68,18 +58,9 @@ def _expect_recovery(series: Record, count: float, span: float) -> None:
 def begin(head: Record, series: Record, source: Record, trouble: int, clock: float, time: float) -> None:
     rising = trouble <= RISE
     since = series.rise_time if rising else series.fall_time
-    interval = since - series.start_time
-    on_time = abs(interval - series.interval) < _PERIOD_TOLERANCE * interval and trouble == series.cause
-    daily = abs((interval / _DAY_SECONDS + 0.5) % 1.0 - 0.5) < _PERIOD_TOLERANCE < interval / _DAY_SECONDS / 2
-    scheduled = (daily and (rising or not series.whole)) or (rising and interval < _DAY_SECONDS / 2)
-    series.periodic = series.periodic + 1 if on_time and scheduled else 0
-    series.interval, series.episodes = interval, series.episodes + 1
+    habits.compare(series, trouble, since, clock)
     series.start_rate = series.usual_count / max(series.usual_span, 1.0)
-    series.start_pace = series.usual_count / max(series.usual_seconds, 1.0)
-    close = _CLOSE_LENGTHS * max(series.end_clock - series.start_clock, 1.0 / series.high)
-    if trouble != series.cause or clock - series.end_clock > close:
-        series.alike = 0
-    series.relapse = series.episodes > 1 and since - series.end_time < series.end_time - series.start_time
+    series.start_pace = series.usual_timed_count / max(series.usual_seconds, 1.0)
     series.trouble = series.cause = trouble
     series.start_time, series.opened_time, series.lasting = since, time, False
     series.start_count = series.rise_count if rising else series.fall_count
@@ -95,49 +76,6 @@ def begin(head: Record, series: Record, source: Record, trouble: int, clock: flo
     source.episodes += 1
     source.due = min(source.due, time)
     _tell(head, series, OPENED, time)
-
-
-@inline
-def _learn_from(series: Record, source: Record) -> None:
-    """A passing change is not learned. But what only just alerts, or keeps coming, is how the series is."""
-    span = series.end_clock - series.start_clock
-    if series.trouble <= RISE:
-        size, limit = max(series.held_rise, series.rise), series.rise_limit
-    elif series.trouble == SILENT:
-        size, limit = span, series.patience
-    elif series.trouble == MISSED_BEAT:
-        size, limit = series.end_time - series.start_time, MARGIN * series.longest_beat
-    else:
-        size, limit = series.held_fall, series.fall_limit
-    alike = size < _ALIKE_FACTOR * series.size and series.size < _ALIKE_FACTOR * size
-    series.alike, series.size = series.alike + 1 if alike else 1, size
-    peak = _CAUTION * limit / MARGIN
-    if size < _MARGINAL_LIMITS * limit and not 0 < source.elapsed < _LONG_PAST_SECONDS:
-        peak = min(size, _BOLDNESS * limit)
-    elif size >= _MARGINAL_LIMITS * limit and is_timed(source):
-        peak = 0.0
-    series.troubled_seconds += series.end_time - series.start_time
-    mostly = series.episodes >= _HABIT_EPISODES and series.troubled_seconds > series.end_time / 2
-    habit = (series.alike >= _HABIT_EPISODES and not series.relapse) or series.periodic >= _HABIT_INTERVALS
-    if (habit or (mostly and not source.has_cycle)) and series.level != ERROR:
-        peak = size
-        if series.trouble == SILENT:
-            evidence.hold_all(series, series.end_clock, series.end_time)
-            evidence.learn_held(series, source, 1.0)
-            series.peak_gap = max(series.peak_gap, size)
-    elif series.relapse:  # it is the same trouble, wavering
-        series.alike, peak = 0, 0.0
-    gap = series.held_gap
-    evidence.drop_held(series)
-    if series.trouble <= RISE:
-        series.held_rise = peak
-    elif series.trouble == SILENT:
-        series.held_gap, series.held_fall = peak, peak * series.fall_slope
-    elif series.trouble == MISSED_BEAT:
-        series.longest_beat = max(series.longest_beat, peak)
-    else:
-        series.held_fall, series.held_gap = peak, gap if peak > limit else 0.0
-    evidence.learn_peaks(series, source)
 
 
 @routine
@@ -157,16 +95,16 @@ def end(head: Record, series: Record, source: Record, lasting: bool, clock: floa
     if lasting:
         series.beats = 0
     if head.learn and not lasting:
-        _learn_from(series, source)
+        habits.learn_from(series, source)
     elif head.learn and series.trouble < SILENT:
         series.former = series.start_rate
         evidence.hold_all(series, clock, time)
-        evidence.learn_held(series, source, 0.0)
+        usual.learn_held(series, source, 0.0)
     series.trouble = CALM
-    source.episodes -= 1
+    source.episodes = max(source.episodes - 1, 0)
     source.due = min(source.due, time)
     evidence.restart(series, clock if lasting else series.last, time if lasting else series.last_time)
-    evidence.tune(series, source)
+    usual.tune(series, source)
 
 
 @inline

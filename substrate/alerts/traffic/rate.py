@@ -6,7 +6,7 @@ alert, and a heartbeat does not rise when all else goes quiet.
 
 import math
 
-from reverie.substrate.alerts.traffic import episodes, evidence
+from reverie.substrate.alerts.traffic import episodes, evidence, usual
 from reverie.substrate.alerts.traffic.beats import is_regular
 from reverie.substrate.alerts.traffic.evidence import MARGIN, is_timed
 from reverie.substrate.alerts.traffic.levels import WARNING
@@ -61,8 +61,8 @@ def _weigh_rise(series: Record, source: Record, clock: float, time: float) -> in
             return _USUAL
         if series.rise < MARGIN * source.peak_rise and series.level < WARNING:
             return _WAIT
-    if timed:
-        rate = (math.sqrt(series.usual_count) + 1.0) ** 2 / max(series.usual_seconds, 1.0)
+    if timed and (series.whole or series.usual_seconds > MIN_SECONDS):
+        rate = (math.sqrt(series.usual_timed_count) + 1.0) ** 2 / max(series.usual_seconds, 1.0)
         expected = (series.high if series.whole else rate) * max(seconds, MIN_SECONDS)
         if count < (FAR if series.whole else _RATE_FAR) * expected:
             return _WAIT if seconds < MIN_SECONDS else _USUAL
@@ -87,7 +87,7 @@ def _weigh_fall(series: Record, source: Record, clock: float, time: float) -> in
     if series.fall_clock - series.born < min(series.fall_clock / 2, _ESTABLISHED_EVENTS):
         return _USUAL
     if timed:
-        expected = seconds * series.usual_count / max(series.usual_seconds, 1.0)
+        expected = seconds * series.usual_timed_count / max(series.usual_seconds, 1.0)
         if FAR * count > expected + _FEWEST_EVENTS:
             return _USUAL
         if seconds < MIN_SECONDS or FAR * count > expected or not _is_clear(series, count, expected):
@@ -118,13 +118,13 @@ def weigh(head: Record, series: Record, source: Record, clock: float, time: floa
         episodes.begin(head, series, source, signed(trouble), clock, time)
         return
     if head.learn and returning:
-        evidence.assume(series, source, series.former)
+        usual.assume(series, source, series.former)
     elif head.learn and not (source.changing if series.whole else source.episodes > 0):
         if habit:
             series.held_rise = max(series.held_rise, series.rise)
             series.held_fall = max(series.held_fall, evidence.fall_by(series, clock))
-            evidence.learn_peaks(series, source)
+            usual.learn_peaks(series, source)
         evidence.hold_all(series, clock, time)
-        evidence.learn_held(series, source, 1.0)
+        usual.learn_held(series, source, 1.0)
     evidence.restart(series, clock, time)
-    evidence.tune(series, source)
+    usual.tune(series, source)

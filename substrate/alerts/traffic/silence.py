@@ -1,6 +1,6 @@
 """The `silence` detector, and all else that happens to a source's series between their events."""
 
-from reverie.substrate.alerts.traffic import episodes, evidence, rate
+from reverie.substrate.alerts.traffic import episodes, evidence, rate, usual
 from reverie.substrate.alerts.traffic.beats import beat_due
 from reverie.substrate.alerts.traffic.evidence import MARGIN
 from reverie.substrate.alerts.traffic.state import (
@@ -13,7 +13,7 @@ from reverie.substrate.alerts.traffic.state import (
     SLOT_SECONDS,
     WEEK_SLOTS,
 )
-from reverie.substrate.compiled import Array, Record, inline, routine, signed
+from reverie.substrate.compiled import Array, Record, flag, inline, routine, signed
 
 _REVIEW_EVENTS = 8.0  # at least this many between two reviews
 _REVIEW_COST, _UNTIMED_REVIEW_COST = 0.5, 8.0  # and this many more for each series that it looks at
@@ -56,9 +56,9 @@ def _miss(head: Record, series: Record, source: Record, time: float) -> None:
         if series.whole:
             if head.learn:
                 series.held_gap = time - series.last_time
-                evidence.learn_peaks(series, source)
+                usual.learn_peaks(series, source)
             evidence.restart(series, clock, time)
-            evidence.tune(series, source)
+            usual.tune(series, source)
         return
     series.fall = 0.0
     evidence.mark_fall(series)
@@ -74,7 +74,7 @@ def _turn_cycle(whole: Record, source: Record, cycle: Record, time: float) -> No
     if (was_changing or source.changing) and whole.trouble in (CALM, SILENT):
         count = cycle.counts[(slot - 1) % len(cycle.counts)] if source.slot >= slot - 1 else 0.0
         count = max(0.0 if source.changing else count, cycle.low[slot % WEEK_SLOTS])
-        evidence.assume(whole, source, count / SLOT_SECONDS)
+        usual.assume(whole, source, count / SLOT_SECONDS)
         if not whole.trouble:
             evidence.restart(whole, time, time)
             whole.beats, whole.lasting = 0, False
@@ -109,10 +109,24 @@ def ring(head: Record, every_series: Array, source: Record, cycle: Record, until
             _miss(head, series, source, soonest)
 
 
+@inline
+def abandon(head: Record, every_series: Array, source: Record) -> None:
+    """End the episodes of a source that nobody reads any more, where they were last seen."""
+    for timer in range(source.timer_count):
+        series = every_series[source.timers[timer]]
+        if series.trouble:
+            clock = clock_of(series, source, source.elapsed)
+            series.rise_count, series.rise_clock, series.rise_time = series.count, clock, source.elapsed
+            series.fall = 0.0
+            evidence.mark_fall(series)
+            episodes.end(head, series, source, flag(False), clock, source.elapsed)
+    source.episodes = 0
+
+
 @routine
 def review(head: Record, every_series: Array, source: Record) -> None:
     """Look for tokens that have gone, and follow episodes whose tokens no longer come."""
-    row = source.first
+    row, timed = source.first, evidence.is_timed(source)
     while row >= 0:
         series = every_series[row]
         clock = source.count - series.count
@@ -123,10 +137,10 @@ def review(head: Record, every_series: Array, source: Record) -> None:
             rate.weigh(head, series, source, clock, source.elapsed)
             if series.trouble and not series.has_timer:
                 set_timer(series, source, signed(row))
+        elif series.timed != timed:
+            usual.tune(series, source)
         row = series.next
-    events = _REVIEW_EVENTS + source.size * (
-        _REVIEW_COST if evidence.is_timed(source) else _UNTIMED_REVIEW_COST
-    )
+    events = _REVIEW_EVENTS + source.size * (_REVIEW_COST if timed else _UNTIMED_REVIEW_COST)
     source.review_count = source.count + events
     fading = 1.0 / (1.0 + events / max(source.count, _POOL_EVENTS) / 2)
     source.peak_rise *= fading

@@ -8,6 +8,7 @@ import numpy as np
 from reverie.substrate.alerts.notices import Change, Notice
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.alerts.traffic import beats, clock, cycles, table, wording
+from reverie.substrate.alerts.traffic.cycles import DAY_SLOTS
 from reverie.substrate.alerts.traffic.state import (
     FULL,
     GONE,
@@ -17,10 +18,11 @@ from reverie.substrate.alerts.traffic.state import (
     NEWS,
     OPENED,
     RISE,
+    SERIES,
     SILENT,
     STUDY,
 )
-from reverie.substrate.alerts.traffic.watch import DAY_SLOTS, MARK, watch
+from reverie.substrate.alerts.traffic.watch import MARK, watch
 from reverie.substrate.compiled import Array, Record, reserve
 from reverie.substrate.part import Part, Stride
 from reverie.substrate.results import Slot
@@ -33,6 +35,7 @@ from reverie.substrate.stream.texts import read
 _NO_HASHES = np.zeros(0, np.uint64)
 _RELEARNING_EVENTS = 10_000  # by then the usual errors have come again
 _MAX_LISTED_BEATS = 50
+_RATE_EVENTS = 10  # accepting fewer lines than this does not accept a flood of them
 _DREAM_SLOTS = DAY_SLOTS // 4  # a dream looks again after six hours; with no dreams, it is done daily
 
 
@@ -81,6 +84,7 @@ class Traffic(Part):
         pause = self.sources["pause"]
         pause[paused] = np.maximum(pause[paused], clock.LOST if lost else clock.PAUSED)
         self.notices += self.latest(paused)
+        self._head["due"] = min(self._head["due"], self._head["now"])
 
     def start_afresh(self) -> None:
         self.notices += [
@@ -88,10 +92,8 @@ class Traffic(Part):
         ]
         self._state = table.new_state(self._scale_mb)
         self._head, position = self._state.head[0], self._stream.position
-        self._head["complete"], self._head["quiet_position"] = (
-            False,
-            position + min(position, _RELEARNING_EVENTS),
-        )
+        self._head["complete"] = False
+        self._head["quiet_position"] = position + min(position, _RELEARNING_EVENTS)
 
     def next_due(self) -> float | None:
         head = self._head
@@ -124,7 +126,8 @@ class Traffic(Part):
         return str(self._stream.token(int(found[0]))) if len(found) and not series["whole"] else ""
 
     def _notice(self, change: Change, row: int, position: int, elapsed: float) -> Notice:
-        series, head = self._state.series[row], self._head
+        # A dictionary is read much more quickly than a record.
+        series, head = dict(zip(SERIES.names or (), self._state.series.item(row), strict=True)), self._head
         source = self._state.sources[series["source"]]
         # The event that leapt has not moved its source's time yet.
         shift = (head["leap_time"] if head["leap_row"] == row else source["time"]) - source["elapsed"]
@@ -148,7 +151,8 @@ class Traffic(Part):
             source = self._state.sources[series["source"]]
             count, span, seconds = wording.extent(series, source, max(source["elapsed"], series["news_time"]))
             if series["cause"] <= RISE:
-                series["accepted_rise"] = max(series["accepted_rise"], count / max(span, 1.0))
+                rate = count / max(span, 1.0) if count >= _RATE_EVENTS else 0.0
+                series["accepted_rise"] = max(series["accepted_rise"], rate)
             elif series["cause"] == MISSED_BEAT:
                 series["longest_beat"] = max(series["longest_beat"], seconds)
             else:
@@ -156,9 +160,7 @@ class Traffic(Part):
             series["muted"] = True
 
     def _stale(self, slots: int) -> list[int]:
-        sources = self.sources
-        busy = _in_python(cycles.is_busy)(sources["count"], sources["elapsed"])
-        return np.flatnonzero(busy & (sources["slot"] >= sources["studied_slot"] + slots)).tolist()
+        return np.flatnonzero(_in_python(cycles.is_stale)(self.sources, slots)).tolist()
 
     def _study(self, numbers: list[int]) -> None:
         for number in numbers:

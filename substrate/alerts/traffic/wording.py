@@ -75,11 +75,8 @@ def word(series: Record, extent: Extent, timed: bool) -> Wording:
 def extent(series: Record, source: Record, elapsed: float) -> Extent:
     count, clock, time = series["end_count"], series["end_clock"], series["end_time"]
     if series["trouble"]:
-        count, clock, time = (
-            series["count"],
-            elapsed if series["whole"] else source["count"] - series["count"],
-            elapsed,
-        )
+        count, time = series["count"], elapsed
+        clock = elapsed if series["whole"] else source["count"] - count
     ends = count - series["start_count"], clock - series["start_clock"], time - series["start_time"]
     return Extent(*(max(float(value), 0.0) for value in ends))
 

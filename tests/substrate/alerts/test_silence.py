@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from traffic import DAY, HOUR, MONDAY, arrivals, between, fed, requests, spans
 
+from reverie.substrate import Substrate
+
 SECONDS = arrivals(10, 600)
 
 
@@ -52,6 +54,24 @@ def test_a_finished_file_is_not_silent():
     fed(SECONDS + 500, substrate=substrate).pause(["web.log"])
     substrate.advance(MONDAY + DAY)
     assert not substrate.alerts()
+
+
+def test_a_file_that_ends_in_its_trouble_holds_no_incident_open_while_others_go_on():
+    substrate = fed(SECONDS)
+    fed([600, 600], ["refused"] * 2, substrate, "error.log", attributes={"level": ["error"] * 2})
+    substrate.pause(["error.log", "web.log"])
+    substrate.advance(MONDAY + 700)
+    assert spans(substrate) == [(600, None)]
+    assert spans(fed(SECONDS + 600, substrate=substrate)) == [(600, 600)]
+
+
+def test_a_log_whose_past_had_no_times_is_judged_once_they_begin():
+    substrate = Substrate()
+    substrate.observe(requests(50_000), source="web.log")
+    tokens = requests(len(SECONDS))
+    tokens[between(SECONDS, 100, 130) & (tokens == "login")] = "500"
+    ((start, end),) = spans(fed(SECONDS, tokens, substrate))
+    assert (start, end) == pytest.approx((100, 130), abs=3)
 
 
 @pytest.mark.parametrize(("lost", "resumed"), [(False, 600), (True, 600 + HOUR)])
