@@ -17,6 +17,7 @@ from reverie.substrate.alerts.traffic.traffic import Traffic
 from reverie.substrate.alerts.values.detector import Values
 from reverie.substrate.alerts.verdicts import Verdicts
 from reverie.substrate.compiled import Array, Record
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
 from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken, Slot
@@ -60,7 +61,7 @@ class Alerts(Part):
         for detector in self._own.values():
             detector.observe(stride)
         found, notices = self._verdicts.judge(stride), self._take_notices()
-        if not (found or notices or self.log.lingering):
+        if not (found or notices or self.log.grouping.open_count):
             return
         timed = len(stride.stamps) > 0
         # All is logged in order of position, so that ids and revisions do not depend on the batches.
@@ -80,8 +81,8 @@ class Alerts(Part):
         self._pass(clock, stride.position, done, len(stride.rows))
 
     def _pass(self, clock: Array, position: int, start: int, end: int) -> None:
-        if self.log.lingering and end > start:
-            self.log.pass_by(clock[start:end], position + start, position + end)
+        if self.log.grouping.open_count and end > start:
+            self.log.grouping.pass_events(clock[start:end], position + start, position + end)
 
     def _time(self, stride: Stride, at: int) -> float | None:
         """An event's own time, or else the stream's."""
@@ -127,7 +128,7 @@ class Alerts(Part):
         for detector in self._own.values():
             detector.advance(time)
         self._log_notices(time)
-        self.log.pass_time(time)
+        self.log.grouping.pass_time(time)
 
     def pause(self, sources: Sequence[str], lost: bool) -> None:
         for detector in self._own.values():
@@ -141,7 +142,7 @@ class Alerts(Part):
 
     def next_due(self) -> float | None:
         dues = [detector.next_due() for detector in self._own.values()]
-        dues += [group.deadline for group in self.log.lingering.values()]
+        dues += [group.deadline for group in self.log.grouping.lingering]
         return min((due for due in dues if due is not None), default=None)
 
     @property
@@ -161,11 +162,12 @@ class Alerts(Part):
     def changes(self, revision: int) -> Changes:
         log = self.log
         return Changes(
-            Cursor(0, log.revision), log.after(0, revision), log.incidents(0, revision), log.last_id
+            Cursor(0, log.grouping.revision), log.after(0, revision), log.incidents(0, revision), log.last_id
         )
 
     def count_incidents(self) -> tuple[int, int]:
-        return self.log.count_incidents()
+        """The last id, and how many are open."""
+        return self.log.grouping.last_id, self.log.grouping.open_count
 
     def templates(self) -> list[LearnedToken]:
         return self._templates.listed(self._names.name)
@@ -187,7 +189,9 @@ class Alerts(Part):
             detector.renumber(new_ids)
 
     def forget(self, keys: Texts) -> None:
-        self.log.forget(set(keys))
+        mentions = Mentions(keys)
+        self.log.forget(set(keys), mentions)
+        self._names.forget(mentions)
 
     def header(self) -> dict[str, Any]:
         own = {name: header for name, detector in self._own.items() if (header := detector.header())}

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reverie.substrate.alerts.notices import MAX_HISTORY_POINTS, Notice
 from reverie.substrate.alerts.phrases import quoted
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.results import Alert, Point, Prediction
 from reverie.substrate.tokens import END
 
@@ -63,6 +64,14 @@ class Entry(BaseModel):
             points += [Point(*map(float, point)) for point in notice.history]
             del points[_EARLY_POINTS : _EARLY_POINTS + max(len(points) - MAX_HISTORY_POINTS, 0)]
             self.history = points
+
+    def erase(self, mentions: Mentions) -> bool:
+        """Take some keys out of its texts, and say whether there were any."""
+        before = self.token, self.expected, self.reason, self.source
+        self.token = self.token and mentions.erase(self.token)
+        self.expected = [(token and mentions.erase(token), chance) for token, chance in self.expected]
+        self.reason, self.source = mentions.erase(self.reason), mentions.erase(self.source)
+        return before != (self.token, self.expected, self.reason, self.source)
 
     def alert(self) -> Alert:
         return Alert(

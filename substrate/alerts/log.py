@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from reverie.substrate.alerts.entries import Entry
+from reverie.substrate.alerts.grouping import Grouping
 from reverie.substrate.alerts.incidents import Group
 from reverie.substrate.alerts.notices import Notice
-from reverie.substrate.compiled import Array
 from reverie.substrate.errors import NotFound
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.results import Alert, Incident
-from reverie.substrate.snapshot import require
 
 MAX_ENTRIES = 1000
 _MAX_OPEN_ENTRIES = MAX_ENTRIES // 2  # these stay, however old they are
@@ -22,7 +22,8 @@ _STORM_ENTRIES = 20  # past this many entries in a spell, the rest are a storm
 _ALIKE_ENTRIES = {"token": 1, "key": 5}  # keys are worth naming even when they are alike
 _MAX_STORM_PATTERNS = 256
 _INCIDENT_MOMENTS = 20  # past this many overdue keys in an incident, the last entry counts the rest
-_RECENT_INCIDENTS = 20  # a closed incident further back than this takes no more alerts, but of its keys
+
+MakeEntry = Callable[[], Entry]  # called only if the alert needs an entry of its own
 
 
 class _StoredLog(BaseModel):
@@ -43,54 +44,32 @@ class AlertLog:
     def __init__(self, latest: Callable[[], Iterable[Notice]], stored: dict[str, Any] | None = None) -> None:
         self._latest = latest
         state = self._state = _StoredLog.model_validate(stored or {})
-        self._entries = {entry.id: entry for entry in state.entries}
-        self._groups = {group.id: group for group in state.groups}
+        entries = self._entries = {entry.id: entry for entry in state.entries}
+        self.grouping = Grouping(entries, state.groups, state.last_incident_id, state.revision)
+        self._open = {(entry.kind, entry.subject): entry for entry in state.entries if entry.open}
+        self._spell = [one for one in state.entries if one.id >= state.spell_first_id and one.subject is None]
+        for entry in state.entries if not state.revision else ():  # format 1 had no incidents
+            self.grouping.join(entry, entry.position)
+            self.grouping.touch(entry)
         state.entries, state.groups = [], []
-        self._open = {(entry.kind, entry.subject): entry for entry in self._entries.values() if entry.open}
-        self._spell = [
-            e for e in self._entries.values() if e.id >= state.spell_first_id and e.subject is None
-        ]
-        self._by_key = {entry.key: entry for entry in self._entries.values() if entry.key and entry.incident}
-        self.lingering = {
-            group.id: group for group in self._groups.values() if group.open and not group.open_alerts
-        }
-        grouped = sorted((alert, group.id) for group in self._groups.values() for alert in group.alerts)
-        require(grouped == [(e.id, e.incident) for e in self._entries.values() if e.incident], "incidents")
-        require(all(group.alerts for group in self._groups.values()), "incidents")
-        require(all(entry.incident for entry in self._open.values()), "open alerts")
-        for entry in self._entries.values() if not state.revision else ():  # format 1 had no incidents
-            self._join(entry, entry.position)
-            self._touch(entry, None, entry.position)
 
     def dump(self) -> dict[str, Any]:
-        lists = {"entries": list(self._entries.values()), "groups": list(self._groups.values())}
-        return self._state.model_copy(update=lists).model_dump(mode="json", exclude_defaults=True)
+        state, grouping = self._state.model_copy(), self.grouping
+        state.entries, state.groups = list(self._entries.values()), list(grouping.groups.values())
+        state.last_incident_id, state.revision = grouping.last_id, grouping.revision
+        return state.model_dump(mode="json", exclude_defaults=True)
 
     @property
     def last_id(self) -> int:
         return self._state.last_id
 
-    @property
-    def revision(self) -> int:
-        return self._state.revision
-
-    def count_incidents(self) -> tuple[int, int]:
-        """The last id, and how many are open."""
-        return self._state.last_incident_id, sum(group.open for group in self._groups.values())
-
-    def add(
-        self, position: int, time: float | None, pattern: int, notable: bool, make: Callable[[], Entry]
-    ) -> None:
-        """Log one of the judge's verdicts. If it is not notable it may join an incident, but starts none."""
+    def add(self, position: int, time: float | None, pattern: int, notable: bool, make: MakeEntry) -> None:
+        """Log one of the judge's verdicts."""
         if any(pattern in entry.patterns for entry in self._open.values()):
             return  # a new error counts its own repeats
         state, spell = self._state, self._spell
-        aged = (
-            time is not None
-            and state.spell_time is not None
-            and abs(time - state.spell_time) > _SPELL_SECONDS
-        )
-        if position >= state.spell_end or aged:
+        age = 0.0 if time is None or state.spell_time is None else abs(time - state.spell_time)
+        if position >= state.spell_end or age > _SPELL_SECONDS:
             state.spell_first_id, state.spell_start, state.spell_time = state.last_id + 1, position, time
             state.spell_end = position + _SPELL_TOKENS
             spell.clear()
@@ -113,40 +92,36 @@ class AlertLog:
             spell.append(entry)
             self._append(entry, position, notable or entry.kind == "storm")
         entry.end = time
-        self._touch(entry, time, position)
+        self.grouping.touch(entry, position)
 
-    def take(self, notice: Notice, time: float | None, make: Callable[[], Entry]) -> None:
+    def take(self, notice: Notice, time: float | None, make: MakeEntry) -> None:
         """Log what a detector says."""
         entry, position = self._open.get((notice.kind, notice.subject)), notice.position
-        if entry is None and notice.change == "open":
-            entry = make()
-            entry.time, entry.start = (
-                time,
-                time if notice.since is None or time is None else min(notice.since, time),
-            )
-            entry.update(notice)
-            entry.open = entry.is_condition and len(self._open) < _MAX_OPEN_ENTRIES
-            entry.end = None if entry.open else time
-            first = position if notice.first_position is None else notice.first_position
-            if counter := self._counter_for(entry):
-                counter.count, counter.end, entry = counter.count + entry.count, time, counter
-            else:
-                self._append(entry, first, True)
-        elif entry is None:
-            return
-        else:
+        since = time if notice.since is None or time is None else min(notice.since, time)
+        if entry is not None:
             entry.update(notice)
             if notice.change == "resolve":
                 entry.lasting = notice.lasting
-                self._close(
-                    entry, time if notice.since is None or time is None else notice.since, time, position
+                self._close(entry, since, time, position)
+        elif notice.change == "open":
+            entry = make()
+            entry.update(notice)
+            entry.open = entry.is_condition and len(self._open) < _MAX_OPEN_ENTRIES
+            entry.time, entry.start, entry.end = time, since, None if entry.open else time
+            if counter := self._counter_for(entry):
+                counter.count, counter.end, entry = counter.count + entry.count, time, counter
+            else:
+                self._append(
+                    entry, position if notice.first_position is None else notice.first_position, True
                 )
-        self._touch(entry, entry.time if entry.open else entry.end, position)
+        else:
+            return
+        self.grouping.touch(entry, position)
 
     def _counter_for(self, entry: Entry) -> Entry | None:
         """The entry that counts this one, if its incident lists enough like it."""
-        if entry.kind == "overdue" and (group := self._group_for(entry, entry.position)):
-            alike = [member for member in self._members(group) if member.kind == entry.kind]
+        if entry.kind == "overdue" and (group := self.grouping.find(entry, entry.position)):
+            alike = [member for member in self.grouping.members(group) if member.kind == entry.kind]
             return alike[-1] if len(alike) >= _INCIDENT_MOMENTS else None
         return None
 
@@ -155,94 +130,21 @@ class AlertLog:
         self._entries[entry.id] = entry
         if entry.open:
             self._open[entry.kind, entry.subject] = entry
-        self._join(entry, first_position, notable)
+        self.grouping.join(entry, first_position, notable)
         if (old := self._entries.get(entry.id - _CHARTED_ENTRIES)) and not old.open:
             old.history = []
         if len(self._entries) > MAX_ENTRIES:
             self._remove(next(old for old in self._entries.values() if not old.open))
 
-    def _members(self, group: Group) -> list[Entry]:
-        return [self._entries[alert] for alert in group.alerts]
-
-    def _group_for(self, entry: Entry, first_position: int) -> Group | None:
-        if entry.key in self._by_key:
-            return self._groups[self._by_key[entry.key].incident]
-        last = self._state.last_incident_id
-        recent = {
-            *range(last, last - _RECENT_INCIDENTS, -1),
-            *(other.incident for other in self._open.values()),
-        }
-        groups = [self._groups[number] for number in recent if number in self._groups]
-        groups.sort(key=lambda group: (group.open, group.id), reverse=True)
-        return next((g for g in groups if g.overlaps(entry, first_position, self._members(g))), None)
-
-    def _join(self, entry: Entry, first_position: int, notable: bool = True) -> None:
-        group = self._group_for(entry, first_position)
-        if not (notable or (group and group.open_alerts)):
-            return
-        if group is None:
-            number = self._state.last_incident_id = self._state.last_incident_id + 1
-            group = Group(id=number, first_position=first_position, last_position=entry.position)
-            self._groups[number] = group
-        group.alerts.append(entry.id)
-        group.cover(
-            entry.start, entry.start if entry.is_condition else entry.time, first_position, entry.position
-        )
-        entry.incident, group.joined = group.id, entry.time
-        if entry.key:
-            self._by_key[entry.key] = entry
-        if entry.open:
-            group.open = group.has_condition = True
-            group.open_alerts += 1
-            self.lingering.pop(group.id, None)
-
     def _close(self, entry: Entry, end: float | None, time: float | None, position: int) -> None:
         del self._open[entry.kind, entry.subject]
-        entry.open, entry.end = False, end if end is None or entry.start is None else max(end, entry.start)
-        group = self._groups[entry.incident]
-        group.cover(entry.start, entry.end, position, position)
-        group.open_alerts -= 1
-        if not group.open_alerts:
-            group.linger(time, position)
-            self.lingering[group.id] = group
-
-    def _touch(self, entry: Entry, time: float | None, position: int) -> None:
-        entry.revision = self._state.revision = self._state.revision + 1
-        if entry.incident:
-            group = self._groups[entry.incident]
-            group.revision = entry.revision
-            if not entry.is_condition or entry.open:
-                group.cover(entry.start, entry.start if entry.open else time, position, position)
+        entry.open, entry.end = False, None if end is None or entry.start is None else max(end, entry.start)
+        self.grouping.release(entry, time, position)
 
     def _remove(self, entry: Entry) -> None:
         del self._entries[entry.id]
         self._spell[:] = [other for other in self._spell if other is not entry]
-        if self._by_key.get(entry.key) is entry:
-            del self._by_key[entry.key]
-        if group := self._groups.get(entry.incident):
-            group.alerts.remove(entry.id)
-            if not group.alerts:
-                del self._groups[group.id]
-                self.lingering.pop(group.id, None)
-
-    def pass_by(self, clock: Array, first: int, end: int) -> None:
-        """Close what lingers, as the events from `first` to `end` pass, at the stream's times in `clock`."""
-        closings = sorted(
-            (group.closing_position(clock, first), group.id) for group in self.lingering.values()
-        )
-        for position, number in closings:
-            if position < end:
-                self._finish(self._groups[number])
-
-    def pass_time(self, time: float) -> None:
-        for _, group in sorted(self.lingering.items()):
-            if group.deadline is not None and time >= group.deadline:
-                self._finish(group)
-
-    def _finish(self, group: Group) -> None:
-        del self.lingering[group.id]
-        group.open = False
-        group.revision = self._state.revision = self._state.revision + 1
+        self.grouping.remove(entry)
 
     def accept(self, entry: Entry, time: float | None, position: int) -> None:
         """Mark an alert, and any other that it covers."""
@@ -252,12 +154,21 @@ class AlertLog:
             if (other is entry or alike) and not other.accepted:
                 other.accepted = True
                 if other.open:
-                    self._close(other, None if other.time is None else time, time, position)
-                other.revision = self._state.revision = self._state.revision + 1
-                if group := self._groups.get(other.incident):
-                    group.revision = other.revision
-                    if group.id in self.lingering and all(member.accepted for member in self._members(group)):
-                        self._finish(group)
+                    self._close(other, time, time, position)
+                self.grouping.touch(other)
+        self.grouping.close_accepted()
+
+    def forget(self, keys: Collection[str], mentions: Mentions) -> None:
+        for entry in list(self._entries.values()):
+            if entry.key in keys and not entry.open:  # an open one is of many lines, not just of this key's
+                self._remove(entry)
+                self.grouping.touch(entry)
+                continue
+            if keyed := entry.key in keys or mentions.found_in(entry.key):
+                self.grouping.drop_key(entry)
+                entry.key = ""
+            if entry.erase(mentions) or keyed:
+                self.grouping.touch(entry)
 
     def entry(self, alert_id: Any) -> Entry:
         if not isinstance(alert_id, Hashable) or alert_id not in self._entries:
@@ -265,11 +176,9 @@ class AlertLog:
         return self._entries[alert_id]
 
     def entries_of(self, incident_id: Any) -> list[Entry]:
-        if not isinstance(incident_id, Hashable) or incident_id not in self._groups:
-            raise NotFound(
-                f"there is no incident {incident_id!r}: the log keeps those of the last {MAX_ENTRIES} alerts"
-            )
-        return self._members(self._groups[incident_id])
+        if not isinstance(incident_id, Hashable) or incident_id not in self.grouping.groups:
+            raise NotFound(f"there is no incident {incident_id!r} among the last {MAX_ENTRIES} alerts")
+        return self.grouping.members(self.grouping.groups[incident_id])
 
     def _current(self) -> dict[int, Entry]:
         entries = dict(self._entries)
@@ -280,24 +189,13 @@ class AlertLog:
         return entries
 
     def after(self, after: int, revision: int = 0) -> list[Alert]:
-        if after >= self.last_id or revision >= self.revision:
+        if after >= self.last_id or revision >= self.grouping.revision:
             return []
-        return [e.alert() for e in self._current().values() if e.id > after and e.revision > revision]
+        return [one.alert() for one in self._current().values() if one.id > after and one.revision > revision]
 
     def incidents(self, after: int, revision: int = 0) -> list[Incident]:
-        if after >= self._state.last_incident_id or revision >= self.revision:
+        if after >= self.grouping.last_id or revision >= self.grouping.revision:
             return []
         entries = self._current()
-        groups = (group for group in self._groups.values() if group.id > after and group.revision > revision)
+        groups = (one for one in self.grouping.groups.values() if one.id > after and one.revision > revision)
         return [group.incident([entries[alert] for alert in group.alerts]) for group in groups]
-
-    def forget(self, keys: Collection[str]) -> None:
-        for entry in [entry for entry in self._entries.values() if entry.key in keys]:
-            if entry.open:  # it is of many lines, and this key only had the first
-                self._by_key.pop(entry.key, None)
-                entry.key = ""
-            else:
-                self._remove(entry)
-            entry.revision = self._state.revision = self._state.revision + 1
-            if group := self._groups.get(entry.incident):
-                group.revision = entry.revision

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.stream.texts import read
 
 _SPARE_NAMES = 1024  # that nothing refers to any more, before they are swept
@@ -26,6 +27,10 @@ class SourceNames:
 
     def name(self, hashed: int) -> str:
         return self._names.get(hashed, "")
+
+    def forget(self, mentions: Mentions) -> None:
+        for name in [name for name in self._hashes if mentions.found_in(name)]:
+            del self._names[self._hashes.pop(name)]
 
     def kept(self) -> list[str]:
         return sorted(self._names[hashed] for hashed in self._in_use() if hashed in self._names)

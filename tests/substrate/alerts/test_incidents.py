@@ -93,6 +93,14 @@ def test_each_odd_key_is_one_incident_and_can_be_forgotten():
     ]
 
 
+def test_a_forgotten_key_is_erased_from_an_open_incident():
+    substrate = fed(arrivals(10, 100))
+    fed([100], ["order-17 failed"], substrate, keys=["order-17"], attributes={"level": ["error"]})
+    assert "order-17" in substrate.incidents()[0].summary
+    substrate.forget(["order-17"])
+    assert substrate.incidents()[0].open and "order-17" not in str(substrate.snapshot().header)
+
+
 def test_accepting_an_open_incident_ends_it():
     substrate, events = Substrate(memory_mb=16), shop()
     middle = np.searchsorted(events.times, MONDAY + 115)
