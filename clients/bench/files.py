@@ -46,8 +46,9 @@ def read_text(path: Path) -> str:
 def read_blocks(path: Path, blocks: Iterable[Block]) -> Events:
     parts, count = [], 0
     for block in blocks:
-        parts.append(block.events)
-        check_length(path, max(count := count + len(block.events), 1))
+        if len(block.events):
+            parts.append(block.events)
+            check_length(path, count := count + len(block.events))
     check_length(path, count)
     return Events.join(parts)
 

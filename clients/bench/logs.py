@@ -1,13 +1,14 @@
 """Reads logs, and lists of how many requests each second had, into one stream of events."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from reverie.clients.bench.files import MAX_FILE_TOKENS, check_length, read_blocks
+from reverie.clients.formats.tables.options import table_format
 from reverie.clients.terminal import note
+from reverie.clients.transforms.merge import merge, with_own_keys
 from reverie.substrate import Events
 from reverie.substrate.stream.texts import Texts
 
@@ -19,15 +20,12 @@ def read_logs(paths: Sequence[Path]) -> Events:
     """As `reverie feed` does: merged by time, each with a context of its own."""
     from reverie.clients.feed.input import History
     from reverie.clients.feed.options import InputOptions
-    from reverie.clients.feed.plan import plan
+    from reverie.clients.feed.plan import Plan
 
-    logs, orders = [], []
-    for each in plan([str(path) for path in paths if path.stat().st_size] or [str(paths[0])], InputOptions()):
-        events = read_blocks(Path(each.source), each.blocks(History(), note))
-        logs.append(replace(events, keys=events.keys or events.sources))
-        times = np.full(len(events), np.nan) if events.times is None else events.times
-        orders.append(np.nan_to_num(np.fmax.accumulate(times), nan=-np.inf))
-    return Events.join(logs)[np.argsort(np.concatenate(orders), kind="stable")]
+    options = InputOptions(tokens=None if all(map(table_format, paths)) else "log")
+    inputs = Plan([str(path) for path in paths], options, None, note).inputs
+    arrivals = iter([[each.blocks(History(), note) for each in inputs]])
+    return read_blocks(paths[0], map(with_own_keys, merge(lambda: next(arrivals, None))))
 
 
 def read_rates(path: Path) -> Events | None:
