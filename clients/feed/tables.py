@@ -1,48 +1,53 @@
 """A table as an input. A finished one is checked whole, sorted, and told from what was learned before."""
 
-import io
+import threading
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Integers, Notify, counted
+from reverie.clients.blocks import Block, Integers, Mask, Notify, counted
 from reverie.clients.feed.input import History, Input
-from reverie.clients.feed.table_marks import Marker, count_learned
-from reverie.clients.formats.tables.columns import Layout
-from reverie.clients.formats.tables.format import choose_format
+from reverie.clients.feed.table_history import Learned, find_learned
+from reverie.clients.feed.table_loading import LoadedTable, endings_of, start_file
+from reverie.clients.feed.table_marks import Marker
+from reverie.clients.feed.table_windows import Window
+from reverie.clients.formats.tables.format import TableFormat, checked
+from reverie.clients.formats.tables.live import LiveRows
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.formats.tables.times import parse_duration
 from reverie.clients.sources.files import EditedFile
-from reverie.clients.sources.reader import Reader, Reading
-from reverie.clients.sources.streams import rereadable, unpacked
-from reverie.clients.transforms.endings import Endings, only_ends, with_ends
-from reverie.clients.transforms.spool import Spool
-from reverie.substrate.errors import InvalidInput
+from reverie.clients.sources.streams import rereadable
+from reverie.clients.transforms.endings import only_ends, with_ends
+from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
+from reverie.substrate import Events, InvalidInput
+from reverie.substrate.stream.texts import read
+
+OPEN_PIPE_SECONDS = 3.0  # after this long, the user may be waiting for scores that will not come
 
 
 def table_input(source: str, options: TableOptions, encoding: str = "utf-8", follows: bool = False) -> Input:
-    if not follows:
-        return Table(source, options, encoding)
-    return Input(source, choose_format(source, options, live=True), encoding, True, _endings(options))
+    return (LiveTable if follows else Table)(source, options, encoding)
 
 
-def _endings(options: TableOptions) -> Endings:
-    return Endings(
-        options.end_tokens, None if options.open_within is None else parse_duration(options.open_within)
-    )
+class LiveTable(Input):
+    def __init__(self, source: str, options: TableOptions, encoding: str) -> None:
+        self._rows = LiveRows(checked(source, options), source)
+        super().__init__(source, self._rows, encoding, True, endings_of(options))
+
+    def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
+        self._rows.options = replace(self._rows.options, remembered=history.settings or {})
+        return super().blocks(history, notify)
 
 
 class Table(Input):
-    """A finished table. A bad row anywhere in it teaches nothing."""
-
     bookmark_kind = "table"
 
     def __init__(self, source: str, options: TableOptions, encoding: str = "utf-8") -> None:
-        super().__init__(source, choose_format(source, options, live=False), encoding, False, None)
+        self._options = checked(source, options)
+        super().__init__(source, TableFormat(self._options), encoding, False, None)
         self.live = False
-        self._options = options
-        self._layout = Layout((), (), ())
         self._progress = 0.0
         self._notes: list[str] = []
 
@@ -56,75 +61,104 @@ class Table(Input):
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         name = "standard input" if self.source == "-" else self.source
-        with rereadable(self.source) as file:
+        options = replace(self._options, remembered=history.settings or {})
+        waiting = f"Waiting for {name} to close, so as to sort its rows; --follow scores them as they come."
+        reminder = threading.Timer(OPEN_PIPE_SECONDS, notify, [waiting])
+        reminder.daemon = True
+        with ExitStack() as stack:
+            stack.callback(reminder.cancel)
+            reminder.start()
+            file = stack.enter_context(rereadable(self.source))
+            reminder.cancel()
+            start = partial(start_file, self.source, file, self.encoding, notify)
             try:
-                with self._load(file, self._options, notify) as spool:
-                    yield from self._read_spool(spool, history)
+                table = stack.enter_context(LoadedTable(start, options))
+                self.format, self._notes = table.rows, table.notes
+                learned = find_learned(table, history, partial(LoadedTable, start, options, as_written=True))
+                yield from self._new_blocks(table, learned, history)
             except InvalidInput as error:
                 error.args = (f"{name}: {str(error).removeprefix(f'{name}: ')}",)
                 raise
 
-    def _load(self, file: io.BufferedReader, options: TableOptions, notify: Notify) -> Spool:
-        rows, spool = choose_format(self.source, options, live=False), Spool()
-        file.seek(0)
-        encoding = "utf-8" if rows.options.format == "xes" else self.encoding  # XML names its own
-        for block in Reader(self.source, unpacked(file), Reading(rows, notify, encoding)).to_end():
-            spool.add(block.events, block.order)
-            if rows.times.misread:
-                return self._load(file, replace(options, date_order="day-first"), notify)
-        if rows.layout is None:
-            raise InvalidInput("it holds no events")
-        self._layout = rows.layout
-        key, token, time = ("+".join(names) for names in rows.layout)
-        if rows.skipped.count and not spool.count:
-            raise InvalidInput(f"the token ({token}) is empty in every row")
-        if options.open_within is not None and not time:
-            raise InvalidInput("--open-within needs a time column: choose one with --time")
-        rows.times.settle(need_durations=options.open_within is not None)
-        spool.seal()
-        order = f"in order of {time}" if time else "in the file's order"
-        self._notes = [
-            f"Tokens from {token}, {f'keys from {key}' if key else 'no keys'}, {order}.",
-            *rows.notes,
-        ]
-        return spool
+    def _new_blocks(self, table: LoadedTable, learned: Learned, history: History) -> Iterator[Block]:
+        spool, marker = table.spool, learned.marker
+        ends, owed = self._plan_ends(table, learned, history)
+        if owed:
+            yield Block(only_ends(self.source.encode(errors="replace").decode(), owed), marker.bookmark())
+        is_due = ~learned.known | learned.completed
+        start = int(is_due.argmax()) if is_due.any() else spool.count
+        for stretch in spool.stretches(start):
+            self._progress = (stretch.stop - start) / (spool.count - start)
+            span, at_end = slice(stretch.start, stretch.stop), stretch.among(ends)
+            is_new, due = ~learned.known[span], is_due[span]
+            events = with_ends(
+                table.events(stretch if is_new.all() else stretch.only(is_new)), at_end[is_new]
+            )
+            block = Block(events)
+            if history.is_kept and due.any():
+                marker, block = _stamped(
+                    marker, stretch if due.all() else stretch.only(due), is_new[due], events
+                )
+            if len(events):
+                yield block
 
-    def _read_spool(self, spool: Spool, history: History) -> Iterator[Block]:
-        lasts, endings = spool.last_positions(), _endings(self._options)
-        marker = Marker(timed=bool(self._layout.time))
-        if learned := count_learned(spool, bool(self._layout.time), history):
-            open_keys = set(history.open_keys())
-            self._check_reopened(spool, learned, lasts, open_keys)
-            owed: dict[str, int] = {}  # keys that were left running, and have gone quiet since
-            for stretch in spool.stretches(stop=learned):
-                marker.add(stretch)
-                ends = stretch.events[endings.finished(stretch, lasts, spool.latest)]
-                places = zip(ends.keys or (), ends.line_numbers.tolist(), strict=True)
-                owed |= {key: line for key, line in places if key in open_keys}
-            if owed:
-                yield Block(only_ends(self.source, owed), marker.bookmark())
-        for stretch in spool.stretches(start=learned):
-            self._progress = (stretch.stop - learned) / (spool.count - learned)
-            events = with_ends(stretch.events, endings.finished(stretch, lasts, spool.latest))
-            yield marker.stamp(stretch, events) if history.is_kept else Block(events)
-        if self._layout.key:
-            self._notes += endings.notes(len(lasts) - endings.ended)
+    def _plan_ends(
+        self, table: LoadedTable, learned: Learned, history: History
+    ) -> tuple[Integers, dict[str, int]]:
+        """The positions that END follows; and the keys that were left running, and have gone quiet since."""
+        spool, endings = table.spool, endings_of(self._options)
+        keys = new = spool.key_spans()
+        finished = ending = endings.finished(keys, spool.latest)
+        owed = {}
+        if learned.known.any():
+            self._notes.append(
+                f"Passed over {counted(int(learned.known.sum()), 'event')} that had been learned before."
+            )
+            new, names = spool.key_spans(~learned.known), history.open_keys()
+            hashes, goes_on = read(names, "key").hashes, np.isin(keys.hashes, new.hashes)
+            ending, old = finished[goes_on], keys.only(goes_on)
+            was_ended = (learned.known[old.firsts] | learned.known[old.lasts]) & ~np.isin(old.hashes, hashes)
+            self._check_reopened(spool, learned, old.only(was_ended))
+            quiet = keys.only(finished & ~goes_on & np.isin(keys.hashes, hashes))
+            name_of, quiet = (
+                dict(zip(hashes.tolist(), names, strict=True)),
+                quiet.only(np.argsort(quiet.lasts)),
+            )
+            owed = dict(
+                zip(map(name_of.__getitem__, quiet.hashes.tolist()), quiet.lines.tolist(), strict=True)
+            )
+        endings.ended, self.most_open_keys = int(finished.sum()), new.most_open(ending)
+        if table.layout.key:
+            for stretch in spool.stretches() if endings.has_unseen_tokens else ():
+                endings.at_end_token(stretch.events.tokens.hashes)
+            self._notes += endings.notes(len(finished) - endings.ended)
+        return np.sort(new.lasts[ending]), owed
 
-    def _check_reopened(self, spool: Spool, learned: int, lasts: Integers, open_keys: set[str]) -> None:
-        """Looks for keys that an earlier feed took for finished, and that now have more events."""
-        self._notes.append(f"Passed over {counted(learned, 'event')} that had been learned before.")
-        going_on = np.setdiff1d(spool.last_positions(stop=learned), lasts)
-        reopened, last_old_line = [], 0
-        for stretch in spool.stretches(stop=learned):
-            keys = stretch.events[stretch.among(going_on)].keys or ()
-            reopened += [key for key in keys if key not in open_keys]
-            last_old_line = max(last_old_line, stretch.events.line_numbers.max())
-        if not reopened:
+    def _check_reopened(self, spool: Spool, learned: Learned, keys: KeySpans) -> None:
+        """These are keys that an earlier feed took for finished, and that now have more events."""
+        if not len(keys.hashes):
             return
-        problem = f"an earlier feed ended {counted(len(reopened), 'key')} with more events here"
+        problem = f"an earlier feed ended {counted(len(keys.hashes), 'key')} with more events here"
         advice = "--end-token or --open-within would have kept them running"
-        if any(
-            stretch.events.line_numbers.min() < last_old_line for stretch in spool.stretches(start=learned)
-        ):
-            raise EditedFile(f"{problem}, such as {reopened[0]!r} ({advice}), so nothing was fed")
+        rows = np.concatenate([stretch.rows for stretch in spool.stretches()])
+        # A rolling export cannot be learned afresh, because its older events are gone.
+        if not learned.has_rolled and rows[~learned.known].min() < rows[learned.known].max():
+            example = next(iter(next(spool.stretches(int(keys.firsts.min()))).events.keys or ()))
+            raise EditedFile(f"{problem}, such as {example!r} ({advice}), so nothing was fed")
         self._notes.append(f"{problem.capitalize()}, so they start afresh; {advice}.")
+
+
+def _stamped(
+    before: Marker | Window, stretch: Stretch, is_new: Mask, events: Events
+) -> tuple[Marker | Window, Block]:
+    """`events` are the stretch's new ones, with ENDs. They get a bookmark for wherever they are cut."""
+
+    def after(count: int) -> Marker | Window:
+        head = stretch.only(slice(count))
+        return before.after(head, ~is_new[:count]) if isinstance(before, Window) else before.after(head)
+
+    def bookmark_at(stop: int) -> bytes:
+        return after(int(np.flatnonzero(is_new)[(~events.tokens.ends[:stop]).sum() - 1]) + 1).bookmark()
+
+    marker = after(len(is_new))
+    return marker, Block(events, marker.bookmark(), bookmark_at)

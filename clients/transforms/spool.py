@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Mask
+from reverie.clients.transforms.calendar import NO_ORDER, Years, placed
 from reverie.substrate import Events, LimitExceeded
 from reverie.substrate.storage.codec import decode_events, encode_events
 from reverie.substrate.storage.records import Record, decode, encode
+from reverie.substrate.stream.texts import EMPTY_HASH
 
 BATCH_ROWS = 16_384
 MEMORY_BYTES = 16 << 20  # a larger spool moves to a temporary file
@@ -25,13 +28,15 @@ class Stretch(NamedTuple):
     start: int  # how many came before them
     events: Events
     order: Integers
+    rows: Integers  # how many came before each, before they were sorted
+    timed: Mask  # false where the order is only borrowed from a neighbour
 
     @property
     def stop(self) -> int:
         return self.start + len(self.order)
 
-    def head(self, count: int) -> "Stretch":
-        return Stretch(self.start, self.events[:count], self.order[:count])
+    def only(self, at: slice | Mask) -> "Stretch":
+        return Stretch(self.start, self.events[at], self.order[at], self.rows[at], self.timed[at])
 
     def among(self, positions: Integers) -> Mask:
         """Which of these events are at one of the sorted positions."""
@@ -39,6 +44,26 @@ class Stretch(NamedTuple):
         mask = np.zeros(len(self.order), np.bool_)
         mask[positions[low:high] - self.start] = True
         return mask
+
+
+class KeySpans(NamedTuple):
+    """Each key of a spool, in order of hash, with the position of its first event and all about its last."""
+
+    hashes: NDArray[np.uint64]
+    firsts: Integers
+    lasts: Integers
+    tokens: NDArray[np.uint64]  # hashes
+    order: Integers
+    lines: Integers
+
+    def only(self, at: Mask | Integers) -> "KeySpans":
+        return KeySpans._make(column[at] for column in self)
+
+    def most_open(self, ends: Mask) -> int:
+        """The most keys that are open at once, if those that `ends` marks end after their last event."""
+        opened = np.sort(self.firsts)
+        closed = np.searchsorted(np.sort(self.lasts[ends]), opened)
+        return int((np.arange(1, len(opened) + 1) - closed).max(initial=0))
 
 
 class Spool:
@@ -49,7 +74,9 @@ class Spool:
         self.count = 0
         self.earliest = self.latest = 0
         self._in_order = True
-        self._sorted: tuple[Events, Integers] | None = None
+        self._sorted: Stretch | None = None
+        self._years = Years()
+        self.untimed_lines = np.zeros(0, np.int64)  # of events that were to have a time, and have none
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +87,10 @@ class Spool:
     def add(self, events: Events, order: Integers | None = None) -> None:
         if not len(events):
             return
-        order = np.zeros(len(events), np.int64) if order is None else order
+        if order is None:
+            order = np.zeros(len(events), np.int64)
+        else:
+            self._years.add(order)
         if not self.count:
             self.earliest = self.latest = int(order[0])
         self._in_order &= bool(order[0] >= self.latest and (order[1:] >= order[:-1]).all())
@@ -76,48 +106,76 @@ class Spool:
         head, body, crc = encode(fields, arrays | {"order": order})
         self._file.writelines([_SIZES.pack(len(head), len(body), crc), head, body])
 
-    def seal(self) -> None:
-        if not self._in_order:
-            parts, orders = zip(*self._stored(), strict=True)
-            order = np.concatenate(orders)
-            places = np.argsort(order, kind="stable")
-            self._sorted = Events.join(parts)[places], order[places]
+    def seal(self, has_dates: bool) -> None:
+        """With `has_dates`, the order is in nanoseconds since 1970, and so can be absurd."""
+        has_absurd = has_dates and self._years.has_absurd
+        if self._in_order and self.earliest != NO_ORDER and not has_absurd:
+            return
+        parts = list(self._stored())
+        events, order = (
+            Events.join([part.events for part in parts]),
+            np.concatenate([part.order for part in parts]),
+        )
+        del parts
+        order = self._years.without_absurd(order) if has_absurd else order
+        if not (timed := order != NO_ORDER).all():
+            self.untimed_lines = events.line_numbers[~timed]
+            order = placed(order, None if events.keys is None else events.keys.hashes)
+        rows = np.argsort(order, kind="stable")
+        self._sorted = Stretch(0, events[rows], order[rows], rows, timed[rows])
+        self.earliest, self.latest = int(order.min()), int(order.max())
 
-    def _stored(self) -> Iterator[tuple[Events, Integers]]:
+    def _stored(self) -> Iterator[Stretch]:
         self._file.seek(0)
+        start = 0
         while sizes := self._file.read(_SIZES.size):
             head, body, crc = _SIZES.unpack(sizes)
             fields, arrays = decode(Record(self._file.read(head), self._file.read(body), crc))
             order = arrays.pop("order")
-            yield decode_events(fields, arrays), order
+            rows = start + np.arange(len(order))
+            yield Stretch(start, decode_events(fields, arrays), order, rows, np.ones(len(order), np.bool_))
+            start += len(order)
 
     def stretches(self, start: int = 0, stop: int | None = None) -> Iterator[Stretch]:
         """The events from position `start` to before `stop`. Only one such iterator may run at a time."""
         stop = self.count if stop is None else stop
-        before = 0
-        for events, order in [self._sorted] if self._sorted else self._stored():
-            end = min(len(order), stop - before)
-            for at in range(max(start - before, 0), end, BATCH_ROWS):
-                span = slice(at, min(at + BATCH_ROWS, end))
-                yield Stretch(before + at, events[span], order[span])
-            before += len(order)
-            if before >= stop:
+        for whole in [self._sorted] if self._sorted else self._stored():
+            end = min(whole.stop, stop) - whole.start
+            for at in range(max(start - whole.start, 0), end, BATCH_ROWS):
+                yield whole.only(slice(at, min(at + BATCH_ROWS, end)))._replace(start=whole.start + at)
+            if whole.stop >= stop:
                 return
 
-    def last_positions(self, stop: int | None = None) -> Integers:
-        """Where each key has its last event before `stop`, sorted. A key is held as its 64-bit hash."""
-        found = [np.zeros((2, 0), np.int64)]  # hashes over positions
+    def key_spans(self, wanted: Mask | None = None) -> KeySpans:
+        """Of all the events, or of those that are `wanted`."""
+        nothing = np.zeros(0, np.int64)
+        found = [
+            KeySpans(nothing.view(np.uint64), nothing, nothing, nothing.view(np.uint64), nothing, nothing)
+        ]
         waiting = 0
-        for stretch in self.stretches(stop=stop):
-            if (keys := stretch.events.keys) is not None:
-                lasts = keys.last_places()
-                found.append(np.stack([keys.hashes[lasts].view(np.int64), stretch.start + lasts]))
-                waiting += len(lasts)
-            if waiting > max(found[0].shape[1], KEYS_BETWEEN_MERGES):
-                found, waiting = [_last_of_each(found)], 0
-        return np.sort(_last_of_each(found)[1])
+        for stretch in self.stretches():
+            positions = np.arange(stretch.start, stretch.stop)
+            if wanted is not None:
+                stretch, positions = stretch.only(chosen := wanted[positions]), positions[chosen]
+            events = stretch.events
+            if events.keys is not None and len(events):
+                facts = events.tokens.hashes, stretch.order, events.line_numbers
+                found.append(_merged([KeySpans(events.keys.hashes, positions, positions, *facts)]))
+                waiting += len(found[-1].hashes)
+            if waiting > max(len(found[0].hashes), KEYS_BETWEEN_MERGES):
+                found, waiting = [_merged(found)], 0
+        spans = _merged(found)
+        return spans.only(spans.hashes != EMPTY_HASH)
 
 
-def _last_of_each(parts: list[Integers]) -> Integers:
-    newest_first = np.concatenate(parts[::-1], axis=1)
-    return newest_first[:, np.unique(newest_first[0], return_index=True)[1]]
+def _merged(parts: list[KeySpans]) -> KeySpans:
+    """With each key once. The parts are in order of position."""
+    hashes = np.concatenate([part.hashes for part in parts])
+    by_key = np.argsort(hashes, kind="stable")
+    is_first = np.ones(len(hashes), np.bool_)
+    is_first[1:] = np.diff(hashes[by_key]) != 0
+    firsts, lasts = by_key[is_first], by_key[np.roll(is_first, -1)]
+    return KeySpans._make(
+        np.concatenate(columns)[firsts if name == "firsts" else lasts]
+        for name, columns in zip(KeySpans._fields, zip(*parts, strict=True), strict=True)
+    )

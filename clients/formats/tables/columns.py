@@ -1,11 +1,9 @@
-"""Finds the key, token and time among a table's column names."""
+"""What a column's name says about it."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from reverie.clients.formats.tables.options import TableOptions
 from reverie.substrate.errors import InvalidInput
 
 # Best first. Letter case, spaces and punctuation do not count.
@@ -30,41 +28,40 @@ STANDARD_NAMES = {
         "date",
     ),
 }
-TIME_NAMES = {"".join(filter(str.isalnum, name)) for name in STANDARD_NAMES["time"]}
+TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at", "epoch", "unix", "created", "when"}
+END_WORDS = {"end", "ended", "complete", "completed", "completion", "finish", "finished", "stop"}
+# A column whose name ends in one of these holds labels, even if they are written in digits.
+_LABEL = re.compile(
+    r"(?:[ptu]|gu|uu|user|event|case|item)?id|no|nr|num|number|code|status|state|type|kind|class|category|"
+    r"key|ref|name|label|version|variant|index|port|zip|postcode|sku|phone|account|"
+    r"resource|user|clerk|agent|operator|employee|worker|owner|assignee|by|customer|client|vendor|supplier|"
+    r"role|group|team|department|org|branch|store|site|plant|region|machine|station|device|sensor|host|"
+    r"node|thread|product|channel"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_ROW_NUMBERS = {"", "id", "index", "row", "unnamed0"}
 LISTED_COLUMNS = 60
 UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
-class Layout(NamedTuple):
-    """The columns that make up each part of an event. The key and the time may have none."""
-
-    key: tuple[str, ...]
-    token: tuple[str, ...]
-    time: tuple[str, ...]
-
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(self.key + self.token + self.time))
+def simplify(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-def choose_columns(names: Sequence[str], options: TableOptions) -> Layout:
-    layout = Layout(*(choose(role, getattr(options, role), names) for role in Layout._fields))
-    if not layout.token:
-        raise missing("no column has a standard name for the token: choose one with --token", names)
-    unused = any(name not in ("", *layout.names) and simplify(name) not in TIME_NAMES for name in names)
-    if not layout.key and options.key is None and options.token is None and unused:
-        # One of them may be the key, and without it all the cases would run together.
-        raise missing("no column has a standard name for the key: use --key COLUMN, or --key none", names)
-    return layout
+def words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
-def choose(role: str, asked: str | None, names: Sequence[str]) -> tuple[str, ...]:
-    if asked is None:
-        return next(filter(None, (find(name, names) for name in STANDARD_NAMES[role])), ())
-    found = find(asked, names)
-    if not found and (asked != "none" or role == "token"):
-        raise missing(f"there is no column {asked!r} for --{role}", names)
-    return found
+def is_standard(role: str, name: str) -> bool:
+    return simplify(name) in map(simplify, STANDARD_NAMES[role])
+
+
+def names_labels(name: str) -> bool:
+    return any(map(_LABEL.fullmatch, words(name)[-1:]))
+
+
+def names_row_numbers(name: str) -> bool:
+    return simplify(name) in _ROW_NUMBERS
 
 
 def find(wanted: str, names: Sequence[str]) -> tuple[str, ...]:
@@ -78,10 +75,6 @@ def find(wanted: str, names: Sequence[str]) -> tuple[str, ...]:
     if len(matches) > 1:
         raise missing(f"{len(matches)} columns are called {wanted!r}: rename one, or choose another", names)
     return tuple(matches)
-
-
-def simplify(name: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
 def missing(problem: str, names: Sequence[str]) -> InvalidInput:

@@ -2,22 +2,19 @@
 
 import _csv
 import csv
-from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from reverie.clients.formats.tables.columns import Layout, choose_columns
+from reverie.clients.formats.tables.header import MAX_TITLE_LINES, find_header
+from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import MAX_ROW_CHARACTERS, BadRow, Rows, check_rows
-from reverie.substrate.errors import InvalidInput
 
 SEPARATORS = ",;\t|"
-MAX_TITLE_LINES = 50
 OPEN_QUOTE = "a quote opens in this row and is not closed properly"
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
@@ -38,8 +35,8 @@ class DelimitedParser:
         if self.held:
             text, line = self.held + text, self.held_line
         if self.layout is None:
-            top = text.split("\n", MAX_TITLE_LINES)
-            self.header_line = line + self.find_header(top[:-1], final=len(top) > MAX_TITLE_LINES)
+            top = text.split("\n", MAX_TITLE_LINES + SAMPLE_ROWS)
+            self.header_line = line + self.find_header(top[:-1], final=len(top) > MAX_TITLE_LINES + 1)
             if self.layout is None:
                 self.held, self.held_line = text, line
                 return None
@@ -51,33 +48,23 @@ class DelimitedParser:
     def close(self) -> None:
         if self.layout is None and self.held.strip():
             self.find_header(self.held.split("\n"), final=True)
+            self.held = ""  # there is no row below the header
         if self.layout is not None and self.held:
             raise BadRow(self.held_line, OPEN_QUOTE)
 
     def find_header(self, lines: list[str], final: bool) -> int:
-        """Takes the widest line that names the columns as the header, and counts the lines above it."""
+        """Returns how many lines are above it."""
         separators = "\t" + SEPARATORS if self.options.format == "tsv" else SEPARATORS
-        splits = [
-            (at, separator, [cell.strip() for cell in next(reader([line], separator))])
-            for at, line in enumerate(lines)
-            for separator in dict.fromkeys(separators)
-        ]
-        found = []
-        for at, separator, names in splits:
-            with suppress(InvalidInput):
-                found.append((at, separator, names, choose_columns(names, self.options)))
-        if found:
-            at, self.separator, names, self.layout = max(found, key=lambda split: sum(map(bool, split[2])))
-            self.width = len(names)
-            self.places = {name: names.index(name) for name in self.layout.names}
-            return at
-        # No line will do. Let the likeliest one say why: the first of the shape that holds most cells.
-        shapes = Counter((separator, len(names)) for _, separator, names in splits if any(names))
-        shape = max(shapes, key=lambda shape: (shape[1] - 1) * shapes[shape], default=("", 0))
-        if final or (shape[1] > 1 and shapes[shape] > 1):
-            alike = [names for _, separator, names in splits if (separator, len(names)) == shape]
-            choose_columns(max(alike, key=lambda names: sum(map(bool, names)), default=[]), self.options)
-        return 0
+        splits = {
+            separator: [[cell.strip() for cell in next(reader([line], separator))] for line in lines]
+            for separator in separators
+        }
+        if not (found := find_header(splits, self.options, final)):
+            return 0
+        (at, self.separator, names), self.layout = found
+        self.width = len(names)
+        self.places = {name: names.index(name) for name in self.layout.names}
+        return at
 
     def parse_quickly(self, layout: Layout, text: str, line: int) -> Rows | None:
         """Arrow is fast but counts no lines, so it gets only blocks in which each line is one full row."""

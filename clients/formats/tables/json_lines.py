@@ -1,32 +1,38 @@
 """Parses JSON Lines, a block of whole lines at a time. A nested field is named like `user.id`."""
 
 import json
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from reverie.clients.formats.tables.columns import Layout, choose_columns
+from reverie.clients.formats.tables.layout import Layout, choose_columns, sample_of
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import BadRow, Rows, check_rows
+from reverie.clients.formats.tables.typed import flattened, texts_of
 from reverie.substrate.errors import InvalidInput
 
 SAMPLE_LINES = 1000  # the fields are chosen among those of the first lines
+MAX_QUICK_DEPTH = 8
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # 1e5 is an id, not 100000.0
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+Record = dict[str, Any]
 
 
 class JsonLinesParser:
     def __init__(self, options: TableOptions) -> None:
         self.options = options
         self.layout: Layout | None = None
+        self.sampled = 0
+        self.example: Record = {}  # has a value for each field of the sample
         self.schema: pa.Schema | None = None  # for Arrow, if the fields are plain enough for it
 
     def push(self, text: str, line: int) -> Rows | None:
         """Parses whole lines, of which the first is number `line`."""
-        if self.layout is None:
-            self.find_fields(text.split("\n", SAMPLE_LINES), line)
+        if (wanted := SAMPLE_LINES - self.sampled) > 0:
+            self.find_fields(text.split("\n", wanted)[:wanted], line)
         if self.layout is None:
             return None
         return self.parse_quickly(self.layout, text, line) or self.parse_carefully(self.layout, text, line)
@@ -35,19 +41,17 @@ class JsonLinesParser:
         """Nothing is ever held back."""
 
     def find_fields(self, lines: list[str], line: int) -> None:
-        sample = [(at, each) for at, each in enumerate(islice(lines, SAMPLE_LINES), line) if each.strip()]
-        names = list(dict.fromkeys(name for at, each in sample for name in fields(each, at)))
-        if names:
-            self.layout = choose_columns(names, self.options)
-            first = json.loads(sample[0][1], parse_int=lambda _: 0)
-            types = [{str: pa.string(), int: pa.int64()}.get(type(first.get(n))) for n in self.layout.names]
-            if all(types):
-                self.schema = pa.schema(zip(self.layout.names, types, strict=True))
+        sample = {at: each for at, each in enumerate(lines, line) if each.strip()}
+        if layout := widened(self.layout, [fields(each, at) for at, each in sample.items()], self.options):
+            self.layout, self.sampled = layout, self.sampled + len(sample)
+            for each in sample.values():
+                merge(self.example, json.loads(each, parse_int=lambda _: 0), MAX_QUICK_DEPTH)
+            self.schema = pa.schema(arrow_fields(self.example, set(layout.names)))
 
     def parse_quickly(self, layout: Layout, text: str, line: int) -> Rows | None:
         """Arrow is fast but counts no lines, so it gets only blocks in which each line is one object."""
         count = text.count("\n")
-        if self.schema is None or not text.startswith("{") or text.count("\n{") != count - 1:
+        if not self.schema or not text.startswith("{") or text.count("\n{") != count - 1:
             return None
         try:
             table = pyarrow.json.read_json(
@@ -58,23 +62,66 @@ class JsonLinesParser:
             table.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        if len(table) != count or any(column.null_count for column in table.columns):
+        columns = flattened(table)
+        if len(table) != count or len(columns) != len(layout.names):
             return None
-        cells = {name: table[name].combine_chunks().cast(pa.string()) for name in layout.names}
+        # Arrow would respell a fraction, which matters in an id.
+        if any(
+            columns[name].null_count or columns[name].type == pa.float64()
+            for name in layout.key + layout.token
+        ):
+            return None
+        cells = {name: texts_of(column) for name, column in columns.items()}
         return check_rows(layout, cells, np.arange(line, line + count))
 
     def parse_carefully(self, layout: Layout, text: str, line: int) -> Rows:
         records = {at: fields(each, at) for at, each in enumerate(text.split("\n"), line) if each.strip()}
-        cells = {
-            name: [as_text(record.get(name), name, at) for at, record in records.items()]
-            for name in layout.names
-        }
-        return check_rows(layout, cells, list(records), blank_is_empty=False)
+        return rows_of(layout, list(records.values()), list(records))
 
 
-def fields(text: str, line: int) -> dict[str, Any]:
+def widened(layout: Layout | None, records: list[Record], options: TableOptions) -> Layout | None:
+    """The layout, with the fields of these records."""
+    names = (name for record in records for name, value in record.items() if not isinstance(value, list))
+    if not (found := list(dict.fromkeys(names))):
+        return layout
+    return layout.with_others(found) if layout else choose_columns(found, options, sample_of(records, found))
+
+
+def rows_of(layout: Layout, records: list[Record], lines: list[int]) -> Rows:
+    cells = {name: [record.get(name) for record in records] for name in layout.names}
+    for name, values in cells.items():
+        for at in [at for at, value in enumerate(values) if isinstance(value, bool | list)]:
+            if isinstance(values[at], list) and name in layout.roles:
+                raise BadRow(lines[at], f"{name} is a list, not a text or a number")
+            values[at] = json.dumps(values[at]) if isinstance(values[at], bool) else None
+    return check_rows(layout, cells, lines, blank_is_empty=False)
+
+
+def merge(example: Record, record: Record, depth: int) -> None:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            if depth and isinstance(example.setdefault(name, {}), dict):
+                merge(example[name], value, depth - 1)
+        elif example.get(name) is None or isinstance(value, float):
+            example[name] = value
+
+
+def arrow_fields(example: Record, wanted: set[str], prefix: str = "") -> list[tuple[str, pa.DataType]]:
+    found = []
+    for name, value in example.items():
+        if name.encode(errors="replace").decode() != name:
+            continue
+        if isinstance(value, dict):
+            if inner := arrow_fields(value, wanted, f"{prefix}{name}."):
+                found.append((name, pa.struct(inner)))
+        elif prefix + name in wanted:
+            found.append((name, _ARROW_TYPES.get(type(value), pa.string())))
+    return found
+
+
+def fields(text: str, line: int) -> Record:
     if line == 1 and text.lstrip().startswith("["):
-        raise InvalidInput("this is a JSON array, not one object a line: convert it with jq -c '.[]'")
+        raise InvalidInput("a JSON array can be read only from a finished file")
     try:
         record = DECODER.decode(text)
         if isinstance(record, dict):
@@ -87,13 +134,7 @@ def fields(text: str, line: int) -> dict[str, Any]:
     raise BadRow(line, f"JSON Lines needs one whole object on each line ({problem})")
 
 
-def flatten(record: dict[str, Any]) -> dict[str, Any]:
+def flatten(record: Record) -> Record:
     for name in [name for name, value in record.items() if isinstance(value, dict)]:
         record.update({f"{name}.{inner}": value for inner, value in flatten(record.pop(name)).items()})
     return record
-
-
-def as_text(value: Any, name: str, line: int) -> str | None:
-    if isinstance(value, list):
-        raise BadRow(line, f"{name} is a list, not a text or a number")
-    return json.dumps(value) if isinstance(value, bool) else value

@@ -1,6 +1,8 @@
 """How to read a table. This module is light, so that the command line can import it for `--help`."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 FORMATS = {
@@ -11,7 +13,12 @@ FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".xes": "xes",
-    ".xlsx": "csv",  # not readable, but the table reader is the one to say what to do
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".xls": "xlsx",
+    ".ods": "xlsx",
 }
 DATE_ORDERS = ("day-first", "month-first")
 
@@ -27,8 +34,9 @@ class TableOptions:
     attributes: tuple[str, ...] = ()  # columns to use even if they never change within a key
     ignored: tuple[str, ...] = ()
     date_order: str | None = None  # one of DATE_ORDERS; None: the dates must show it
+    remembered: Mapping[str, str] = field(default_factory=dict)  # the settings of the substrate to be fed
 
 
 def table_format(path: str | Path) -> str | None:
     """The format that a file's name stands for, or None if it is not a table's."""
-    return FORMATS.get(Path(str(path).lower().removesuffix(".gz")).suffix)
+    return FORMATS.get(Path(re.sub(r"\.(gz|xz|bz2|zst)$", "", str(path).lower())).suffix)

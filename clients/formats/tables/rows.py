@@ -1,6 +1,7 @@
 """What every format's parser gives, and the checks that they share."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Mask, counted
-from reverie.clients.formats.tables.columns import Layout
+from reverie.clients.formats.tables.layout import NO_TOKEN, Layout
+from reverie.clients.formats.tables.numbers import COMMA, POINT, are_missing
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.tokens import Column
 
 MAX_ROW_CHARACTERS = 16_000_000
+SERIES_VALUE = "value"  # the attribute that holds a series' numbers
 
 
 class BadRow(InvalidInput):
@@ -34,6 +37,7 @@ class Rows:
     times: pa.Array
     lines: Integers
     skipped: Integers  # the lines of rows that held something, but no token
+    others: dict[str, pa.Array]
 
 
 def check_rows(
@@ -44,8 +48,14 @@ def check_rows(
     With `blank_is_empty`, a row with nothing in these cells is a spacer, and is not counted as skipped.
     """
     numbers = np.asarray(lines, np.int64)
-    texts = {name: trimmed(cells[name], numbers) for name in layout.names}
-    keys, tokens, times = (joined([texts[name] for name in names], len(numbers)) for names in layout)
+    texts = {name: trimmed(cells[name], numbers) for name in layout.roles}
+    others = {name: trimmed(readable(cells[name]), numbers) for name in layout.others if name in cells}
+    keys, tokens, times = (
+        joined([texts[name] for name in names], len(numbers))
+        for names in (layout.key, layout.token, layout.time)
+    )
+    if not layout.token:
+        return series_rows(times, others, numbers, " ".join(layout.time))
     key_bytes, token_bytes = lengths(keys), lengths(tokens)
     keep = token_bytes > 0
     skipped = numbers[~keep & ((key_bytes > 0) | (lengths(times) > 0) | (not blank_is_empty))]
@@ -57,7 +67,20 @@ def check_rows(
     refuse(token_bytes > MAX_TOKEN_BYTES, numbers, f"the token is over {MAX_TOKEN_BYTES:,} bytes long")
     if not keep.all():
         keys, tokens, times = (column.filter(keep) for column in (keys, tokens, times))
-    return Rows(keys, tokens, times, numbers[keep], skipped)
+        others = {name: column.filter(keep) for name, column in others.items()}
+    return Rows(keys, tokens, times, numbers[keep], skipped, others)
+
+
+def series_rows(times: pa.Array, series: dict[str, pa.Array], lines: Integers, time_name: str) -> Rows:
+    """A row for each number, with its column's name as the token."""
+    is_data, cells = ~equals(times, time_name), pa.concat_arrays(list(series.values()))
+    row, which = np.nonzero((~are_missing(cells).reshape(len(series), -1) & is_data).T)
+    cells, lines = cells.take(which * len(times) + row), lines[row]
+    if (unread := np.isnan(POINT.read(cells))).any():
+        unread &= np.isnan(COMMA.read(cells))
+        refuse(unread, lines, f"a cell is not a number, so this is not a table of series, and {NO_TOKEN}")
+    tokens = trimmed(readable(list(series)), lines).take(which)
+    return Rows(pa.repeat("", len(row)), tokens, times.take(row), lines, lines[:0], {SERIES_VALUE: cells})
 
 
 def join_rows(parts: list[Rows]) -> Rows:
@@ -68,12 +91,25 @@ def join_rows(parts: list[Rows]) -> Rows:
         pa.concat_arrays([nothing, *(part.times for part in parts)]),
         np.concatenate([nowhere, *(part.lines for part in parts)]),
         np.concatenate([nowhere, *(part.skipped for part in parts)]),
+        {
+            name: pa.concat_arrays([part.others.get(name, pa.repeat("", len(part.lines))) for part in parts])
+            for name in dict.fromkeys(name for part in parts for name in part.others)
+        },
     )
 
 
 def column(texts: pa.Array) -> Column:
     used = texts.dictionary_encode()
     return Column(np.asarray(used.dictionary).tolist(), np.array(used.indices))
+
+
+def readable(cells: Any) -> Any:
+    """Bytes of another encoding stop nothing in a column that may never be used."""
+    if isinstance(cells, list):
+        with suppress(UnicodeEncodeError):
+            return pa.array(cells, pa.string())
+        return [cell and cell.encode(errors="backslashreplace").decode() for cell in cells]
+    return cells
 
 
 def trimmed(cells: Any, lines: Integers) -> pa.Array:

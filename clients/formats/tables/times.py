@@ -2,33 +2,27 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from reverie.clients.blocks import Integers
-from reverie.clients.formats.tables.rows import BadRow, equals, lengths, refuse
+from reverie.clients.blocks import Integers, Mask
+from reverie.clients.formats.tables.numbers import are_missing
+from reverie.clients.formats.tables.rows import BadRow, equals, refuse
+from reverie.clients.formats.tables.spellings import COMPACT, read_day, read_zone, split_times
 from reverie.substrate.errors import InvalidInput
 
 SECOND = 10**9
+NOT_A_TIME = np.iinfo(np.int64).min  # as in numpy
 LATEST = 4 * 10**18  # the year 2096
-EARLIEST_EPOCH = 3 * 10**17  # 1979. Smaller numbers count something else: steps, days, or digits of a date
+EARLIEST_EPOCH = 3 * 10**17  # 1979. Smaller numbers count something else, such as steps or days
 NO_SORT = "or keep the file's order with --time none"
+NEEDS_TIME = "--open-within needs a time column: choose one with --time"
 
 NUMBER = r"^-?\d{1,19}([.,]\d*)?([eE]\+?\d\d?)?$"
-COLONS = r"^(\d{8}[T _])(\d\d)(\d\d)(\d\d)", r"\1\2:\3:\4"  # for 20260131T093000
-PARTS = (
-    r"(?is)^(?P<day>.*?)(?:(?:^|[T\s,_]+|:)(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?[\s\pZ]*(?:(?P<half>[ap])\.?m\.?)?(?P<zone>.*))?$"
-)
 NUMERIC_DAY = re.compile(r"(?<![\d/.-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
-# Abbreviations that mean one offset the world over. CST, IST and BST do not.
-ZONE_HOURS = {"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
-ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
@@ -42,26 +36,34 @@ def parse_duration(text: str, option: str = "--open-within") -> int:
 
 
 class TimeReader:
-    """Reads one column, a block at a time, and holds what earlier blocks showed about its spelling."""
+    """Reads one column, a block at a time, and holds what earlier blocks showed about its spelling.
 
-    def __init__(self, date_order: str | None) -> None:
+    A time that is missing, or of a year such as 9999, is NOT_A_TIME. If `lenient`, so is a bad one.
+    """
+
+    def __init__(self, date_order: str | None, lenient: bool = False) -> None:
         self.told = date_order is not None
-        self.date_order = date_order
+        self.date_order, self.lenient = date_order, lenient
         self.numeric: bool | None = None
         self.unit = 0  # nanoseconds for each 1 of a numeric column
         self.real = True  # False for numbers that give an order but no durations
         self.zoned: bool | None = None
         # Days read month-first for want of a sign: (year, first number, second number) -> line and text.
         self.assumed: dict[tuple[str, int, int], tuple[int, str]] = {}
+        self.problem: BadRow | None = None  # the first that was let pass
 
     def read(self, texts: pa.Array, lines: Integers) -> Integers:
-        if not len(texts):
-            return np.zeros(0, np.int64)
-        refuse(lengths(texts) == 0, lines, f"the time is empty: fill it in, {NO_SORT}")
+        times, given = np.full(len(texts), NOT_A_TIME), ~are_missing(texts)
+        if given.any():
+            times[given] = self._read_given(texts if given.all() else texts.filter(given), lines[given])
+        return times
+
+    def _read_given(self, texts: pa.Array, lines: Integers) -> Integers:
         if self.numeric is None:
-            self.numeric = bool(re.match(NUMBER, texts[0].as_py()))
+            first = texts[0].as_py()
+            self.numeric = bool(re.match(NUMBER, first)) and not re.match(COMPACT, first)
         if self.numeric:
-            return self.read_numbers(texts, lines)
+            return self._read_numbers(texts, lines)
         for zoned in (False, True) if self.zoned is None else (self.zoned,):
             with suppress(pa.ArrowInvalid):
                 iso = pa.timestamp("ns", "UTC" if zoned else None)
@@ -69,65 +71,91 @@ class TimeReader:
                 times: Integers = np.asarray(texts.cast(iso).cast(pa.int64()))
                 self.zoned = zoned
                 return times
-        return self.read_spelled(texts, lines)
+        return self._read_spelled(texts, lines)
 
     @property
     def misread(self) -> bool:
         """Whether days were read month-first before a later one showed that they are not."""
         return bool(self.assumed) and self.date_order == "day-first"
 
+    @property
+    def doubt(self) -> BadRow | None:
+        """Why the dates cannot be trusted, if they could be read another way."""
+        doubtful = [place for (_, first, second), place in self.assumed.items() if first != second]
+        if self.date_order is not None or not doubtful:
+            return None
+        line, text = min(doubtful)
+        problem = f"no date shows whether {text!r} has the day or the month first"
+        return BadRow(line, f"{problem}: give --date-order day-first or month-first")
+
     def settle(self, need_durations: bool) -> None:
-        """Refuses a column whose meaning stayed open, unless every reading gives the same result."""
+        """Refuses a column whose meaning stayed open, unless every reading gives the same order."""
         if need_durations and not self.real:
             raise InvalidInput("--open-within needs dates or epoch times, and the times are other numbers")
-        if self.date_order is None:
+        if doubt := self.doubt:
             swapped = [(year, second, first) for year, first, second in sorted(self.assumed)]
             if (need_durations and len(swapped) > 1) or any(a > b for a, b in pairwise(swapped)):
-                line, text = min(self.assumed.values(), key=lambda at: (at[1][:2] == at[1][3:5], at))
-                problem = f"no date shows whether {text!r} has the day or the month first"
-                raise BadRow(line, f"{problem}: give --date-order day-first or month-first")
+                raise doubt
 
-    def read_numbers(self, texts: pa.Array, lines: Integers) -> Integers:
+    def _refuse(self, wrong: Mask, lines: Integers, problem: str) -> Mask:
         try:
+            refuse(wrong, lines, f"{problem}: correct it, {NO_SORT}")
+        except BadRow as bad:
+            if not self.lenient:
+                raise
+            self.problem = self.problem or bad
+        return wrong
+
+    def _read_numbers(self, texts: pa.Array, lines: Integers) -> Integers:
+        wrong = np.zeros(len(texts), np.bool_)
+        try:
+            texts[:1].cast(pa.int64())
             numbers = np.asarray(texts.cast(pa.int64()))
         except pa.ArrowInvalid:
             wrong = ~np.asarray(pc.match_substring_regex(texts, NUMBER))
-            refuse(wrong, lines, f"the time is not a number like those above it: correct it, {NO_SORT}")
+            if self._refuse(wrong, lines, "the time is not a number like those above it").any():
+                texts = pc.if_else(wrong, "0", texts)
             numbers = np.asarray(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
         sizes = np.abs(numbers.astype(np.float64))
         if not self.unit:  # seconds, milliseconds, microseconds or nanoseconds
-            self.unit = next((unit for unit in (SECOND, 10**6, 10**3) if sizes.max() * unit < LATEST), 1)
-            self.real = bool(sizes.max() * self.unit > EARLIEST_EPOCH)
-        refuse(sizes * self.unit > 2 * LATEST, lines, "the time is far larger than those above it")
-        times: Integers = (numbers * self.unit).astype(np.int64)
-        return times
+            usual = np.quantile(sizes[sizes > 1], 0.5, method="lower") if sizes.max() > 1 else 0
+            unit = next((unit for unit in (SECOND, 10**6, 10**3) if usual * unit < LATEST), 1)
+            self.real = bool(usual * unit > EARLIEST_EPOCH)
+            self.unit = unit if usual else 0  # 0 and -1 may stand for no time, and tell nothing
+        unit = self.unit or SECOND
+        wild = sizes * unit > 2 * LATEST
+        if not self.real:
+            self._refuse(wild, lines, "the time is far larger than those above it")
+        times = (np.where(wild, 0, numbers) * unit).astype(np.int64)
+        return np.where(wrong | wild, NOT_A_TIME, times)
 
-    def read_spelled(self, texts: pa.Array, lines: Integers) -> Integers:
+    def _read_spelled(self, texts: pa.Array, lines: Integers) -> Integers:
         """The time of day is read for all rows at once, and each distinct day and zone only once."""
-        parts = pc.extract_regex(pc.replace_substring_regex(texts, *COLONS), PARTS)
-        days = pc.binary_join_element_wise(parts.field("day"), parts.field("zone"), "\n").dictionary_encode()
-        which = np.asarray(days.indices)
-        firsts = np.unique(which, return_index=True)[1]
-        spellings = days.dictionary.to_pylist()
-        self.find_date_order(spellings)
-        midnights = np.zeros(len(spellings), np.int64)
-        for at, (spelling, row) in enumerate(zip(spellings, firsts, strict=True)):
+        parts = split_times(texts)
+        zones = pc.replace_substring_regex(parts["zone"], r" m=[+-][\d.]+$", "")  # differs in each of Go's
+        days = pc.binary_join_element_wise(parts["day"], zones, "\n").dictionary_encode()
+        which, spellings = np.asarray(days.indices), days.dictionary.to_pylist()
+        self._find_date_order(spellings)
+        midnights = np.full(len(spellings), NOT_A_TIME)
+        for at, row in enumerate(np.unique(which, return_index=True)[1]):
             try:
-                midnights[at] = self.midnight(*spelling.rsplit("\n", 1), line=lines[row])
-            except (ValueError, OverflowError) as error:
+                midnights[at] = self._midnight(*spellings[at].rsplit("\n", 1), line=lines[row])
+            except (ValueError, ArithmeticError) as error:
                 why = f" ({error})" if isinstance(error, InvalidInput) else ""
-                problem = f"cannot read the time {texts[row].as_py()[:80]!r}{why}: correct it, {NO_SORT}"
-                raise BadRow(lines[row], problem) from None
-        hour, minute, second = (digits(parts.field(name)) for name in ("hour", "minute", "second"))
-        refuse((hour > 24) | (minute > 59) | (second > 60), lines, "there is no such time of day")
-        half = pc.ascii_lower(parts.field("half"))
-        hour = np.where(equals(half, ""), hour, hour % 12 + 12 * equals(half, "p"))
-        fraction = digits(pc.utf8_slice_codeunits(pc.ascii_rpad(parts.field("fraction"), 9, "0"), 0, 9))
-        times: Integers = midnights[which] + ((hour * 60 + minute) * 60 + second) * SECOND + fraction
-        return times
+                problem = f"cannot read the time {texts[row].as_py()[:80]!r}{why}"
+                self._refuse(np.array([True]), lines[row:], problem)
+        hour, minute, second = (_digits(parts[name]) for name in ("hour", "minute", "second"))
+        wrong = self._refuse(
+            (hour > 24) | (minute > 59) | (second > 60), lines, "there is no such time of day"
+        )
+        half = pc.ascii_lower(parts["half"])
+        hour = np.where(equals(half, "") | (hour > 12), hour, hour % 12 + 12 * equals(half, "p"))
+        fraction = _digits(pc.utf8_slice_codeunits(pc.ascii_rpad(parts["fraction"], 9, "0"), 0, 9))
+        times = midnights[which] + ((hour * 60 + minute) * 60 + second) * SECOND + fraction
+        return np.where(wrong | (midnights[which] == NOT_A_TIME), NOT_A_TIME, times)
 
-    def find_date_order(self, spellings: list[str]) -> None:
-        days = [found for found in map(NUMERIC_DAY.search, spellings) if found]
+    def _find_date_order(self, spellings: list[str]) -> None:
+        days = [found for found in map(NUMERIC_DAY.search, spellings) if found and not _is_filler(found[4])]
         if self.date_order is None:
             for day in days:
                 if max(int(day[1]), int(day[3])) > 12:
@@ -136,30 +164,21 @@ class TimeReader:
             if any(day[2] == "." for day in days):  # no country writes the month first with dots
                 self.date_order = "day-first"
 
-    def midnight(self, day: str, zone: str, *, line: int) -> int:
-        from dateutil.parser import parse
+    def _midnight(self, day: str, zone: str, *, line: int) -> int:
+        offset, year = read_zone(zone)
+        day = NUMERIC_DAY.sub(lambda found: self._year_first(found, line), day)
+        if (seconds := read_day(f"{day} {year}".strip())) is None:
+            return NOT_A_TIME
+        if abs(seconds) > 86_400:  # a program writes 1970 for no time, in a spelling of its own
+            if self.zoned not in (None, offset is not None):
+                raise InvalidInput("some times have a UTC offset and some have none")
+            self.zoned = offset is not None
+        return (seconds - (offset or 0)) * SECOND
 
-        if not day:
-            raise InvalidInput("it has no date; join two columns with --time DATE+TIME")
-        day = NUMERIC_DAY.sub(lambda found: self.year_first(found, line), day)
-        zone = re.sub(r"(UTC|GMT)(?=[+-])|\[.*\]", "", zone)  # dateutil reads GMT+1 as west of Greenwich
-        moment, other = (
-            parse(f"{day} 00:00 {zone}", default=datetime(2000 + n, n, n), tzinfos=zone_seconds)
-            for n in (1, 3)
-        )
-        if moment != other or moment.hour or moment.minute:
-            raise InvalidInput("it needs a year, a month and a day")
-        zoned = moment.tzinfo is not None
-        if self.zoned not in (None, zoned):
-            raise InvalidInput("some times have a UTC offset and some have none")
-        if not 1700 <= moment.year <= 2200:
-            raise InvalidInput("the year is not between 1700 and 2200")
-        self.zoned = zoned
-        since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
-        return since // timedelta(seconds=1) * SECOND
-
-    def year_first(self, found: re.Match[str], line: int) -> str:
+    def _year_first(self, found: re.Match[str], line: int) -> str:
         first, second, year = int(found[1]), int(found[3]), found[4]
+        if _is_filler(year):
+            return "0000-00-00"
         if len(year) == 2:
             if found[2] == "-" and not self.told:
                 raise InvalidInput("either end may be the year; if it is last, give --date-order")
@@ -172,14 +191,10 @@ class TimeReader:
         return f"{year}-{month:02}-{day:02}"
 
 
-def zone_seconds(name: str | None, offset: int | None) -> int | None:
-    if offset is None and name is not None:
-        if name not in ZONE_HOURS:
-            raise InvalidInput(f"the zone {name} is not known; write an offset such as +01:00")
-        return ZONE_HOURS[name] * 3600
-    return offset
+def _is_filler(year: str) -> bool:
+    return year in ("0000", "0001", "9999")
 
 
-def digits(texts: pa.Array) -> NDArray[np.int64]:
+def _digits(texts: pa.Array) -> Integers:
     """The numbers in texts of digits, with 0 for an empty one."""
     return np.asarray(pc.ascii_lpad(texts, 1, "0").cast(pa.int64()))

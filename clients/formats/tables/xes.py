@@ -1,15 +1,19 @@
 """Parses XES, the XML format of process mining. A trace's attributes are named `case:...`, as in CSV."""
 
+import re
+import shlex
 from typing import NoReturn
 from xml.parsers import expat
 
-from reverie.clients.formats.tables.columns import Layout, choose_columns
+from reverie.clients.formats.tables.layout import Layout, choose_columns, sample_of
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
 from reverie.substrate.errors import InvalidInput
 
 CASE_NAME = "case:concept:name"
-ROWS_AT_ONCE = 5000  # the columns are chosen among the attributes of the first so many events
+KEY = re.compile(r"'([^']*)'|(\S+)")  # among a classifier's keys, one that holds a space is in quotes
+LISTED_CLASSIFIERS = 5
+ROWS_AT_ONCE = 5000  # the key, token and time are chosen among the first so many events
 
 
 class XesParser:
@@ -20,6 +24,9 @@ class XesParser:
         self.case: dict[str, str] = {}
         self.case_names: dict[str, int] = {}  # how many traces had each name
         self.events: list[tuple[int, dict[str, str], dict[str, str]]] = []  # line, attributes, its case's
+        self.classifiers: dict[
+            str, str
+        ] = {}  # the attributes that tell activities apart, by the file's account
         self.ready = 0  # how many of these belong to traces that have closed
         self.expat = expat.ParserCreate(namespace_separator=" ")
         self.expat.StartElementHandler = self.start
@@ -48,6 +55,8 @@ class XesParser:
                 self.case["case:" + attributes.get("key", "")] = attributes.get("value", "")
         elif depth == 2 and path[1] == "event":
             raise InvalidInput(f"line {self.expat.CurrentLineNumber}: this event is in no trace")
+        elif depth == 2 and path[1] == "classifier":
+            self.classifiers[attributes.get("name", "")] = attributes.get("keys", "")
         elif depth == 1 and path[0] != "log":
             raise InvalidInput(f"this is not XES: it starts with <{path[0]}>, not <log>")
 
@@ -60,14 +69,26 @@ class XesParser:
             self.case = {}
             self.ready = len(self.events)
 
+    @property
+    def notes(self) -> list[str]:
+        """Offers the classifiers that would give other tokens."""
+        if not self.layout:
+            return []
+        offers = []
+        for name, keys in self.classifiers.items():
+            columns = [keys] if keys in self.layout.names else [a or b for a, b in KEY.findall(keys)]
+            if tuple(columns) != self.layout.token and columns and set(columns) <= set(self.layout.names):
+                offers.append(f"{name} (--token {shlex.quote('+'.join(columns))})")
+        return [f"The file's classifiers: {', '.join(offers[:LISTED_CLASSIFIERS])}."] if offers else []
+
     def take(self) -> Rows:
         records = [event | case for _, event, case in self.events[: self.ready]]
         lines = [line for line, _, _ in self.events[: self.ready]]
         del self.events[: self.ready]
         self.ready = 0
-        if self.layout is None:
-            names = list(dict.fromkeys(name for record in records for name in record))
-            self.layout = choose_columns(names, self.options)
+        names = list(dict.fromkeys(name for record in records for name in record))
+        self.layout = self.layout or choose_columns(names, self.options, sample_of(records, names))
+        self.layout = self.layout.with_others(names)
         cells = {name: [record.get(name) for record in records] for name in self.layout.names}
         return check_rows(self.layout, cells, lines)
 

@@ -52,8 +52,8 @@ def test_case_20_new_rows_in_the_middle_are_all_that_is_learned(tmp_path, name):
 @pytest.mark.parametrize("name", ["export.csv", "renamed.csv"])
 @pytest.mark.parametrize(
     "rows",
-    [[*LAST_WEEK, "a,late,2026-01-02"], THIS_WEEK[1:], ["a,edited,2026-01-01", *THIS_WEEK[1:]]],
-    ids=["back-dated", "old rows dropped", "edited"],
+    [[*LAST_WEEK, "a,late,2026-01-02"], ["a,edited,2026-01-01", *THIS_WEEK[1:]]],
+    ids=["back-dated", "edited"],
 )
 def test_case_20_an_export_that_changed_among_the_old_rows_is_refused(tmp_path, rows, name):
     learner = Learner(tmp_path, end_tokens=("close",))
@@ -111,10 +111,14 @@ def test_growing_and_interrupted_feeds_add_up_to_one_feed(tmp_path, monkeypatch,
     assert learner.learned == Learner(tmp_path, end_tokens=("z",)).feed(whole)
 
 
-def test_a_bookmark_of_the_first_release_is_still_understood(tmp_path):
+@pytest.mark.parametrize("dropped", [0, 1])
+def test_a_bookmark_of_the_first_release_is_still_understood(tmp_path, dropped):
     learner = Learner(tmp_path)
-    learner.feed(LAST_WEEK)
-    assert learner.bookmarks["export.csv"].hex() == (
+    learner.bookmarks["export.csv"] = bytes.fromhex(
         "7461626c6531030000000000000027c6330925c7204bd323690d0300613e"
         "27c6330925c7204bd323690d0300613e01000098107b0f8718c4810113f9efbe71"
     )
+    assert learner.feed(LAST_WEEK) == []
+    grown = [*LAST_WEEK[dropped:], "c,open,2026-01-08"]
+    assert learner.feed(grown) == [("c", "open"), ("c", END)]
+    assert learner.feed(grown) == []

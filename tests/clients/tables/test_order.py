@@ -1,6 +1,7 @@
 import random
 from datetime import datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from tabular import blocks, flatten, pairs, read, write
@@ -52,7 +53,7 @@ def test_each_spelling_gives_the_same_times(spelling):
         1_728_043_200,
     ]
     texts = [f"{datetime(1970, 1, 1) + timedelta(seconds=each):{spelling}}" for each in seconds]
-    assert TimeReader(None).read(pa.array(texts), range(len(texts))).tolist() == [
+    assert TimeReader(None).read(pa.array(texts), np.arange(len(texts))).tolist() == [
         each * SECOND for each in seconds
     ]
 
@@ -85,11 +86,9 @@ def test_day_and_month_are_never_guessed(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (("2026-01-01", ""), "the time is empty"),
         (("2026-01-01", "soon"), "cannot read the time 'soon'"),
         (("2026-01-01", "2026-02-30"), "cannot read the time"),
         (("2026-01-01", "2026-01-01 25:00"), "time of day"),
-        (("2026-01-01", "9999-12-31"), "year"),
         (("2026-01-01", "10:30"), "no date"),
         (("2026-01-01", "Jan 5 10:30"), "needs a year"),
         (("2026-01-01", "26-01-05"), "either end may be the year"),
@@ -172,4 +171,4 @@ def test_open_within_needs_real_times(tmp_path):
     with pytest.raises(InvalidInput, match="needs a time column"):
         read(write(tmp_path, RUNNING), time="none", open_within="1d")
     with pytest.raises(InvalidInput, match="other numbers"):
-        read(timed(tmp_path, 20260101, 20260102), open_within="1d")
+        read(timed(tmp_path, 45000, 45001), open_within="1d")

@@ -1,0 +1,146 @@
+"""Takes in a whole table: checks it, sorts it, and chooses its attributes."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from reverie.clients.blocks import Block, Cut, Notify, counted
+from reverie.clients.formats.tables.attributes import FinishedAttributes
+from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.format import DocumentRows, TableFormat, TextRows, seconds
+from reverie.clients.formats.tables.layout import Layout
+from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.rows import Rows
+from reverie.clients.formats.tables.sniffing import HEAD_BYTES, format_of
+from reverie.clients.formats.tables.times import NEEDS_TIME, parse_duration
+from reverie.clients.formats.tables.typed import parquet_rows
+from reverie.clients.formats.tables.workbook import workbook_rows
+from reverie.clients.sources.binary import binary_kind
+from reverie.clients.sources.reader import Reader, Reading
+from reverie.clients.sources.streams import unpacked
+from reverie.clients.transforms.endings import Endings
+from reverie.clients.transforms.spool import Spool, Stretch
+from reverie.substrate import Events, InvalidInput
+
+# Starts reading a table from its top: the format that does it, and the pieces that it will give.
+Start = Callable[[TableOptions], tuple[TableFormat, Iterable[Block | Cut]]]
+
+
+def endings_of(options: TableOptions) -> Endings:
+    within = None if options.open_within is None else parse_duration(options.open_within)
+    return Endings(clean(list(options.end_tokens), "token"), within)
+
+
+def start_file(
+    source: str, file: io.BufferedReader, encoding: str, notify: Notify, options: TableOptions
+) -> tuple[TableFormat, Iterable[Block | Cut]]:
+    file.seek(0)
+    head = unpacked(file).read(HEAD_BYTES)
+    options = replace(options, format=format_of(head, encoding, options.format))
+    if (
+        options.format not in ("parquet", "xlsx", "xes")
+        and encoding == "utf-8"
+        and (kind := binary_kind(head))
+    ):
+        raise InvalidInput(f"it is {kind}")
+    file.seek(0)
+    stream = unpacked(file)
+    if options.format in ("parquet", "xlsx") and stream is not file:  # these are read from their end
+        stream = io.BytesIO(stream.read())
+    rows = TableFormat(options)
+    if options.format == "parquet":
+        return rows, cuts_of(rows, parquet_rows(stream, options), source)
+    if options.format == "xlsx":
+        return rows, cuts_of(rows, workbook_rows(stream, options, rows.parser_notes), source)
+    rows = (DocumentRows if options.format in ("xes", "json") else TextRows)(options)
+    encoding = "utf-8" if options.format == "xes" else encoding  # XML names its own
+    return rows, Reader(source, stream, Reading(rows, notify, encoding)).to_end()
+
+
+def cuts_of(rows: TableFormat, parts: Iterable[tuple[Layout, Rows]], source: str) -> Iterator[Cut]:
+    for rows.layout, part in parts:
+        cut = rows.events_of([part])
+        cut.events.source = source.encode(errors="replace").decode()
+        yield cut
+
+
+class LoadedTable:
+    """With `as_written`, its texts are not cleaned, and no column of times is looked for."""
+
+    def __init__(self, start: Start, options: TableOptions, as_written: bool = False) -> None:
+        while not self._read(start, options, as_written):
+            self.close()
+            options = replace(options, date_order="day-first")
+        rows, spool = self.rows, self.spool
+        try:
+            if rows.skipped.count and rows.layout and not spool.count:
+                raise InvalidInput(f"the token ({'+'.join(rows.layout.token)}) is empty in every row")
+            if rows.layout is None:
+                raise InvalidInput("it holds no events")
+            self.layout = rows.layout
+            self.is_timed = bool(self.layout.time) and not (as_written and self.layout.time_is_guessed)
+            if self.is_timed:
+                rows.times.settle(need_durations=options.open_within is not None)
+            spool.seal(has_dates=rows.times.real)
+            self.is_timed &= len(spool.untimed_lines) < spool.count
+            if options.open_within is not None and spool.count and not (self.is_timed or as_written):
+                raise InvalidInput(NEEDS_TIME)
+            if not as_written:
+                self._attributes.choose(self.layout)
+        except BaseException:
+            self.close()
+            raise
+
+    def _read(self, start: Start, options: TableOptions, as_written: bool) -> bool:
+        """False if it must be read again, with the day first."""
+        self.rows, pieces = start(options)
+        self.spool, self._attributes = Spool(), FinishedAttributes()
+        self.rows.attributes, self.rows.cleans = self._attributes, not as_written
+        for piece in pieces:
+            is_guessed = self.rows.layout and self.rows.layout.time_is_guessed
+            self.spool.add(piece.events, None if as_written and is_guessed else piece.order)
+            if self.rows.times.misread:
+                return False
+        return True
+
+    def close(self) -> None:
+        self.spool.__exit__()
+        self._attributes.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def differs_as_written(self) -> bool:
+        return self.rows.has_cleaned or self.layout.time_is_guessed
+
+    def events(self, stretch: Stretch) -> Events:
+        """With their times and attributes."""
+        times, has_times = self.rows.times, self.is_timed
+        has_times &= times.real and not times.doubt
+        known = np.where(stretch.timed, seconds(stretch.order), np.nan) if has_times else None
+        return replace(stretch.events, times=known, attributes=self._attributes.at(stretch.rows))
+
+    @property
+    def notes(self) -> list[str]:
+        time, times, untimed = "+".join(self.layout.time), self.rows.times, self.spool.untimed_lines
+        notes = [self.rows.describe(f"in order of {time}" if self.is_timed else "in the file's order")]
+        if len(untimed):
+            what = f"{counted(len(untimed), 'row')} with a missing or absurd time kept their place"
+            notes.append(
+                f"{what}, the first at line {untimed[0]}.".replace(
+                    "their", "its" if len(untimed) == 1 else "their"
+                )
+            )
+        if times.problem:
+            notes.append(f"Not every time was read: {times.problem}.")
+        if self.is_timed and (times.doubt or not times.real):
+            why = times.doubt or "they are neither dates nor epoch times"
+            notes.append(f"The times give only the order, and no waits: {why}.")
+        return notes + self.rows.notes

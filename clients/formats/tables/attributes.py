@@ -1,0 +1,128 @@
+"""Makes attributes of a finished table's other columns. Each is judged whole, so they wait in a file."""
+
+import hashlib
+import tempfile
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from reverie.clients.blocks import Integers
+from reverie.clients.formats.tables import kinds
+from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.layout import Layout
+from reverie.clients.formats.tables.numbers import read_numbers
+from reverie.clients.formats.tables.rows import SERIES_VALUE, Rows, equals, lengths
+from reverie.substrate.columns import Attribute
+from reverie.substrate.limits import MAX_ATTRIBUTES
+from reverie.substrate.stream.texts import Texts, read
+
+MEMORY_BYTES = 16 << 20  # more than this moves to a temporary file
+_KEY, _TOKEN = "\0key", "\0token"
+_SCHEMA = pa.schema([("cells", pa.string())])
+
+
+class FinishedAttributes(kinds.Verdicts):
+    def __init__(self) -> None:
+        super().__init__()
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
+        self._count = 0
+        self._chunks: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # first row, offset and size
+        self._chosen: dict[str, tuple[Attribute, NDArray[Any]]] = {}  # distinct values, and each row's number
+
+    def close(self) -> None:
+        self._file.close()
+
+    def add(self, rows: Rows, layout: Layout) -> dict[str, Attribute]:
+        """Nothing can be told before the last row."""
+        columns = {_KEY: rows.keys, _TOKEN: rows.tokens} if rows.others or self._chunks else {}
+        for name, cells in (columns | rows.others).items():
+            data = pa.record_batch([cells], schema=_SCHEMA).serialize()
+            self._chunks[name].append((self._count, self._file.tell(), data.size))
+            self._file.write(data)
+        self._count += len(rows.lines)
+        return {}
+
+    def choose(self, layout: Layout) -> None:
+        if not self._chunks:
+            return
+        if not layout.token:
+            values, codes = self._load(SERIES_VALUE)
+            self._chosen = {SERIES_VALUE: (read_numbers(values)[0], _set_aside(codes, len(values)))}
+            return
+        keys = self._load(_KEY)[1] if layout.key else None
+        seen = {_digest(*self._load(_TOKEN))}
+        for name in layout.others:
+            reason = kinds.TOO_MANY if len(self.used) == MAX_ATTRIBUTES else kinds.fault_of_name(name)
+            if reason := reason or self._consider(name, name in layout.named, keys, seen):
+                self.left_out[name] = reason
+        self.close()
+
+    def at(self, rows: Integers) -> dict[str, Attribute]:
+        """Those of the rows at these places in the file."""
+        return {name: values[codes[rows]] for name, (values, codes) in sorted(self._chosen.items())}
+
+    def _consider(self, name: str, is_named: bool, keys: Integers | None, seen: set[bytes]) -> str | None:
+        """Takes the column, or says why not."""
+        values, codes = self._load(name)
+        blank, digest = equals(values, ""), _digest(values, codes)
+        numbers = kinds.as_numbers(name, values)
+        if not is_named:
+            if len(values) == 1:
+                return kinds.CONSTANT
+            if digest in seen:
+                return kinds.COPY
+            if keys is not None and _is_per_key(keys, codes, ~blank[codes]):
+                return kinds.PER_KEY
+            if fault := kinds.fault_of_values(name, values, np.bincount(codes), numbers):
+                return fault
+        seen.add(digest)
+        self.used[name] = numbers is not None
+        self._chosen[name] = (
+            categories(values) if numbers is None else numbers,
+            _set_aside(codes, len(values)),
+        )
+        return None
+
+    def _load(self, name: str) -> tuple[pa.Array, Integers]:
+        """A column's distinct values, in order of appearance, and the number of each row's."""
+        chunks, count = [], 0
+        for first, offset, size in self._chunks[name]:
+            self._file.seek(offset)
+            cells = pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), _SCHEMA).column(0)
+            chunks += [pa.repeat("", first - count), cells]
+            count = first + len(cells)
+        whole = pa.chunked_array([*chunks, pa.repeat("", self._count - count)]).cast(pa.large_string())
+        encoded = whole.dictionary_encode()
+        return encoded.chunks[-1].dictionary, np.concatenate([chunk.indices for chunk in encoded.chunks])
+
+
+def categories(values: pa.Array) -> Texts:
+    return read([text or None for text in clean(values.to_pylist(), "attribute")], "value")
+
+
+def _is_per_key(keys: Integers, codes: Integers, filled: NDArray[np.bool_]) -> bool:
+    """Whether each key has one value, copied onto its rows. One that few of its rows have describes those."""
+    value = np.full(keys.max() + 1, -1, codes.dtype)
+    value[keys[filled]] = codes[filled]
+    if (value[keys[filled]] != codes[filled]).any():
+        return False
+    return bool(filled.sum() - (value >= 0).sum() >= (value[keys[~filled]] >= 0).sum())
+
+
+def _digest(values: pa.Array, codes: Integers) -> bytes:
+    digest = hashlib.sha256(codes.tobytes() + lengths(values).tobytes())
+    digest.update(values.buffers()[2] or b"")
+    return digest.digest()
+
+
+def _set_aside(codes: Integers, distinct: int) -> NDArray[Any]:
+    """As small as they can be; and those of a large table in a file, so that its width costs no memory."""
+    narrow = codes.astype(np.min_scalar_type(distinct))
+    if narrow.nbytes * MAX_ATTRIBUTES <= MEMORY_BYTES:
+        return narrow
+    with tempfile.TemporaryFile() as file:
+        narrow.tofile(file)
+        return np.memmap(file, narrow.dtype, "r").view(np.ndarray)

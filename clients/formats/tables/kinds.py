@@ -1,0 +1,93 @@
+"""Tells what a column holds: numbers, categories, or something that is of no use as an attribute."""
+
+from collections import defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reverie.clients.blocks import Integers
+from reverie.clients.formats.secrets import is_secret_name
+from reverie.clients.formats.tables.columns import UNDECODED, names_labels
+from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout, holds_times
+from reverie.clients.formats.tables.numbers import are_missing, read_numbers
+from reverie.substrate.columns import Numbers
+from reverie.substrate.limits import MAX_ATTRIBUTE_NAME_BYTES, MAX_ATTRIBUTES
+
+# Why a column is left out, in the summary's words.
+PER_KEY = "the same throughout each key, so perhaps hindsight; --attribute uses one"
+IDS = "ids or free text"
+TIMES = "other times"
+CONSTANT = "empty, or one value"
+COPY = "a copy of another column"
+SECRET = "secrets"
+BAD_NAME = f"a name over {MAX_ATTRIBUTE_NAME_BYTES} bytes, or in another encoding"
+TOO_MANY = f"past the limit of {MAX_ATTRIBUTES} attributes"
+IGNORED = "--ignore"
+
+MAX_MEAN_BYTES = 200  # longer cells are prose
+MIN_UNIQUE_CELLS = 10  # fewer may all differ by chance...
+MIN_VARIED_CELLS = 100  # ...and fewer than these may mostly differ
+MAX_CATEGORIES = 100_000
+MIN_NUMBER_SHARE = 0.9  # of a column's distinct values, if it is to be numbers with a few remarks among them
+MIN_DISTINCT_NUMBERS = 50
+LISTED_NAMES = 12
+_CODE = r"^(0\d+|\d{16,19}|\+\d{7,})$"  # a leading zero, more digits than a float holds, or a phone number
+
+
+def fault_of_name(name: str) -> str | None:
+    if UNDECODED.search(name) or len(name.encode(errors="replace")) > MAX_ATTRIBUTE_NAME_BYTES:
+        return BAD_NAME
+    return SECRET if is_secret_name(name) else None
+
+
+def as_numbers(name: str, values: pa.Array) -> Numbers | None:
+    """A column's distinct values as quantities, if that is what they are."""
+    numbers, given = read_numbers(values)[0], ~are_missing(values)
+    found = numbers[~np.isnan(numbers)]
+    if len(found) < given.sum() and len(found) < max(MIN_DISTINCT_NUMBERS, MIN_NUMBER_SHARE * given.sum()):
+        return None
+    is_whole = bool((found == np.floor(found)).all())
+    if is_whole and (names_labels(name) or pc.any(pc.match_substring_regex(values, _CODE)).as_py()):
+        return None
+    return numbers if len(found) else None
+
+
+def fault_of_values(name: str, values: pa.Array, counts: Integers, numbers: Numbers | None) -> str | None:
+    """`values` are distinct and in order of appearance, and `counts` says how many cells hold each."""
+    given = ~are_missing(values)
+    distinct, cells = int(given.sum()), int(counts[given].sum())
+    if holds_times(name, values.filter(given)[:SAMPLE_ROWS].to_pylist()):
+        return TIMES
+    is_unique = distinct == cells >= MIN_UNIQUE_CELLS
+    if numbers is not None:  # row numbers count up in ones, though the rows may have been sorted since
+        return (
+            IDS if is_unique and (np.diff(np.sort(numbers[given])) == 1).mean() > MIN_NUMBER_SHARE else None
+        )
+    is_varied = distinct > MAX_CATEGORIES or 2 * distinct > cells >= MIN_VARIED_CELLS
+    is_long = np.asarray(pc.binary_length(values)) @ counts > MAX_MEAN_BYTES * max(cells, 1)
+    return IDS if is_unique or is_varied or is_long else None
+
+
+class Verdicts:
+    """Which columns are used and which are not, for the summary."""
+
+    def __init__(self) -> None:
+        self.used: dict[str, bool] = {}  # whether each is numbers
+        self.left_out: dict[str, str] = {}
+
+    def notes(self, layout: Layout) -> list[str]:
+        if not layout.token:
+            return []
+        used = [name + " (number)" * is_numbers for name, is_numbers in self.used.items()]
+        by_reason = defaultdict(list)
+        left_out = dict.fromkeys(layout.ignored, IGNORED) | dict.fromkeys(layout.unread, TOO_MANY)
+        for name, reason in (self.left_out | left_out).items():
+            by_reason[reason].append(name)
+        notes = [f"Attributes from {listed(used, MAX_ATTRIBUTES)}."] if used else []
+        return notes + [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
+
+
+def listed(names: list[str], most: int = LISTED_NAMES) -> str:
+    shown = [name[:60].encode(errors="replace").decode() for name in names[:most]]
+    return ", ".join(shown) + (f" and {len(names) - most} more" if len(names) > most else "")

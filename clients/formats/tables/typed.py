@@ -1,0 +1,85 @@
+"""Reads tables whose columns have types: Parquet files and data frames.
+
+Their cells become text first, so that one set of rules decides for a table and for its CSV export.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout, choose_columns
+from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.rows import Rows, check_rows
+from reverie.substrate.errors import InvalidInput
+
+BATCH_ROWS = 32_768
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def flattened(table: pa.Table) -> dict[str, pa.Array]:
+    """A nested field is named like `user.id`. Lists are left out."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {name: column.combine_chunks() for name, column in columns if not pa.types.is_nested(column.type)}
+
+
+def texts_of(column: pa.Array) -> pa.Array:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return texts_of(column.dictionary).take(column.indices)
+    if pa.types.is_timestamp(kind):
+        column = column.cast(pa.timestamp(kind.unit))  # in UTC, if it had a zone
+    elif pa.types.is_duration(kind):
+        column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _PER_SECOND[kind.unit])
+    elif pa.types.is_floating(kind):
+        column = pc.if_else(pc.is_nan(column), None, column)
+        # pandas holds whole numbers as floats once one is missing, and Arrow would write a long one as 1e+10.
+        is_whole = pc.and_(
+            pc.equal(pc.floor(wide := column.cast(pa.float64())), wide), pc.less(pc.abs(wide), 2.0**63)
+        )
+        whole = pc.if_else(is_whole, wide, None).cast(pa.int64(), safe=False)
+        return pc.coalesce(whole.cast(pa.string()), column.cast(pa.string()))
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # such as UUIDs, and bytes that are not text
+        values = column.to_pylist()
+        texts = [
+            each.hex() if isinstance(each, bytes) else None if each is None else str(each) for each in values
+        ]
+        return pa.array(texts, pa.string())
+
+
+def typed_rows(
+    batches: Iterable[pa.RecordBatch], options: TableOptions, first_row: int = 1
+) -> Iterator[tuple[Layout, Rows]]:
+    """A row's number stands for its line."""
+    layout = None
+    for batch in batches:
+        if not len(batch):
+            continue
+        columns = flattened(pa.Table.from_batches([batch]))
+        if layout is None:
+            sample = {name: texts_of(column[:SAMPLE_ROWS]).to_pylist() for name, column in columns.items()}
+            layout = choose_columns(list(columns), options, sample)
+        cells = {name: texts_of(columns[name]) for name in layout.names}
+        yield layout, check_rows(layout, cells, first_row + np.arange(len(batch)), blank_is_empty=False)
+        first_row += len(batch)
+
+
+def parquet_rows(file: IO[bytes], options: TableOptions) -> Iterator[tuple[Layout, Rows]]:
+    import pyarrow.parquet
+
+    try:
+        batches = pyarrow.parquet.ParquetFile(file).iter_batches(BATCH_ROWS, use_threads=False)
+        yield from typed_rows(map(_validated, batches), options)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InvalidInput(f"this Parquet file is cut short or damaged ({str(error).strip()})") from None
+
+
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    batch.validate(full=True)
+    return batch
