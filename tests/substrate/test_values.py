@@ -263,7 +263,7 @@ def test_damaged_state_is_refused(table, column, value):
     ("name", "numbers", "texts"),
     [
         ("duration", (1.2345, 0.00052), ("1.23 s", "520 µs")),
-        ("upstreamTimeMs", (310.4, 0), ("310 ms", "0")),
+        ("upstreamTimeMs", (310.4, 0), ("310 ms", "0 s")),
         ("body_bytes", (21_345, 667), ("21.3 kB", "667 B")),
         ("requests_per_sec", (12_345.6, 0.5), ("12,300", "0.5")),
         ("volts", (230.04, 230.01), ("230.04", "230.01")),

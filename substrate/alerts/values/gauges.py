@@ -91,6 +91,7 @@ def read_gauge(
     series: Record, gauge: Record, before: Record, attribute: Record, value: float, learn: bool
 ) -> None:
     """`before` is the gauge as it was before this reading, or before its episode began."""
+    series.readings += 1
     _turn_hour(gauge, series.time)
     hour = index(gauge.hour)
     daily, difference = gauge.hour_days[hour] > 0, value - gauge.hour_means[hour]

@@ -33,9 +33,9 @@ class Meaning(NamedTuple):
 
     def _text(self, number: float, digits: int) -> str:
         unit = ""
-        if self.scale and number:
+        if self.scale:
             units, number = _TIME_UNITS if self.kind == DURATION else _SIZE_UNITS, number * self.scale
-            unit, size = ([pair for pair in units if abs(number) >= pair[1]] or units[:1])[-1]
+            unit, size = ([pair for pair in units if (abs(number) or 1) >= pair[1]] or units[:1])[-1]
             number /= size
         return f"{float(f'{number:.{digits}g}'):,.{_MAX_DIGITS}g} {unit}".rstrip()
 

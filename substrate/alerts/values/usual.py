@@ -37,15 +37,8 @@ _TAIL_GAIN_BITS, _TAIL_LOSS_BITS = 3.0, -0.35
 NEVER = 1e300  # beyond every value
 
 
-@inline
-def learn_usual(series: Record, attribute: Record, value: float) -> None:
-    series.until_sample -= 1
-    if series.until_sample <= 0:
-        _take_sample(series, attribute, value)
-
-
 @routine
-def _take_sample(series: Record, attribute: Record, value: float) -> None:
+def take_sample(series: Record, attribute: Record, value: float) -> None:
     if series.sampled == 0:
         series.first_sample_count, series.first_sample_clock = series.count, series.clock
     else:
@@ -74,7 +67,7 @@ def _take_sample(series: Record, attribute: Record, value: float) -> None:
     seconds = series.clock - series.first_sample_clock
     even = (series.count - series.first_sample_count) / SAMPLE_SIZE
     spacing = max(even * _MEMORY_SECONDS / max(seconds, _MEMORY_SECONDS), min(even, _MIN_SAMPLE_SPACING))
-    series.until_sample = 1 + int(max(2 * spacing - 1, 0.0) * signed(random >> np.uint64(48)) / (1 << 16))
+    series.until_sample = int(max(2 * spacing - 1, 0.0) * signed(random >> np.uint64(48)) / (1 << 16))
     if series.sampled >= _READY_SAMPLES and (not series.ready or series.sampled % _SAMPLES_PER_REVIEW == 0):
         series.rising = series.rises >= max(_MIN_RISES, _RISES_PER_FALL * series.falls)
         if seconds >= _READY_SECONDS:

@@ -16,7 +16,7 @@ from reverie.substrate.alerts.values.series import (
 )
 from reverie.substrate.alerts.values.shifts import Steps, start_second, steps_of, weigh_recovery, weigh_shifts
 from reverie.substrate.alerts.values.tables import ValueTables
-from reverie.substrate.alerts.values.usual import NUMBER, learn_usual
+from reverie.substrate.alerts.values.usual import NUMBER, take_sample
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
 from reverie.substrate.compiled import (
     Array,
@@ -83,13 +83,10 @@ def _arrive(series: Record, value: float, time: float, key: Hash, position: int)
 
 
 @routine
-def _read(tables: ValueTables, row: int, attribute: Record, value: float, learn: bool) -> None:
-    series = tables.table.series[row]
-    words, words_before, used = tables.gauge_words, tables.gauge_words_before, series.readings > 0
-    for word in range(0 if series.troubled else words.shape[1]):
-        words_before[row, word] = words[row, word] = words[row, word] if used else 0
-    series.readings += 1
-    read_gauge(series, tables.gauges[row], tables.gauges_before[row], attribute, value, learn)
+def _set_aside(words: Array, words_before: Array, row: int, used: bool) -> None:
+    """Copy a gauge. One that its series has not used yet may be left over from another."""
+    for word in range(words.shape[1]):
+        words_before[index(row), word] = words[index(row), word] = words[index(row), word] * used
 
 
 @routine
@@ -110,11 +107,7 @@ def _follow_episode(series: Record, value: float, learn: bool) -> None:
 
 
 @inline
-def _judge(tables: ValueTables, row: int, attribute: Record, value: float, steps: Steps, learn: bool) -> None:
-    series = tables.table.series[index(row)]
-    gauge = series.cause >= FIRST_VIEW if series.troubled else series.steadiness >= _GAUGE_STEADINESS
-    if gauge:
-        _read(tables, row, attribute, value, learn)
+def _judge(series: Record, attribute: Record, value: float, steps: Steps, gauge: bool, learn: bool) -> None:
     if series.troubled:
         if not gauge:
             weigh_recovery(series, steps)
@@ -124,7 +117,7 @@ def _judge(tables: ValueTables, row: int, attribute: Record, value: float, steps
     viewed = gauge and attribute.kind == NUMBER and series.readings > READY_READINGS
     shifts = series.ready and not series.rising and not viewed
     if not (shifts and weigh_shifts(series, steps)) and not series.request and learn:
-        learn_usual(series, attribute, value)
+        series.until_sample -= 1
 
 
 @gil_kernel
@@ -172,12 +165,24 @@ def watch(
             steps = steps_of(table.series[index(own_row if known else source_row)], value)
             for turn in range(2):
                 row = own_row if turn else source_row
-                if row >= 0:
-                    _judge(tables, row, attribute, value, steps, learn)
-                    if table.series[index(row)].request:
-                        request = tables.requests[index(progress.requests)]
-                        request.row, request.source_row, request.column = row, source_row, attribute.column
-                        progress.requests += 1
+                if row < 0:
+                    continue
+                series = table.series[index(row)]
+                gauge = (
+                    series.cause >= FIRST_VIEW if series.troubled else series.steadiness >= _GAUGE_STEADINESS
+                )
+                if gauge:
+                    if not series.troubled:
+                        _set_aside(tables.gauge_words, tables.gauge_words_before, row, series.readings > 0)
+                    before = tables.gauges_before[index(row)]
+                    read_gauge(series, tables.gauges[index(row)], before, attribute, value, learn)
+                _judge(series, attribute, value, steps, gauge, learn)
+                if series.until_sample < 0:
+                    take_sample(series, attribute, value)
+                if series.request:
+                    request = tables.requests[index(progress.requests)]
+                    request.row, request.source_row, request.column = row, source_row, attribute.column
+                    progress.requests += 1
         if progress.requests or time >= progress.due_time or position >= progress.due_position:
             return at
     return len(events)
