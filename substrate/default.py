@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from reverie.substrate.compiled import Array
+from reverie.substrate.compiled import Array, reserve
 from reverie.substrate.dreams.dreamer import Dreamer
 from reverie.substrate.dreams.slots import Slots
-from reverie.substrate.engine import explaining, learning, persistence, ranking
+from reverie.substrate.engine import explaining, learning, persistence
 from reverie.substrate.engine.attributes.corrector import Corrector
 from reverie.substrate.engine.model import LEADERS, SHORTLIST, new_model
 from reverie.substrate.engine.pool import FIRST_SETS, SET_BYTES, WAYS
-from reverie.substrate.engine.recall import RECALL
+from reverie.substrate.engine.queries import add_queries
+from reverie.substrate.engine.ranking import RANK, new_ranker
 from reverie.substrate.engine.retirement import Retired
 from reverie.substrate.learner import Contents
 from reverie.substrate.limits import MAX_MEMORY_MB, MIN_MEMORY_MB
@@ -20,9 +21,11 @@ from reverie.substrate.options import Options
 from reverie.substrate.part import Stride
 from reverie.substrate.results import Evidence
 from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.stream.rows import EVENT
 from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import Texts
 
+_WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
 _POOL_SHARE = 0.55  # of `memory_mb`; the stream's tables and the dreams have the rest
 
 
@@ -39,8 +42,10 @@ class DefaultLearner:
         self._stream, self._retired = stream, Retired(stream)
         max_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
         self._model = new_model(stream.tables.vocabulary.rows, max_sets)
-        self._recall, self._shortlists = np.zeros(1, RECALL), np.zeros(STRIDE, SHORTLIST)
-        self._no_shortlists = self._shortlists[:0]
+        self._ranker, self._shortlists = new_ranker(stream.replay), reserve(2 * STRIDE, SHORTLIST)
+        self._no_shortlists, self._no_ranks = self._shortlists[:0], np.zeros((0, 0), RANK)
+        self._with_queries = reserve(2 * STRIDE, EVENT)
+        self._latest = reserve(len(stream.tables.contexts), np.uint16)
         self._slots = Slots(self._model, stream, self._retired)
         self._corrector = Corrector(stream, options.memory_mb, self._retired)
         self._dreamer = Dreamer(self._model, stream, self._slots, self._corrector)
@@ -50,21 +55,36 @@ class DefaultLearner:
         return self._dreamer.rested
 
     def observe(self, events: Array, learn: bool) -> None:
-        stride, columns, start = self._stream.stride, self._corrector.columns, 0
-        if stride is None or not (columns.in_use or len(stride.stamps) or stride.attributes.names):
-            return learning.observe(self._model, events, self._no_shortlists, learn)
-        # A column is added just where it first has a value, so that it does not matter how events are split.
-        for at, column in columns.arrivals(stride):
-            self._observe_span(stride, slice(start, at))
-            columns.add(column)
-            self._limit_pool()
-            start = at
-        self._observe_span(stride, slice(start, None))
+        stride = self._stream.stride
+        if stride and (self._corrector.columns.in_use or len(stride.stamps) or stride.attributes.names):
+            self._observe_stride(stride, events, self._no_ranks)
+        else:
+            learning.observe(self._model, events, learn, self._no_shortlists, self._ranker, self._no_ranks)
 
-    def _observe_span(self, stride: Stride, span: slice) -> None:
-        learning.observe(self._model, stride.rows[span], self._shortlists, stride.learn)
-        if self._corrector.columns.in_use:
-            self._corrector.observe(stride, span, self._shortlists)
+    def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
+        events = stride.rows
+        rows, ranked = self._with_queries[: 2 * len(events)], self._blank_ranks(len(events), top_k)
+        add_queries(events, self._stream.tables.contexts, self._latest, rows)
+        self._observe_stride(stride, rows, ranked)
+        events.view(_WHOLE_EVENT)[:] = rows.view(_WHOLE_EVENT)[::2]
+        return ranked["token"][:, :top_k], ranked["chance"][:, :top_k]
+
+    def _blank_ranks(self, queries: int, top_k: int) -> Array:
+        """With room for those that would move up if a correction took the leaders out of the top."""
+        return np.zeros((queries, top_k + LEADERS * bool(self._corrector.live)), RANK)
+
+    def _observe_stride(self, stride: Stride, rows: Array, ranked: Array) -> None:
+        """A column is added just where it first has a value, so it does not matter how events are split."""
+        columns, start, step = self._corrector.columns, 0, 2 if len(ranked) else 1
+        for stop, column in (*columns.arrivals(stride), (len(stride.rows), None)):
+            span, some = slice(start, stop), rows[step * start : step * stop]
+            learning.observe(self._model, some, stride.learn, self._shortlists, self._ranker, ranked[span])
+            if columns.in_use:
+                self._corrector.observe(stride, span, some, self._shortlists, ranked[span])
+            if column:
+                columns.add(column)
+                self._limit_pool()
+            start = stop
 
     def _limit_pool(self) -> None:
         """The cells give up the memory that times and attributes need, unless they have taken it already."""
@@ -72,20 +92,20 @@ class DefaultLearner:
             pool = self._model.pool
             pool.size["max_sets"] = max(len(pool.sets) - self._corrector.full_bytes // SET_BYTES, FIRST_SETS)
 
+    def _rank(self, events: Array, top_k: int) -> tuple[Array, bool]:
+        """Also returns whether attributes had a say."""
+        query, ranked = events[:1], self._blank_ranks(1, top_k)
+        learning.observe(self._model, query, False, self._shortlists, self._ranker, ranked)
+        corrected = bool(self._corrector.live) and self._corrector.rerank(query, self._shortlists, ranked)
+        return ranked[0, :top_k], corrected
+
     def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
-        stream, slots = self._stream, self._corrector.slots_for(events[0])
-        ranked = np.zeros((top_k + LEADERS if slots else top_k, 2))  # the leaders may fall out of the top
-        ranking.rank(
-            self._model, events, stream.replay, stream.learned, self._recall, self._shortlists, ranked
-        )
-        if slots and not self._model.workings["sure"][0]:
-            ranked = self._corrector.correct(events, self._shortlists, slots, ranked)
-        return [(int(token), chance) for token, chance in ranked[:top_k].tolist() if chance]
+        return [pair for pair in self._rank(events, top_k)[0].tolist() if pair[1]]
 
     def explain(self, events: Array, tokens: list[int]) -> list[Evidence]:
-        self.predict(events, 1)
-        evidence = explaining.explain(self._model, self._stream, events[0], self._recall[0], tokens)
-        if self._corrector.slots_for(events[0]) and not self._model.workings["sure"][0]:
+        _, corrected = self._rank(events, 1)
+        evidence = explaining.explain(self._model, self._stream, events[0], self._ranker.recall[0], tokens)
+        if corrected:
             # They go first: the cells vote much the same whatever the attributes are.
             corrections = sorted(self._corrector.explain(events[0], tokens), key=lambda found: -found.weight)
             order = [self._stream.token(token) for token in tokens]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from reverie.substrate.compiled import Array
+from reverie.substrate.part import Stride
 from reverie.substrate.results import Evidence, Slot
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.texts import Texts
@@ -60,3 +61,11 @@ class RemembersKeys(Protocol):
 
     def forget(self, keys: Texts) -> None:
         """Erase what it holds of these keys, beside their rows in its key tables."""
+
+
+@runtime_checkable
+class PredictsAlong(Protocol):
+    """For a learner that can predict after each event of a stride. Others get one event at a time."""
+
+    def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
+        """Observe the rows, and give the ids and chances that `predict` would after each, padded with 0."""

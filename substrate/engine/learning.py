@@ -13,9 +13,11 @@ from reverie.substrate.compiled import (
     prefetch,
     signed,
 )
+from reverie.substrate.engine import ranking
 from reverie.substrate.engine.leaders import find_leaders, leader, list_leaders
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
+from reverie.substrate.engine.queries import is_query
 from reverie.substrate.engine.teaching import teach_cells
 from reverie.substrate.engine.templates import ORDERS, make_plan, selector_template
 from reverie.substrate.engine.training import audit_slot, train_connections
@@ -45,7 +47,6 @@ def _score(model: Model, event: Record, workings: Record, actual: int) -> float:
         chance = min(escape_rate(model) * workings.floor * novelty(model), 1.0)
     event.surprise = max(0.0 - log2(max(chance, 1e-30)), 0.0)
     event.hit = actual != 0 and actual == workings.best
-    event.sure = workings.sure
     for rank in range(EXPECTED):
         event.expected[rank], event.chances[rank] = UNKNOWN, 0.0
     # Only alerts ask what was expected, and a likely token raises none.
@@ -91,8 +92,10 @@ def _fetch_cells(model: Model, plan: Record) -> None:
 
 
 @kernel
-def observe(model: Model, events: Array, shortlists: Array, learn: bool) -> None:
-    """`shortlists` has a row to fill for each event, or none at all."""
+def observe(
+    model: Model, events: Array, learn: bool, shortlists: Array, ranker: ranking.Ranker, ranked: Array
+) -> None:
+    """`shortlists` has a row to fill for each event, or none at all. Some events may be queries."""
     workings, totals, plans, planned = model.workings[0], model.totals[0], model.plans, 0
     lately = 0  # the selectors that were consulted of late, and so are worth fetching
     for at in range(len(events)):
@@ -106,10 +109,15 @@ def observe(model: Model, events: Array, shortlists: Array, learn: bool) -> None
         event, plan = events[at], plans[index(at & (PLANS - 1))]
         hold_vote(model, event, plan)
         lately = workings.consulted | (lately if at & 3 else 0)
-        actual = signed(model.tokens[event.token].candidate)
-        chance = _score(model, event, workings, actual)
+        event.sure = workings.sure
         if len(shortlists) and not workings.sure:
             list_leaders(workings, shortlists[at])
+        if is_query(events, at, ranked):
+            ranking.rank(model, ranker, event, ranked[at >> 1])
+            close_vote(model)
+            continue
+        actual = signed(model.tokens[event.token].candidate)
+        chance = _score(model, event, workings, actual)
         close_vote(model)
         if learn:
             _learn(model, event, plan, actual, chance)

@@ -1,93 +1,116 @@
 """Lists the likeliest tokens of a vote, candidates or not."""
 
-from reverie.substrate.compiled import Array, Record, gil_kernel, inline, routine, signed
-from reverie.substrate.engine.leaders import list_leaders
+from typing import NamedTuple
+
+import numpy as np
+
+from reverie.substrate.compiled import Array, Record, index, inline, layout, lowest_bit, routine, signed
 from reverie.substrate.engine.model import VOTERS, Model
-from reverie.substrate.engine.pool import ABSENT, locate
+from reverie.substrate.engine.pool import ABSENT, WIDTH, locate
 from reverie.substrate.engine.preferences import OVERFLOWS, SPILLED, overflow_template
-from reverie.substrate.engine.recall import recall_followers
-from reverie.substrate.engine.templates import make_plan
-from reverie.substrate.engine.voting import (
-    close_vote,
-    escape_ceiling,
-    escape_rate,
-    escaped_chance,
-    hold_vote,
-    present_voters,
-)
+from reverie.substrate.engine.recall import RECALL, recall_followers
+from reverie.substrate.engine.voting import escape_ceiling, escape_rate, escaped_chance, present_voters
 from reverie.substrate.stream.rows import END_ID
+
+RANK = layout(token="i8", chance="f8")
+
+# The tokens that the cells hold, but that are no candidates. They are marked as candidates past this place.
+_FIRST_OTHER = 256
+_OTHER = layout(token="i8", base="f8")
+
+
+class Ranker(NamedTuple):
+    """What a ranking needs beside the model."""
+
+    others: Array
+    recall: Array
+    replay: Array
+
+
+def new_ranker(replay: Array) -> Ranker:
+    return Ranker(np.zeros(VOTERS * (OVERFLOWS + 1) * WIDTH, _OTHER), np.zeros(1, RECALL), replay)
+
+
+@inline
+def offer(ranked: Array, token: int, chance: float) -> None:
+    """`ranked` has rows of RANK, best first. Of equals, the first offered stays ahead."""
+    place = len(ranked) - 1
+    if chance > ranked[index(place)].chance:
+        while place > 0 and chance > ranked[index(place - 1)].chance:
+            ahead, behind = ranked[index(place - 1)], ranked[index(place)]
+            behind.token, behind.chance = ahead.token, ahead.chance
+            place -= 1
+        ranked[index(place)].token, ranked[index(place)].chance = token, chance
+
+
+@inline
+def _gather_others(model: Model, others: Array) -> int:
+    """Sum their bases, as `escaped_chance` would for each. Returns how many there are."""
+    workings, pool, count = model.workings[0], model.pool, 0
+    voters = present_voters(workings)
+    while voters:
+        voter = index(lowest_bit(voters))
+        voters &= voters - 1
+        cell = pool.cells[index(workings.cell[voter])]
+        for part in range(-1, OVERFLOWS if cell.size == SPILLED else 0):
+            at = workings.cell[voter] if part < 0 else locate(pool, overflow_template(cell, part))
+            holder = pool.cells[index(max(at, 0))]
+            for place in range(0 if at == ABSENT else min(signed(cell.size), WIDTH)):
+                token = holder.tokens[index(place)]
+                record = model.tokens[token]
+                if token >= END_ID and not record.candidate:
+                    record.candidate, others[index(count)].token = _FIRST_OTHER + count, token
+                    others[index(count)].base = workings.floor * record.count
+                    count += 1
+                if record.candidate >= _FIRST_OTHER:
+                    mass = holder.masses[index(place)]
+                    others[index(record.candidate - _FIRST_OTHER)].base += workings.scale[voter] * mass
+    return count
+
+
+@inline
+def _offer_the_rest(model: Model, others: Array, ranked: Array) -> None:
+    """The tokens that are no candidates: those that the cells hold, then those with only a count."""
+    workings, totals, rate = model.workings[0], model.totals[0], escape_rate(model)
+    count, ceiling, last = _gather_others(model, others), escape_ceiling(workings), ranked[len(ranked) - 1]
+    for number in range(count):
+        offer(ranked, others[index(number)].token, min(others[index(number)].base * rate, ceiling))
+    per_count = rate * workings.floor
+    highest = min(per_count * model.tokens[totals.favourite].count, ceiling)
+    # The ids in use have no gaps but for the reserved ones.
+    token, stop = END_ID, min(END_ID + 1 + totals.known, len(model.tokens))
+    while token < stop and highest > last.chance:
+        record = model.tokens[index(token)]
+        offer(ranked, token, min(per_count * record.count, ceiling) * (record.candidate == 0))
+        token += 1
+    for number in range(count):
+        model.tokens[index(others[index(number)].token)].candidate = 0
 
 
 @routine
-def _offer(ranked: Array, token: int, chance: float) -> None:
-    """`ranked` has (token, chance) rows, best first. Of equals, the first offered stays ahead."""
-    place = len(ranked)
-    while place > 0 and chance > ranked[place - 1, 1]:
-        place -= 1
-    for ahead in range(place):
-        if ranked[ahead, 0] == token:
-            return
-    for behind in range(len(ranked) - 1, place, -1):
-        ranked[behind, 0], ranked[behind, 1] = ranked[behind - 1, 0], ranked[behind - 1, 1]
-    if place < len(ranked):
-        ranked[place, 0], ranked[place, 1] = token, chance
-
-
-@inline
-def _offer_escaped(model: Model, ranked: Array, token: int, rate: float) -> None:
-    if token >= END_ID and not model.tokens[token].candidate:
-        chance = escaped_chance(model, token, rate)
-        if chance > ranked[-1, 1]:
-            _offer(ranked, token, chance)
-
-
-@inline
-def _offer_the_rest(model: Model, ranked: Array) -> None:
-    """The tokens that are no candidates: those that the cells hold, then those with only a count."""
-    workings, pool, totals, rate = model.workings[0], model.pool, model.totals[0], escape_rate(model)
-    for voter in range(VOTERS):
-        if present_voters(workings) >> voter & 1:
-            cell = pool.cells[workings.cell[voter]]
-            for part in range(-1, OVERFLOWS if cell.size == SPILLED else 0):
-                holder = workings.cell[voter] if part < 0 else locate(pool, overflow_template(cell, part))
-                if holder != ABSENT:
-                    for token in pool.cells[holder].tokens:
-                        _offer_escaped(model, ranked, signed(token), rate)
-    per_count = rate * workings.floor
-    if per_count * model.tokens[totals.favourite].count > ranked[-1, 1]:
-        # The ids in use have no gaps but for the reserved ones.
-        for other in range(END_ID, min(END_ID + 1 + totals.known, len(model.tokens))):
-            if per_count * model.tokens[other].count > ranked[-1, 1]:
-                _offer_escaped(model, ranked, other, rate)
-
-
-@inline
-def _offer_followers(model: Model, recall: Record, ranked: Array) -> None:
-    """In the vote's own scale. They go first, so that an offer without their share finds them listed."""
+def _add_followers(model: Model, recall: Record, ranked: Array) -> None:
+    """Those that are listed already move up, and the others may come in."""
     workings, rate = model.workings[0], escape_rate(model)
     for number in range(recall.followers):
         follower = recall.follower[number]
         place = model.tokens[follower.token].candidate
         voted = workings.candidate[place].chance if place else escaped_chance(model, follower.token, rate)
-        _offer(ranked, follower.token, voted + follower.chance / recall.rest)
-
-
-@gil_kernel
-def rank(
-    model: Model, events: Array, replay: Array, learned: int, recalls: Array, shortlists: Array, ranked: Array
-) -> None:
-    """Fill the zeroed rows of `ranked` for the context of `events[0]`. The workings stay for `explain`."""
-    workings, recall = model.workings[0], recalls[0]
-    make_plan(model.vocabulary, events[0], model.plans[0])
-    hold_vote(model, events[0], model.plans[0])
-    list_leaders(workings, shortlists[0])
-    recall_followers(model, events[0], replay, learned, recall)
-    if recall.followers:
-        _offer_followers(model, recall, ranked)
-    for place in range(1, workings.candidates):
-        _offer(ranked, signed(workings.candidate[place].token), workings.candidate[place].chance)
-    if escape_ceiling(workings) > ranked[-1, 1]:
-        _offer_the_rest(model, ranked)
-    close_vote(model)
+        stop = 1
+        while stop < len(ranked) and ranked[stop - 1].token != follower.token:
+            stop += 1
+        offer(ranked[:stop], follower.token, voted + follower.chance / recall.rest)
     for place in range(len(ranked)):
-        ranked[place, 1] *= recall.rest
+        ranked[place].chance *= recall.rest
+
+
+@inline
+def rank(model: Model, ranker: Ranker, event: Record, ranked: Array) -> None:
+    """Fill the zeroed rows of `ranked` from the open vote for `event`. The workings stay for `explain`."""
+    workings, recall = model.workings[0], ranker.recall[0]
+    for place in range(1, workings.candidates):
+        offer(ranked, signed(workings.candidate[index(place)].token), workings.candidate[index(place)].chance)
+    if escape_ceiling(workings) > ranked[len(ranked) - 1].chance:
+        _offer_the_rest(model, ranker.others, ranked)
+    recall_followers(model, event, ranker.replay, model.totals[0].learned, recall)
+    if recall.followers:
+        _add_followers(model, recall, ranked)

@@ -23,9 +23,14 @@ RECALL = layout(
 
 @inline
 def _is_cut_short(model: Model, event: Record) -> bool:
-    """Whether the context ran out while its cell was still in doubt."""
+    """Whether a caller's context ran out while its cell was still in doubt."""
     workings = model.workings[0]
-    if event.length >= 0 or not 0 < workings.depth < ORDERS or event.window[workings.depth] != UNKNOWN:
+    if (
+        event.key
+        or event.length >= 0
+        or not 0 < workings.depth < ORDERS
+        or event.window[workings.depth] != UNKNOWN
+    ):
         return False
     return bool(model.pool.cells[workings.cell[workings.depth - 1]].size > 1)
 

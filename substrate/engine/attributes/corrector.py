@@ -5,15 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from reverie.substrate.compiled import Array, Record
-from reverie.substrate.engine.attributes import observing, persistence, slots, wording
+from reverie.substrate.engine.attributes import persistence, slots, wording
 from reverie.substrate.engine.attributes.columns import Columns
+from reverie.substrate.engine.attributes.observing import Given, observe
 from reverie.substrate.engine.attributes.tables import new_tables
-from reverie.substrate.engine.model import LEADERS
 from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
-from reverie.substrate.part import Stride
+from reverie.substrate.part import NO_ATTRIBUTES, Stride
 from reverie.substrate.results import Evidence, Slot
 from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.stream.clock import STAMP
 from reverie.substrate.stream.stream import Stream
+
+_NOTHING = Given(np.zeros(0, STAMP), NO_ATTRIBUTES.values, 0, np.zeros(0, np.int64), NO_ATTRIBUTES.numeric)
 
 
 class Corrector:
@@ -23,6 +26,7 @@ class Corrector:
         self._stream, self._retired = stream, retired
         self.columns = Columns(stream)
         self.tables = new_tables(stream.tables.vocabulary.rows, memory_mb)
+        self._counts, self._lengths = self.tables.counts[0], stream.tables.contexts["length"]
 
     @property
     def full_bytes(self) -> int:
@@ -31,35 +35,29 @@ class Corrector:
         values = self.columns.keys.nbytes + tables.values[: self.columns.keys.shape[1]].nbytes
         return int(values + tables.occasions.nbytes + tables.weights.nbytes)
 
-    def observe(self, stride: Stride, span: slice, shortlists: Array) -> None:
-        """Correct the scores of these rows of the stride, on which the cells have just voted."""
-        table = stride.attributes
-        given = observing.Given(
-            stride.stamps[span],
-            table.values,
-            stride.first + span.start,
-            self.columns.of(stride),
-            table.numeric,
-        )
-        observing.observe(self.tables, self.columns.keys, stride.rows[span], shortlists, given, stride.learn)
+    @property
+    def live(self) -> int:
+        """A bit for each slot that is in use."""
+        return int(self._counts["live"])
 
-    def slots_for(self, event: Record) -> int:
-        """A bit for each slot that has a say in a prediction. Further ahead, only steady values hold."""
-        live = int(self.tables.counts["live"][0])
-        if not live or event["fresh"] or not event["key"] or not self.columns.keys[event["key_row"]].any():
-            return 0
-        if event["length"] == self._stream.tables.contexts["length"][event["key_row"]]:
-            return live
-        return sum(1 << number for number in self.tables.slots["steady"].nonzero()[0].tolist())
+    def observe(self, stride: Stride, span: slice, rows: Array, shortlists: Array, ranked: Array) -> None:
+        """The cells have just voted on `rows`, which are this span of the stride, perhaps with queries."""
+        table, first = stride.attributes, stride.first + span.start
+        given = Given(stride.stamps[span], table.values, first, self.columns.of(stride), table.numeric)
+        observe(self.tables, self.live, self.columns.keys, rows, stride.learn, given, shortlists, ranked)
 
-    def correct(self, events: Array, shortlists: Array, chosen: int, ranked: Array) -> Array:
-        """Takes the (token, chance) rows of a prediction for `events[0]`, and gives them corrected."""
-        ranked = np.concatenate([ranked, np.zeros((LEADERS, 2))])
-        observing.correct_ranking(self.tables, self.columns.keys, events, shortlists, chosen, ranked)
-        return ranked[np.argsort(-ranked[:, 1], kind="stable")]
+    def rerank(self, queries: Array, shortlists: Array, ranked: Array) -> bool:
+        """Correct the ranking of a lone query. Returns whether any slot had a say."""
+        query, chosen = queries[0], self.live
+        if not query["key"]:
+            return False
+        # A query may look further ahead than the key's next token. Only steady values will still hold there.
+        if query["length"] not in (-1, self._lengths[query["key_row"]]):
+            chosen = int(self._counts["steady"])
+        return observe(self.tables, chosen, self.columns.keys, queries, False, _NOTHING, shortlists, ranked)
 
     def explain(self, event: Record, tokens: list[int]) -> Iterator[Evidence]:
-        """Call it after `correct`."""
+        """Call it after `rerank`."""
         return wording.explain(self.tables, self.columns, self._stream, event, tokens)
 
     def _retire(self, number: int, reason: str) -> None:

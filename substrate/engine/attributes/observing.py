@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import exp2_closely, log2, mix
-from reverie.substrate.compiled import Array, Record, index, inline, kernel, real, signed
+from reverie.substrate.compiled import Array, Record, index, inline, kernel, lowest_bit, matches, real, signed
 from reverie.substrate.engine.attributes.adapting import LEAST_CHANCE, adapt, keep_correction
 from reverie.substrate.engine.attributes.correcting import best_place, correct, corrected_chance
 from reverie.substrate.engine.attributes.occasions import write_occasion
 from reverie.substrate.engine.attributes.tables import TRIAL, AttributeTables
 from reverie.substrate.engine.attributes.values import age_flags, burst_size, note_attribute, note_stamp
 from reverie.substrate.engine.model import LEADERS
+from reverie.substrate.engine.queries import is_query
+from reverie.substrate.engine.ranking import offer
 from reverie.substrate.stream.rows import EXPECTED, UNKNOWN
 
 
@@ -41,51 +43,83 @@ def _rescore(work: Record, event: Record, chance: float) -> None:
 
 
 @inline
-def _meet(tables: AttributeTables, row: int, event: Record, learn: bool) -> None:
+def _meet(tables: AttributeTables, row: int, slots: int, event: Record, learn: bool) -> None:
     counts, work, occasion = tables.counts[0], tables.correction[0], tables.occasions[index(row)]
     occasion.key, occasion.token = event.key, event.token
     occasion.chance = exp2_closely(-real(event.surprise))
-    if counts.live:
-        correct(tables, row, counts.live)
+    if slots:
         chance = corrected_chance(work, signed(event.token), real(occasion.chance))
         _rescore(work, event, chance)
         if learn:
-            adapt(tables, row, counts.live, signed(mix(np.uint64(counts.recorded)) >> np.uint64(32)))
+            adapt(tables, row, slots, signed(mix(np.uint64(counts.recorded)) >> np.uint64(32)))
             keep_correction(work, occasion, chance)
-    counts.recorded += learn
+
+
+@inline
+def _rerank(work: Record, ranked: Array) -> None:
+    """Only the leaders change places. The ranking must be long enough for them to fall out of its top."""
+    kept = 0
+    for row in range(len(ranked)):
+        token, chance = ranked[row].token, ranked[row].chance
+        ranked[row].token, ranked[row].chance = UNKNOWN, 0.0
+        if lowest_bit(matches(work.tokens, np.uint32(token))) >= LEADERS:
+            ranked[kept].token, ranked[kept].chance = token, corrected_chance(work, token, chance)
+            kept += 1
+    for place in range(LEADERS):
+        offer(ranked, signed(work.tokens[place]), work.chances[place] * (work.tokens[place] != UNKNOWN))
+
+
+@inline
+def _note_values(values: Array, given: Given, at: int) -> None:
+    burst = burst_size(values)
+    age_flags(values)
+    if len(given.stamps):
+        note_stamp(values, given.stamps[at], burst)
+    for number in range(len(given.columns)):
+        if given.columns[number]:
+            value = given.values[number, given.first + at]
+            note_attribute(values, given.columns[number], given.numeric[number], value)
 
 
 @kernel
 def observe(
-    tables: AttributeTables, keys: Array, events: Array, shortlists: Array, given: Given, learn: bool
-) -> None:
-    """`keys` has a row of values for each key."""
-    spare = len(tables.occasions) - 1
-    row = tables.counts[0].recorded % spare if learn else spare
-    for at in range(len(events)):
-        event, known = events[at], np.uint32(0)
-        values, kept = keys[event.key_row], np.uint32(0 if event.fresh else 0xFFFFFFFF)
-        for column in range(len(values)):
-            values[column] &= kept
-            known = np.uint32(known | values[column])
-        if known and not event.sure:
-            write_occasion(tables, row, event, shortlists[at], values)
-            _meet(tables, row, event, learn)
-            if learn:
-                row = row + 1 if row + 1 < spare else 0
+    tables: AttributeTables,
+    slots: int,
+    keys: Array,
+    events: Array,
+    learn: bool,
+    given: Given,
+    shortlists: Array,
+    ranked: Array,
+) -> bool:
+    """`keys` has a row of values for each key. Returns whether the last event was corrected.
 
-        burst = burst_size(values)
-        age_flags(values)
-        if len(given.stamps):
-            note_stamp(values, given.stamps[at], burst)
-        for number in range(len(given.columns)):
-            if given.columns[number]:
-                note_attribute(
-                    values,
-                    given.columns[number],
-                    given.numeric[number],
-                    given.values[number, given.first + at],
-                )
+    `slots` has a bit for each that has a say. Some of the events may be queries.
+    """
+    counts, spare, corrected = tables.counts[0], len(tables.occasions) - 1, False
+    next_row = counts.recorded % spare
+    for at in range(len(events)):
+        event, query, known = events[at], is_query(events, at, ranked), np.uint32(0)
+        values = keys[event.key_row]
+        for column in range(0 if event.fresh else len(values)):
+            known = np.uint32(known | values[column])
+        learned, corrected = learn and not query, False
+        if known and not event.sure and (learned or slots):
+            row, corrected = next_row if learned else spare, slots != 0
+            write_occasion(tables, row, event, shortlists[at], values)
+            if corrected:
+                correct(tables, row, slots)
+            if query:
+                _rerank(tables.correction[0], ranked[at >> 1])
+            else:
+                _meet(tables, row, slots, event, learn)
+            if learned:
+                counts.recorded, next_row = counts.recorded + 1, row + 1 if row + 1 < spare else 0
+        if not query:
+            for column in range(len(values) if event.fresh else 0):
+                values[column] = 0
+            _note_values(values, given, at >> (len(ranked) > 0))
+    return corrected
 
 
 @kernel
@@ -105,25 +139,3 @@ def run_trial(tables: AttributeTables, first: int, stop: int, keep: bool) -> Non
             adapt(tables, row, slots, signed(-1))
             if keep:
                 keep_correction(work, occasion, chance)
-
-
-@kernel
-def correct_ranking(
-    tables: AttributeTables, keys: Array, events: Array, shortlists: Array, slots: int, ranked: Array
-) -> None:
-    """Correct the (token, chance) rows of a prediction for `events[0]`, and leave them out of order.
-
-    The last LEADERS rows are for the leaders. The workings stay for `explain`.
-    """
-    work, spare = tables.correction[0], len(tables.occasions) - 1
-    write_occasion(tables, spare, events[0], shortlists[0], keys[events[0].key_row])
-    correct(tables, spare, slots)
-    others = len(ranked) - LEADERS
-    for row in range(others):
-        token = signed(ranked[row, 0])
-        ranked[row, 1] = corrected_chance(work, token, ranked[row, 1])
-        for place in range(LEADERS):
-            ranked[row, 1] *= work.tokens[place] != token
-    for place in range(LEADERS):
-        ranked[others + place, 0] = work.tokens[place]
-        ranked[others + place, 1] = work.chances[place] * (work.tokens[place] != UNKNOWN)

@@ -6,7 +6,7 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, layout
 from reverie.substrate.engine.attributes import slots
-from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, OCCASION, TRIAL, AttributeTables
+from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, OCCASION, AttributeTables
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.rows import START, UNKNOWN
 
@@ -59,12 +59,7 @@ def _load_slots(tables: AttributeTables, reader: Reader, columns: int, places: i
     earned, tries = tables.slots["earned"], tables.slots["tries"]
     require(slots.are_templates(tables.slots, columns) and (earned >= 0).all(), "attribute slots")
     require((tries >= 0).all() and (tables.slots["variance"] >= 0).all(), "attribute slots")
-    require(
-        tables.slots["form"][:TRIAL][tables.slots["steady"][:TRIAL]].all()
-        and not tables.slots["steady"][TRIAL],
-        "attribute slots",
-    )
-    tables.counts["live"] = sum(1 << number for number in slots.live(tables))
+    slots.note_live(tables)
     reader.into("attribute_powers", tables.powers.ravel())
     require(_are_connections(tables.powers), "attribute powers")
     for number, table in _slot_tables(tables):

@@ -29,6 +29,12 @@ def live(tables: AttributeTables) -> list[int]:
     return list(np.flatnonzero(tables.slots["form"][:TRIAL]).tolist())
 
 
+def note_live(tables: AttributeTables) -> None:
+    numbers = live(tables)
+    tables.counts["live"] = sum(1 << number for number in numbers)
+    tables.counts["steady"] = sum(1 << number for number in numbers if tables.slots["steady"][number])
+
+
 def kept_occasions(tables: AttributeTables) -> int:
     return min(int(tables.counts["recorded"][0]), len(tables.occasions) - 1)
 
@@ -68,7 +74,8 @@ def clear(tables: AttributeTables, number: int) -> None:
     if tables.slots["form"][number]:
         table_of(tables, number)[:] = 0
     tables.slots[number] = 0
-    tables.counts["live"] &= ~(1 << number)
+    if number != TRIAL:
+        note_live(tables)
 
 
 def _edges(tables: AttributeTables, column: int, ranges: int) -> Array:
@@ -113,7 +120,7 @@ def promote_trial(tables: AttributeTables, number: int) -> None:
     powers, tried = tables.powers
     powers["weight"] += tried["weight"]
     powers["squares"] = np.maximum(powers["squares"], tried["squares"])
-    tables.counts["live"] |= 1 << number
+    note_live(tables)
 
 
 def are_templates(rows: Array, columns: int) -> bool:

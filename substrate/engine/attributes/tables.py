@@ -89,7 +89,8 @@ CORRECTION = layout(
 )
 COUNTS = layout(
     recorded="i8",  # occasions
-    live="i8",  # a bit for each slot that is in use
+    live="i8",  # a bit for each slot that is in use...
+    steady="i8",  # ...and for each that is steady
 )
 POWERS = 256
 

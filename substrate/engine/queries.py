@@ -1,0 +1,35 @@
+"""Queries are event rows with no token yet: they ask what would come next.
+
+To predict after each event of a stride, the kernels take the events and their queries in turn. The last row
+is always a query, so a lone row is one too.
+"""
+
+from reverie.substrate.compiled import Array, gil_kernel, index, inline, signed
+from reverie.substrate.stream.intake import copy_context, start_context
+from reverie.substrate.stream.rows import END_ID, START
+
+
+@inline
+def is_query(events: Array, at: int, ranked: Array) -> bool:
+    """`ranked` has a ranking to fill for each query, and is empty if there are none."""
+    return len(ranked) > 0 and (len(events) - at) & 1 == 1
+
+
+@gil_kernel
+def add_queries(events: Array, contexts: Array, latest: Array, rows: Array) -> None:
+    """Put a query for its key after each event. `latest` is scratch, with a place for each key's row.
+
+    The keys' contexts have moved on to the end of the stride, but a key's next event shows what came between.
+    """
+    for at in range(len(events)):
+        event, query = events[at], rows[2 * at + 1]
+        rows[2 * at] = event
+        before = signed(latest[event.key_row])
+        if before < at and events[index(before)].key_row == event.key_row and not event.fresh:
+            copy_context(event, rows[index(2 * before + 1)])
+        latest[event.key_row] = at
+        query.key, query.key_row, query.fresh = event.key, event.key_row, event.token == END_ID
+        if query.fresh:
+            start_context(query, signed(START))
+        else:
+            copy_context(contexts[event.key_row], query)
