@@ -125,10 +125,8 @@ class DefaultLearner:
 
     def contents(self) -> Contents:
         sets, _, cells, max_sets = self._model.pool.size.item(0)
-        slots = sorted(
-            [*self._slots.listed(), *self._corrector.list_slots()], key=lambda slot: -slot.gain_bits
-        )
-        return Contents(cells, max(sets, max_sets) * WAYS, tuple(slots), tuple(self._retired.slots))
+        slots = *self._slots.listed(), *self._corrector.list_slots()
+        return Contents(cells, max(sets, max_sets) * WAYS, slots, tuple(self._retired.slots))
 
     def save(self) -> Iterator[Chunk]:
         yield from persistence.save(self._model, self._stream.token_ids)

@@ -51,7 +51,8 @@ def _lines(stats: Stats) -> Iterator[str]:
     yield f"Dreamt for {stats.dream_ticks:,} ticks on {stats.learned_tokens:,} tokens. {state}"
     if not stats.slots:
         yield "Nothing found that predicts better than the order of the last few tokens does."
-    for number, slot in enumerate(stats.slots, 1):
+    best_first = sorted(stats.slots, key=lambda slot: (slot.kind != "relation", -slot.gain_bits))
+    for number, slot in enumerate(best_first, 1):
         yield from ("", f"{number}. {slot.kind}: {slot.template}", f"   {slot.detail}")
         yield from (f"   {line}" for line in _worth(slot))
     if stats.retired_slots:

@@ -226,3 +226,45 @@ def test_columns_past_the_limit_are_ignored():
     for call in range(3):
         substrate.observe(["a"], attributes={f"{call}-{number}": [1.0] for number in range(40)})
     assert Substrate.restore(substrate.snapshot()).digest() == substrate.digest()
+
+
+def test_forget_erases_the_values_of_a_key():
+    substrates = Substrate(), Substrate()
+    for substrate, secret in zip(substrates, (1234.0, 98765.0), strict=True):
+        Cases(50, by_amount, amount=amount).feed(substrate)
+        opened(substrate, "private", amount=secret)
+        substrate.observe(["review"], ["private"])
+
+    def kept(substrate):
+        tables = substrate.snapshot().chunks
+        return [
+            column.tobytes()
+            for name, table in tables
+            if "values" in name.split("_")[1:2]
+            for column in table.values()
+        ]
+
+    assert kept(substrates[0]) != kept(substrates[1])
+    for substrate in substrates:
+        substrate.forget(["private"])
+    assert kept(substrates[0]) == kept(substrates[1])
+
+
+@pytest.mark.parametrize("top_k", [1, 6])
+def test_predictions_along_a_batch_are_those_made_one_by_one(top_k):
+    along, apart = (trained(lambda facts: facts["desk"], 400, desk=category(12))[0] for _ in range(2))
+    cases = Cases(40, lambda facts: facts["desk"], 2, timed=True, desk=category(12), new=unique)
+    cases.keys = [f"{step // 2 % 3}" for step in range(len(cases.keys))]  # so that keys interleave and recur
+    expected = []
+    for at, key in enumerate(cases.keys):
+        cases.feed(apart, slice(at, at + 1))
+        expected.append(list(apart.predict(key=key, top_k=top_k)))
+    assert cases.feed(along, top_k=top_k).predictions == expected
+    assert along.digest() == apart.digest()
+
+
+def test_a_steady_attribute_decides_an_outcome_that_is_steps_away():
+    substrate, _, _ = trained(by_amount, amount=amount)
+    substrate.observe(["open", "open"], ["large", "small"], attributes={"amount": [9000.0, 200.0]})
+    assert substrate.forecast("large").outcomes["review"] > 0.9
+    assert substrate.forecast("small").outcomes["approve"] > 0.9

@@ -93,6 +93,7 @@ def test_a_slot_that_stops_paying_retires():
     substrate.observe(["tick", "tock"] * 1_200_000)
     substrate.excite(REST)
     assert substrate.stats().slots == ()
+    assert "stopped saving" in substrate.stats().retired_slots[0].detail
 
 
 def table(layout, operators="+", share=0.25, wrong=0.0, seed=0):

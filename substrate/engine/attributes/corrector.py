@@ -76,7 +76,7 @@ class Corrector:
 
     def list_slots(self) -> list[Slot]:
         described = (wording.describe_slot(self.tables, self.columns, at) for at in slots.live(self.tables))
-        return list(filter(None, described))
+        return sorted(filter(None, described), key=lambda slot: -slot.gain_bits)
 
     def renumber(self, new_ids: Array) -> None:
         persistence.renumber(self.tables, new_ids)
