@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from reverie.clients.cli import alerts, bench, describe, dreams, feed, manage, predict, serve, speed
+from reverie.clients.cli import alerts, bench, describe, dreams, feed, generate, manage, predict, serve, speed
 from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
 from reverie.clients.terminal import note
 
@@ -29,6 +29,7 @@ for _command in (
     serve.serve,
     feed.feed,
     predict.predict,
+    generate.generate,
     describe.list_,
     describe.inspect,
     describe.tokens,

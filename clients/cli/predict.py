@@ -1,4 +1,4 @@
-"""reverie predict: what is likely next."""
+"""reverie predict: what is likely next, and when."""
 
 from __future__ import annotations
 
@@ -9,22 +9,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
-from reverie.clients.location import Location, open_substrate, stored_forms
+from reverie.clients.location import Location, copy_substrate, open_hosted, stored_forms
 from reverie.clients.terminal import note, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from reverie.substrate.results import Predictions
-    from reverie.substrate.tokens import Token
+    from collections.abc import Sequence
+
+    from reverie.substrate.interface import AnySubstrate, NamedSubstrate
+    from reverie.substrate.results import Evidence, Prediction
+
+ContextArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="TOKEN", help="The recent past, cut into tokens as the fed input was."),
+]
+
+_UNKNOWN_NAMED = 5
+# Comparing texts is slow, so the nearest token is sought among the commonest, by how they begin.
+_COMPARED_TOKENS, _COMPARED_CHARACTERS = 5000, 200
 
 
 def predict(
-    context: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="TOKEN", help="The recent past, cut into tokens as the fed input was."),
-    ] = None,
+    context: ContextArgument = None,
     substrate: SubstrateOption = None,
-    key: Annotated[str | None, typer.Option(metavar="KEY", help="Predict for this key.")] = None,
-    every_open_key: Annotated[bool, typer.Option("--open", help="Predict for every open key.")] = False,
+    key: Annotated[str | None, typer.Option(metavar="KEY", help="Forecast this key.")] = None,
+    every_open_key: Annotated[bool, typer.Option("--open", help="Forecast every open key.")] = False,
     top_k: Annotated[int, typer.Option(metavar="N", min=1, help="How many tokens to list.")] = 5,
     explain: Annotated[bool, typer.Option("--explain", help="Name the cells behind each token.")] = False,
     as_json: JsonOption = False,
@@ -37,9 +45,10 @@ def predict(
 ) -> None:
     """Show the likeliest next tokens.
 
-    With no tokens, --key or --open, it predicts for the unkeyed stream. It changes nothing.
+    For keys it also forecasts the wait, the remaining time, the path and the outcome. With no tokens, --key
+    or --open, it predicts for the unkeyed stream. It changes nothing.
     """
-    from reverie.clients.formats.choice import tokens_of
+    from reverie.protos.limits import MAX_FORECAST_KEYS
     from reverie.substrate.errors import InvalidInput
 
     if bool(context) + (key is not None) + every_open_key > 1:
@@ -48,69 +57,121 @@ def predict(
         raise InvalidInput("--output writes CSV, so it cannot go with --explain or --json")
 
     location = Location(data_dir, server, tls_ca)
-    with open_substrate(location, location.choose(substrate)) as opened:
-        tokens = tokens_of(context, opened.tokeniser or {}) if context else None
-        if key is not None:
+    name = location.choose(substrate)
+    with open_hosted(location, name) as (opened, host):
+        if every_open_key:
+            keys = opened.open_keys()
+            # Keys share their searches only within one call, and a server should not be kept busy.
+            is_large = len(keys) > MAX_FORECAST_KEYS and host is None
+            asked: AnySubstrate = copy_substrate(location, name) if is_large else opened
+            _report_keys(asked, keys, top_k, explain, as_json, output, indent="  ")
+        elif key is not None:
             forms = stored_forms(key, opened.tokeniser)
             key = next((form for form in forms if not opened.predict(key=form).fresh), key)
-        keys: list[str] | list[str | None] = opened.open_keys() if every_open_key else [key]
-        answers = ((each, opened.predict(tokens, each, top_k, explain)) for each in keys)
-        if output:
-            from reverie.clients.sinks.sheets import write_next_steps
-
-            count = write_next_steps(output, ((each or "", answer) for each, answer in answers))
-            note(f"Keys written to {output}: {count:,}")
-            return
-        if not keys:
-            note("No key is open.")
-        for each, answer in answers:
-            if as_json:
-                print_json(_as_object(each, answer, explain))
-                continue
-            if every_open_key:
-                print(printable(each))
-            _show(each, answer, indent="  " * every_open_key)
+            _report_keys(opened, [key], top_k, explain, as_json, output, indent="")
+        else:
+            _report_context(opened, read_context(opened, context), top_k, explain, as_json, output)
 
 
-def _show(key: str | None, answer: Predictions, indent: str) -> None:
-    if not answer:
-        note("It has learned nothing to predict from.")
-    elif answer.fresh and key:
-        note(f"Key '{key}' is not open, so this is the prediction for a start.")
-    for token, probability in answer:
-        print(f"{indent}{probability:6.1%}  {_shown(token)}")
-        print_table(
-            [
-                (
-                    f"{indent}        ",
-                    cell.kind,
-                    f"{cell.count:,} of {cell.total:,}",
-                    f"{cell.weight:+.2f}",
-                    cell.template,
-                )
-                for cell in answer.evidence
-                if cell.token == token
-            ],
-            right=(2, 3),
-        )
+def read_context(opened: NamedSubstrate, arguments: list[str] | None) -> list[str] | None:
+    """Cut the arguments into tokens, and say which of those are unknown."""
+    from difflib import get_close_matches
 
-
-def _shown(token: Token) -> str:
-    """Quotes text that could not be seen, or could be taken for END."""
+    from reverie.clients.formats.choice import tokens_of
     from reverie.clients.sinks.display import shown
-    from reverie.substrate.tokens import END
 
-    unclear = token is not END and (token in ("", shown(END)) or token != token.strip())
-    return shown(f'"{token}"' if unclear else token)
+    if not arguments:
+        return None
+    tokens = tokens_of(arguments, opened.tokeniser or {})
+    counts = {each.token: each.count for each in opened.templates()}
+    unknown = [token for token in dict.fromkeys(tokens) if token not in counts]
+    common = sorted(counts, key=counts.__getitem__, reverse=True)[:_COMPARED_TOKENS] if unknown else []
+    by_form = {token[:_COMPARED_CHARACTERS].casefold(): token for token in reversed(common)}
+    for token in unknown[:_UNKNOWN_NAMED]:
+        forms = get_close_matches(token[:_COMPARED_CHARACTERS].casefold(), by_form, 1, cutoff=0.5)
+        advice = f"The nearest is '{shown(by_form[forms[0]])}'." if forms else "`reverie tokens` lists them."
+        note(f"'{shown(token)}' is unknown: it is not among the learned tokens. {advice}")
+    if len(unknown) > _UNKNOWN_NAMED:
+        note(f"Further unknown tokens: {len(unknown) - _UNKNOWN_NAMED:,}")
+    return tokens
 
 
-def _as_object(key: str | None, answer: Predictions, explain: bool) -> dict[str, Any]:
+def _report_context(
+    asked: AnySubstrate,
+    tokens: list[str] | None,
+    top_k: int,
+    explain: bool,
+    as_json: bool,
+    output: Path | None,
+) -> None:
+    from reverie.clients.sinks.forecasts import chance_objects
+
+    answer = asked.predict(tokens, None, top_k, explain)
+    if output:
+        from reverie.clients.sinks.sheets import write_next_steps
+
+        write_next_steps(output, answer)
+        note(f"Next tokens written to {output}: {len(answer):,}")
+    elif as_json:
+        found = {"key": None, "fresh": answer.fresh, "predictions": chance_objects(answer)}
+        print_json(found | _evidence_object(answer.evidence) if explain else found)
+    else:
+        _show(answer, answer.evidence, "")
+
+
+def _report_keys(
+    asked: AnySubstrate,
+    keys: list[str],
+    top_k: int,
+    explain: bool,
+    as_json: bool,
+    output: Path | None,
+    indent: str,
+) -> None:
+    """With an indent, each key is named."""
+    from reverie.clients.sinks.forecasts import forecast_lines, forecast_object, status
+
+    forecasts, now = asked.forecasts(keys, top_k), asked.stats().time
+    if output:
+        from reverie.clients.sinks.sheets import write_forecasts
+
+        write_forecasts(output, forecasts, now)
+        note(f"Keys written to {output}: {len(forecasts):,}")
+        return
+    if not keys:
+        note("No key is open.")
+    for forecast in forecasts:
+        evidence = asked.predict(None, forecast.key, top_k, explain).evidence if explain else []
+        if as_json:
+            found = forecast_object(forecast, now)
+            print_json(found | _evidence_object(evidence) if explain else found)
+            continue
+        if forecast.fresh and forecast.key and forecast.predictions:
+            note(f"Key '{forecast.key}' is not open, so this is the prediction for a start.")
+        if indent:
+            print(printable(forecast.key))
+        if not indent or explain or status(forecast, now) != "finished":
+            _show(forecast.predictions, evidence, indent)
+        print("".join(f"{indent}{line}\n" for line in forecast_lines(forecast, now)), end="")
+
+
+def _show(predictions: Sequence[Prediction], evidence: list[Evidence], indent: str) -> None:
+    from reverie.clients.sinks.forecasts import clearly
+
+    if not predictions:
+        note("It has learned nothing to predict from.")
+    for token, probability in predictions:
+        print(f"{indent}{probability:6.1%}  {clearly(token)}")
+        if cells := [cell for cell in evidence if cell.token == token]:
+            print_table([(f"{indent}        ", *_described(cell)) for cell in cells], right=(2, 3))
+
+
+def _described(cell: Evidence) -> tuple[str, ...]:
+    record = f"{cell.count:,} of {cell.total:,}" if cell.total else "inferred, never seen"
+    return cell.kind, record, f"{cell.weight:+.2f}", cell.template
+
+
+def _evidence_object(evidence: list[Evidence]) -> dict[str, Any]:
     from reverie.clients.sinks.display import json_token
 
-    predictions = [{"token": json_token(token), "probability": probability} for token, probability in answer]
-    found = {"key": key, "fresh": answer.fresh, "predictions": predictions}
-    if explain:
-        return found | {
-            "evidence": [asdict(cell) | {"token": json_token(cell.token)} for cell in answer.evidence]
-        }
-    return found
+    return {"evidence": [asdict(cell) | {"token": json_token(cell.token)} for cell in evidence]}

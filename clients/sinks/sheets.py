@@ -1,27 +1,43 @@
-"""CSV files of scores and next steps, safe to open in a spreadsheet."""
+"""CSV files of scores, next steps and forecasts, safe to open in a spreadsheet."""
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import islice
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from reverie.clients.blocks import Sink
 from reverie.clients.output import output_file
+from reverie.clients.sinks.forecasts import status, waited_seconds
 from reverie.substrate import AnySubstrate, Events
-from reverie.substrate.results import Prediction, Scores
+from reverie.substrate.results import Forecast, Prediction, Scores
 from reverie.substrate.stream.texts import Texts
-from reverie.substrate.tokens import END, END_INDEX
+from reverie.substrate.tokens import END, END_INDEX, Token
 
 END_CELL = "(end)"
 # What starts a formula, also in full width, and also after a ; or a tab, at which some spreadsheets split.
 FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\t\r']|\(end\)$)")
+
+_YEAR_1_SECONDS, _YEAR_9999_SECONDS = (
+    -62_135_596_800,
+    253_402_300_799,
+)  # the start of one, the end of the other
+_KEYS_AT_A_TIME = 4096
+_STEP_COLUMNS = ("key", "rank", "token", "probability")
+_FORECAST_COLUMNS = (
+    *("status", "last_token", "last_time", "waited_seconds"),
+    *("next_seconds_10", "next_seconds_50", "next_seconds_90", "next_time"),
+    *("remaining_seconds_10", "remaining_seconds_50", "remaining_seconds_90", "end_time"),
+    *("path", "outcome", "outcome_probability", "outcomes"),
+)
 
 
 def cell(text: str) -> str:
@@ -33,6 +49,22 @@ def cells(texts: Texts) -> pa.Array:
     column = texts.column()
     values = pa.array([*map(cell, column.values), END_CELL], pa.string())
     return values.take(np.where(column.indexes == END_INDEX, len(column.values), column.indexes))
+
+
+def _token_cell(token: Token) -> str:
+    return END_CELL if token is END else cell(token)
+
+
+def _score_cells(scores: NDArray[np.float32]) -> pa.Array:
+    return pa.array(scores.astype(np.float64).round(4) + 0.0, from_pandas=True)  # NaN: not known
+
+
+def _time_cells(seconds: NDArray[np.float64]) -> pa.Array:
+    """RFC 3339 in UTC. A time that it cannot spell is left empty, like one that is not known."""
+    known = (seconds >= _YEAR_1_SECONDS) & (seconds < _YEAR_9999_SECONDS)
+    milliseconds = np.round(1000 * np.where(known, seconds, 0)).astype("datetime64[ms]")
+    spelled = pa.array(milliseconds, mask=~known).cast(pa.string())
+    return pc.binary_join_element_wise(pc.replace_substring(spelled, " ", "T"), "Z", "")
 
 
 def write_header(file: IO[bytes], *names: str) -> None:
@@ -50,7 +82,19 @@ class ScoreSink(Sink):
     def __init__(self, path: str | Path) -> None:
         self.stack = ExitStack()
         self.file = self.stack.enter_context(output_file(path))
-        write_header(self.file, "key", "token", "surprise", "hit", "novel", "alert", "line", "source")
+        write_header(
+            self.file,
+            "key",
+            "token",
+            "surprise",
+            "hit",
+            "novel",
+            "alert",
+            "line",
+            "source",
+            "time",
+            "key_score",
+        )
 
     def __exit__(self, *error: Any) -> None:
         self.stack.__exit__(*error)
@@ -61,30 +105,70 @@ class ScoreSink(Sink):
             self.file,
             pa.repeat("", count) if events.keys is None else cells(events.keys),
             cells(events.tokens),
-            pa.array(scores.surprise.astype(np.float64).round(4) + 0.0, from_pandas=True),  # NaN: not known
+            _score_cells(scores.surprise),
             scores.hit,
             scores.novel,
             scores.alert,
             events.line_numbers,
-            cells(events.sources),
+            cells(events.places),
+            pa.nulls(count) if events.times is None else _time_cells(events.times),
+            _score_cells(scores.key_score),
         )
 
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         self.stack.close()
 
 
-def write_next_steps(path: str | Path, rows: Iterable[tuple[str, Iterable[Prediction]]]) -> int:
-    """One row for each key and likely next token. Returns the number of keys."""
-    keys, rest = 0, iter(rows)
+def _step_columns(steps: Sequence[tuple[int, Prediction]]) -> list[Any]:
+    token_cell = cache(_token_cell)
+    return [
+        pa.array([rank for rank, _ in steps], pa.int64()),
+        pa.array([token_cell(step.token) for _, step in steps], pa.string()),
+        np.array([step.probability for _, step in steps]).round(6),
+    ]
+
+
+def write_next_steps(path: str | Path, predictions: Sequence[Prediction]) -> None:
+    """One row for each likely next token of no key in particular."""
     with output_file(path) as file:
-        write_header(file, "key", "rank", "token", "probability")
-        while some := list(islice(rest, 1000)):
-            keys += len(some)
-            steps = [
-                (cell(key), rank, END_CELL if token is END else cell(token), round(probability, 6))
-                for key, predictions in some
-                for rank, (token, probability) in enumerate(predictions, 1)
-            ]
-            if steps:
-                write_rows(file, *map(list, zip(*steps, strict=True)))
-    return keys
+        write_header(file, *_STEP_COLUMNS)
+        write_rows(file, pa.repeat("", len(predictions)), *_step_columns(list(enumerate(predictions, 1))))
+
+
+def _forecast_columns(forecasts: Sequence[Forecast], now: float | None) -> list[Any]:
+    """One row for each key."""
+    text_cell = cache(cell)
+    times = np.array([each.last_time for each in forecasts], np.float64)
+    waits = np.array([each.next_seconds for each in forecasts]).round(6)
+    remainders = np.array([each.remaining_seconds for each in forecasts]).round(6)
+    odds = [list(each.outcomes.items()) for each in forecasts]
+    columns = [
+        [status(each, now) for each in forecasts],
+        [each.last_token and text_cell(each.last_token) for each in forecasts],
+        _time_cells(times),
+        [waited_seconds(each, now) for each in forecasts],
+        *waits.T,
+        _time_cells(times + waits[:, 1]),
+        *remainders.T,
+        _time_cells(times + remainders[:, 1]),
+        [text_cell(" → ".join(map(str, each.path[:-1]))) for each in forecasts],
+        [text_cell(str(each[0][0])) if each else None for each in odds],
+        [round(each[0][1], 6) if each else None for each in odds],
+        [text_cell(", ".join(f"{token} {chance:.0%}" for token, chance in each)) for each in odds],
+    ]
+    return [pa.array(column, from_pandas=True) for column in columns]
+
+
+def write_forecasts(path: str | Path, forecasts: Sequence[Forecast], now: float | None) -> None:
+    """One row for each key and likely next token. Each of a key's rows has its whole forecast."""
+    with output_file(path) as file:
+        write_header(file, *_STEP_COLUMNS, *_FORECAST_COLUMNS)
+        for start in range(0, len(forecasts), _KEYS_AT_A_TIME):
+            some = forecasts[start : start + _KEYS_AT_A_TIME]
+            owners = np.repeat(np.arange(len(some)), [len(each.predictions) for each in some])
+            write_rows(
+                file,
+                pa.array([cell(each.key) for each in some]).take(owners),
+                *_step_columns([step for each in some for step in enumerate(each.predictions, 1)]),
+                *(column.take(owners) for column in _forecast_columns(some, now)),
+            )

@@ -80,13 +80,12 @@ def forecast_all(
 ) -> list[Forecast]:
     """`tables` is None in a stream with no times."""
     staged, prospects, names = stream.tables.staged, _Prospects(stream, learner, tables), _Names(stream)
-    can_end = bool(stream.tables.uses[END_ID])
     rows, steps = np.full(len(keys), -1), []
     for at, key_hash in enumerate(keys.hashes):
         if not intake.stage_key(stream.tables, key_hash):
             rows[at] = staged[0]["key_row"]
         ranked = learner.predict(staged, top_k)
-        steps.append((ranked, prospects.of_staged(ranked[0]) if ranked and can_end else Prospect([], [], 0)))
+        steps.append((ranked, prospects.of_staged(ranked[0]) if ranked else Prospect([], [], 0)))
 
     seconds = np.full((2, len(keys), len(PERCENTILES)), np.nan)
     if tables:

@@ -91,10 +91,10 @@ def search(ahead: LookAhead, last_token: int, max_work: int) -> Prospect:
             work += 1
 
     ended = _merged(ended)
-    if ended and ends_now < FINISHED_CHANCE:
-        path = _listed(max(ended, key=lambda route: route.share).steps)
-    elif ends_now >= _NOISE:
+    if ends_now >= FINISHED_CHANCE:
         path = [END_ID]
+    elif ended:
+        path = _listed(max(ended, key=lambda route: route.share).steps)
     else:
         return Prospect([], [], work)
     ended = _merged([*ended, _Route(ends_now, ends_now, last_token, 0, None)])
