@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from reverie.substrate.compiled import Array, Record, gil_kernel, index, inline, kernel, signed
 from reverie.substrate.stream.rows import END_ID
-from reverie.substrate.stream.texts import EMPTY_HASH
 from reverie.substrate.timing.features import (
     FEATURES,
     Attributes,
@@ -88,9 +87,9 @@ def _end_wait(tables: Tables, key: Record, seconds: float, judged: Record) -> No
 
 
 @inline
-def _can_be_overdue(profile: Record, event: Record, source: int) -> bool:
+def _can_be_overdue(profile: Record, event: Record) -> bool:
     """A log's own stream is left to the alerts on silence, and nothing is awaited after a final token."""
-    return bool(event.key != EMPTY_HASH and event.key != source and (profile.waits or not profile.ends))
+    return bool(not event.own_stream and (profile.waits or not profile.ends))
 
 
 @kernel
@@ -108,7 +107,7 @@ def observe(
         judged.bits = judged.usual_seconds = 0.0
         if not math.isnan(time):
             _move_clock(head, time)
-            if time == head.clock and timers.earliest[1] < time:
+            if time == head.clock and timers.earliest[1] <= time:
                 overdue = expire(timers, tables.keys, profiles, tables.head)
                 if overdue:
                     return at, overdue
@@ -142,16 +141,11 @@ def observe(
             chance = random_share(head, signed(_FOR_NUMBERS))
             describe_attributes(key, head, tables.named, inputs.attributes, number, chance)
             chance = random_share(head, signed(_FOR_SAMPLE))
-            aged = key.timed and event.length >= 0  # a key that was dropped for space has lost its start
+            aged = key.timed and not event.resumed  # a key that was dropped for space has lost its start
             if aged and head.learn and chance < learned_share(profiles, place, signed(REMAINING)):
                 take_sample(tables, key, event.key, chance)
             profile = profiles[place]
-            if (
-                key.timed
-                and key_budget
-                and place != NO_PROFILE
-                and _can_be_overdue(profile, event, key.source)
-            ):
+            if key.timed and key_budget and place != NO_PROFILE and _can_be_overdue(profile, event):
                 key.timer = RUNNING
                 key.due = due = head.clock + limit_seconds(profile)
         set_due(timers, signed(event.key_row), due)

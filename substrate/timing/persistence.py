@@ -13,6 +13,7 @@ from reverie.substrate.timing.profiles import PLACES
 from reverie.substrate.timing.state import Tables
 
 _MAX_COUNT = 1 << 60
+_MAX_CLOCK_SECONDS = 1e12  # far beyond this, adding seconds would not move a timer
 
 
 def _columns(dtype: np.dtype[Any], name: str = "", offset: int = 0) -> Iterator[tuple[str, Any, int]]:
@@ -59,6 +60,7 @@ def load(tables: Tables, reader: Reader) -> None:
     head, profiles, weights = tables.head, tables.profiles, tables.weights
     reader.into("timing", head)
     _require_counts(head["events"], head["samples"], head["behind"])
+    require(abs(head["clock"][0]) < _MAX_CLOCK_SECONDS, "clock of timing")
     require(0 <= head["attributes"][0] <= MAX_ATTRIBUTES, "number of timing attributes")
     named = tables.named[: head["attributes"][0]]
     reader.into("timing_attributes", _flat(named))

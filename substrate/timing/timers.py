@@ -123,7 +123,7 @@ def expire(timers: Timers, keys: Array, profiles: Array, heads: Array) -> int:
     """
     head = heads[0]
     earliest, leaves, clock, count = timers.earliest, len(timers.earliest) // 2, head.clock, 0
-    while earliest[1] < clock:
+    while earliest[1] <= clock:
         node = 1
         while node < leaves:
             node = 2 * node + (earliest[2 * node] != earliest[node])
@@ -132,10 +132,10 @@ def expire(timers: Timers, keys: Array, profiles: Array, heads: Array) -> int:
         if place != NO_PROFILE:
             profile = profiles[place]
             due = key.time + limit_seconds(profile)  # longer waits may have come since it was set
-            if due < clock:
+            if due <= clock:
                 if head.learn and not key.missed:
                     _note_miss(profile, key)
-                due = clock + (clock - key.time) if _is_young(profile, clock) else math.inf
+                due = clock + max(clock - key.time, _LEAST_SECONDS) if _is_young(profile, clock) else math.inf
                 timers.fallen[count] = node - leaves
                 count += due == math.inf
         set_due(timers, node - leaves, due)

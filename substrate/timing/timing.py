@@ -60,7 +60,7 @@ class Timing(Part):
                 self._report(overdue, stride.position + done)
 
     def advance(self, time: float) -> None:
-        if self._started and time > self._head["clock"]:
+        if self._started and time >= self._head["clock"]:
             self._head["clock"], tables = time, self._tables
             self._report(
                 expire(self._overdue.timers(), tables.keys, tables.profiles, tables.head),

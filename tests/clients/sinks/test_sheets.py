@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ def test_other_text_is_left_alone_unless_a_spreadsheet_could_split_it():
 
 def test_scores(tmp_path):
     events = Events.of(pack(['a,"b"\n', "=1", END]), pack(["-k"] * 3), "in.csv", np.array([2, 4, 4]))
+    events = replace(events, times=np.array([86_400.25, np.nan, 1e300]))
     scores = Substrate().observe(events.tokens, events.keys)
     with ScoreSink(tmp_path / "out.csv") as sink:
         sink.add(events, scores)
@@ -37,6 +39,7 @@ def test_scores(tmp_path):
     ]
     assert [float(row["surprise"]) for row in written] == pytest.approx(scores.surprise, abs=1e-4)
     assert written[0]["novel"] == "true"
+    assert [row["time"] for row in written] == ["1970-01-02T00:00:00.250Z", "", ""]
 
 
 def test_a_failed_run_leaves_the_old_file(tmp_path):
@@ -48,9 +51,8 @@ def test_a_failed_run_leaves_the_old_file(tmp_path):
 
 
 def test_next_steps(tmp_path):
-    steps = [("=k", [Prediction("pay", 0.75), Prediction(END, 0.125)]), ("unknown", [])]
-    assert write_next_steps(tmp_path / "out.csv", steps) == 2
+    write_next_steps(tmp_path / "out.csv", [Prediction("=pay", 0.75), Prediction(END, 0.125)])
     assert [list(row.values()) for row in rows(tmp_path / "out.csv")] == [
-        ["'=k", "1", "pay", "0.75"],
-        ["'=k", "2", "(end)", "0.125"],
+        ["", "1", "'=pay", "0.75"],
+        ["", "2", "(end)", "0.125"],
     ]
