@@ -83,7 +83,7 @@ class Timing(Part):
         self._overdue.accept(subject)
 
     def forecasts(self, keys: Texts, top_k: int) -> list[Forecast]:
-        return forecast_all(self._stream, self._learner, self._tables if self._started else None, keys, top_k)
+        return forecast_all(self._stream, self._learner, self._tables, keys, top_k)
 
     def generate(self, context: Texts, length: int, seed: int) -> Sequence[Token]:
         tokens = sample_continuation(self._stream, self._learner, context, length, seed)

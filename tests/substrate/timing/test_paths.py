@@ -8,7 +8,7 @@ from timed_logs import MONDAY, log_of, order
 
 from reverie.substrate import END, Substrate
 from reverie.substrate.presets import PRESETS
-from reverie.substrate.timing import forecasts
+from reverie.substrate.timing import prospects
 
 
 def taught(cases, preset="default"):
@@ -86,9 +86,9 @@ def test_many_unlike_keys_share_their_searches(monkeypatch):
     substrate = taught([[*dice.choice(list("abcdef"), dice.integers(2, 12)), "z"] for _ in range(500)])
     keys = [f"open {number}" for number in range(1000)]
     substrate.observe(dice.choice(list("abcdef"), 8000).tolist(), keys * 8)
-    searches, search = [], forecasts.search
-    monkeypatch.setattr(forecasts, "_WORK_FOR_EACH_LIKENESS", 500)
-    monkeypatch.setattr(forecasts, "search", lambda *given: searches.append(1) or search(*given))
+    searches, search = [], prospects.search
+    monkeypatch.setattr(prospects, "_WORK_FOR_EACH_LIKENESS", 500)
+    monkeypatch.setattr(prospects, "search", lambda *given: searches.append(1) or search(*given))
     assert all(each.path[-2:] == ["z", END] for each in substrate.forecasts(keys))
     assert len(searches) < 100
 
