@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
-from reverie.clients.location import Location, copy_substrate, open_hosted, stored_forms
+from reverie.clients.location import Location, copy_state, open_hosted, stored_forms
 from reverie.clients.terminal import note, print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def predict(
             keys = opened.open_keys()
             # Keys share their searches only within one call, and a server should not be kept busy.
             is_large = len(keys) > MAX_FORECAST_KEYS and host is None
-            asked: AnySubstrate = copy_substrate(location, name) if is_large else opened
+            asked: AnySubstrate = copy_state(location, name).substrate if is_large else opened
             _report_keys(asked, keys, top_k, explain, as_json, output, indent="  ")
         elif key is not None:
             forms = stored_forms(key, opened.tokeniser)
