@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import counted
+from reverie.clients.sinks.display import duration
 from reverie.clients.terminal import printable
-from reverie.clients.web.periods import duration_text
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
 from reverie.substrate.oddness.reasons import ODD_BITS, KeyReason
@@ -94,7 +94,7 @@ class Wording:
         if found.reason == KeyReason.ODD_ATTRIBUTE:
             return self._attribute(found, token, seen)
         if found.reason == KeyReason.LONG_WAIT:
-            wait, usual = map(duration_text, _numbers(found))
+            wait, usual = map(duration, _numbers(found))
             return f"{wait} from {before} to {token}, usually {usual}"
         if found.reason == KeyReason.RARE_STEPS:
             least = f"; the least usual is {token}" if found.token in self.texts else ""

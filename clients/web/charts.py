@@ -13,7 +13,7 @@ from reverie.clients.web.page import TEMPLATES
 from reverie.clients.web.periods import Periods, axis_title, periods, tick_text
 
 WIDTH, HEIGHT = 520, 230
-LEFT, RIGHT, TOP, BOTTOM = 58, 500, 10, 190
+LEFT, RIGHT, TOP, BOTTOM = 64, 500, 10, 190
 COLOURS = 8
 MAX_DOTS = 16
 MAX_DATES = 6  # on an axis

@@ -83,11 +83,3 @@ def round_unit(seconds: float) -> tuple[str, int]:
     """The name and size of the largest unit, up to days, of which these are at least two."""
     unit = next((unit for unit in ("day", "hour", "minute") if seconds >= 2 * _UNITS[unit]), "second")
     return unit, _UNITS[unit]
-
-
-def duration_text(seconds: float) -> str:
-    """In the largest unit of which there are at least two, such as "41 days"."""
-    if seconds < 2:
-        return "no time" if seconds < 0.0005 else f"{seconds:.2g} s"
-    unit, size = round_unit(seconds)
-    return counted(round(seconds / size), unit)

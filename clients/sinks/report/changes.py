@@ -75,7 +75,9 @@ def _shift(counts: Floats, events: Floats) -> Turn | None:
     best = gains.argmax()
     before, after = shares[:, best]
     evidence = gains[best] / _dispersion(counts, events)
-    if max(before, after) < MIN_RATIO * min(before, after):
+    high = slice(cuts[best] + 1, None) if after > before else slice(cuts[best] + 1)
+    lasts = np.median(counts[high] - np.sqrt(before * after) * events[high]) >= 0  # it is no mere burst
+    if not lasts or max(before, after) < MIN_RATIO * min(before, after):
         return None
     return Turn("grows" if after > before else "shrinks", cuts[best] + 1, before, after, evidence)
 

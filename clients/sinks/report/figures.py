@@ -15,7 +15,7 @@ from reverie.clients.web.periods import DAY, MONTH, YEAR, date_text, round_unit
 from reverie.substrate.results import Alert
 
 MAX_CHANGES = 6
-_WIDE, _MEDIUM, _LOW = 1080, 170, 150  # sizes of charts
+_WIDE, _NARROW, _MEDIUM, _LOW = 1080, 340, 170, 150  # sizes of charts
 _MAX_YEARS = 8  # that are listed beside a change
 
 
@@ -33,11 +33,11 @@ def _across(course: Course) -> dict[str, Any]:
 def volume_chart(course: Course, incidents: Sequence[IncidentRow], process: bool, wide: bool) -> Markup:
     """Of the cases that start; or else of the events, with the incidents shaded."""
     spans = []
-    for each, _, _ in () if process else incidents:
+    for each, summary, *_ in () if process else incidents:
         if not course.timed:
-            spans.append((float(each.first_position), float(each.last_position), each.summary))
+            spans.append((float(each.first_position), float(each.last_position), summary))
         elif each.start is not None:
-            spans.append((each.start, course.edges[-1] if each.end is None else each.end, each.summary))
+            spans.append((each.start, course.edges[-1] if each.end is None else each.end, summary))
     values, label = (course.sums["starts"], "cases") if process else (course.events, "events")
     return bar_chart(
         course.edges,
@@ -73,7 +73,7 @@ def series_chart(alert: Alert) -> Markup:
     times, values, lows, highs = zip(*alert.history, strict=True)
     series = Series("seen", times, values, lows, highs)
     across = {"x_label": "steps"} if alert.time is None else {"dates": True}
-    return line_chart([series], y_label=alert.unit, height=_LOW, **across)
+    return line_chart([series], width=_NARROW, height=_LOW, **across)
 
 
 def changes(course: Course) -> Iterator[Changed]:

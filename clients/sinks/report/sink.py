@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from reverie.clients.blocks import Sink, counted
 from reverie.clients.output import check_writable
+from reverie.clients.sinks.display import duration
 from reverie.clients.sinks.ranking import Ranking, named_keys
 from reverie.clients.sinks.reasons import Wording, shown
 from reverie.clients.sinks.report import figures
@@ -15,7 +16,6 @@ from reverie.clients.sinks.report.incidents import find_incidents
 from reverie.clients.sinks.report.moments import Moments
 from reverie.clients.sinks.report.odd_keys import MAX_ALIKE, OddKeys
 from reverie.clients.sinks.report.open_keys import find_open_keys
-from reverie.clients.terminal import printable
 from reverie.clients.web import periods
 from reverie.clients.web.page import write_page
 from reverie.substrate import END, AnySubstrate, Events, Scores
@@ -64,7 +64,7 @@ class ReportSink(Sink):
 
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         self._ranking.finish()
-        sources = [*self._sources][:MAX_SOURCES] + ["…"] * (len(self._sources) > MAX_SOURCES)
+        sources = sorted(self._sources)[:MAX_SOURCES] + ["…"] * (len(self._sources) > MAX_SOURCES)
         write_page(
             self._path,
             "sinks/report/report.html.jinja",
@@ -107,10 +107,10 @@ _HELPERS = {
     "END": END,
     "max_alike": MAX_ALIKE,
     "counted": counted,
+    "duration": duration,
     "file_name": file_name,
     "known": math.isfinite,
     "periods": periods,
-    "printable": printable,
     "series_chart": figures.series_chart,
     "shown": shown,
 }

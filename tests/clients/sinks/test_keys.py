@@ -51,7 +51,7 @@ def test_attributes_and_waits_are_named_with_their_places(ranked):
     events.times[3:6] += 40 * DAY
     rows = {row["key"]: row for row in ranked([events])[:3]}
     assert {key: row["reason"] for key, row in rows.items()} == {
-        "case-0": 'long wait: 40 days from "c" to "d", usually 60 minutes',
+        "case-0": 'long wait: 40 days from "c" to "d", usually 60 min',
         "case-5": 'odd attribute: clerk was "Eve" at "b", usually "Ann" (others did so 0 times in 199)',
         "case-9": 'odd attribute: amount was 12,345.5 at "c", usually about 100',
     }

@@ -148,10 +148,29 @@ def test_open_cases_are_overdue_or_get_their_next_steps(report):
     stuck.times[:], new.times[:] = START + 4 * DAY, done.times[-1]
     page = report([by_time(Events.join([done, stuck, new]))])
     (late,), (latest,) = page.rows("Overdue cases"), page.rows("Likely next steps")
-    assert [late.texts[at] for at in (0, 1, 3, -1)] == ["case-400", "open", "9 days", "pay"]
+    assert [late.texts[at] for at in (0, 1, 3, -1)] == ["case-400", "open", "8.5 days", "pay"]
     assert [latest.texts[at] for at in (0, 1, 4, -1)] == ["case-401", "open", "pay", "close"]
 
 
 def test_it_says_how_long_a_typical_case_takes(report):
     texts = report([cases(["abcd", "abcdefgh", "ab"] * 50)]).texts
-    assert texts[texts.index("typical case") - 1] == "3 hours"
+    assert texts[texts.index("typical case") - 1] == "3 h"
+
+
+def test_a_burst_is_no_lasting_change():
+    counts = np.full((2, 50), [[1000.0], [3]])
+    counts[1, 30:33] = 400
+    assert not find_changes(counts, counts.sum(axis=0))
+
+
+def test_an_outage_is_listed_as_an_incident(report):
+    rng = np.random.default_rng(0)
+    seconds = np.cumsum(rng.exponential(0.1, 9000))
+    failing = rng.random(9000) < np.where((seconds > 600) & (seconds < 660), 0.9, 0.005)
+    events = Events.of(np.where(failing, "<b>5xx", "2xx"), source="/var/log/web.log", times=START + seconds)
+    page = report([events], tokens="log")
+    (row,) = page.rows('<h2 id="incidents">')
+    assert row.texts[0] == "1 Jan 2026"
+    assert (row.texts[1][:6], row.texts[3][:6]) == ("00:10:", "00:11:")
+    assert any("<b>5xx" in text and " web.log" in text for text in row.texts)
+    assert "/var/log" not in page.html

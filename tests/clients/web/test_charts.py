@@ -4,7 +4,7 @@ from cases import DAY, HOUR, START
 from pages import Page
 
 from reverie.clients.web.charts import Series, bar_chart, line_chart
-from reverie.clients.web.periods import duration_text, periods
+from reverie.clients.web.periods import periods
 
 
 @pytest.mark.parametrize("log_x", [False, True])
@@ -38,8 +38,3 @@ def test_periods_cover_any_span_with_few_to_spare():
         assert edges[0] <= first < edges[1]
         assert edges[-2] <= first + length < edges[-1]
         assert len(edges) <= 67
-
-
-def test_durations_read_well():
-    texts = [duration_text(seconds) for seconds in (0, 0.25, 90, 5400, 30 * HOUR, 41 * DAY)]
-    assert texts == ["no time", "0.25 s", "90 seconds", "90 minutes", "30 hours", "41 days"]
