@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reverie.substrate.alerts.entries import Entry
-from reverie.substrate.alerts.log import AlertLog
+from reverie.substrate.alerts.log import AlertLog, Present
 from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
 from reverie.substrate.alerts.sources import SourceNames
@@ -35,11 +35,13 @@ class Alerts(Part):
 
     def __init__(self, options: Options, stream: Stream, detectors: Sequence[Any]) -> None:
         self._stream, self._names = stream, SourceNames(self._sources_in_use)
-        self._templates, self._traffic = Templates(stream), Traffic(stream, options.scale_mb)
+        self._templates, self._traffic = Templates(stream), Traffic(options, stream)
         self._verdicts = Verdicts(options, stream, self._templates.rows, self._traffic.marks, self._names)
         self._own: dict[str, Any] = {"traffic": self._traffic, "values": Values(options, stream)}
         self._detectors = [*self._own.values(), *(part for part in detectors if hasattr(part, "notices"))]
-        self.log = AlertLog(self._traffic.latest)
+        self._present = Present(self._traffic.latest, self._source_names)
+        self._silent = not (options.token_alert_budget or options.key_alert_budget)
+        self.log = AlertLog(self._present)
 
     def ready(self, signal: int) -> bool:
         return self._verdicts.ready(signal)
@@ -47,6 +49,9 @@ class Alerts(Part):
     @property
     def tally(self) -> Record:
         return self._verdicts.tally
+
+    def _source_names(self) -> Iterator[str]:
+        return map(self._names.name, self._traffic.sources["hash"].tolist())
 
     def _sources_in_use(self) -> set[int]:
         keys, rows = self._stream.tables.contexts, self._stream.open_rows()
@@ -96,7 +101,7 @@ class Alerts(Part):
             if detector.notices:
                 notices += detector.notices
                 detector.notices.clear()
-        return notices
+        return [] if self._silent else notices
 
     def _take(self, notice: Notice, time: float | None, stride: Stride | None = None) -> None:
         self.log.take(
@@ -115,6 +120,7 @@ class Alerts(Part):
             subject=notice.subject,
         )
         if notice.line and stride and stride.events.files is not None:
+            entry.log = entry.source
             entry.source = stride.events.files[stride.first + notice.position - stride.position]
         if notice.kind == "token" and stride:
             self._verdicts.describe(entry, stride)
@@ -204,7 +210,7 @@ class Alerts(Part):
             yield from detector.save()
 
     def load(self, header: dict[str, Any], reader: Reader) -> None:
-        self.log = AlertLog(self._traffic.latest, header["log"])
+        self.log = AlertLog(self._present, header["log"])
         self._verdicts.load(reader)
         self._templates.load(reader)
         for name, detector in self._own.items():

@@ -1,5 +1,6 @@
 """An alert as it is stored."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -33,6 +34,7 @@ class Entry(BaseModel):
     accepted: bool = False
     patterns: list[Signature] = []  # what accepting it accepts, of the judge's...
     subject: Signature | None = None  # ...and of a detector's
+    log: str = ""  # whose it is, if `source` is only the file that has its line
     time: float | None = None
     start: float | None = None
     end: float | None = None
@@ -49,11 +51,15 @@ class Entry(BaseModel):
         """Whether it lasts for a time. Any other is a moment."""
         return self.subject is not None and self.kind not in ("overdue", "storm")
 
+    @property
+    def whose(self) -> str:
+        return self.log or self.source
+
     def update(self, notice: Notice) -> None:
         if notice.reason:
             # The token goes in last, as it may hold anything.
             parts = (
-                part.replace("{source}", self.source or "the stream")
+                part.replace("{source}", self.whose or "the stream")
                 for part in notice.reason.split("{token}")
             )
             self.reason = quoted(self.token or "").join(parts)
@@ -67,13 +73,17 @@ class Entry(BaseModel):
 
     def erase(self, mentions: Mentions) -> bool:
         """Take some keys out of its texts, and say whether there were any."""
-        before = self.token, self.expected, self.reason, self.source
+        before = self.token, self.expected, self.reason, self.source, self.log
         self.token = self.token and mentions.erase(self.token)
         self.expected = [(token and mentions.erase(token), chance) for token, chance in self.expected]
         self.reason, self.source = mentions.erase(self.reason), mentions.erase(self.source)
-        return before != (self.token, self.expected, self.reason, self.source)
+        self.log = mentions.erase(self.log)
+        return before != (self.token, self.expected, self.reason, self.source, self.log)
 
-    def alert(self) -> Alert:
+    def worded(self, short_names: Mapping[str, str]) -> str:
+        return self.reason.replace(self.whose, short_names.get(self.whose, self.whose))
+
+    def alert(self, short_names: Mapping[str, str]) -> Alert:
         return Alert(
             id=self.id,
             kind=self.kind,
@@ -84,7 +94,7 @@ class Entry(BaseModel):
             expected=tuple(
                 Prediction(END if token is None else token, chance) for token, chance in self.expected
             ),
-            reason=self.reason,
+            reason=self.worded(short_names),
             source=self.source,
             line=self.line,
             count=self.count,

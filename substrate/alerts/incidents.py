@@ -1,6 +1,6 @@
 """Which alerts belong together, and how their incident reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ _LINGER_SHARE, _LINGER_SECONDS, _LINGER_EVENTS = 0.1, (5.0, 900.0), (200, 10_000
 _STEP_BACK_SECONDS = 3600.0 - 2 * _LINGER_SECONDS[1]  # a clock this far before the deadline has been set back
 _MAX_WAIT_EVENTS = 100_000  # it closes after this many, even if time stands still
 _STALE_SECONDS = 600.0  # once it has had no new alert for this long, trouble elsewhere is another incident
+_NAMED_SOURCES = 3
 _RANKS = {"rate": 4, "value": 4, "silence": 3, "overdue": 2, "key": 1, "storm": 0, "token": 0}
 
 
@@ -79,10 +80,10 @@ class Group(BaseModel):
             return False
         if not self.open_alerts:
             return since <= self.end + self._linger_seconds()
-        related = not alone and any(member.source == entry.source for member in members)
+        related = not alone and any(member.whose == entry.whose for member in members)
         return related or since <= (self.joined or self.end) + _STALE_SECONDS
 
-    def incident(self, members: Sequence[Entry]) -> Incident:
+    def incident(self, members: Sequence[Entry], short_names: Mapping[str, str]) -> Incident:
         lead = max(members, key=lambda entry: (entry.critical, entry.is_condition, _rank(entry), entry.count))
         return Incident(
             id=self.id,
@@ -93,10 +94,10 @@ class Group(BaseModel):
             first_position=self.first_position,
             last_position=self.last_position,
             severity=_severity(members),
-            summary=_summary(lead, members),
+            summary=_summary(lead, members, short_names),
             alerts=tuple(self.alerts),
             count=lead.count if lead.is_condition else sum(entry.count for entry in members),
-            sources=tuple(dict.fromkeys(entry.source for entry in (lead, *members) if entry.source)),
+            sources=tuple(dict.fromkeys(entry.whose for entry in (lead, *members) if entry.whose)),
             keys=tuple(dict.fromkeys(entry.key for entry in (lead, *members) if entry.key)),
             sample=next((entry.token for entry in (lead, *members) if entry.token), ""),
             accepted=all(entry.accepted for entry in members),
@@ -119,22 +120,19 @@ def _severity(members: Sequence[Entry]) -> Literal["info", "warning", "critical"
     return "warning" if any(entry.kind != "token" or entry.is_condition for entry in members) else "info"
 
 
-def _summary(lead: Entry, members: Sequence[Entry]) -> str:
-    text = lead.reason
+def _summary(lead: Entry, members: Sequence[Entry], names: Mapping[str, str]) -> str:
+    text = lead.worded(names)
     if lead.subject is None:
         token = "END" if lead.token is None else quoted(lead.token)
-        where = f" in {lead.source}" if lead.source and not lead.key else ""
-        what = f"{lead.key} is odd at {token}" if lead.key else f"{token} is odd{where}"
-        text = f"{what}: {text}"
-    elif lead.key and lead.key not in text:
+        where = f" in {names[lead.whose]}" if lead.whose else ""
+        text = f"{lead.key} is odd at {token}: {text}" if lead.key else f"{token} is odd{where}: {text}"
+    elif lead.kind == "overdue":
         text = f"{lead.key}: {text}"
     if lead.start is not None:
-        text += f", {'since' if lead.subject is not None else 'at'} {time_of_day(lead.start)}"
-    others = {entry.source for entry in members if entry.source != lead.source}
-    if others:
-        text += (
-            f"; also in {', '.join(sorted(others))}"
-            if len(others) <= 3
-            else f"; also in {len(others)} other sources"
-        )
-    return text
+        text += f", {'at' if lead.subject is None else 'since'} {time_of_day(lead.start)}"
+    if keys := sum(entry.count for entry in members if entry.kind == "overdue" and entry is not lead):
+        text += f"; {keys:,} more overdue" if lead.kind == "overdue" else f"; {keys:,} overdue"
+    others = sorted({names[entry.whose] for entry in members if entry.whose not in ("", lead.whose)})
+    if len(others) > _NAMED_SOURCES:
+        others = [f"{len(others)} other sources"]
+    return f"{text}; also in {', '.join(others)}" if others else text

@@ -1,7 +1,7 @@
 """The bounded log of alerts and their incidents. Repeats are grouped, and a storm is one entry."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -9,6 +9,7 @@ from reverie.substrate.alerts.entries import Entry
 from reverie.substrate.alerts.grouping import Grouping
 from reverie.substrate.alerts.incidents import Group
 from reverie.substrate.alerts.notices import Notice
+from reverie.substrate.alerts.phrases import short_names
 from reverie.substrate.errors import NotFound
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.results import Alert, Incident
@@ -26,6 +27,13 @@ _INCIDENT_MOMENTS = 20  # past this many overdue keys in an incident, the last e
 MakeEntry = Callable[[], Entry]  # called only if the alert needs an entry of its own
 
 
+class Present(NamedTuple):
+    """What the log looks up when it is read."""
+
+    latest: Callable[[], Iterable[Notice]]  # the figures of open alerts, which change with every event
+    sources: Callable[[], Iterable[str]]  # those that an alert's must be told from
+
+
 class _StoredLog(BaseModel):
     entries: list[Entry] = Field(default=[], max_length=MAX_ENTRIES)
     groups: list[Group] = Field(default=[], max_length=MAX_ENTRIES)
@@ -39,10 +47,8 @@ class _StoredLog(BaseModel):
 
 
 class AlertLog:
-    """`latest` gives the figures of open alerts as they stand, which change with every event."""
-
-    def __init__(self, latest: Callable[[], Iterable[Notice]], stored: dict[str, Any] | None = None) -> None:
-        self._latest = latest
+    def __init__(self, present: Present, stored: dict[str, Any] | None = None) -> None:
+        self._present = present
         state = self._state = _StoredLog.model_validate(stored or {})
         entries = self._entries = {entry.id: entry for entry in state.entries}
         self.grouping = Grouping(entries, state.groups, state.last_incident_id, state.revision)
@@ -182,20 +188,24 @@ class AlertLog:
 
     def _current(self) -> dict[int, Entry]:
         entries = dict(self._entries)
-        for notice in self._latest() if self._open else ():
+        for notice in self._present.latest() if self._open else ():
             if entry := self._open.get((notice.kind, notice.subject)):
                 entries[entry.id] = entry.model_copy()
                 entries[entry.id].update(notice)
         return entries
 
+    def _short_names(self) -> dict[str, str]:
+        return short_names([*self._present.sources(), *(entry.whose for entry in self._entries.values())])
+
     def after(self, after: int, revision: int = 0) -> list[Alert]:
         if after >= self.last_id or revision >= self.grouping.revision:
             return []
-        return [one.alert() for one in self._current().values() if one.id > after and one.revision > revision]
+        names, entries = self._short_names(), self._current().values()
+        return [entry.alert(names) for entry in entries if entry.id > after and entry.revision > revision]
 
     def incidents(self, after: int, revision: int = 0) -> list[Incident]:
         if after >= self.grouping.last_id or revision >= self.grouping.revision:
             return []
-        entries = self._current()
+        names, entries = self._short_names(), self._current()
         groups = (one for one in self.grouping.groups.values() if one.id > after and one.revision > revision)
-        return [group.incident([entries[alert] for alert in group.alerts]) for group in groups]
+        return [group.incident([entries[alert] for alert in group.alerts], names) for group in groups]

@@ -1,5 +1,8 @@
 """Figures and names, as they are written in reasons and summaries."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 _UNITS = (
     ("s", "a second", 1.0),
     ("min", "a minute", 60.0),
@@ -39,3 +42,15 @@ def quoted(token: str) -> str:
     """A long token keeps both its ends, where levels, messages and statuses are."""
     half = _MAX_TOKEN_CHARACTERS // 2
     return f"'{token[:half]}…{token[-half:]}'" if len(token) > _MAX_TOKEN_CHARACTERS else f"'{token}'"
+
+
+def short_names(sources: Iterable[str]) -> dict[str, str]:
+    """Each path by as few of its last parts as tell it from the others."""
+    names: dict[str, str] = {}
+    paths, parts = set(sources), 1
+    while paths:
+        tails = {path: "/".join(path.split("/")[-parts:]) if path.startswith("/") else path for path in paths}
+        uses = Counter(tails.values())
+        names |= {path: tail for path, tail in tails.items() if (tail and uses[tail] == 1) or tail == path}
+        paths, parts = paths - names.keys(), parts + 1
+    return names

@@ -10,7 +10,7 @@ from reverie.substrate.alerts.entries import Entry
 from reverie.substrate.alerts.log import AlertLog
 from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
 from reverie.substrate.alerts.sources import SourceNames
-from reverie.substrate.alerts.traffic.levels import NO_LEVEL, WARNING
+from reverie.substrate.alerts.traffic.levels import NO_LEVEL, ROUTINE
 from reverie.substrate.compiled import Array, Record, reserve
 from reverie.substrate.options import Options
 from reverie.substrate.part import Stride
@@ -22,6 +22,7 @@ from reverie.substrate.tokens import END
 _NO_LINES = np.zeros(0, np.int64)
 _PATTERNS_PER_MB = 128
 _SETTLED_SECONDS = 300.0  # until then, a program's timers are still going off for the first time
+_UNLEVELLED_SECONDS = 1800.0  # a line that does not say that it is bad must be odd against a longer past
 
 
 class Verdicts:
@@ -92,6 +93,7 @@ class Verdicts:
             expected=self._rivals(finding),
             reason=_reason(signal, finding["earlier"], finding["novel"], finding["token"] == END_ID),
             source=source,
+            log=events.source_at(place) if events.files is not None and events.files[place] == source else "",
             line=finding["line"],
             patterns=[int(finding["signature"])],
         )
@@ -141,10 +143,13 @@ class Verdicts:
 
 def _is_notable(finding: Record, mark: Record) -> bool:
     """Whether an odd token of no key is an incident by itself. One that is merely rare is not."""
-    if mark["level"] >= WARNING or not finding["log_line"]:
+    if not finding["log_line"]:
         return bool(finding["fault"] or finding["novel"])
-    settled = mark["source_seconds"] >= _SETTLED_SECONDS
-    return bool(mark["level"] == NO_LEVEL and finding["fault"] and not finding["earlier"] and settled)
+    if finding["earlier"] or mark["level"] == ROUTINE:  # if it keeps coming, its rate will tell
+        return False
+    if mark["level"] == NO_LEVEL:
+        return bool(finding["fault"] and mark["source_seconds"] >= _UNLEVELLED_SECONDS)
+    return bool(mark["source_seconds"] >= _SETTLED_SECONDS)
 
 
 def _reason(signal: int, earlier: int, novel: bool, at_end: bool) -> str:

@@ -24,7 +24,10 @@ def is_regular(series: Record) -> Any:
 
 
 @inline
-def hear(series: Record, time: float) -> None:
+def hear(series: Record, time: float, resumed: float) -> None:
+    if series.beat_time < resumed and is_regular(series):  # the gap was its source's silence
+        series.beat_time = time
+        return
     since, period = time - series.beat_time, series.period
     slow = period >= _MIN_ROUNDED_PERIOD
     if slow and since < _BURST_SHARE * period:

@@ -54,7 +54,8 @@ def _beat(head: Record, series: Record, source: Record, row: int) -> None:
         reading = silence.clock_of(series, source, source.elapsed)
         episodes.end(head, series, source, flag(False), reading, source.elapsed)
         evidence.restart(series, reading, source.elapsed)
-    beats.hear(series, source.elapsed)
+        source.resumed = source.elapsed if series.whole else source.resumed
+    beats.hear(series, source.elapsed, source.resumed)
     if beats.is_regular(series):
         if not series.has_timer:
             silence.set_timer(series, source, row)

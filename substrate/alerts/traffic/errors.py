@@ -13,7 +13,7 @@ _MAX_ALLOWANCE, _ALLOWANCE_EVENTS, _ALLOWANCE_SECONDS = 20.0, 10_000.0, 86_400.0
 
 @inline
 def _has_past(head: Record, source: Record, position: int) -> bool:
-    if position < head.quiet_position:
+    if position < head.quiet_position or not head.tokens_alert:
         return False
     if (source.untimed_count if source.has_time else source.count) >= _UNTIMED_PAST_EVENTS:
         return True

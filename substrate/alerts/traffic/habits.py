@@ -10,15 +10,14 @@ from reverie.substrate.alerts.traffic.state import (
 )
 from reverie.substrate.compiled import Record, inline
 
-_HABIT_EPISODES = 3  # of about one size, and close together, are a habit
-_ALIKE_FACTOR, _CLOSE_LENGTHS = 2.0, 20.0
-_MARGINAL_LIMITS, _CAUTION = 4.0, 1.25  # an episode within this many limits raises the limit by this much
-_LONG_PAST_SECONDS, _BOLDNESS = (
-    3600.0,
-    2.0,
-)  # with this past it counts as a calm peak, of up to this many limits
-# So are a rise that has kept its interval twice, like a scheduled job, and a fall that does so daily.
+# Episodes are a habit if this many, of about one size, come close together. Gaps are more often faults.
+_HABIT_RISES, _HABIT_FALLS, _ALIKE_FACTOR, _CLOSE_LENGTHS = 3, 6, 2.0, 20.0
+# So are a rise that has kept its interval twice, like a scheduled job, and a token's fall that does so daily.
 _HABIT_INTERVALS, _PERIOD_TOLERANCE, _DAY_SECONDS = 2, 0.02, 86_400.0
+_MARGINAL_LIMITS, _CAUTION = 4.0, 1.25  # an episode within this many limits raises the limit by this much
+# With this much past it counts as a calm peak, of up to this many limits, and this many times chance's limit.
+_LONG_PAST_SECONDS, _BOLDNESS = 3600.0, 2.0
+_MAX_RISE_FLOORS, _MAX_FALL_FLOORS = 3.0, 20.0
 
 
 @inline
@@ -35,6 +34,20 @@ def compare(series: Record, trouble: int, since: float, clock: float) -> None:
     if trouble != series.cause or clock - series.end_clock > close:
         series.alike = 0
     series.relapse = series.episodes > 1 and since - series.end_time < series.end_time - series.start_time
+
+
+@inline
+def _is_habit(series: Record, source: Record) -> bool:
+    if series.level == ERROR:
+        return False
+    if series.trouble <= RISE and not series.whole and is_timed(source):
+        # A job adds to its source's work. A fault takes the place of some.
+        others = (series.end_time - series.start_time) * series.usual_span / max(series.usual_seconds, 1.0)
+        if others - (series.end_clock - series.start_clock) > (series.end_count - series.start_count) / 2:
+            return False
+    mostly = series.episodes >= _HABIT_RISES and series.troubled_seconds > series.end_time / 2
+    alike = series.alike >= (_HABIT_RISES if series.trouble <= RISE else _HABIT_FALLS) and not series.relapse
+    return bool(alike or series.periodic >= _HABIT_INTERVALS or (mostly and not source.has_cycle))
 
 
 @inline
@@ -56,10 +69,11 @@ def learn_from(series: Record, source: Record) -> None:
         peak = min(size, _BOLDNESS * limit)
     elif size >= _MARGINAL_LIMITS * limit and is_timed(source):
         peak = 0.0
+    if series.trouble < SILENT:  # or each would make a larger one marginal
+        floor = (usual.LIMIT_BITS if is_timed(source) else usual.UNTIMED_LIMIT_BITS) * series.burstiness
+        peak = min(peak, floor * (_MAX_RISE_FLOORS if series.trouble <= RISE else _MAX_FALL_FLOORS))
     series.troubled_seconds += series.end_time - series.start_time
-    mostly = series.episodes >= _HABIT_EPISODES and series.troubled_seconds > series.end_time / 2
-    habit = (series.alike >= _HABIT_EPISODES and not series.relapse) or series.periodic >= _HABIT_INTERVALS
-    if (habit or (mostly and not source.has_cycle)) and series.level != ERROR:
+    if _is_habit(series, source):
         peak = size
         if series.trouble == SILENT:
             evidence.hold_all(series, series.end_clock, series.end_time)

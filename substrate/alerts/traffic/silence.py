@@ -40,17 +40,23 @@ def due(series: Record, source: Record) -> float:
         return episodes.due(series, source)
     if not rate.may_fall(series, source):
         return NEVER
-    beat = max(beat_due(series), series.beat_time + MARGIN * series.accepted_fall * series.whole)
-    if not series.whole or (series.lasting and series.cause == SILENT and series.end_count == series.count):
-        return NEVER if series.whole else beat
+    beat = beat_due(series)
+    if not series.whole:  # a program that starts again also starts its timers again
+        return float(beat + max(source.resumed - series.beat_time, 0.0))
+    if series.lasting and series.cause == SILENT and series.end_count == series.count:
+        return NEVER
+    beat = max(beat, series.beat_time + MARGIN * series.accepted_fall)
     if not rate.has_past(source, series.last_time, series.count):
         return beat
     return float(min(beat, series.last_time + max(series.patience, MARGIN * series.accepted_fall)))
 
 
 @inline
-def _miss(head: Record, series: Record, source: Record, time: float) -> None:
+def _miss(head: Record, series: Record, source: Record, silent: bool, time: float) -> None:
     clock = clock_of(series, source, time)
+    if silent and not series.whole:  # that says it all
+        series.beat_time = time
+        return
     if head.normal or (source.changing and not series.whole):
         series.beats = 0
         if series.whole:
@@ -106,7 +112,7 @@ def ring(head: Record, every_series: Array, source: Record, cycle: Record, until
             if series.trouble and episodes.due(series, source) <= soonest:
                 source.due = until + MIN_SECONDS  # its times have stopped counting
         else:
-            _miss(head, series, source, soonest)
+            _miss(head, series, source, every_series[source.whole].trouble == SILENT, soonest)
 
 
 @inline

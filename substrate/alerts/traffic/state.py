@@ -115,6 +115,7 @@ SOURCE = layout(
     changing="?",  # its cycle has a sharp change about now
     time="f8",  # the latest that it has shown
     elapsed="f8",  # how long it has run, leaving out the steps of its clock
+    resumed="f8",  # the `elapsed` at which its last silence ended
     latest="f8",  # the latest that it showed before its clock last stepped back
     strays="i8",  # how many events in a row have had a time far from its own
     last_now="f8",  # the stream's time at its last event...
@@ -148,6 +149,7 @@ HEAD = layout(
     sources="i8",
     complete="?",  # every token that the stream has ever had has a series
     quiet_position="i8",  # before this, errors are new only because their tokens are made in a new way
+    tokens_alert="?",  # their budget is not zero
     # These hold for one call.
     learn="?",
     normal="?",

@@ -15,6 +15,7 @@ from reverie.substrate.alerts.traffic.state import (
     TrafficState,
 )
 from reverie.substrate.compiled import Array, reserve
+from reverie.substrate.options import Options
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import strings
 
@@ -22,14 +23,16 @@ from reverie.substrate.stream import strings
 _SERIES_PER_MB, _MIN_SERIES, _MAX_SERIES = 32, 256, 1 << 16
 _SOURCES_PER_MB, _MIN_SOURCES, _MAX_SOURCES = 4, 16, 1 << 12
 _SIGHTINGS = 256
-_SAVED_HEAD = tuple(name for name in HEAD.names or () if name not in ("normal", "stop"))
+_SAVED_HEAD = tuple(name for name in HEAD.names or () if name not in ("tokens_alert", "normal", "stop"))
 
 
-def new_state(scale_mb: int) -> TrafficState:
+def new_state(options: Options) -> TrafficState:
+    scale_mb = options.scale_mb
     series = min(max(_SERIES_PER_MB * scale_mb, _MIN_SERIES), _MAX_SERIES)
     sources = min(max(_SOURCES_PER_MB * scale_mb, _MIN_SOURCES), _MAX_SOURCES)
     head = np.zeros(1, HEAD)
     head["leap_row"], head["complete"], head["learn"] = -1, True, True
+    head["tokens_alert"] = options.token_alert_budget > 0
     return TrafficState(
         head,
         strings.new_strings(series, 1),
@@ -113,7 +116,7 @@ def load(state: TrafficState, reader: Reader) -> None:
     stored = reader.table("traffic", HEAD, 1, _SAVED_HEAD)
     if not len(stored):
         return
-    state.head[:] = stored
+    state.head[list(_SAVED_HEAD)] = stored[list(_SAVED_HEAD)]
     hashes, count = reader.table("traffic_names", np.uint64, len(state.series)), stored["sources"][0]
     require(len(np.unique(hashes)) == len(hashes) and 0 <= count <= len(state.sources), "series")
     strings.fill(state.names, hashes, np.zeros(len(hashes), np.int64), np.zeros(0, np.uint8))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from reverie.substrate.alerts.notices import Change, Notice
-from reverie.substrate.alerts.phrases import duration
+from reverie.substrate.alerts.phrases import duration, short_names
 from reverie.substrate.alerts.traffic import beats, clock, cycles, table, wording
 from reverie.substrate.alerts.traffic.cycles import DAY_SLOTS
 from reverie.substrate.alerts.traffic.state import (
@@ -24,6 +24,7 @@ from reverie.substrate.alerts.traffic.state import (
 )
 from reverie.substrate.alerts.traffic.watch import MARK, watch
 from reverie.substrate.compiled import Array, Record, reserve
+from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
 from reverie.substrate.results import Slot
 from reverie.substrate.snapshot import Chunk, Reader
@@ -40,9 +41,9 @@ _DREAM_SLOTS = DAY_SLOTS // 4  # a dream looks again after six hours; with no dr
 
 
 class Traffic(Part):
-    def __init__(self, stream: Stream, scale_mb: int) -> None:
-        self._stream, self._state = stream, table.new_state(scale_mb)
-        self._head, self._scale_mb = self._state.head[0], scale_mb
+    def __init__(self, options: Options, stream: Stream) -> None:
+        self._options, self._stream, self._state = options, stream, table.new_state(options)
+        self._head = self._state.head[0]
         self.marks = reserve(STRIDE, MARK)
         self.notices: list[Notice] = []
 
@@ -90,7 +91,7 @@ class Traffic(Part):
         self.notices += [
             notice._replace(change="resolve", since=None, lasting=True) for notice in self.latest()
         ]
-        self._state = table.new_state(self._scale_mb)
+        self._state = table.new_state(self._options)
         self._head, position = self._state.head[0], self._stream.position
         self._head["complete"] = False
         self._head["quiet_position"] = position + min(position, _RELEARNING_EVENTS)
@@ -179,7 +180,8 @@ class Traffic(Part):
         return len(numbers)
 
     def slots(self, source_name: Callable[[int], str]) -> Iterator[Slot]:
-        names = [source_name(hashed) or "the stream" for hashed in self.sources["hash"].tolist()]
+        paths = [source_name(hashed) for hashed in self.sources["hash"].tolist()]
+        names = [name or "the stream" for name in map(short_names(paths).get, paths)]
         for number in np.flatnonzero(self.sources["has_cycle"]):
             length = "weekly" if self._state.cycles["days"][number] > 1 else "daily"
             yield Slot("cycle", names[number], 0.0, f"its traffic has a {length} cycle")

@@ -16,9 +16,9 @@ from reverie.substrate.alerts.traffic.evidence import (
 from reverie.substrate.alerts.traffic.state import MIN_SECONDS, NEVER, PAST_POINTS
 from reverie.substrate.compiled import Record, routine
 
-_LIMIT_BITS = 22.0  # chance reaches this about once in ten million events
-_UNTIMED_LIMIT_BITS = 88.0  # with no times, a change of share cannot be checked against the rate
-_SILENT_EVENTS = _LIMIT_BITS * math.log(2)  # a gap that should have held this many is as unlikely
+LIMIT_BITS = 22.0  # chance reaches this about once in ten million events
+UNTIMED_LIMIT_BITS = 88.0  # with no times, a change of share cannot be checked against the rate
+_SILENT_EVENTS = LIMIT_BITS * math.log(2)  # a gap that should have held this many is as unlikely
 _MAX_HELD_RUNS = 32.0
 # The usual rate rests on at least this many runs, and on half an hour or this many other events.
 _MEMORY_RUNS, _MEMORY_SECONDS, MEMORY_EVENTS = 128.0, 1800.0, 20_000.0
@@ -41,7 +41,9 @@ def learn_held(series: Record, source: Record, keep: float) -> None:
         expected = series.held_span * series.usual_count / max(series.usual_span, TINY)
         fading = max(keep, 1.0 - 1.0 / _MEMORY_LOTS)
         error = series.held_count - expected
-        series.usual_swing = fading * series.usual_swing + min(error**2, series.held_count**2)
+        # In a large lot, the mildest swell would look like a burst. So it counts as a small one, as far off.
+        weight = min(_MAX_HELD_RUNS / max(series.held_count, 1.0), 1.0)
+        series.usual_swing = fading * series.usual_swing + weight * min(error**2, series.held_count**2)
         series.usual_swing_count = fading * series.usual_swing_count + series.held_count
     series.usual_count = keep * series.usual_count + series.held_count
     series.usual_span = keep * series.usual_span + series.held_span
@@ -101,7 +103,7 @@ def tune(series: Record, source: Record) -> None:
     series.wanted_runs = min(1.0 + series.usual_runs / 4, _MAX_HELD_RUNS * (1 if series.timed else 2))
 
     # Times rounded to the second make both sums swing by a whole run.
-    runs, bits = max(series.usual_runs, 1.0), _LIMIT_BITS if is_timed(source) else _UNTIMED_LIMIT_BITS
+    runs, bits = max(series.usual_runs, 1.0), LIMIT_BITS if is_timed(source) else UNTIMED_LIMIT_BITS
     series.rise_limit = max(bits * burstiness + series.rise_step * count / runs, MARGIN * series.peak_rise)
     series.fall_limit = max(bits * burstiness + series.fall_slope * span / runs, MARGIN * series.peak_fall)
     series.patience = NEVER

@@ -20,10 +20,9 @@ def shop():
     return events[~(dead & (sources == "app"))]
 
 
-def observe(substrate, events):
-    return substrate.observe(
-        events.tokens, events.keys, source=events.source, times=events.times, attributes=events.attributes
-    )
+def observe(substrate, events, **manner):
+    columns = {"source": events.source, "times": events.times, "attributes": events.attributes}
+    return substrate.observe(events.tokens, events.keys, **columns, **manner)
 
 
 def test_overlapping_alerts_are_one_incident_across_sources():
@@ -52,6 +51,36 @@ def test_batches_restarts_and_reading_change_nothing(seed):
         seen_open |= {incident.id for incident in changes.incidents if incident.open}
     assert parts.digest() == whole.digest() and seen_open == {1, 2}
     assert list(alerts.values()) == whole.alerts() and list(incidents.values()) == whole.incidents()
+
+
+@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 6))))
+def test_wild_times_and_calls_leave_a_sound_state_whatever_the_batches(seed):
+    rng, whole, parts, now = np.random.default_rng(seed), Substrate(memory_mb=4), Substrate(memory_mb=4), MONDAY
+    for _ in range(40):
+        count, names = rng.choice([3, 40, 600]), rng.choice(["", "a", "b", "c"], rng.integers(1, 4))
+        now += rng.choice([0, 0, 0, 20, -100, 3600, -3600, 3e5])
+        times = now + np.cumsum(rng.exponential(rng.choice([0, 0.02, 1, 300]), count))
+        now, odd = times[-1], rng.random(count) < rng.choice([0, 0.02])
+        times[odd] += rng.choice([np.nan, 1e7, -1e7, -5], odd.sum())
+        tokens = rng.integers(rng.choice([1, 4, 400]), size=count).astype(str)
+        levels = {"level": np.where(tokens > "7", "error", "info")} if rng.random() < 0.7 else None
+        events = Events.of(tokens, None, rng.choice(names, count), None, times if rng.random() < 0.9 else None, levels)
+        manner, cut = {"learn": rng.random() < 0.9, "normal": rng.random() < 0.1}, rng.integers(count)
+        observe(whole, events, **manner)
+        observe(parts, events[:cut], **manner)
+        parts = Substrate.restore(parts.snapshot()) if rng.random() < 0.2 else parts
+        observe(parts, events[cut:], **manner)
+        call = rng.integers(8)
+        for substrate in whole, parts:
+            if call < 2:
+                substrate.pause(names[:1], lost=call == 0)
+            elif call == 2 and substrate.incidents():
+                substrate.accept_incident(substrate.incidents()[-1].id)
+            elif call == 3:
+                substrate.advance(now + 100)
+                assert substrate.stats().time != now + 100 or (substrate.stats().due or np.inf) > now + 100
+    assert parts.digest() == whole.digest() and parts.incidents() == whole.incidents() != []
+    assert all(one.end is None or one.start <= one.end for one in (*whole.alerts(), *whole.incidents()))
 
 
 @pytest.mark.parametrize("level", ["error", "FATAL", "Critical", "ERR"])
@@ -99,6 +128,20 @@ def test_a_forgotten_key_is_erased_from_an_open_incident():
     assert "order-17" in substrate.incidents()[0].summary
     substrate.forget(["order-17"])
     assert substrate.incidents()[0].open and "order-17" not in str(substrate.snapshot().header)
+
+
+def test_sources_are_named_as_briefly_as_tells_them_apart():
+    substrate = None
+    for source in "/var/log/a/web.log", "/var/log/b/web.log", "/var/log/db.log":
+        substrate = fed(arrivals(10, 100), substrate=substrate, source=source)
+    substrate.advance(MONDAY + 1000)
+    (incident,) = substrate.incidents()
+    assert incident.summary.startswith("a/web.log has") and incident.summary.endswith("in b/web.log, db.log")
+
+
+def test_budgets_of_nothing_raise_nothing():
+    substrate = Substrate(token_alert_budget=0, key_alert_budget=0)
+    assert not observe(substrate, shop()).alert.any() and not substrate.alerts()
 
 
 def test_accepting_an_open_incident_ends_it():

@@ -61,7 +61,7 @@ def test_a_share_needs_no_times_and_its_count_is_exact_while_it_is_open():
 
 
 def test_a_passing_change_alerts_each_time():
-    starts = [600, 1500, 2000, 3300, 3900]
+    starts = list(range(600, 4000, 300))
     seconds = arrivals(10, 4200)
     tokens = requests(len(seconds))
     for start in starts:
