@@ -53,9 +53,14 @@ def test_batches_restarts_and_reading_change_nothing(seed):
     assert list(alerts.values()) == whole.alerts() and list(incidents.values()) == whole.incidents()
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 6))))
+@pytest.mark.parametrize("seed", range(6))
 def test_wild_times_and_calls_leave_a_sound_state_whatever_the_batches(seed):
-    rng, whole, parts, now = np.random.default_rng(seed), Substrate(memory_mb=4), Substrate(memory_mb=4), MONDAY
+    rng, whole, parts, now = (
+        np.random.default_rng(seed),
+        Substrate(memory_mb=4),
+        Substrate(memory_mb=4),
+        MONDAY,
+    )
     for _ in range(40):
         count, names = rng.choice([3, 40, 600]), rng.choice(["", "a", "b", "c"], rng.integers(1, 4))
         now += rng.choice([0, 0, 0, 20, -100, 3600, -3600, 3e5])
@@ -64,7 +69,9 @@ def test_wild_times_and_calls_leave_a_sound_state_whatever_the_batches(seed):
         times[odd] += rng.choice([np.nan, 1e7, -1e7, -5], odd.sum())
         tokens = rng.integers(rng.choice([1, 4, 400]), size=count).astype(str)
         levels = {"level": np.where(tokens > "7", "error", "info")} if rng.random() < 0.7 else None
-        events = Events.of(tokens, None, rng.choice(names, count), None, times if rng.random() < 0.9 else None, levels)
+        events = Events.of(
+            tokens, None, rng.choice(names, count), None, times if rng.random() < 0.9 else None, levels
+        )
         manner, cut = {"learn": rng.random() < 0.9, "normal": rng.random() < 0.1}, rng.integers(count)
         observe(whole, events, **manner)
         observe(parts, events[:cut], **manner)
