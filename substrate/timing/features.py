@@ -24,7 +24,7 @@ from reverie.substrate.timing.distribution import DISTRIBUTION, offer, rank
 AGE_SLOPE, AGE_STEP, BIAS, PREVIOUS, PREVIOUS_TWO, MEMBERS, GAP, AGE, HOUR, WEEKDAY, PART_OF_WEEK = range(11)
 FIRST_ATTRIBUTE = PART_OF_WEEK + 1
 FEATURES = 40  # every open key holds a code for each, so they cost memory
-MAX_ATTRIBUTES = FEATURES - FIRST_ATTRIBUTE
+MAX_NAMED_FEATURES = FEATURES - FIRST_ATTRIBUTE
 
 SITUATION = {"age_seconds": "f4", "codes": ("u2", FEATURES)}
 # An attribute that has a feature. Numbers are coded by their rank among its recent ones.
@@ -96,7 +96,7 @@ def describe_attributes(
             place = 0
             while place < head.attributes and named[place].name != attributes.names[attribute]:
                 place += 1
-            if place == head.attributes and head.learn and place < MAX_ATTRIBUTES:
+            if place == head.attributes and head.learn and place < MAX_NAMED_FEATURES:
                 named[place].name = attributes.names[attribute]
                 head.attributes += 1
             attributes.places[attribute] = place

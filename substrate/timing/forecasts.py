@@ -14,10 +14,12 @@ from reverie.substrate.stream.texts import Texts
 from reverie.substrate.timing import learning
 from reverie.substrate.timing.estimator import PERCENTILES
 from reverie.substrate.timing.prospects import find_prospects
-from reverie.substrate.timing.state import Tables
+from reverie.substrate.timing.state import TimingTables
 
 
-def forecast_all(stream: Stream, learner: Learner, tables: Tables, keys: Texts, top_k: int) -> list[Forecast]:
+def forecast_all(
+    stream: Stream, learner: Learner, tables: TimingTables, keys: Texts, top_k: int
+) -> list[Forecast]:
     staged, rows, predictions = stream.tables.staged, np.full(len(keys), -1), []
     staged_rows = staged["key_row"]
     for at, key_hash in enumerate(keys.hashes):

@@ -22,7 +22,7 @@ from reverie.substrate.timing.profiles import (
     use_profile,
 )
 from reverie.substrate.timing.samples import settle_samples, take_sample
-from reverie.substrate.timing.state import NEVER, NO_TIMER, REMAINING, RUNNING, WAIT, Tables
+from reverie.substrate.timing.state import NEVER, NO_TIMER, REMAINING, RUNNING, WAIT, TimingTables
 from reverie.substrate.timing.timers import (
     MAX_ALLOWANCE,
     Timers,
@@ -74,7 +74,7 @@ def _open_key(key: Record) -> None:
 
 
 @inline
-def _end_wait(tables: Tables, key: Record, seconds: float, judged: Record) -> None:
+def _end_wait(tables: TimingTables, key: Record, seconds: float, judged: Record) -> None:
     head, place = tables.head[0], find_profile(tables.profiles, key.token)
     if place != NO_PROFILE:
         profile = tables.profiles[index(place)]
@@ -94,7 +94,13 @@ def _can_be_overdue(profile: Record, event: Record) -> bool:
 
 @kernel
 def observe(
-    tables: Tables, timers: Timers, inputs: Inputs, outputs: Outputs, start: int, stop: int, key_budget: float
+    tables: TimingTables,
+    timers: Timers,
+    inputs: Inputs,
+    outputs: Outputs,
+    start: int,
+    stop: int,
+    key_budget: float,
 ) -> tuple[int, int]:
     """Take the rows from `start` to `stop`, but halt before one at whose time keys are overdue.
 
@@ -160,7 +166,7 @@ def observe(
 
 
 @gil_kernel
-def forecast_keys(tables: Tables, rows: Array, next_seconds: Array, remaining_seconds: Array) -> None:
+def forecast_keys(tables: TimingTables, rows: Array, next_seconds: Array, remaining_seconds: Array) -> None:
     """A row below 0 is of a key that is not open."""
     for at in range(len(rows)):
         if rows[at] >= 0:

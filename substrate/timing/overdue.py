@@ -12,14 +12,14 @@ from reverie.substrate.stream import strings
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import read
 from reverie.substrate.timing.distribution import MIDDLE
-from reverie.substrate.timing.state import NO_TIMER, PAUSED, RUNNING, WAIT, Tables
+from reverie.substrate.timing.state import NO_TIMER, PAUSED, RUNNING, WAIT, TimingTables
 from reverie.substrate.timing.timers import LEAST_MARGIN, Timers
 
 _NAMED_KEYS = 20  # of those that fall due at one moment; the last one's count covers the rest
 
 
 class Overdue:
-    def __init__(self, stream: Stream, tables: Tables) -> None:
+    def __init__(self, stream: Stream, tables: TimingTables) -> None:
         self._stream, self._tables = stream, tables
         self._timers = Timers(np.zeros(0), reserve(len(tables.keys), np.int64))
         self._sweeps = -1

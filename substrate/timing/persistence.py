@@ -8,9 +8,9 @@ import numpy as np
 from reverie.substrate.compiled import Array
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.timing.estimator import MAX_USES
-from reverie.substrate.timing.features import MAX_ATTRIBUTES
+from reverie.substrate.timing.features import MAX_NAMED_FEATURES
 from reverie.substrate.timing.profiles import PLACES
-from reverie.substrate.timing.state import Tables
+from reverie.substrate.timing.state import TimingTables
 
 _MAX_COUNT = 1 << 60
 _MAX_CLOCK_SECONDS = 1e12  # far beyond this, adding seconds would not move a timer
@@ -33,11 +33,11 @@ def _flat(rows: Array) -> Array:
     return rows.view({"names": names, "formats": formats, "offsets": offsets, "itemsize": rows.itemsize})
 
 
-def _first_places(tables: Tables, tokens: Array) -> Array:
+def _first_places(tables: TimingTables, tokens: Array) -> Array:
     return (tokens >> 1).astype(np.int64) & (len(tables.profiles) - 2)
 
 
-def save(tables: Tables) -> Iterator[Chunk]:
+def save(tables: TimingTables) -> Iterator[Chunk]:
     profiles, labels = tables.profiles, tables.weights.labels
     yield from chunks_of("timing", tables.head)
     yield from chunks_of("timing_attributes", _flat(tables.named[: tables.head["attributes"][0]]))
@@ -56,12 +56,12 @@ def _require_counts(*columns: Array) -> None:
     require(all(((column >= 0) & (column < _MAX_COUNT)).all() for column in columns), "counts in timing")
 
 
-def load(tables: Tables, reader: Reader) -> None:
+def load(tables: TimingTables, reader: Reader) -> None:
     head, profiles, weights = tables.head, tables.profiles, tables.weights
     reader.into("timing", head)
     _require_counts(head["events"], head["samples"], head["behind"])
     require(abs(head["clock"][0]) < _MAX_CLOCK_SECONDS, "clock of timing")
-    require(0 <= head["attributes"][0] <= MAX_ATTRIBUTES, "number of timing attributes")
+    require(0 <= head["attributes"][0] <= MAX_NAMED_FEATURES, "number of timing attributes")
     named = tables.named[: head["attributes"][0]]
     reader.into("timing_attributes", _flat(named))
     _require_counts(named["numbers"]["seen"])

@@ -6,7 +6,7 @@ from reverie.substrate.arithmetic import Hash, mix
 from reverie.substrate.compiled import Array, Record, index, inline, routine, signed
 from reverie.substrate.timing.estimator import estimate, start, teach
 from reverie.substrate.timing.features import Situation, situation_of
-from reverie.substrate.timing.state import REMAINING, WAIT, Tables
+from reverie.substrate.timing.state import REMAINING, WAIT, TimingTables
 
 NO_PROFILE = -1
 PLACES = 8  # where a token's profile may be
@@ -73,7 +73,7 @@ def learned_share(profiles: Array, place: int, target: int) -> float:
 
 @routine
 def learn_duration(
-    tables: Tables, place: int, target: int, situation: Situation, seconds: float, chance: float
+    tables: TimingTables, place: int, target: int, situation: Situation, seconds: float, chance: float
 ) -> None:
     head = tables.head[0]
     while True:
@@ -88,7 +88,7 @@ def learn_duration(
 
 
 @routine
-def forecast(tables: Tables, key: Record, waits: Array, remainders: Array) -> None:
+def forecast(tables: TimingTables, key: Record, waits: Array, remainders: Array) -> None:
     """Fill in the percentiles of an open key's two durations, given that it goes on. NaN is unknown."""
     place, situation = find_profile(tables.profiles, key.token), situation_of(key, tables.head[0])
     profile = tables.profiles[place]

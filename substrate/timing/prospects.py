@@ -13,7 +13,7 @@ from reverie.substrate.stream.texts import read
 from reverie.substrate.timing.ahead import LookAhead
 from reverie.substrate.timing.features import FIRST_ATTRIBUTE
 from reverie.substrate.timing.paths import FINISHED_CHANCE, MAX_WORK, Prospect, search
-from reverie.substrate.timing.state import Tables
+from reverie.substrate.timing.state import TimingTables
 
 # With each this many predictions, which take about a second, keys need be less alike to share.
 _WORK_FOR_EACH_LIKENESS = 25_000
@@ -28,7 +28,7 @@ def _each_row(table: Array) -> list[bytes]:
 def find_prospects(
     stream: Stream,
     learner: Learner,
-    tables: Tables,
+    tables: TimingTables,
     hashes: Array,
     rows: Array,
     predictions: list[list[tuple[int, float]]],

@@ -9,14 +9,14 @@ from reverie.substrate.arithmetic import Hash, mix
 from reverie.substrate.compiled import Record, copy_items, index, inline, signed
 from reverie.substrate.timing.features import situation_of
 from reverie.substrate.timing.profiles import find_profile, learn_duration, learned_share
-from reverie.substrate.timing.state import REMAINING, Tables
+from reverie.substrate.timing.state import REMAINING, TimingTables
 
 # Of the ring, on average, before a key's samples go. Some keys never end, and must not fill it for ever.
 _TURNS_KEPT = 16
 
 
 @inline
-def take_sample(tables: Tables, key: Record, key_hash: Hash, chance: float) -> None:
+def take_sample(tables: TimingTables, key: Record, key_hash: Hash, chance: float) -> None:
     head, size = tables.head[0], len(tables.samples)
     head.samples += 1
     sample = tables.samples[index(head.samples & (size - 1))]
@@ -30,7 +30,7 @@ def take_sample(tables: Tables, key: Record, key_hash: Hash, chance: float) -> N
 
 
 @inline
-def settle_samples(tables: Tables, key: Record, end_time: float) -> None:
+def settle_samples(tables: TimingTables, key: Record, end_time: float) -> None:
     """Free an ended key's samples, and learn from them unless `end_time` is NaN."""
     number = key.last_sample
     # An END that takes no time only says that the last event was the last. Nothing remained to forecast.

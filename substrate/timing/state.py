@@ -6,7 +6,7 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, layout, reserve
 from reverie.substrate.timing.estimator import ESTIMATOR, ROW_LABEL, WORKINGS, Weights
-from reverie.substrate.timing.features import MAX_ATTRIBUTES, NAMED_FEATURE, SITUATION
+from reverie.substrate.timing.features import MAX_NAMED_FEATURES, NAMED_FEATURE, SITUATION
 from reverie.substrate.timing.lanes import LANES
 
 # For each megabyte of `memory_mb`, rounded down to a power of two.
@@ -67,7 +67,7 @@ KEY_TIMING = layout(
 SAMPLE = layout(number="i8", previous="i8", key="u8", token="u8", time="f8", chance="f4", **SITUATION)
 
 
-class Tables(NamedTuple):
+class TimingTables(NamedTuple):
     head: Array
     profiles: Array  # the last is for all tokens that have too little of their own
     named: Array
@@ -77,15 +77,15 @@ class Tables(NamedTuple):
     vocabulary: Array
 
 
-def new_tables(scale_mb: int, keys: Array, vocabulary: Array) -> Tables:
+def new_tables(scale_mb: int, keys: Array, vocabulary: Array) -> TimingTables:
     scale = 1 << (min(scale_mb, _MAX_SCALE_MB).bit_length() - 1)
     rows = _WEIGHT_ROWS * scale
     head = np.zeros(1, HEAD)
     head["clock"], head["allowance"] = NEVER, _FIRST_ALLOWANCE
-    return Tables(
+    return TimingTables(
         head,
         reserve(max(_PROFILES * scale, _LEAST_PROFILES) + 1, PROFILE),
-        reserve(MAX_ATTRIBUTES, NAMED_FEATURE),
+        reserve(MAX_NAMED_FEATURES, NAMED_FEATURE),
         Weights(
             reserve(rows, ROW_LABEL),
             reserve(rows * LANES, np.float32).reshape(rows, LANES),
