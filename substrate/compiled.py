@@ -21,6 +21,7 @@ from numpy.typing import DTypeLike, NDArray
 
 import reverie.substrate.compiling  # noqa: F401  (it listens from its import on)
 from reverie.substrate.kernel_cache import enable_cache
+from reverie.substrate.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
@@ -34,7 +35,7 @@ real = cast(Callable[[Any], float], np.float64)
 flag = cast(Callable[[Any], bool], np.bool_)
 
 _HUGE_PAGE_BYTES = 2 << 20
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 
 _IMPORT = re.compile(r"^from (reverie[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 

@@ -1,16 +1,18 @@
 """numba's cache of compiled kernels, made so that nothing that befalls its files can stop a program."""
 
+import fcntl
 import os
 import pickle
 import stat
 import tempfile
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 
 _CRC_BYTES = 4
 
@@ -86,7 +88,20 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def enable_cache(dispatcher: Any) -> None:
+def enable_cache(kernel: Any) -> None:
     """With nowhere to write, it is compiled in each process."""
-    with suppress(RuntimeError, OSError):
-        dispatcher._cache = _Cache(dispatcher.py_func)
+    try:
+        cache = kernel._cache = _Cache(kernel.py_func)
+    except (RuntimeError, OSError):
+        return
+    compile_or_load = kernel.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        """A process that wants a kernel which another is compiling waits for it."""
+        with global_compiler_lock, ExitStack() as stack:
+            with suppress(OSError):
+                lock = stack.enter_context(Path(cache.cache_path, f"{kernel.__qualname__}.lock").open("ab"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            return compile_or_load(signature)
+
+    kernel.compile = compile_in_turn

@@ -19,6 +19,7 @@ from reverie.substrate.errors import DamagedFile, InvalidInput
 from reverie.substrate.interface import SubstrateVerbs
 from reverie.substrate.learner import RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
+from reverie.substrate.mentions import Mentions
 from reverie.substrate.oddness.oddness import Oddness
 from reverie.substrate.part import NO_ATTRIBUTES, AttributeTable, Part, Stride
 from reverie.substrate.presets import PRESETS, parse_options
@@ -38,7 +39,7 @@ from reverie.substrate.results import (
 from reverie.substrate.snapshot import Chunk, Reader, Snapshot, require
 from reverie.substrate.storage.files import read_file, write_file
 from reverie.substrate.storage.records import typed
-from reverie.substrate.stream import intake, strings
+from reverie.substrate.stream import intake
 from reverie.substrate.stream.rows import FIRST_ID
 from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, Texts, read
@@ -149,7 +150,7 @@ class Substrate(SubstrateVerbs):
                         part.observe(stride)
                     stride.first, stride.position = first + admitted, stride.position + admitted
                     if admitted < wanted:
-                        self._make_room()
+                        self._renumber(stream.tidy())
                     elif top_k:
                         intake.stage_key(
                             stream.tables, EMPTY_HASH if events.keys is None else events.keys.hashes[first]
@@ -160,8 +161,9 @@ class Substrate(SubstrateVerbs):
                 stream.stride = None
         return scores
 
-    def _make_room(self) -> None:
-        if (new_ids := self.stream.tidy()) is not None:
+    def _renumber(self, new_ids: Array | None) -> None:
+        """Tell all that hold token ids, if tokens were dropped."""
+        if new_ids is not None:
             self._learner.renumber(new_ids)
             for part in self._parts.values():
                 part.renumber(new_ids)
@@ -269,10 +271,11 @@ class Substrate(SubstrateVerbs):
             return self._alerts.templates()
 
     def forget(self, keys: Iterable[str]) -> None:
-        """Erase keys from the contexts, the replay buffer and the alerts. The counts they added remain."""
+        """Erase keys, also from tokens and alerts that mention them. The counts that they added remain."""
         texts = read(sequence_of(keys), "key")
         with self._lock:
             self.stream.forget(texts)
+            self._renumber(self.stream.forget_tokens(Mentions(texts)))
             if isinstance(self._learner, RemembersKeys):
                 self._learner.forget(texts)
             for part in self._parts.values():
@@ -281,10 +284,7 @@ class Substrate(SubstrateVerbs):
     def open_keys(self, quiet_since: int | None = None) -> list[str]:
         """The open keys, longest quiet first; with a position, only those that have had no token since."""
         with self._lock:
-            tables, rows = self.stream.tables, self.stream.named_rows()
-            if quiet_since is not None:
-                rows = rows[tables.contexts["last_position"][rows] < quiet_since]
-            return [strings.text_of(tables.keys, row) for row in rows.tolist()]
+            return self.stream.keys.names(self.stream.keys.named_rows(quiet_since))
 
     def stats(self) -> Stats:
         with self._lock:

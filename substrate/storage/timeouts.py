@@ -7,7 +7,7 @@ from reverie.substrate.batch import Batch
 from reverie.substrate.compiled import Array
 from reverie.substrate.events import Events
 from reverie.substrate.results import Scores
-from reverie.substrate.stream import absent, strings
+from reverie.substrate.stream import absent
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.tokens import END
 
@@ -36,7 +36,7 @@ def ends_of(stream: Stream, rows: Array) -> list[Batch]:
     unlearned, normal = contexts["unlearned"][rows], contexts["normal"][rows]
     for is_learned, is_normal in (True, True), (True, False), (False, True), (False, False):
         chosen = rows[(unlearned != is_learned) & (normal == is_normal)]
-        if keys := [strings.text_of(stream.tables.keys, row) for row in chosen.tolist()]:
+        if keys := stream.keys.names(chosen):
             batches.append(Batch(Events.of([END] * len(keys), keys), is_learned, is_normal))
     return batches
 

@@ -1,6 +1,6 @@
 """Turns tokens and keys into events, and keeps the replay buffer."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout, signed
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.stream import absent
-from reverie.substrate.stream.habits import ENDLESS_GAP, note_gap, start_place
+from reverie.substrate.stream.habits import ENDLESS_GAP, note_gap, note_step, start_place
 from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.strings import Strings, add, fetch, find, has_room
 from reverie.substrate.stream.texts import EMPTY_HASH, END_HASH, list_item, utf8
@@ -161,8 +161,10 @@ def stage_events(
         copy_context(key, event)
         event.token, event.text, event.key, event.key_row = token, token_hash, key_hash, key_row
         event.novel, event.fresh = novel, fresh
-        if not (fresh or key.own_stream or token == END_ID):
-            note_gap(tables.habits[0], counters.position - key.last_position)
+        if not (fresh or key.own_stream):
+            note_step(tables.habits[0], signed(key.window[0]), token == END_ID)
+            if token != END_ID:  # a time-out's comes late
+                note_gap(tables.habits[0], counters.position - key.last_position)
         key.last_position, key.unlearned, key.normal = counters.position, not learn, normal
         counters.position += 1
         if token == END_ID:
@@ -208,7 +210,3 @@ def stage_context(tables: Tables, hashes: Array) -> None:
     event.key = 0
     if not started:
         event.counts, event.members, event.length = 0, 0, -1
-
-
-def admit(tables: Tables, tokens: Any, keys: Any, first: int, count: int, learn: bool) -> int:
-    return stage_events(tables, tokens, keys, np.zeros(1, np.uint64), first, count, learn, False)

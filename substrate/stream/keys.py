@@ -8,9 +8,9 @@ from reverie.substrate.compiled import Array, reserve
 from reverie.substrate.limits import MAX_KEY_BYTES
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import absent, strings
-from reverie.substrate.stream.habits import final_silence
+from reverie.substrate.stream.habits import are_held_up, fade, final_silence
 from reverie.substrate.stream.intake import Tables
-from reverie.substrate.stream.string_chunks import load_strings, save_strings
+from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 _SLICE_ROWS = 1024  # moved or stored at a time, so that no table is copied whole
@@ -45,6 +45,9 @@ class Keys:
             chosen &= contexts["last_position"] < quiet_since
         return self._by_silence(chosen)
 
+    def names(self, rows: Array) -> list[str]:
+        return split_text(*strings.extract(self._tables.keys, rows)[1:])
+
     def _by_silence(self, chosen: Array) -> Array:
         rows = np.flatnonzero(chosen)
         return rows[np.argsort(self._contexts["last_position"][rows], kind="stable")]
@@ -59,7 +62,8 @@ class Keys:
         """Keys that are surely over, and enough of them to make room if there are so many."""
         counters = self._counters
         silence = final_silence(self._habits, int(counters["open_keys"]))
-        return self._enough(self.named_rows(int(counters["position"]) - silence))
+        rows = self.named_rows(int(counters["position"]) - silence)
+        return self._enough(rows[~are_held_up(self._habits, self._contexts["window"][rows, 0])])
 
     def _enough(self, rows: Array) -> Array:
         sizes, counters = np.cumsum(self._tables.keys.rows["size"][rows]), self._counters
@@ -78,7 +82,7 @@ class Keys:
         rows = self._enough(rows[np.argsort(contexts["own_stream"][rows], kind="stable")])
         contexts["length"][rows] = 0
         self._habits["dropped"] += np.count_nonzero(~contexts["resumed"][rows])
-        self._habits["gaps"] //= 2  # else long gaps of the past would keep keys from being ended for ever
+        fade(self._habits)
         self.note_absent(hashes[rows], absent.DROPPED)
 
     def forget(self, key_hashes: Array) -> None:

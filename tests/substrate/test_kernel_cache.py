@@ -75,11 +75,11 @@ ENDLESS = """
 import signal, threading
 from numba.core import event
 from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
-from reverie.substrate.stream.strings import _gather
+from reverie.substrate.arithmetic import mix
 
 exit_if_stopped_while_compiling()
 signal.signal(signal.SIGINT, lambda *_: None)
-with event.trigger_event("numba:compile", data={"dispatcher": _gather}):
+with event.trigger_event("numba:compile", data={"dispatcher": mix}):
     threading.Event().wait()
 """
 

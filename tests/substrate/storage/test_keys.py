@@ -137,7 +137,9 @@ def test_a_mention_is_the_whole_of_a_telling_key(key, text, erased):
 
 
 def test_what_is_left_is_found(stored, tmp_path):
-    stored.observe(["malice", "hello alice"], ["alice2", "alice"], writer="alice's feed", bookmark=b"at alice")
+    stored.observe(
+        ["malice", "hello alice"], ["alice2", "alice"], writer="alice's feed", bookmark=b"at alice"
+    )
     stored.forget(["alice"])
     stored.save(tmp_path / "export")
     assert find_remains(tmp_path / "export", ["alice"]) == {

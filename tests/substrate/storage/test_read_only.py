@@ -60,11 +60,19 @@ def test_it_answers_and_exports_and_stays_as_it_is(directory, stored, public, na
 
 
 def test_it_does_not_read_under_a_writer(public):
-    with directory_at(public / "data").create("s"), read_only(public / "data") as frozen, pytest.raises(InUse):
+    with (
+        directory_at(public / "data").create("s"),
+        read_only(public / "data") as frozen,
+        pytest.raises(InUse),
+    ):
         frozen.open("s")
 
 
 def test_a_write_that_finds_no_room_names_its_file(tmp_path):
-    with disk_full(), pytest.raises(OSError, match="report.html"), replacing(tmp_path / "report.html") as file:
+    with (
+        disk_full(),
+        pytest.raises(OSError, match=r"report\.html"),
+        replacing(tmp_path / "report.html") as file,
+    ):
         file.write(b"text")
     assert not list(tmp_path.iterdir())

@@ -16,7 +16,9 @@ CAPACITY = 2560
 
 def requests(count, halting=(), name="request-{}".format):
     """One after another, and never ended."""
-    steps = [(step, name(number)) for number in range(count) for step in STEPS[: 2 if number in halting else 5]]
+    steps = [
+        (step, name(number)) for number in range(count) for step in STEPS[: 2 if number in halting else 5]
+    ]
     return [list(column) for column in zip(*steps, strict=True)]
 
 
@@ -61,18 +63,20 @@ def test_the_same_keys_end_however_batches_and_crashes_fall(directory):
 
 
 @pytest.mark.parametrize("make", [timing_out, lambda: Substrate(**SMALL)])
-@pytest.mark.parametrize("rounds", [[["open"], ["pay"]], [["open", "check"], ["pay"]]], ids=["slow", "bursts"])
+@pytest.mark.parametrize(
+    "rounds", [[["open"], ["pay"]], [["open", "check"], ["pay"]]], ids=["slow", "bursts"]
+)
 def test_a_key_that_comes_back_gets_no_alert_and_teaches_no_start(make, rounds):
     substrate, count = make(), 3 * CAPACITY
     life = [*(step for steps in rounds for step in steps), "ship", END]
     substrate.observe(life * 1000, [f"early-{number}" for number in range(1000) for _ in life])
-    alerts = substrate.stats().last_alert_id
     for steps in *rounds, ["ship", END]:
-        scores = substrate.observe(steps * count, [f"case-{number}" for number in range(count) for _ in steps])
+        scores = substrate.observe(
+            steps * count, [f"case-{number}" for number in range(count) for _ in steps]
+        )
         assert not scores.alert.any()
     assert 2 * CAPACITY <= substrate.stats().dropped_keys <= count
-    if isinstance(substrate, Substrate) or len(rounds[0]) == 1:  # else it is as if they had all stopped
-        assert substrate.stats().last_alert_id == alerts
+    assert not [alert for alert in substrate.alerts() if alert.kind in ("token", "key", "storm")]
     [start] = substrate.predict(key="new", top_k=1)
     assert start.token == "open" and start.probability > 0.99
 
