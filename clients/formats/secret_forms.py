@@ -13,9 +13,10 @@ _QUOTED = r'\\?"(?:[^"\\]|\\[^"])*\\?"'
 # (what the text must hold, the pattern), both for text in lower case. The group is the secret.
 _FORMS = [
     ("://", r"://([^\s/]+)@"),
-    ("://", r"[?&;](?:code|ticket|session|sid|\w*sessionid|phpsessid|hmac|assertion)=([^\s&\"';]+)"),
-    ("?code=", r"\?code=([^\s&\"';]+)"),
-    ("&code=", r"&code=([^\s&\"';]+)"),
+    ("://", r"/(?=[a-z]*+\d)(?![0-9a-f]++\b)([a-z0-9]{20,})"),  # a long random part of a path is a capability
+    ("code=", r"[?&]code=([^\s&\"';]+)"),  # OAuth's
+    ("ticket=", r"[?&]ticket=([^\s&\"';]+)"),
+    ("id=", r"[?&;](?:s|j?session|phpsess)id=([^\s&\"';]+)"),
     ("hook", r"(?:://hooks?\.[\w.-]+/\w+/|/webhook(?:s|b2)?/(?=[\w@/-]{20}))([^\s\"'<>]+)"),
     ("/bot", r"/bot(\d+:[\w-]+)"),
     ("@", rf"(?<![{_LETTERS}.+%'-])([{_LETTERS}.+%'-]{{1,128}}@[{_LETTERS}-]+(?:\.[{_LETTERS}-]+)+)"),
@@ -31,8 +32,9 @@ _FORMS = [
 ]
 _PATTERNS = [(hint, re.compile(pattern)) for hint, pattern in _FORMS]
 
-_PREFIXES = r"sk[_-]|rk_|pk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|eyJ"
-_ISSUED = re.compile(rf"(?:{_PREFIXES})[\w.=+/-]{{10,}}", re.ASCII)  # as providers issue them, in their case
+_PREFIXES = ["sk_", "sk-", "rk_", "pk_", "github_pat_", "glpat-", "AKIA", "ASIA", "AIza", "eyJ"]
+_PREFIXES += [*(f"gh{kind}_" for kind in "pousr"), *(f"xox{kind}-" for kind in "abeoprs")]
+_ISSUED = re.compile(rf"(?:{'|'.join(_PREFIXES)})[\w.=+/-]{{10,}}", re.ASCII)  # as providers issue them
 # Visa, Mastercard, Discover, JCB and UnionPay; American Express. The last digit checks the others.
 _CARD = re.compile(
     r"[2-6](?<![\w.-].)(?:(?:(?<=4)\d|(?<=5)[1-5]|(?<=2)[2-7]|(?<=6)[025]|(?<=3)5)"
@@ -41,9 +43,8 @@ _CARD = re.compile(
     re.ASCII,
 )
 
-UNNAMED_HINT = "|".join(
-    [*dict.fromkeys(re.escape(hint) for hint, _ in _FORMS), _PREFIXES.lower(), r"\d{4}[ -]?\d{4}[\d -]{7}"]
-)
+UNNAMED_HINTS = [*(hint for hint, _ in _FORMS), *map(str.lower, _PREFIXES)]
+CARD_HINTS = ("0" * 15, "0000 0000", "0000-0000")  # for text in which every digit is 0
 
 
 def unnamed_spans(text: str, lower: str) -> Iterator[Span]:
@@ -61,7 +62,8 @@ def looks_secret(word: str) -> bool:
 
 
 def follows_letter(text: str, at: int) -> bool:
-    return at > 0 and text[at - 1].isascii() and text[at - 1].isalpha()
+    """The last letter of a URL's escape, as in `%3F`, is none."""
+    return at > 0 and text[at - 1].isascii() and text[at - 1].isalpha() and text[at - 3 : at - 2] != "%"
 
 
 def _passes_luhn(number: str) -> bool:

@@ -6,9 +6,16 @@ The patterns are for text in lower case. Each is tried only where a plain search
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 
-from reverie.clients.formats.secret_forms import UNNAMED_HINT, Span, follows_letter, unnamed_spans
+from reverie.clients.formats.secret_forms import (
+    CARD_HINTS,
+    UNNAMED_HINTS,
+    Span,
+    follows_letter,
+    unnamed_spans,
+)
 
 SHOWN_MASK = "***"
 _OPTION_CHARS = 32  # how far back the dashes of an option may be
@@ -19,14 +26,10 @@ _PASSWORDS += ("passwort", "kennwort", "mot de passe", "contraseña", "wachtwoor
 _PASSWORDS += ("密码", "密碼", "口令", "パスワード", "비밀번호")
 _NAMES = ("secret", "token", "credential", "signature", "jwt", "authorization", "cookie", "/0@")
 _NAMES += ("密钥", "令牌", "验证码")
-_KEYS = [
-    f"{kind}{gap}key"
-    for kind in ("api", "access", "private", "signing", "encryption", "license", "account")
-    for gap in ("", "_", "-", " ")
-]
+_KEY = "(?:a(?:pi|ccess|ccount)|private|signing|encryption|license)[_ -]?key"
 _SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key", "cvv", "cvc", "senha")  # as words
 _ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message
-_NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, *_KEYS, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
+_NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, _KEY, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
 
 _QUOTED = r"""\\"(?:(?!\\").)*(?:\\")?|"(?:[^"\\]|\\.)*"?|b?'(?:[^'\\]|\\.)*'?"""
 # Up to a space, the end of the JSON string around it, or the next field.
@@ -58,7 +61,7 @@ _SPOKEN = re.compile(
     rf"\s+{_NOT_PROSE}({_VALUE})"
 )
 _SECRET_COLUMN = re.compile(
-    rf"(?:{'|'.join([*_PASSWORDS, *_NAMES, *_KEYS])}|(?<![a-z])(?:pwd|pw|pin|otp|cvv|cvc|senha))"
+    rf"(?:{'|'.join([*_PASSWORDS, *_NAMES, _KEY])}|(?<![a-z])(?:pwd|pw|pin|otp|cvv|cvc|senha))"
     r"(?:s|\d+|[ _-]?(?:key|hash|value|code))?$"
 )
 _OPTION = re.compile(r"--[\w-]*$")
@@ -69,7 +72,9 @@ _STOPS_SENTENCE = re.compile(  # after a colon, these are the sentence going on
 )
 _SURELY_SPOKEN = re.compile(r"\b(?:with|using) (?:the )?$")
 _PLAIN_WORD = re.compile(r"\(?[^\W\d_]+(?:[-'/][^\W\d_]+)*[.,:;!?)]*|\W+")
-_HINT = re.compile(rf"{_NAME.pattern}|{UNNAMED_HINT}")
+_SIGNS = {*_PASSWORDS, *_NAMES, *_SHORT_NAMES, *UNNAMED_HINTS}
+_HINTS = [sign for sign in _SIGNS if not any(other in sign for other in _SIGNS - {sign})]
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 
 def secret_spans(text: str, ordinary: bool = False) -> list[Span]:
@@ -79,14 +84,19 @@ def secret_spans(text: str, ordinary: bool = False) -> list[Span]:
 
 
 def holders_of_secrets(texts: Sequence[str]) -> list[int]:
-    """Which may hold a secret. One search through all of them spares the rest the rules."""
-    lower, holders, at = _lower("\n".join(texts)), [], 0
+    """Which may hold a secret. A few plain searches through all of them spare the rest the rules."""
+    lower, holders = _lower("\n".join(texts)), set()
+    has = cache(lower.__contains__)
+    searches = [(lower, hint) for hint in _HINTS if all(map(has, hint))]
+    digits = lower.encode(errors="replace").translate(_DIGITS_AS_ZERO).decode()
     ends: list[int] = []
-    while hint := _HINT.search(lower, at):
-        ends = ends or list(accumulate(len(text) + 1 for text in texts))
-        holders.append(bisect_right(ends, hint.start()))
-        at = ends[holders[-1]]
-    return holders
+    for text, hint in [*searches, *((digits, hint) for hint in CARD_HINTS)]:
+        at = 0
+        while (at := text.find(hint, at)) >= 0:
+            ends = ends or list(accumulate(len(each) + 1 for each in texts))
+            holders.add(holder := bisect_right(ends, at))
+            at = ends[holder]
+    return sorted(holders)
 
 
 def is_secret_name(name: str) -> bool:

@@ -25,6 +25,7 @@ from reverie.substrate.tokens import Column
 
 Text = TypeVar("Text", str, bytes)
 _WORD = re.compile(r"\S+")
+_CARD_START, _CARD_BYTES = re.compile(rb"(?<!\S)[2-6]\d{3} (?:\d{4,6} ){0,2}\Z"), 19  # its groups may go on
 CONTEXT_CHARS = 256  # of a line that a block ended in: enough to hold the name of a secret that follows
 
 
@@ -74,6 +75,9 @@ class Words(_PlainText):
         return copy.copy(self)
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
+        digits = _CARD_START.search(text, max(len(text) - _CARD_BYTES, 0)) if hold else None
+        held = len(digits[0]) if digits else 0
+        text = text[: len(text) - held]
         texts, known = (self._context + decode(text)).split("\n"), len(self._context.split())
         self._context = texts[-1][-CONTEXT_CHARS:] if texts[-1][-1:].isspace() else ""
         for at in holders_of_secrets(texts):
@@ -81,7 +85,7 @@ class Words(_PlainText):
         words = [line.split() for line in texts]
         del words[0][:known]
         lines = np.repeat(np.arange(len(words)) + first_line, list(map(len, words)))
-        return Cut(Events.of(column(list(chain.from_iterable(words))), lines=lines))
+        return Cut(Events.of(column(list(chain.from_iterable(words))), lines=lines), held)
 
 
 class Chars(_PlainText):

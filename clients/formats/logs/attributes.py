@@ -12,7 +12,6 @@ from reverie.substrate.tokens import Column
 
 LEVEL = "level"
 MAX_NAMES = 16  # each costs time at every event
-_MAX_SECONDS = 1e9  # any more is a time since 1970, and no duration
 
 
 class AttributeNames:
@@ -38,20 +37,19 @@ def attributes_of(
         return columns
     kinds = lines.kinds[measures_lines]
     by_name: dict[str, dict[int, Measure]] = {}
-    for kind in _in_order(kinds, len(lines.readings)):
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():  # in order of appearance
         for measure in lines.readings[kind].measures:
             if names.admits(measure.name):
                 by_name.setdefault(measure.name, {})[kind] = measure
     for name, measures in by_name.items():
-        table = np.full((4, len(lines.readings)), -1.0)
+        table = np.full((5, len(lines.readings)), -1.0)
         table[:, list(measures)] = np.transpose(list(map(_row, measures.values())))
-        offsets, with_unit, factors, divisors = table.take(kinds, axis=1)
+        offsets, with_unit, limits, factors, divisors = table
         places = lines.skeletons.places(offsets.astype(np.int32), measures_lines)
+        numbers = read_numbers(lines.skeletons.text, places, (with_unit > 0).take(kinds))
+        numbers[numbers >= limits.take(kinds)] = np.nan
         with np.errstate(over="ignore"):
-            numbers = read_numbers(lines.text, places, with_unit > 0)
-            numbers = numbers / divisors * factors
-        if next(iter(measures.values())).kind == DURATION:
-            numbers[numbers >= _MAX_SECONDS] = np.nan
+            numbers = numbers / divisors.take(kinds) * factors.take(kinds)
         if np.isfinite(numbers).any():
             columns[name] = numbers
     return columns
@@ -60,11 +58,4 @@ def attributes_of(
 def _row(measure: Measure) -> tuple[float, ...]:
     """A small unit is divided by, as 3 / 1000 is 0.003 and 3 * 0.001 need not be."""
     divisor = round(1 / measure.scale) if 0 < measure.scale < 1 else 1
-    return measure.at, measure.with_unit, round(measure.scale * divisor), divisor
-
-
-def _in_order(kinds: NDArray[np.int32], count: int) -> list[int]:
-    """Each kind that comes, in the order in which it first does."""
-    firsts = np.full(count, len(kinds))
-    np.minimum.at(firsts, kinds, np.arange(len(kinds)))
-    return [int(kind) for kind in np.argsort(firsts)[: np.count_nonzero(firsts < len(kinds))]]
+    return measure.at, measure.with_unit, measure.limit, round(measure.scale * divisor), divisor

@@ -7,12 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import Integers, Mask
+from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.times import DateLayout
 from reverie.clients.formats.logs.traces import headline
+from reverie.substrate.columns import Numbers
 
 DOCKER, CRI, JOURNAL = "Docker's JSON", "CRI", "journald's JSON"
 
 # The time, the stream, and tags, of which the first says whether the line is partial or full.
-_CRI = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([PF])(?::\S*)?(?: |\r?$)")
+_CRI = re.compile(r"(\d{4}-\d\d-\d\dT[0-9:.+Z-]+) (stdout|stderr) ([PF])(?::\S*)?(?: |\r?$)")
+_SIGN_OF_ENVELOPE = re.compile(rb'"(?:log" ?: ?"|MESSAGE"|__REALTIME_TIMESTAMP")| std(?:out|err) [PF]')
+# What lies between the messages of two whole lines. The group is a time.
+_CRI_BETWEEN = re.compile(rb"\n(\d{4}-\d\d-\d\dT[0-9:.+Z-]++) std(?:out|err) F(?: |(?=\n))")
+_CRI_HEADER_BYTES = 64
+_DOCKER_START = re.compile(rb'\{"log": ?"')
+_DOCKER_BETWEEN = re.compile(rb'\\n", ?"stream": ?"std(?:out|err)", ?"time": ?"([\w:.+-]*+)"\}\n\{"log": ?"')
+_DOCKER_ESCAPES = [(rb"\"", b'"'), (rb"\t", b"\t"), (b"\\r\n", b"\n")]
+_OTHER_ESCAPE = re.compile(rb"\\(?!u(?!00(?:0[9adAD]|22|5[cC]))[0-9a-fA-F]{4})")  # `escapes` reads these
 _PRIORITIES = frozenset("01234567")
 _decode_json = json.JSONDecoder(strict=False).raw_decode
 
@@ -31,24 +42,74 @@ class Wrapped(NamedTuple):
 class Unwrapped(NamedTuple):
     """A program's lines, in the order in which they start."""
 
-    lines: list[Wrapped]
+    text: bytes
+    times: Numbers
+    envelopes: set[str]
     firsts: Integers  # the line of the file in which each starts, from 0...
     lasts: Integers  # ...and in which its last part so far is
     is_unfinished: Mask
+    headers: list[str] | None = None
 
 
-def unwrap(text: bytes) -> Unwrapped | None:
-    """None if no line has an envelope."""
-    is_json = b"{" in text and (b'"stream"' in text or b'"MESSAGE"' in text)
-    if not (is_json or b" stdout " in text or b" stderr " in text):
+def unwrap_uniform(text: bytes) -> Unwrapped | None:
+    """The quick way, for a block of full lines that are all as Docker writes them, or all CRI."""
+    if docker := _DOCKER_START.match(text):
+        pieces = _DOCKER_BETWEEN.split(text + docker[0])
+        pieces[0] = pieces[0][docker.end() :]
+        envelope, times, messages = DOCKER, pieces[1::2], b"\n".join(pieces[::2])
+        messages = _unescaped(messages)
+    elif _CRI_BETWEEN.match(b"\n" + text[:_CRI_HEADER_BYTES]):
+        pieces = _CRI_BETWEEN.split(b"\n" + text)
+        envelope, times, messages = CRI, pieces[1::2], b"\n".join(pieces[2::2])
+    else:
+        return None
+    if not times or pieces[-1 if docker else 0] or messages.count(b"\n") != len(times):
+        return None
+    places = np.arange(len(times))
+    return Unwrapped(messages, _read_times(times), {envelope}, places, places, np.zeros(len(times), np.bool_))
+
+
+def _unescaped(strings: bytes) -> bytes:
+    """JSON strings, one to a line. Empty if they need more than this, or are not valid."""
+    if b"\0" in strings:
+        return b""
+    strings = strings.replace(rb"\\", b"\0") if b"\\" in strings else strings
+    if b'"' in strings and strings.count(b'"') != strings.count(rb"\""):
+        return b""
+    for escape, byte in _DOCKER_ESCAPES:
+        strings = strings.replace(escape, byte) if b"\\" in strings else strings
+    return b"" if _OTHER_ESCAPE.search(strings) else strings.replace(b"\0", b"\\")
+
+
+def unwrap_any(text: bytes, skeletons: list[bytes]) -> Unwrapped | None:
+    """None if no line has an envelope, which the few skeletons mostly show."""
+    if not _SIGN_OF_ENVELOPE.search(b"\n".join(skeletons)):
         return None
     lines = list(map(unwrap_line, text.decode(errors="replace").split("\n")[:-1]))
-    if not any(line.envelope for line in lines):
+    if not (envelopes := {line.envelope for line in lines} - {""}):
         return None
-    if any(line.is_partial for line in lines):
-        return _join_parts(lines)
-    places = np.arange(len(lines))
-    return Unwrapped(lines, places, places, np.zeros(len(lines), np.bool_))
+    records = _parts_of_records(lines)
+    firsts, lasts = np.array([(parts[0], parts[-1]) for parts in records]).T
+    heads = [lines[parts[0]] for parts in records]
+    messages = "".join(["".join([lines[at].message for at in parts]) + "\n" for parts in records])
+    return Unwrapped(
+        messages.encode(errors="replace"),
+        _read_times([line.time.encode(errors="replace") for line in heads]),
+        envelopes,
+        firsts,
+        lasts,
+        np.array([lines[parts[-1]].is_partial for parts in records]),
+        [line.header for line in heads] if JOURNAL in envelopes else None,
+    )
+
+
+def _read_times(times: list[bytes]) -> Numbers:
+    """Each is in RFC 3339, or is journald's microseconds since 1970."""
+    lengths = np.fromiter(map(len, times), np.int32, len(times)) + 1
+    text, places = b"\n".join([*times, b""]), np.cumsum(lengths, dtype=np.int32) - lengths
+    forms = np.array([(DateLayout.NUMBERS, 0, 0), (DateLayout.EPOCH, 0, 0)], np.int32)
+    is_number = np.frombuffer(text, np.uint8).take(places + len("YYYY"), mode="clip") != ord("-")
+    return Calendar(None).read(text, places, is_number.astype(np.int32), forms)
 
 
 def unwrap_line(line: str) -> Wrapped:
@@ -100,7 +161,7 @@ def _one_line(message: str) -> str:
     return headline(message) if "\n" in message else message
 
 
-def _join_parts(lines: list[Wrapped]) -> Unwrapped:
+def _parts_of_records(lines: list[Wrapped]) -> list[list[int]]:
     """The other stream may write between the parts of a line."""
     records: list[list[int]] = []
     unfinished: dict[tuple[str, str], list[int]] = {}
@@ -111,8 +172,4 @@ def _join_parts(lines: list[Wrapped]) -> Unwrapped:
         parts.append(at)
         if line.is_partial:
             unfinished[line.envelope, line.stream] = parts
-    whole = [
-        lines[parts[0]]._replace(message="".join(lines[at].message for at in parts)) for parts in records
-    ]
-    firsts, lasts = np.array([(parts[0], parts[-1]) for parts in records]).T
-    return Unwrapped(whole, firsts, lasts, np.array([lines[parts[-1]].is_partial for parts in records]))
+    return records

@@ -10,7 +10,7 @@ MAX_FIELDS = 256  # of a record; any more are passed over
 
 _STRING = r'"((?:[^"\\]++|\\.)*+)"?'
 _JSON_PIECE = re.compile(rf'{_STRING}(\s*:)?|([{{\[])|([}}\]])|([^\s,:"{{}}\[\]]+)')
-_JSON_START = re.compile(r'(?<!\S)\{\s*"')
+_JSON_START = re.compile(r'(?<![^\s\ufeff])\{\s*"')
 # A unit may stand apart from its number. After `Basic`, what looks like a name is a secret with its padding.
 _BARE = r'[\d.]+ (?:[mµun]?s|[kKMG]i?B)(?!\S)|(?!(?i:basic|bearer) )[^\s"]*'
 _PAIR = re.compile(rf"""([^\s="'|,;:()\[\]]+)=(?:{_STRING}|({_BARE}))(?:\s+|$)""")

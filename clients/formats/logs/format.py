@@ -11,12 +11,14 @@ from reverie.clients.blocks import Cut, Format, Integers
 from reverie.clients.formats.key_pattern import KeyPattern
 from reverie.clients.formats.logs.attributes import AttributeNames, attributes_of
 from reverie.clients.formats.logs.continued import read_continued
-from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap
+from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap_any, unwrap_uniform
+from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.notes import LogNotes
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.reading import LineReadings
-from reverie.clients.formats.logs.times import Calendar
+from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import settle
 from reverie.clients.formats.text import column, distinct
 from reverie.substrate import Events
@@ -64,9 +66,14 @@ class Logs(Format):
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
         ended = text if text.endswith(b"\n") else text + b"\n"
-        wrapped = unwrap(ended)
-        masked, keys = self._patterns.apply(ended, wrapped)
-        lines = LogLines(masked, wrapped, self._readings, self._calendar)
+        wrapped = unwrap_uniform(ended)
+        skeletons = flatten(plain(wrapped.text if wrapped else ended))
+        if not wrapped and (wrapped := unwrap_any(ended, skeletons.shapes)):
+            skeletons = flatten(plain(wrapped.text))
+        skeletons, keys = self._patterns.apply(skeletons, ended, wrapped)
+        lines = LogLines(skeletons, self._readings, self._calendar)
+        if wrapped:  # an envelope's time has a zone, as a program's own may not
+            lines.times = np.where(np.isnan(wrapped.times), lines.times, wrapped.times)
         starts = np.flatnonzero(settle(lines.roles, lines.timed, lines.programs, unfinished=hold))
 
         taken = len(lines) if final else _lines_to_take(len(lines), starts, wrapped, hold)
@@ -79,7 +86,8 @@ class Logs(Format):
         events = self._events(lines, starts, taken)
         numbers = (wrapped.firsts[starts] if wrapped else starts) + first_line
         event_keys = None if keys is None else read(column([keys[at] for at in starts.tolist()]), "key")
-        self._notes.add(events, lines.styles, self._calendar)
+        styles = {reading.style for reading in lines.readings} | (wrapped.envelopes if wrapped else set())
+        self._notes.add(events, styles, self._calendar)
         return Cut(replace(events, keys=event_keys, lines=numbers.astype(np.int64)), held)
 
     def _events(self, lines: LogLines, starts: Integers, taken: int) -> Events:

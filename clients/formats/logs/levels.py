@@ -2,7 +2,7 @@
 
 import re
 
-from reverie.clients.formats.logs.skeleton import KEEP
+from reverie.clients.formats.logs.byte_classes import KEEP
 
 LEVEL_NAMES = ("debug", "info", "warning", "error", "fatal")
 NO_LEVEL = -1
@@ -35,7 +35,8 @@ _AT_START = re.compile(
     r"|\d+:[CMSX] 0 \w+ (?:0 )?0:0:0\.0 ([.*#-]) "  # Redis
     r"|(fail): )"
 )
-_FIRST_WORD = re.compile(rf"[\W\d]*+(?:({_ANY})(?=[\]:|\t]| +[^a-z ]|  )|(http): |(?-i:(?=[a-z]))({_ANY}) )")
+_SURE = "debug|info|warn|warning|error|fatal"  # `alert` or `trace` may well start a sentence
+_FIRST_WORD = re.compile(rf"[\W\d]*+(?:({_ANY}|http)(?:[\]:|\t]|  )|({_SURE}) |((?i:{_SURE})) [^a-z])")
 _MARKED = re.compile(
     rf"(?<![A-Za-z0-9/_])(?:({_CAPITALS})(?![\w=])|(LOG):  "
     rf"|(?:level|lvl|severity)[=:] ?\"?({_ANY}\b|{KEEP}\d+))"

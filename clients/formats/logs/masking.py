@@ -7,7 +7,7 @@ what varies, as the skeleton does, and the last step spells every run of those a
 import hashlib
 import re
 
-from reverie.clients.formats.logs.skeleton import KEEP
+from reverie.clients.formats.logs.byte_classes import KEEP
 
 MASK = "<*>"
 MAX_TOKEN_CHARS = 800  # with a trace's exception after it, still within the limit in bytes
@@ -108,7 +108,7 @@ _OUTCOME = re.compile(
 _MEASURE = re.compile(rf"(?:(?<= )[<>~])?0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])|(?<= )[<>~]0")
 _ABSENT = re.compile(r'(?<=[=\["])-(?![^\s\]",])')  # the dash that stands for a missing value
 _RUN = re.compile(
-    rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]*|", ?")0| -(?![^\s\]])| \((?:0[ 0]*)?\))*'
+    rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]{{0,80}}+|", ?")0| -(?![^\s\]])| \((?:0[ 0]*)?\))*'
 )
 _PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
 

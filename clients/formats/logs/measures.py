@@ -1,5 +1,6 @@
 """Finds the durations, sizes and other measurements in a line's skeleton, and names them."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,6 +10,8 @@ from reverie.clients.formats.logs.masking import METHODS
 
 DURATION, SIZE, OTHER = "duration", "size", ""
 MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
+_FIRST_MOMENT = 1e9  # in seconds since 1970
+_FIRST_ID = 1e14  # a number of 15 digits is an id, or a card's
 _SUFFIXES = {DURATION: "seconds", SIZE: "bytes"}
 
 _UNITS = {
@@ -32,7 +35,7 @@ _UNITS = {
 _UNITS_IN_NAMES = {
     unit.lower(): meaning for unit, meaning in _UNITS.items() if unit not in ("B", "min", "hour")
 }
-_UNITS_BY_CUSTOM = {"response_time": 1e-3, "time_taken": 1e-3, "event_duration": 1e-9}  # pino, IIS and ECS
+_UNITS_BY_CUSTOM = {"responseTime": 1e-3, "Elapsed": 1e-3, "event.duration": 1e-9}  # pino, Serilog and ECS
 
 _NUMBER = r"(?P<at>\d+)(?:[hm]0){0,2}(?:,\d+){0,3}(?:\.0)?"
 _UNIT = f"(?P<unit>{'|'.join(sorted(_UNITS, key=len, reverse=True))})"
@@ -52,6 +55,7 @@ _ACCESS = [
     re.compile(r" -?\d+(?:/-?0){1,3}/\+?(?P<milliseconds>0) (?:-?\d+ )?\+?(?P<size>\d+) [\w-]"),  # HAProxy
     re.compile(rf"\b(?:{METHODS}) \S+ [1-5]00 \S+ ms - (?P<size>\d+)"),  # morgan
 ]
+_CLIENTS_TEXT = re.compile(r'(?<=[\d"-] )"((?![A-Z]+ /)[^"]*)"')
 _ACCESS_UNITS = {"size": (SIZE, 1.0), "seconds": (DURATION, 1.0), "milliseconds": (DURATION, 1e-3)}
 
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
@@ -61,9 +65,10 @@ _SIZE_NAME = re.compile(
     r"|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
 )
 _NOT_MEASURED = re.compile(
-    r"(?:^|_)(?:[ptugs]?id|ids|uuid|port|version|ver|v|code|status|line|lineno|level|timestamp|ts|epoch|date|at"
+    r"(?:^|_)(?:[ptugs]?id|ids|uuid|port|version|ver|v|code|status|line|lineno|timestamp|ts|epoch|date|at"
     r"|(?:start|end|event|create|update|expire)d?_time|expires|timeout|ttl|interval|limit|ip|address|process"
     r"|class|number|no|seq|offset|index|lat|lon|latitude|longitude|proto|protocol)(?:_(?:ms|ns|us|s|seconds))?$"
+    r"|^(?:log_)?level|^(?:msecs?|time_millis)$|created$|epoch_|of_second$"
 )
 _QUANTITY = re.compile(  # a whole number under any other name is as likely to be an id
     r"(?:^|_)(?:count|cnt|num|n|total|sum|size|len|length|depth|lag|backlog|pending|queued|active|idle|used|free"
@@ -79,9 +84,12 @@ class Measure(NamedTuple):
     at: int  # of its first digit
     scale: float
     with_unit: bool = False
+    limit: float = math.inf  # a number this large, as written, is something else
 
 
 def measures_of_text(skeleton: str) -> list[Measure]:
+    if " HTTP/" in skeleton:  # the referrer and the browser are the client's to choose
+        skeleton = _CLIENTS_TEXT.sub(lambda match: f'"{"-" * len(match[1])}"', skeleton)
     found = {measure.at: measure for measure in _named(skeleton)}
     for match in (*_WITH_UNIT.finditer(skeleton), *_AFTER_COLON.finditer(skeleton)):
         word = _WORD_BEFORE.search(skeleton, max(match.start() - _NAME_REACH_CHARS, 0), match.start())
@@ -115,7 +123,8 @@ def measure_of_field(name: str, value: str, at: int) -> Measure | None:
         return None
     if measure := _by_name(name, at):
         return measure if sign > 0 else None  # -1 stands for none
-    return Measure(plain, OTHER, at, sign) if plain and ("." in value or _QUANTITY.search(plain)) else None
+    is_quantity = plain and ("." in value or _QUANTITY.search(plain))
+    return Measure(plain, OTHER, at, sign, limit=_FIRST_ID) if is_quantity else None
 
 
 def name_measures(measures: list[Measure]) -> tuple[Measure, ...]:
@@ -154,5 +163,6 @@ def _by_name(written: str, at: int) -> Measure | None:
     if unit and "_per_" not in name:
         return Measure(name, unit[0], at, unit[1])
     if _DURATION_NAME.search(name):
-        return Measure(name, DURATION, at, _UNITS_BY_CUSTOM.get(name, 1) if written != name else 1)
+        limit = _FIRST_MOMENT if name.endswith("time") else math.inf
+        return Measure(name, DURATION, at, _UNITS_BY_CUSTOM.get(written, 1), limit=limit)
     return Measure(name, SIZE, at, 1) if _SIZE_NAME.search(name) and "_per_" not in name else None

@@ -3,9 +3,9 @@
 import numpy as np
 
 from reverie.clients.blocks import counted
+from reverie.clients.formats.logs.dates import Calendar
 from reverie.clients.formats.logs.envelopes import CRI, DOCKER, JOURNAL
 from reverie.clients.formats.logs.reading import JSON, LOGFMT, SYSLOG, TEXT
-from reverie.clients.formats.logs.times import Calendar
 from reverie.substrate import Events
 
 _LISTED_NAMES = 8

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.clients.formats.logs.skeleton import Bytes, Places
+from reverie.clients.formats.logs.byte_classes import Bytes, Places
 from reverie.substrate.compiled import Array, inline, kernel, signed
 
 _ZERO, _NINE, _DOT, _COMMA, _PLUS, _DASH, _E, _H, _M, _A, _Z = b"09.,+-ehmaz"

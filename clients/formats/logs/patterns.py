@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.key_pattern import KeyPattern, compile_pattern
+from reverie.clients.formats.logs.byte_classes import HIDDEN
 from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap_line
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import LEVEL_NAMES
-from reverie.clients.formats.logs.skeleton import HIDDEN, flatten
+from reverie.clients.formats.logs.skeleton import Skeletons, flatten
 from reverie.clients.formats.logs.traces import SLOW_QUERY
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_spans, holders_of_secrets, secret_spans
 from reverie.clients.formats.text import decode
@@ -27,24 +30,25 @@ class UserPatterns:
             if mask.search(""):
                 raise InvalidInput(f"--mask {mask.pattern!r} matches empty text, so it would mask everything")
 
-    def apply(self, raw: bytes, wrapped: Unwrapped | None) -> tuple[bytes, list[str] | None]:
-        """The lines for the rules, and each one's key."""
-        text, keys = plain(_joined([line.message for line in wrapped.lines]) if wrapped else raw), None
-        has_headers = wrapped and any(line.header for line in wrapped.lines)
-        if not (self.masks or self.key_pattern or has_headers):
-            return text, None
-        lines = text.decode().replace("\r\n", "\n").split("\n")[:-1]
+    def apply(
+        self, skeletons: Skeletons, raw: bytes, wrapped: Unwrapped | None
+    ) -> tuple[Skeletons, list[str] | None]:
+        """The skeletons without keys and masked text, and with journald's headers; and each line's key."""
+        headers, keys = wrapped and wrapped.headers, None
+        if not (self.masks or self.key_pattern or headers):
+            return skeletons, None
+        lines = skeletons.text.decode().replace("\r\n", "\n").split("\n")[:-1]
         if self.key_pattern:
-            doubtful = [at for at, shape in enumerate(flatten(text).lines) if _is_doubtful(shape)]
-            keys, lines = self.key_pattern.take(lines, HIDDEN, doubtful)
+            doubtful = np.flatnonzero(np.take(list(map(_is_doubtful, skeletons.shapes)), skeletons.kinds))
+            keys, lines = self.key_pattern.take(lines, HIDDEN, doubtful.tolist())
             if wrapped and not all(keys):
                 _take_outer_keys(self.key_pattern, keys, decode(raw).split("\n"), wrapped)
         for mask in self.masks:
             lines = [mask.sub(HIDDEN, line) for line in lines]
-        if wrapped and has_headers:
-            headers = {line.header: self._masked(line.header) for line in wrapped.lines}
-            lines = [headers[outer.header] + line for outer, line in zip(wrapped.lines, lines, strict=True)]
-        return _joined(lines), keys
+        if headers:
+            masked = {header: self._masked(header) for header in set(headers)}
+            lines = [masked[header] + line for header, line in zip(headers, lines, strict=True)]
+        return flatten("\n".join([*lines, ""]).encode(errors="replace")), keys
 
     def _masked(self, header: str) -> str:
         priority, _, program = header.partition(">")
@@ -73,7 +77,7 @@ def could_give(line: str, token: str) -> bool:
 
 def _take_outer_keys(pattern: KeyPattern, keys: list[str], raw: list[str], wrapped: Unwrapped) -> None:
     """Where the message has no key, the envelope may, as with journald's `_PID`."""
-    places = [at for at, key in enumerate(keys) if not key and wrapped.lines[at].envelope]
+    places = [at for at, key in enumerate(keys) if not key and not np.isnan(wrapped.times[at])]
     lines = [raw[line] for line in wrapped.firsts[places].tolist()]
     for at, key in zip(places, pattern.take(lines, HIDDEN, holders_of_secrets(lines))[0], strict=True):
         keys[at] = key
@@ -86,7 +90,3 @@ def _is_doubtful(skeleton: bytes) -> bool:
 
 def _plain_text(line: str) -> str:
     return plain(line.encode(errors="replace")).decode()
-
-
-def _joined(lines: list[str]) -> bytes:
-    return "\n".join([*lines, ""]).encode(errors="replace")

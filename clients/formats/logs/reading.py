@@ -74,7 +74,7 @@ def read_line(text: str) -> LineReading:
         token, measures = with_level(record.words, level), record.measures
         level = find_level(before, 0) if level == NO_LEVEL else level
         stamp = stamp if stamp.end else record.stamp or stamp
-        role, is_timed, style = Role.START, False, JSON if "{" in text[start:][: len(before) + 1] else LOGFMT
+        role, is_timed, style = Role.RECORD, False, JSON if "{" in text[start:][: len(before) + 1] else LOGFMT
     else:
         token, measures = _read_text(text, stamp, header.program, header.end)
         if (level := find_level(text, start)) == NO_LEVEL:
@@ -102,7 +102,9 @@ def _read_text(text: str, stamp: Stamp, program: str, start: int) -> tuple[str, 
         secrets = sorted([*secrets, (stamp.start, stamp.end)])
     if start:
         secrets = [(max(first - start, 0), end - start) for first, end in secrets if end > start]
-    return token_of(hide_secrets(program, "0") + hide_spans(text[start:], secrets, "0")), measures
+    return token_of(
+        (program and hide_secrets(program, "0")) + hide_spans(text[start:], secrets, "0")
+    ), measures
 
 
 def _bytes_before(text: str, at: int) -> int:

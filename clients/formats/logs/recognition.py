@@ -4,15 +4,16 @@ import json
 import re
 from typing import Any
 
+from reverie.clients.formats.logs.dates import Calendar
 from reverie.clients.formats.logs.envelopes import unwrap_line
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.masking import MASK
 from reverie.clients.formats.logs.measures import plain_name
-from reverie.clients.formats.logs.reading import JSON, LOGFMT, LineReadings
+from reverie.clients.formats.logs.reading import JSON, LOGFMT, TEXT, LineReadings
 from reverie.clients.formats.logs.records import LEVEL_FIELDS, MESSAGE_NAMES
-from reverie.clients.formats.logs.times import Calendar
+from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import Role
 from reverie.clients.formats.tables.columns import STANDARD_NAMES, simplify
 
@@ -24,6 +25,9 @@ _LEVEL_FIELDS = set(LEVEL_FIELDS) - {"s"}
 _ACCESS_FIELDS = ({"status", "status_code", "downstream_status"}, {"method", "request", "request_method"})
 _QUOTED_CELL = re.compile(rb'"[^"]*"')
 _HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
+_NOT_BARE = re.compile(
+    rb"[,;] |[={]|^(?:[^ ,;]+ +){3}[^,;]* [^\d\s]"
+)  # the last is a first cell of many words
 _FRACTION = re.compile(rb"(?<=:\d\d),\d{3}(?=[\s\]|])")
 _STATUS_CLASS = re.compile(r"\b[1-5]xx\b")
 
@@ -40,7 +44,7 @@ def looks_like_log(top: bytes) -> bool:
     records = list(filter(None, map(_json_object, texts)))
     if len(records) * 2 > len(sample):
         return _are_log_records(records)
-    read = LogLines(plain(b"\n".join([*sample, b""])), None, LineReadings(), Calendar(None))
+    read = LogLines(flatten(plain(b"\n".join([*sample, b""]))), LineReadings(), Calendar(None))
     if _is_delimited(sample, read):
         return False
     signs = [_is_log_line(read, at) for at, role in enumerate(read.roles) if role < Role.NAME]
@@ -50,7 +54,7 @@ def looks_like_log(top: bytes) -> bool:
 
 def _is_log_line(lines: LogLines, at: int) -> bool:
     reading = lines.readings[lines.kinds[at]]
-    says_more = reading.token != MASK and " " in reading.message.strip().replace("|", " ")
+    says_more = reading.token != MASK and (reading.style != TEXT or len(reading.message.split()) > 1)
     if lines.timed[at] or reading.style == LOGFMT:
         return says_more
     if reading.style == JSON or _STATUS_CLASS.search(reading.token):
@@ -83,13 +87,13 @@ def _are_log_records(records: list[dict[str, Any]]) -> bool:
 
 
 def _is_delimited(sample: list[bytes], read: LogLines) -> bool:
-    """Nearly all lines have as many cells, under a header or else with no level and no spaced delimiter."""
+    """Nearly all lines have as many cells, under a header or else with nothing but values in them."""
     rows = [_FRACTION.sub(b"", _QUOTED_CELL.sub(b"q", line)) for line in sample]
     for delimiter in (b",", b";", b"\t", b"|"):
         count = rows[0].count(delimiter)
         if count and sum(row.count(delimiter) == count for row in rows) >= 0.9 * len(rows):
             has_header = not read.timed[0] and all(map(_HEADER_CELL.fullmatch, rows[0].split(delimiter)))
-            is_bare = delimiter in b",;" and not any(delimiter + b" " in row or b"=" in row for row in rows)
+            is_bare = delimiter in b",;" and not any(map(_NOT_BARE.search, rows))
             if (read.levels[0] == NO_LEVEL) and (has_header or is_bare):
                 return True
     return False

@@ -35,8 +35,8 @@ LEVEL_FIELDS = (
 LEVEL_FIELDS += ("l", "s", "record_level_name")
 _TIME_NAMES = (
     "timestamp",
-    "time",
     "ts",
+    "time",
     "t",
     "t_date",
     "datetime",
@@ -59,8 +59,8 @@ _PART_NAME = re.compile(  # which part of the system speaks, or is spoken of
 )
 _TRACE_NAME = re.compile(r"(?:^|_)(?:stack|stacktrace|stack_trace|traceback|exc_info|exception|x)$")
 _OUTCOME = re.compile(
-    r"(?i)true|false|ok|up|down|on|off|hit|miss|done|success|failure|fail|error|timeout|open|start|stop|ready"
-    r"|(?:un)?healthy|allow|deny|[a-z]{4,}ed|(?:runn|pend|wait|start|stopp|fail)ing"
+    r"(?i)true|false|yes|no|ok|up|down|on|off|hit|miss|done|success|failure|fail|error|timeout|open|start|stop|ready"
+    r"|(?:un)?healthy|allow|deny|(?-i:[a-z]{4,}ed|[A-Z]{4,}ED)|(?:runn|pend|wait|start|stopp|fail)ing"
 )
 _REQUEST = re.compile(rf"({METHODS}) ")
 _HTTP_CODE = re.compile(r"[1-5]00")
@@ -141,7 +141,7 @@ def _kept(name: str, value: str, has_message: bool) -> tuple[int, str] | None:
         return 1, f"{_masked(name)}={request[1]}"
     if _OUTCOME_NAME.search(plain) and not (_TRACE_NAME.search(plain) and "\\n" in value):
         rank = 1
-    elif _OUTCOME.fullmatch(value):
+    elif _OUTCOME.fullmatch(value) and not plain.endswith("name"):
         rank = 2
     elif _PART_NAME.search(plain):
         rank = 3
@@ -154,4 +154,5 @@ def _kept(name: str, value: str, has_message: bool) -> tuple[int, str] | None:
     masked_name, _, masked = spelled.partition("=")
     if has_message and masked.strip('"') in ("", "null", MASK):
         return None
-    return rank, f"{masked_name}={shorten(masked, MAX_VALUE_CHARS)}"
+    masked = shorten(masked.strip('"'), MAX_VALUE_CHARS)
+    return rank, f'{masked_name}="{masked}"' if " " in masked else f"{masked_name}={masked}"

@@ -43,6 +43,7 @@ _ZONE = rf"(?:Z| ?[AP]M\b)?(?: ?[+-]0(?::0)?(?![\w.-]))?(?: (?P<zone>{'|'.join(_
 _NAME = r"(?P<month>[^\W\d_]{3,9})\.?"
 _FORMS = [
     (DateLayout.NUMBERS, rf"(?P<at>0)([-/.])0\2[0](?:[T_-]|,? +| - )(?:{_CLOCK}|0\.0\.0(?:\.0)?){_ZONE}"),
+    (DateLayout.NUMBERS, rf"(?P<at>0)[年년] ?0[月월] ?0[日일] ?{_CLOCK}"),
     (DateLayout.DAY_AND_YEAR, rf"(?P<at>0)[-/ ]{_NAME}[-/ ]0[: ]+{_CLOCK}{_ZONE}"),
     (DateLayout.DAY_AND_YEAR, rf"(?P<month>{MONTH}) +(?P<at>0),? 0,? {_CLOCK}{_ZONE}"),
     (DateLayout.DAY, rf"{_NAME} +(?P<at>0) 0:0:0(?:\.0)?{_ZONE}(?: 0(?![\w.:-]))?"),
@@ -57,6 +58,7 @@ _CLOCK_ALONE = re.compile(r"\W{0,2}(?:[A-Z]+\W{1,3})?0:0:0(?![:\w])|\W{0,2}0:0:0
 _SENTENCE = re.compile(r"(?<!\S)[^\W\d_]+ [a-z]+ ")
 # Only their digits tell whether these are times: HDFS's `081109 203615`, and seconds since 1970.
 _COMPACT = re.compile(r"(?P<at>0) 0 \d+ [A-Z]{4}")
+_EPOCH_AND_DATE = re.compile(r"\S+ (?P<at>0) 0\.0\.0 ")  # of which only the first knows its zone
 _EPOCH = re.compile(r"(?:\[|- |SET timestamp=|.{0,40}\baudit\()?(?P<at>0)(?:\.0)?[\s:;\]|,]")
 
 
@@ -71,6 +73,8 @@ class Stamp(NamedTuple):
 
 def find_stamp(skeleton: str) -> Stamp:
     """The time in a line's header."""
+    if match := _EPOCH_AND_DATE.match(skeleton):
+        return Stamp(match.start("at"), DateLayout.EPOCH)
     if clock := _ANY_CLOCK.search(skeleton, 0, _HEADER_CHARS):
         stamp = _first_date(skeleton, clock.end())
         if stamp and not _SENTENCE.search(skeleton, 0, stamp.start):

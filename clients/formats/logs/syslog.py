@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from reverie.clients.formats.logs.byte_classes import KEEP
 from reverie.clients.formats.logs.levels import NO_LEVEL, level_named, level_of_priority
-from reverie.clients.formats.logs.skeleton import KEEP
 from reverie.clients.formats.logs.stamps import Stamp
 
 _PRIORITY = re.compile(rf"<(?:{KEEP}(\d{{1,3}})>|>(?=\S*: ?))")  # journald's may be empty

@@ -18,6 +18,7 @@ SLOW_QUERY = "slow query"  # stands for the comments that start an entry of MySQ
 
 
 class Role(IntEnum):
+    RECORD = -1  # starts an event, and is whole: only a trace or an indented line goes on from it
     START = 0
     FIRST_HALF = 1  # a header whose next line is its own
     SECOND_HALF = 2  # starts an event, unless it follows a first half
@@ -50,7 +51,7 @@ _PATTERNS = {
     Role.SECOND_HALF: r"# User@Host: ",
     Role.ASIDE: r"# [A-Z]\w+: |SET timestamp=|use \S+;$",
     Role.NAME: _NAME.pattern,
-    Role.START: rf"\s+\[?\s*(?:(?:{LEVELS})\b|0[:/-]0[:/-]0)",  # a level or time that is aligned
+    Role.START: rf"\s++\[?\s*+(?:(?:{LEVELS})\b|0[:/-]0[:/-]0)",  # a level or time that is aligned
     Role.INDENTED: r"[ \t]",
     Role.BLANK: r"$|#(?:Software|Version|Date|Fields): ",  # or a directive of a W3C log
 }
@@ -102,15 +103,15 @@ def settle(roles: NDArray[np.int32], timed: Mask, programs: NDArray[np.int32], u
     starts[1:] &= (roles[1:] != Role.SECOND_HALF) | (roles[:-1] != Role.FIRST_HALF)
     starts[1:] |= (programs[1:] != programs[:-1]) & (programs[1:] != 0) & (programs[:-1] != 0)
     starts |= (roles == Role.PADDED) & (roles[_last(roles != Role.PADDED)] < Role.TRACE)
-    head = _last(starts)
-    starts |= (roles == Role.UNTIMED) & (~(timed & starts)[head] | (places - head > MAX_CONTINUING_LINES))
+    head, is_open = _last(starts), timed & starts & (roles != Role.RECORD)
+    starts |= (roles == Role.UNTIMED) & (~is_open[head] | (places - head > MAX_CONTINUING_LINES))
 
-    head, traced = _last(starts), np.zeros(len(roles), np.bool_)
-    traced[head[roles >= Role.TRACE]] = True
-    is_long = np.bincount(head, minlength=len(roles)) > MAX_CONTINUING_LINES
+    head, traces = _last(starts), np.cumsum(roles >= Role.TRACE)
+    untraced = traces == np.append(0, traces)[head]
+    is_long = np.bincount(head[untraced], minlength=len(roles)) > MAX_CONTINUING_LINES
     is_long[0] |= not starts[0]
     filled = roles != Role.BLANK
-    starts |= (is_long & ~traced)[head] & filled
+    starts |= is_long[head] & untraced & filled
     starts[filled.argmax()] |= filled.any()
     return starts
 

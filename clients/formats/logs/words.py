@@ -1,0 +1,157 @@
+"""How a skeleton flattens one word or one path."""
+
+import numpy as np
+
+from reverie.clients.formats.logs.byte_classes import (
+    CLOSES,
+    DIGIT,
+    ENDS_PATH,
+    ENDS_URL,
+    GLOG,
+    HEX,
+    JOINS,
+    KEEP,
+    LEADS,
+    LETTER,
+    QUERY,
+    TRAILS,
+    UNIT,
+    WORD,
+    Bytes,
+    is_in,
+)
+from reverie.substrate.compiled import index, inline, routine
+
+_MAX_UNIT_LETTERS = 4  # as in `secs`; more would keep the letters of random ids
+
+_KEEP, _BYTES_UNIT = ord(KEEP), ord("B")
+_SPACE, _ZERO, _ONE, _THREE, _FOUR, _FIVE, _SLASH, _COLON, _EQUALS, _DASH, _DOT, _AT, _LESS = b" 01345/:=-.@<"
+_LEVEL = np.frombuffer(b"level", np.uint8)
+_PROGRAMS = np.frombuffer(b"bin/", np.uint8)
+# In UTF-8, Chinese, Japanese and Korean start at this byte. They put no spaces between words.
+_NOT_ASCII, _FIRST_UNSPACED = 0x80, 0xE3
+
+
+@inline
+def is_hex_id(out: Bytes, line: int, start: int, end: int) -> bool:
+    """Whether a word of only the letters a to f is too long to be one, or is part of a UUID."""
+    in_uuid = end - start == 4 and start - line > 1 and out[start - 1] == _DASH and out[start - 2] == _ZERO
+    return end - start >= 8 or in_uuid
+
+
+@inline
+def flatten_word(text: Bytes, start: int, end: int, every: int, out: Bytes, size: int, line: int) -> int:
+    """Flatten a word that has been copied to `size`, and return where it then ends in `out`."""
+    length = end - start
+    if every & DIGIT:
+        if length <= 3 and _follows_level(out, size, line):
+            out[size] = _KEEP
+            for at in range(length):
+                out[size + 1 + at] = max(text[start + at], _ZERO)
+            return size + length + 1
+        if length == 3 and _may_be_status(text, start):
+            out[size + 1] = out[size + 2] = _ZERO
+            return size + length
+    elif size == line and length == 5 and is_in(text[start], GLOG) and text[end] == _SPACE:
+        out[size + 1] = _SPACE  # glog's header, such as E0102, is a level and a date
+        size += 2
+    elif every & UNIT and is_in(text[start], DIGIT) and (not every & HEX or text[end - 1] == _BYTES_UNIT):
+        return _keep_units(out, size, size + length)
+    elif length >= 6 and not every & HEX and is_in(text[start], LETTER) and _is_name(text, end):
+        for at in range(size, size + length):
+            if is_in(out[at], DIGIT):
+                out[at] = _ZERO
+        return size + length
+    out[index(size)] = _ZERO
+    return size + 1
+
+
+@inline
+def _keep_units(out: Bytes, start: int, end: int) -> int:
+    """Flatten each run of digits in a word that has been copied to `out`. Returns where it then ends."""
+    out[start], size, letters = _ZERO, start + 1, 0
+    for at in range(start + 1, end):
+        is_letter = is_in(out[at], LETTER)
+        letters += is_letter
+        if is_letter or out[size - 1] != _ZERO:
+            out[size] = out[at] if is_letter else _ZERO
+            size += 1
+    return size if letters <= _MAX_UNIT_LETTERS else start + 1
+
+
+@inline
+def _is_name(text: Bytes, end: int) -> bool:
+    """Whether a value is assigned to the word that ends at `end`."""
+    while is_in(text[end], CLOSES):
+        end += 1
+    return text[end] in (_EQUALS, _COLON)
+
+
+@inline
+def _follows_level(out: Bytes, size: int, line: int) -> bool:
+    if size - line == 1 and out[line] == _LESS:  # syslog's priority
+        return True
+    name_end = size
+    while name_end > max(line, size - 4) and is_in(out[name_end - 1], LEADS):
+        name_end -= 1
+    if (
+        name_end - line < len(_LEVEL)
+        or name_end == size
+        or (name_end == size - 1 and out[size - 1] == _SPACE)
+    ):
+        return False
+    start = name_end - len(_LEVEL)
+    for at in range(len(_LEVEL)):
+        if out[start + at] | 0x20 != _LEVEL[at]:  # in either case
+            return False
+    return start == line or (is_in(out[start - 1], LEADS | JOINS) and out[start - 1] != ord("_"))
+
+
+@inline
+def _may_be_status(text: Bytes, start: int) -> bool:
+    if not _ONE <= text[start] <= _FIVE or start < 2 or not is_in(text[start - 1], LEADS):
+        return False
+    if text[start] == text[start + 1] == _FOUR and text[start + 2] == _THREE:  # the port of HTTPS
+        return False
+    ends_a_number = is_in(text[start - 1], JOINS) and is_in(text[start - 2], DIGIT)
+    starts_a_number = text[start + 3] in (_DOT, _COLON, _SLASH) and is_in(text[start + 4], DIGIT)
+    return not (ends_a_number or starts_a_number)
+
+
+@routine
+def flatten_path(text: Bytes, start: int, out: Bytes, size: int) -> tuple[int, int]:
+    """Flatten the path, or the part of a URL from its `//`, at `start`."""
+    enders = ENDS_URL if text[start + 1] == _SLASH else ENDS_URL | ENDS_PATH
+    end, flagged = start + 1, False
+    while not is_in(text[end], enders) and not (text[end] >= _FIRST_UNSPACED and _words_resume(text, end)):
+        if is_in(text[end], QUERY):
+            enders, flagged = ENDS_URL, True
+        end += 1
+    while is_in(text[end - 1], TRAILS):
+        end -= 1
+    out[size], out[size + 1] = _SLASH, _ZERO
+    if flagged:
+        out[size + 2] = _AT
+        return end, size + 3
+    name = end
+    while is_in(text[name - 1], LETTER) or text[name - 1] == _DASH:
+        name -= 1
+    is_program = start + len(_PROGRAMS) < name < end and text[end] == _SPACE
+    for at in range(len(_PROGRAMS)):
+        is_program = is_program and text[name - len(_PROGRAMS) + at] == _PROGRAMS[at]
+    if not is_program:
+        return end, size + 2
+    out[size + 2] = _SLASH
+    return name, size + 3
+
+
+@inline
+def _words_resume(text: Bytes, at: int) -> bool:
+    """Whether the unspaced character at `at` is the sentence going on, and no part of the path before it."""
+    if (text[at] == 0xE3 and text[at + 1] == 0x80) or (text[at] == 0xEF and text[at + 1] == 0xBC):
+        return True  # the blocks of ideographic and full-width punctuation
+    if not is_in(text[at - 1], WORD):
+        return False
+    while text[at] >= _NOT_ASCII:
+        at += 1
+    return not (text[at] == _SLASH or (text[at] == _DOT and is_in(text[at + 1], LETTER)))
