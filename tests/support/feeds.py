@@ -47,9 +47,9 @@ def command(capsys, *arguments):
 class Live:
     """A feed in a process of its own, which prints JSON."""
 
-    def __init__(self, *arguments, program=(REVERIE,), env=None):
+    def __init__(self, *arguments, program=(REVERIE,), env=None, command="feed"):
         self.process = subprocess.Popen(
-            [*program, "feed", "--json", *map(str, arguments)],
+            [*program, command, "--json", *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

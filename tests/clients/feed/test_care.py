@@ -1,0 +1,129 @@
+"""A feed that fails costs nothing, and one that succeeds tells all that happened."""
+
+import gzip
+import signal
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from feeds import ODD, Live, append, jobs
+
+from reverie.clients.location import Location, open_substrate
+
+BAD_INPUTS = {
+    "empty.log": b"",
+    "cut.log.gz": gzip.compress(jobs(90_000).encode(), 1)[:-9],
+    "bad.csv": b"case,activity\n1,a\n1,b,too many\n",
+}
+
+
+def digest(name="app"):
+    with open_substrate(Location(), name) as substrate:
+        return substrate.digest()
+
+
+@pytest.mark.parametrize("name", BAD_INPUTS)
+def test_relearning_from_a_bad_input_keeps_the_old_state(feed, log, name):
+    feed(log, "-s", "app")
+    before = digest()
+    Path(name).write_bytes(BAD_INPUTS[name])
+    assert feed(name, "-s", "app", "--relearn").status == 1
+    assert digest() == before
+
+
+def test_a_first_feed_that_fails_leaves_no_substrate(feed, reverie):
+    Path("bad.csv").write_bytes(BAD_INPUTS["bad.csv"])
+    assert feed("bad.csv", "-s", "app").status == 1
+    assert not reverie("list", "--json").rows
+
+
+def test_a_relearning_follower_takes_over_once_it_has_caught_up(feed, reverie, log):
+    Path("old.txt").write_text("a\nb\n")
+    feed("old.txt", "-s", "app")
+    with Live(log, "-s", "app", "--follow", "--relearn") as live:
+        live.rows(1200)
+        append(log, f"{ODD}\n")
+        assert live.rows()[0]["alert"]
+        assert not live.stop(signal.SIGTERM).rows
+    assert reverie("inspect", "app", "--json").rows[0]["tokens"] == 1201
+    assert not feed(log, "-s", "app", "--json").rows
+
+
+def test_a_served_substrate_is_relearned_in_one_step(feed, log, server, name):
+    served = ["--data-dir", server.data_dir, "-s", name, "--json"]
+    feed(log, *served)
+    log.write_text(jobs(2))
+    assert len(feed(log, *served, "--relearn").rows) == 6
+    assert not feed(log, *served).rows
+    with server.client() as client:
+        assert client.substrate(name).stats().tokens == 6
+
+
+def test_another_programs_writer_is_left_alone(feed, log):
+    feed(log, "-s", "app")
+    with open_substrate(Location(), "app") as substrate:
+        substrate.observe(["x"], writer="feed-kafka", bookmark=b"\xff not ours")
+    Path("other.log").write_text(jobs(1))
+    assert len(feed("other.log", "-s", "app", "--json").rows) == 3
+
+
+def test_a_mask_hides_its_text_in_an_alerts_line_too(feed, reverie, log):
+    append(log, f"{ODD} near plumjam\n")
+    results = feed(log, "-s", "app", "--mask", "plum[a-z]+"), reverie("alerts"), reverie("incidents")
+    assert all("on fire near" in result.out and "plumjam" not in result.out for result in results)
+
+
+def test_keys_that_had_to_make_room_are_reported(feed):
+    Path("many.log").write_text(
+        "".join(f"INFO job {job} {step}\n" for step in ("began", "ended") for job in range(4000))
+    )
+    keyed = "many.log", "--key-pattern", r"job (\d+)"
+    assert "had to make room" in feed(*keyed, "--memory-mb", 4).out
+    assert "had to make room" not in feed(*keyed).out
+
+
+def requests(first, count, status=200, start=1_772_442_000.0):
+    """Twenty a second."""
+    times = (datetime.fromtimestamp(start + at / 20, UTC) for at in range(first, first + count))
+    return "".join(f'{time:%Y-%m-%dT%H:%M:%S.%fZ} INFO "GET /cart HTTP/1.1" {status} 91\n' for time in times)
+
+
+def test_an_outage_is_one_incident_with_a_start_an_end_and_a_true_count(feed, reverie):
+    Path("web.log").write_text(requests(0, 6000) + requests(6000, 600, 502) + requests(6600, 3000))
+    assert feed("web.log", "-s", "web").out.count("Incident 1") == 1
+    Path("web.log").unlink()
+    [incident] = reverie("incidents", "--json").rows
+    assert incident["start"].startswith("2026-03-02T09:05:0") and incident["end"].startswith(
+        "2026-03-02T09:05:"
+    )
+    assert "5xx" in incident["summary"] and incident["count"] == pytest.approx(600, abs=20)
+    assert {alert["incident"] for alert in incident["alerts"]} == {1}
+    assert [row["count"] for row in reverie("tokens", "--json").rows] == [9000, 600]
+    assert reverie("accept", "--incident", 1).status == 0
+    assert reverie("incidents", "--json").rows[0]["accepted"]
+
+
+def test_a_followed_log_that_stops_raises_silence_with_no_further_line():
+    Path("web.log").write_text(requests(0, 6000, start=time.time() - 300))
+    with Live("web.log", "--follow", "--alerts-only") as live:
+        assert live.rows()[0]["kind"] == "silence"
+
+
+def test_what_was_written_while_nobody_read_is_neither_silence_nor_a_surge(feed):
+    for first in range(0, 18_000, 6000):
+        append(Path("web.log"), requests(first, 3000))
+        Path("web.log").rename(f"web.log.{first}")
+        append(Path("web.log"), requests(first + 3000, 3000))
+        names = "web.log*" if first == 0 else "web.log"
+        assert not feed(names, "-s", "web", "--json", "--alerts-only").rows
+
+
+def test_following_alerts_survives_a_relearn(feed, log):
+    append(log, f"{ODD}\n")
+    feed(log, "-s", "app")
+    with Live("-s", "app", "--follow", command="alerts") as live:
+        assert live.rows()[0]["line"] == 1201
+        log.write_text(jobs(500) + f"{ODD}\n")
+        feed(log, "-s", "app", "--relearn")
+        assert live.rows()[0]["line"] == 1501
