@@ -1,7 +1,8 @@
 """What sources, formats, transforms and sinks hand one another. They import this, and never each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Block:
     order: Integers | None = None  # what a table is sorted by: nanoseconds, if those are its times
     text: bytes = b""  # the lines that the events came from, for alerts to show...
     first_line: int = 1  # ...and the number of the first
+    on_commit: Callable[[], None] | None = None  # for a source whose sender waits for that
     running: bytes | None = None  # what to store, with the bookmark, of the keys that are left open
     idle_at: float | None = None  # on an empty block: a live source had nothing more, by `time.monotonic`
 
@@ -49,6 +51,51 @@ class Cut(NamedTuple):
     events: Events  # the source fills in its own name
     held: int = 0  # bytes at the end that were left for the next cut
     order: Integers | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Messages:
+    """Whole records from a source that has no file."""
+
+    bodies: list[bytes]
+    sources: list[str]
+    times: list[float]  # NaN if unknown
+    fields: list[dict[str, str | float]] | None = None  # what came beside each body
+    places: tuple[list[str], list[int]] | None = None  # where each can be found again: as a file and a line
+    prefers_body_times: bool = False  # its own are only those of sending
+    bookmark: bytes = b""
+    on_commit: Callable[[], None] | None = None
+
+
+class MessageSource:
+    """A source with a URL. Its class is made with that, and the `NetworkOptions`."""
+
+    name: str  # for people; it holds no secret
+    identity: str | None = None  # what its bookmark is stored under, if it has one
+
+    def sample(self) -> bytes:
+        """Some of its first bodies, a line each, if they could be other than a log."""
+        return b""
+
+    def read(self, bookmark: bytes, notify: Notify) -> Iterator[Messages | float]:
+        """For ever. A number says that it had nothing more at that `time.monotonic`."""
+        raise NotImplementedError
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        """It is called on another thread than `read`."""
+
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    data_dir: Path | None = None  # which has the access token
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    allow_plaintext: bool = False
+    kafka_config: Path | None = None
 
 
 class Format:
@@ -94,6 +141,11 @@ class Format:
         Without it, only what cannot be read yet is held. With `final`, the input is over, and nothing is.
         """
         raise NotImplementedError
+
+    def cut_messages(self, bodies: list[bytes], fields: list[dict[str, str | float]] | None) -> Events:
+        """At most one event for each body. An event's line is the number of its body, from 1."""
+        text = b"".join(b" ".join(body.splitlines()) + b"\n" for body in bodies)
+        return self.cut(text, 1, hold=False, final=True).events
 
 
 class Sink:

@@ -102,10 +102,10 @@ class Location:
 
 
 def stored_forms(key: str, tokeniser: dict[str, str] | None) -> list[str]:
-    """A key from a log is stored in disguise if it was a secret, such as an e-mail address."""
+    """A key that was fed is stored in disguise if it was a secret, such as an e-mail address."""
     from reverie.clients.formats.key_pattern import disguise
 
-    return [key, disguise(key)] if key.isprintable() and "key-pattern" in (tokeniser or {}) else [key]
+    return [key, disguise(key)] if key.isprintable() and tokeniser else [key]
 
 
 class Opened(NamedTuple):

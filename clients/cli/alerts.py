@@ -11,17 +11,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
-from reverie.clients.location import Location, open_hosted, open_substrate
+from reverie.clients.cli.common import (
+    DataDirOption,
+    JsonOption,
+    NotifyOption,
+    ServerOption,
+    SubstrateOption,
+    TlsCaOption,
+)
+from reverie.clients.location import Location, data_path, open_hosted, open_substrate
 from reverie.clients.terminal import note, print_json
 
 if TYPE_CHECKING:
     from reverie.clients.feed.line_finder import LineFinder
     from reverie.substrate.alerts.tail import News
-    from reverie.substrate.results import Alert
 
 POLL_SECONDS = 0.25
-_KNOWN_ALERTS = 2000  # more than the log keeps
 
 FollowOption = Annotated[bool, typer.Option("--follow", "-f", help="Keep showing what is new.")]
 
@@ -49,6 +54,7 @@ def incidents(
     substrate: SubstrateOption = None,
     after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only incidents after this one.")] = 0,
     follow: FollowOption = False,
+    notify: NotifyOption = None,
     as_json: JsonOption = False,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
@@ -56,22 +62,27 @@ def incidents(
 ) -> None:
     """Show the stored incidents, oldest first. With --follow, also each opening, growth and ending."""
     from reverie.clients.sinks.bulletin import Bulletin
-    from reverie.clients.sinks.display import incident_object
+    from reverie.clients.sinks.display import IncidentObjects
+    from reverie.clients.sinks.notifier import Notifier
 
-    known: dict[int, Alert] = {}
-    bulletin = Bulletin(lambda alert: finder.text(alert), live=True)
-    with suppress(KeyboardInterrupt):
-        for news, finder in _news(Location(data_dir, server, tls_ca), substrate, follow, 0, "incidents"):  # noqa: B007
+    location, objects = Location(data_dir, server, tls_ca), IncidentObjects()
+    finder: LineFinder  # a reset may bring another
+    name, bulletin = location.choose(substrate), Bulletin(lambda alert: finder.text(alert), live=True)
+    with (
+        Notifier(notify or (), name, data_path(data_dir) / "notified", note) as notifier,
+        suppress(KeyboardInterrupt),
+    ):
+        for news, finder in _news(location, name, follow, 0, "incidents"):  # noqa: B007
+            if news.life:
+                notifier.add(news)
             after = 0 if news.was_reset else after
             raised = [alert for alert in news.raised if alert.incident > after]
             news = news._replace(
                 raised=raised, incidents=[each for each in news.incidents if each.id > after]
             )
             if as_json:
-                known.update((alert.id, alert) for alert in news.raised + news.changed)
-                for incident in news.incidents:
-                    print_json(incident_object(incident, known))
-                known = dict(sorted(known.items())[-_KNOWN_ALERTS:])
+                for each in objects.of(news):
+                    print_json(each)
             else:
                 bulletin.add(news)
                 for text in bulletin.due(everything=not follow):

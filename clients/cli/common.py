@@ -33,6 +33,15 @@ SubstrateOption = Annotated[
     str | None, typer.Option("--substrate", "-s", metavar="NAME", help="The stored substrate to use.")
 ]
 NameArgument = Annotated[str | None, typer.Argument(metavar="NAME", help="The same as --substrate.")]
+NotifyOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--notify",
+        envvar="REVERIE_NOTIFY",
+        metavar="URL",
+        help="Send incidents to a webhook, or to alertmanager+http://HOST:PORT. Repeatable.",
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
 

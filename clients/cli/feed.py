@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, ServerOption, TlsCaOption
-from reverie.clients.feed.options import InputOptions, Learning, Showing
+from reverie.clients.cli.common import DataDirOption, NotifyOption, ServerOption, TlsCaOption
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.location import Location
+from reverie.clients.location import Location, data_path
 from reverie.clients.terminal import note
 
 
@@ -21,7 +20,10 @@ def _option(name: str, metavar: str | None, description: str) -> Any:
 def feed(
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE...", help="Files, folders or globs to read, or - for standard input."),
+        typer.Argument(
+            metavar="FILE...",
+            help="Files, folders, globs, - for standard input, or an otlp:// or kafka:// URL.",
+        ),
     ],
     substrate: Annotated[
         str | None,
@@ -106,37 +108,54 @@ def feed(
     key_output: Annotated[
         Path | None, _option("--key-output", "FILE.csv", "Write each key's score, oddest first.")
     ] = None,
+    notify: NotifyOption = None,
+    tls_cert: Annotated[Path | None, _option("--tls-cert", "FILE", "OTLP: a PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, _option("--tls-key", "FILE", "OTLP: its PEM private key.")] = None,
+    allow_plaintext: Annotated[
+        bool, _option("--allow-plaintext", None, "OTLP: answer other machines without TLS.")
+    ] = False,
+    kafka_config: Annotated[
+        Path | None, _option("--kafka-config", "FILE", "Kafka: SASL, TLS and other settings.")
+    ] = None,
     data_dir: DataDirOption = None,
     server: ServerOption = None,
     tls_ca: TlsCaOption = None,
 ) -> int:
     """Learn from logs, tables or text, and print the alerts."""
+    from reverie.clients.blocks import NetworkOptions
     from reverie.clients.feed import session, settings
     from reverie.clients.feed.input import is_pipe
+    from reverie.clients.feed.messages import is_url
+    from reverie.clients.feed.options import InputOptions, Learning, Showing
     from reverie.clients.feed.plan import Plan
     from reverie.clients.feed.target import Target
     from reverie.clients.sinks.display import nearby
+    from reverie.clients.sinks.notifier import Notifier
     from reverie.clients.sources.files import EditedFile
 
     if no_learn and (normal or relearn):
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")
     columns = tuple(end_token or ()), open_within, tuple(attribute or ()), tuple(ignore or ())
     table = TableOptions(table_format, key, token, time_column, *columns, date_order)
-    reading = InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding)
+    network = NetworkOptions(data_path(data_dir), tls_cert, tls_key, allow_plaintext, kafka_config)
+    reading = InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding, network)
     options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
     learning, showing = (
         Learning(not no_learn, normal, again),
         Showing(json, alerts_only, report, output, key_output),
     )
-    live = follow or any(is_pipe(name) and not Path(name).is_dir() for name in files)
+    live = follow or any(is_url(name) or (is_pipe(name) and not Path(name).is_dir()) for name in files)
 
-    with Target(
-        Location(data_dir, server, tls_ca), substrate, learning.learn, relearn, options, live
-    ) as target:
-        plan = Plan(files, reading, target.settings, lambda message: note(nearby(message)))
-        with session.open_sinks(showing, plan.inputs) as sinks:
-            try:
-                return session.run(target, plan, learning, showing, sinks)
-            except EditedFile as error:
-                offer = "--relearn learns it afresh, in place of all else; --again learns all of it on top"
-                raise EditedFile(f"{error}. {offer}") from None
+    location, folder = Location(data_dir, server, tls_ca), data_path(data_dir) / "notified"
+    is_stored = bool(substrate and learning.learn)
+    with (
+        Notifier(notify or (), substrate or "feed", folder if is_stored else None, note, relearn) as notifier,
+        Target(location, substrate, learning.learn, relearn, options, live) as target,
+        Plan(files, reading, target.settings, lambda message: note(nearby(message))) as plan,
+        session.open_sinks(showing, plan.inputs) as sinks,
+    ):
+        try:
+            return session.run(target, plan, learning, showing, sinks, notifier)
+        except EditedFile as error:
+            offer = "--relearn learns it afresh, in place of all else; --again learns all of it on top"
+            raise EditedFile(f"{error}. {offer}") from None

@@ -18,10 +18,12 @@ from reverie.clients.feed.target import Target
 from reverie.clients.feed.warm_up import WarmUp
 from reverie.clients.feed.writer import StoredPlaces
 from reverie.clients.sinks.display import nearby, place
+from reverie.clients.sinks.notifier import Notifier
 from reverie.clients.sinks.printer import Printer
 from reverie.services.hosting.clock import LiveClock
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
 from reverie.substrate import Events, Scores
+from reverie.substrate.alerts.tail import News
 
 MAX_BATCH_TOKENS = 32_768  # one commit on a server, and too few to overflow the alert log
 WAIT_SECONDS = 0.1
@@ -38,6 +40,7 @@ class Feeder:
         showing: Showing,
         status: Status,
         sinks: Sequence[Sink],
+        notifier: Notifier,
     ) -> None:
         first = plan.inputs[0]
         self.stopping = False  # set by a signal; the batch under way is finished first
@@ -47,8 +50,10 @@ class Feeder:
         self.live = any(each.live for each in plan.inputs)
         self._target, self._plan, self._learning = target, plan, learning
         self._status, self._sinks = status, sinks
+        self._watched: set[str] = set()  # the sources whose clocks the group keeps
+        self._notifier = notifier
         self._finder = LineFinder(first.format, first.encoding)
-        self._news = OwnNews(target, lambda: [each.source for each in plan.inputs])
+        self._news = OwnNews(target, lambda: [*self._watched, *(each.source for each in plan.inputs)])
         self.printer = Printer(
             showing.json, showing.alerts_only, status.clear, self._finder.text, first.is_typed
         )
@@ -109,7 +114,13 @@ class Feeder:
 
     def _learn(self, block: Block) -> None:
         group = self._group
-        if not (self._is_prepared or len(block.events) or block.bookmark or block.running is not None):
+        if not (
+            self._is_prepared
+            or len(block.events)
+            or block.on_commit
+            or block.bookmark
+            or block.running is not None
+        ):
             return
         if not self._is_prepared and len(block.events):
             self._prepare()
@@ -124,6 +135,9 @@ class Feeder:
             self.dreams.count(part.events, group.first.format.settings["tokens"] == "table")
             if self.stopping and not group.first.live:  # a pipe cannot be read again
                 break
+        if block.on_commit:
+            self._take_over()
+            block.on_commit()
 
     def _parts(self, block: Block) -> Iterator[Block]:
         """In a finished input, a part stops where a dream is due, so that the blocks' sizes do not matter."""
@@ -138,19 +152,24 @@ class Feeder:
                 return
 
     def _watch(self, events: Events) -> None:
-        """From its first time on, the feed keeps a source's clock. What a live one wrote before is unseen."""
-        if events.times is not None and len(self._watched) < len(self._group.writers):
-            new = set(events.sources.column().values) - self._watched
-            unseen = {
-                each.input.source
-                for each in self._group.writers
-                if each.input.is_pipe or each.input.times_by_arrival
+        """From its first time on, the feed keeps a source's clock. What a pipe carried before is unseen."""
+        if events.times is None or not (new := set(events.sources.column().values) - self._watched):
+            return
+        substrate, first = self._target.substrate, self._group.first
+        unseen = (
+            new if first.is_pipe else {each.source for each in self._plan.inputs if each.times_by_arrival}
+        )
+        if (
+            not self._watched and first.is_pipe and first.follows
+        ):  # a receiver, whose other senders are yet to return
+            unseen = new = new | {
+                each.source for each in substrate.templates() if not each.source.startswith("/")
             }
-            if lost := sorted(new & unseen):
-                self._target.substrate.pause(lost, lost=True)
-            if not self._watched:
-                self._target.substrate.pause([])  # so that a server leaves the time to us
-            self._watched |= new
+        if (
+            lost := sorted(new & unseen)
+        ) or not self._watched:  # with none, a server still leaves the time to us
+            substrate.pause(lost, lost=True)
+        self._watched |= new
 
     def _pause(self, sources: list[str]) -> None:
         if sources:
@@ -161,11 +180,16 @@ class Feeder:
         """Every alert up to this id has been printed."""
         return min(self._news.last_id, self.printer.first_held_id - 1)
 
+    def _new(self) -> News:
+        if not self._target.is_relearning:
+            self._notifier.update(self._target.substrate)
+        return self._news.new()
+
     def _show(self, events: Events, scores: Scores) -> None:
         self.tally.add(events, scores)
         for sink in self._sinks:
             sink.add(events, scores)
-        news = self._news.new()
+        news = self._new()
         self.tally.add_news(news, among_scores=True)
         self.printer.batch(events, scores, news)
 
@@ -175,9 +199,7 @@ class Feeder:
     def _chores(self, idle_at: float) -> None:
         """What a live feed does by the clock. It has caught up, so what has not come is missing."""
         target = self._target
-        if target.is_relearning and self.tally.tokens:
-            target.finish_relearning()
-            self._news.carry_over()
+        self._take_over()
         if self._is_prepared and (due := self._clock.due_time(target.substrate, idle_at)):
             target.substrate.advance(due)
         if target.host and (ended := target.host.do_chores()):
@@ -189,9 +211,15 @@ class Feeder:
         if not self._learning.normal and (message := self.warm_up.news(keyed)):
             self._status.say(message)
 
+    def _take_over(self) -> None:
+        """With --relearn, a live feed has succeeded once it has events and has caught up."""
+        if self._target.is_relearning and self.tally.tokens:
+            self._target.finish_relearning()
+            self._news.carry_over()
+
     def _tell_news(self) -> None:
         """What came with no batch of ours: by the clock, or as a server closed keys by itself."""
-        news = self._news.new()
+        news = self._new()
         self.tally.add_news(news, among_scores=False)
         self.printer.news(news)
 

@@ -29,7 +29,7 @@ _LEAST_WAITS_IN_A_ROUND = 4  # so that polling many quiet files takes a fifth of
 def groups_of(plan: Plan) -> list[list[Input]]:
     """In the order to feed them: finished inputs and pipes, then timed logs, then those to follow."""
     followed = [each for each in plan.inputs if each.follows]
-    logs = [each for each in plan.inputs if each.resumes and each.settings["tokens"] == "log"]
+    logs = [each for each in plan.inputs if each.resumes and each.files and each.settings["tokens"] == "log"]
     timed = [each for each in logs if not each.follows and len(logs) > 1 and _has_times(each)]
     alone = [[each] for each in plan.inputs if not each.follows and each not in timed]
     return alone + [group for group in (timed, followed) if group]
@@ -79,7 +79,7 @@ class Group:
         woke_at = time.monotonic()
         for block in blocks:
             yield block
-            if block.idle_at is not None and first.follows:
+            if block.idle_at is not None and first.follows and first.files:
                 time.sleep(
                     max(POLL_SECONDS, min(_LEAST_WAITS_IN_A_ROUND * (time.monotonic() - woke_at), 0.5))
                 )

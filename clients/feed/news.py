@@ -54,7 +54,10 @@ class OwnNews:
             return True
         logs = [Path(source) for source in self._sources()]
         return any(
-            log_of(path) == log_of(log) or is_rotation(path, log)
+            path == log
+            or log in path.parents
+            or (path.name and log.name and log_of(path) == log_of(log))
+            or is_rotation(path, log)
             for path in map(Path, sources)
             for log in logs
         )

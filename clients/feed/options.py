@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reverie.clients.blocks import NetworkOptions
 from reverie.clients.formats.tables.options import TableOptions
 
 
@@ -16,6 +17,7 @@ class InputOptions:
     table: TableOptions = field(default_factory=TableOptions)
     follow: bool = False
     encoding: str = "utf-8"
+    network: NetworkOptions = field(default_factory=NetworkOptions)
 
 
 @dataclass(frozen=True)

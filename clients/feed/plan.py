@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reverie.clients.blocks import Format, Notify, counted
 from reverie.clients.feed.input import Input, is_pipe
+from reverie.clients.feed.messages import MessageInput, is_url, message_input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import TEXT_FORMATS, looks_like_log, text_format
 from reverie.clients.formats.tables.options import TableOptions, table_format
@@ -32,6 +33,25 @@ class Plan:
         self._options, self._notify = options, notify
         self._encoding = check_encoding(options.encoding)
         self._stored_kind = (stored or {}).get("tokens")
+        self.inputs: list[Input] = []
+        self._patterns: list[str] = []
+        if any(map(is_url, names)):
+            if len(names) > 1:
+                raise InvalidInput("a URL is fed by itself: run one feed for each, into the same substrate")
+            self.inputs = [message_input(names[0], options, stored or {})]
+        else:
+            self._plan_files(names)
+
+    def __enter__(self) -> "Plan":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for each in self.inputs:
+            if isinstance(each, MessageInput):
+                each.close()
+
+    def _plan_files(self, names: list[str]) -> None:
+        options = self._options
         absolute = [name if name == "-" else os.path.abspath(name) for name in names]  # noqa: PTH100
         self._patterns = [name for name in absolute if is_pattern(name)]
         self._named = [name for name in dict.fromkeys(absolute) if name not in self._patterns]
@@ -43,7 +63,6 @@ class Plan:
         if self._kind != _TABLE:
             self._check_text_options(next(iter(kinds)))
             self._format = text_format(self._kind, options.masks, options.key_pattern)
-        self.inputs: list[Input] = []
         self.inputs = self._inputs(kinds)
 
     @property

@@ -15,6 +15,7 @@ from reverie.clients.feed.options import Learning, Showing
 from reverie.clients.feed.plan import Plan
 from reverie.clients.feed.status import Status
 from reverie.clients.feed.target import Target
+from reverie.clients.sinks.notifier import Notifier
 from reverie.clients.terminal import printable
 from reverie.substrate import Stats
 from reverie.substrate.errors import InvalidInput
@@ -50,13 +51,17 @@ def open_sinks(showing: Showing, inputs: list[Input]) -> Iterator[list[Sink]]:
         yield sinks
 
 
-def run(target: Target, plan: Plan, learning: Learning, showing: Showing, sinks: list[Sink]) -> int:
+def run(
+    target: Target, plan: Plan, learning: Learning, showing: Showing, sinks: list[Sink], notifier: Notifier
+) -> int:
     """Returns the exit status."""
     rows_on_screen = showing.json and not showing.alerts_only and sys.stdout.isatty()
     status = Status(wanted=not rows_on_screen and not any(each.is_typed for each in plan.inputs))
     target.check(plan.inputs[0].settings)
     dropped_before = target.substrate.stats().dropped_keys
-    feeder = Feeder(target, plan, learning, showing, status, sinks)
+    feeder = Feeder(target, plan, learning, showing, status, sinks, notifier)
+    if not target.is_relearning:
+        notifier.update(target.substrate)
     try:
         with _stopping_on_signals(feeder):
             feeder.run()
@@ -75,6 +80,7 @@ def run(target: Target, plan: Plan, learning: Learning, showing: Showing, sinks:
             notes.append("The substrate is left as it was.")
         else:
             target.finish_relearning()
+            notifier.update(target.substrate)
         for sink in sinks:
             sink.finish(target.substrate, notes)
         _summarise(feeder, notes, showing)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,11 +9,13 @@ from typing import Any
 
 from reverie.clients.blocks import TRACE_MARK, counted
 from reverie.clients.terminal import printable
+from reverie.substrate.alerts.tail import News
 from reverie.substrate.results import Alert, Incident
 from reverie.substrate.tokens import END, Token
 
 MAX_SHOWN_CHARS = 400
 EXPECTED_SHOWN = 3
+_KNOWN_ALERTS = 2000  # more than the log keeps
 _UNITS = ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))
 VERDICTS = ("token", "key", "storm")  # the kinds of alert that `scores.alert` marks
 
@@ -71,14 +72,28 @@ def format_incident(incident: Incident, change: str = "") -> str:
     return f"{'  '.join(filter(None, facts))}\n  {printable(nearby(incident.summary))}"
 
 
-def incident_object(incident: Incident, alerts: Mapping[int, Alert]) -> dict[str, Any]:
-    """`alerts` are those that the log still has, by id."""
-    own = [alert_object(alerts[number]) for number in incident.alerts if number in alerts]
-    return asdict(incident) | {
-        "start": json_time(incident.start),
-        "end": json_time(incident.end),
-        "alerts": own,
-    }
+class IncidentObjects:
+    """Incidents as JSON, with their alerts. News has only the alerts that changed, so it keeps the rest."""
+
+    def __init__(self) -> None:
+        self._alerts: dict[int, Alert] = {}
+
+    def of(self, news: News) -> list[dict[str, Any]]:
+        if news.was_reset:
+            self._alerts.clear()
+        self._alerts.update((alert.id, alert) for alert in news.changed + news.raised)
+        objects = [self._object(incident) for incident in news.incidents]
+        for number in sorted(self._alerts)[:-_KNOWN_ALERTS] if news.raised else ():
+            del self._alerts[number]
+        return objects
+
+    def _object(self, incident: Incident) -> dict[str, Any]:
+        alerts = [alert_object(self._alerts[number]) for number in incident.alerts if number in self._alerts]
+        return asdict(incident) | {
+            "start": json_time(incident.start),
+            "end": json_time(incident.end),
+            "alerts": alerts,
+        }
 
 
 def json_time(time: float | None) -> str | None:

@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import socket
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +9,11 @@ from contextlib import ExitStack, chdir, suppress
 from functools import partial
 from typing import Any
 
-import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from reverie.protos import access
-from reverie.services import rpc
-from reverie.services.certificates import load_credentials
+from reverie.services import listening, rpc
 from reverie.services.cluster.link import SchedulerLink
 from reverie.services.cluster.session import ray_session
 from reverie.services.gateway.metrics import Metrics
@@ -62,7 +59,9 @@ def run(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:
 class _Server:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
-        self._credentials = _credentials(settings)
+        self._credentials = listening.credentials_for(
+            settings.listen, settings.tls_cert, settings.tls_key, settings.allow_plaintext
+        )
         self._scheduler = SchedulerLink(settings.fleet)
         self._metrics = Metrics(self._scheduler)
         self._gateway = Gateway(self._scheduler, self._metrics)
@@ -99,16 +98,14 @@ class _Server:
         """Return the public address, and one for commands on this machine, which know no certificate."""
         listen = self._settings.listen
         host, port = access.split_address(listen)
+        listening.listen(listen).close()  # gRPC does not say why a bind failed, and prints its own complaint
         try:
-            # gRPC does not say why a bind failed, and prints its own complaint.
-            family, *_, target = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-            socket.create_server(target, family=family).close()
             if self._credentials:
                 port = self._grpc.add_secure_port(listen, self._credentials)
             else:
                 port = self._grpc.add_insecure_port(listen)
-        except (OSError, RuntimeError) as error:
-            raise InvalidInput(f"cannot listen on {listen}: {_cause(error)}") from None
+        except RuntimeError as error:
+            raise InvalidInput(f"cannot listen on {listen}: {listening.cause_of(error)}") from None
         address = access.join_address(host, port)
         if access.is_loopback(listen) and not self._credentials:
             return address, address
@@ -122,7 +119,7 @@ class _Server:
             address = stack.enter_context(self._metrics.serve(asked or DEFAULT_METRICS_ADDRESS))
         except OSError as error:
             if asked:
-                raise InvalidInput(f"cannot serve metrics on {asked}: {_cause(error)}") from None
+                raise InvalidInput(f"cannot serve metrics on {asked}: {listening.cause_of(error)}") from None
             address = stack.enter_context(
                 self._metrics.serve("127.0.0.1:0")
             )  # another server has the usual one
@@ -169,20 +166,3 @@ def _health_service() -> Any:
     service.Check = partial(service.Check)
     service.Check.experimental_thread_pool = threads
     return service
-
-
-def _credentials(settings: ServerSettings) -> grpc.ServerCredentials | None:
-    if settings.tls_cert and settings.tls_key:
-        return load_credentials(settings.tls_cert, settings.tls_key)
-    if settings.tls_cert or settings.tls_key:
-        raise InvalidInput("TLS needs both --tls-cert and --tls-key")
-    if not access.is_loopback(settings.listen) and not settings.allow_plaintext:
-        raise InvalidInput(
-            f"{settings.listen} can be reached from other machines: give --tls-cert and --tls-key,"
-            " or accept plain text with --allow-plaintext"
-        )
-    return None
-
-
-def _cause(error: Exception) -> str:
-    return str(getattr(error, "strerror", error)).partition(" (while")[0]

@@ -11,6 +11,7 @@ class News(NamedTuple):
     changed: list[Alert]  # earlier ones; in the first news, all of those
     incidents: list[Incident]  # that opened or changed; in the first news, all
     was_reset: bool
+    life: int = 0
 
 
 class AlertTail:
@@ -27,5 +28,9 @@ class AlertTail:
         self.cursor, self.life, self.after = changes.cursor, changes.cursor.life, changes.last_alert_id
         raised = [alert for alert in changes.alerts if alert.id > after]
         return News(
-            raised, [alert for alert in changes.alerts if alert.id <= after], changes.incidents, was_reset
+            raised,
+            [alert for alert in changes.alerts if alert.id <= after],
+            changes.incidents,
+            was_reset,
+            self.life,
         )

@@ -94,9 +94,8 @@ def test_an_outage_is_one_incident_with_a_start_an_end_and_a_true_count(feed, re
     assert feed("web.log", "-s", "web").out.count("Incident 1") == 1
     Path("web.log").unlink()
     [incident] = reverie("incidents", "--json").rows
-    assert incident["start"].startswith("2026-03-02T09:05:0") and incident["end"].startswith(
-        "2026-03-02T09:05:"
-    )
+    assert "2026-03-02T09:04:59" < incident["start"] < "2026-03-02T09:05:02"
+    assert "2026-03-02T09:05:29" < incident["end"] < "2026-03-02T09:05:32"
     assert "5xx" in incident["summary"] and incident["count"] == pytest.approx(600, abs=20)
     assert {alert["incident"] for alert in incident["alerts"]} == {1}
     assert [row["count"] for row in reverie("tokens", "--json").rows] == [9000, 600]

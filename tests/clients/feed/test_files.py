@@ -37,9 +37,9 @@ def test_one_odd_line_deep_in_a_file(feed, reverie, log):
     append(log, f"{ODD} \x1b]0;title\x07 password=hunter2\n{jobs(50)}")
     for result in (feed(log, "-s", "app"), reverie("alerts", "-s", "app")):
         assert "app.log:1201\n" in result.out
-        assert f"{ODD} \\x1b]0;title\\x07 password=***\n" in result.out
+        assert ODD in result.out and "password=***\n" in result.out and "\x1b" not in result.out
         assert "INFO job <*> queued" in result.out
-        assert "never been seen" in result.out
+        assert "new error" in result.out
 
 
 def test_an_alert_does_not_show_the_line_that_has_taken_its_place(feed, reverie, log):
@@ -47,7 +47,7 @@ def test_an_alert_does_not_show_the_line_that_has_taken_its_place(feed, reverie,
     feed(log, "-s", "app")
     log.write_text(jobs(500))
     shown = reverie("alerts", "-s", "app").out
-    assert "ERROR disk <*> is on fire" in shown and "2026" not in shown
+    assert "ERROR disk <*> is on fire" in shown and "  line " not in shown
 
 
 def test_alerts_only(feed, log):

@@ -1,4 +1,4 @@
-"""Where `reverie feed` finds its input: folders, rotations, compression, encodings and several logs at once."""
+"""Where `reverie feed` finds its input: folders, rotations, compression, encodings and several logs."""
 
 import bz2
 import gzip

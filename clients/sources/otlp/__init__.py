@@ -1,0 +1,1 @@
+"""OpenTelemetry logs, received over gRPC and HTTP."""
