@@ -55,14 +55,18 @@ def unpacked(stream: io.BufferedReader) -> IO[bytes]:
 
 def _open(path: str | Path) -> io.BufferedReader:
     """It has no name, so that its content alone says how it is compressed."""
-    return os.fdopen(os.open(path, os.O_RDONLY), "rb", TOP_BYTES)
+    return _reader(os.open(path, os.O_RDONLY))
+
+
+def _reader(descriptor: int) -> io.BufferedReader:
+    return io.BufferedReader(io.FileIO(descriptor), TOP_BYTES)
 
 
 def open_source(source: str) -> io.BufferedReader:
     """A file, or standard input for "-"."""
     if source in _peeked:
         return _peeked.pop(source)
-    return os.fdopen(os.dup(sys.stdin.fileno()), "rb", TOP_BYTES) if source == "-" else _open(source)
+    return _reader(os.dup(sys.stdin.fileno())) if source == "-" else _open(source)
 
 
 def top_of(source: str) -> bytes:
