@@ -67,7 +67,7 @@ class Scores:
     novel: NDArray[np.bool_]  # it was unknown, so its surprise is that of "something new"
     fresh: NDArray[np.bool_]  # its key had no context: new, closed before, or dropped for space
     alert: NDArray[np.bool_]  # it is worth attention; at END, the verdict on the whole key
-    predictions: list[list[Prediction]]  # with `top_k`, what is expected after it; else empty
+    predictions: Sequence[list[Prediction]]  # with `top_k`, what is expected after it; else empty
     # How odd its key is so far, and at END for good; NaN with no key. Then why, as a `KeyReason`.
     key_score: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
     key_reason: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))

@@ -17,12 +17,13 @@ from reverie.substrate.batch import Batch
 from reverie.substrate.compiled import Array
 from reverie.substrate.errors import DamagedFile, InvalidInput
 from reverie.substrate.interface import SubstrateVerbs
-from reverie.substrate.learner import RemembersKeys
+from reverie.substrate.learner import PredictsAlong, RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.oddness.oddness import Oddness
 from reverie.substrate.part import NO_ATTRIBUTES, AttributeTable, Part, Stride
 from reverie.substrate.presets import PRESETS, parse_options
+from reverie.substrate.ranked import RankedRows
 from reverie.substrate.results import (
     NO_FORECASTS,
     Alert,
@@ -46,6 +47,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, Texts, read
 from reverie.substrate.timing.timing import Timing
 from reverie.substrate.tokens import Token
 
+_RANKS_AT_ONCE = 8 * STRIDE  # predictions in a stride, so that they stay in the processor's cache
 _UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
 
 
@@ -114,52 +116,43 @@ class Substrate(SubstrateVerbs):
 
     def apply(self, batch: Batch) -> Scores:
         """Score and learn a batch, whoever sent it."""
-        events, top_k, count = batch.events, batch.top_k, len(batch)
-        tokens, keys, stream = _addressed(events.tokens), _addressed(events.keys), self.stream
-        scores = _blank_scores(count, batch.forecast)
-        attributes = AttributeTable.of(events) if events.attributes else NO_ATTRIBUTES
-        sources = (
-            _source_hashes(events.source) if isinstance(events.source, str) else events.source.hashes.copy()
-        )
-        files = sources if events.files is None else events.files.hashes.copy()
-        staged = stream.tables.staged
-        stride = Stride(
-            events,
-            attributes,
-            sources,
-            files,
-            scores,
-            batch.learn,
-            batch.normal,
-            batch.forecast,
-            staged,
-            staged,
-        )
+        events, top_k, count, stream = batch.events, batch.top_k, len(batch), self.stream
+        tokens, keys, staged = _addressed(events.tokens), _addressed(events.keys), stream.tables.staged
+        stride = _stride_over(batch, staged)
+        along = self._learner if top_k and isinstance(self._learner, PredictsAlong) else None
+        ranked, predictions = RankedRows(count, top_k) if along else None, []
+        longest = STRIDE if not top_k else min(STRIDE, _RANKS_AT_ONCE // top_k) if along else 1
         with self._lock:
             stream.stride, stride.position = stride, stream.position
             try:
                 while (first := stride.first) < count:
-                    wanted = 1 if top_k else min(STRIDE, count - first)
+                    wanted = min(longest, count - first)
                     admitted = intake.stage_events(
-                        stream.tables, tokens, keys, sources, first, wanted, batch.learn, batch.normal
+                        stream.tables, tokens, keys, stride.sources, first, wanted, batch.learn, batch.normal
                     )
                     rows = stride.rows = staged[:admitted]
                     stride.stamps = stream.stamp(rows, events.times, first)
-                    self._learner.observe(rows, batch.learn)
+                    if along and ranked:
+                        ranked.add(*along.observe_and_predict(stride, top_k))
+                    else:
+                        self._learner.observe(rows, batch.learn)
                     for part in self._parts.values():
                         part.observe(stride)
                     stride.first, stride.position = first + admitted, stride.position + admitted
                     if admitted < wanted:
+                        if ranked and stream.tables.counters["blocked"][0] == intake.VOCABULARY:
+                            ranked.name(stream.token)  # while their ids still hold
                         self._renumber(stream.tidy())
-                    elif top_k:
-                        intake.stage_key(
-                            stream.tables, EMPTY_HASH if events.keys is None else events.keys.hashes[first]
-                        )
-                        scores.predictions.append(self._name(self._learner.predict(rows, top_k)))
+                    elif top_k and not along:
+                        intake.stage_key(stream.tables, rows["key"][0])
+                        predictions.append(self._name(self._learner.predict(rows, top_k)))
                     self._ticks_at_last_token = self._dream_ticks
+                if ranked:
+                    ranked.name(stream.token)
+                stride.scores.predictions = ranked or predictions
             finally:
                 stream.stride = None
-        return scores
+        return stride.scores
 
     def _renumber(self, new_ids: Array | None) -> None:
         """Tell all that hold token ids, if tokens were dropped."""
@@ -382,6 +375,15 @@ class Substrate(SubstrateVerbs):
     def load(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
         with read_file(path) as snapshot:
             return cls.restore(snapshot, **overrides)
+
+
+def _stride_over(batch: Batch, staged: Array) -> Stride:
+    events, source = batch.events, batch.events.source
+    attributes = AttributeTable.of(events) if events.attributes else NO_ATTRIBUTES
+    sources = _source_hashes(source) if isinstance(source, str) else source.hashes.copy()
+    files = sources if events.files is None else events.files.hashes.copy()
+    scores, manner = _blank_scores(len(batch), batch.forecast), (batch.learn, batch.normal, batch.forecast)
+    return Stride(events, attributes, sources, files, scores, *manner, staged, staged)
 
 
 def _addressed(texts: Texts | None) -> tuple[int, Array, Array]:
