@@ -21,11 +21,26 @@ SHOWN_MASK = "***"
 _OPTION_CHARS = 32  # how far back the dashes of an option may be
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1) if chr(code) not in ",;"}
 
-_PASSWORDS = ("password", "passwd", "passphrase", "passcode", "bearer", "identified by", "requirepass")
-_PASSWORDS += ("passwort", "kennwort", "mot de passe", "contraseña", "wachtwoord", "пароль")
-_PASSWORDS += ("密码", "密碼", "口令", "パスワード", "비밀번호")
-_NAMES = ("secret", "token", "credential", "signature", "jwt", "authorization", "cookie", "/0@")
-_NAMES += ("密钥", "令牌", "验证码")
+_PASSWORDS = (
+    *("password", "passwd", "passphrase", "passcode", "bearer", "identified by", "requirepass"),
+    *("passwort", "kennwort", "mot de passe", "contraseña", "wachtwoord", "пароль"),
+    *("密码", "密碼", "口令", "パスワード", "비밀번호"),
+)
+_NAMES = (
+    *(
+        "secret",
+        "token",
+        "credential",
+        "signature",
+        "jwt",
+        "authorization",
+        "cookie",
+        "密钥",
+        "令牌",
+        "验证码",
+    ),
+    "/0@",  # a skeleton's path that may have ended with one of these
+)
 _KEY = "(?:a(?:pi|ccess|ccount)|private|signing|encryption|license)[_ -]?key"
 _SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key", "cvv", "cvc", "senha")  # as words
 _ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import chain, compress
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ from reverie.substrate import Events
 from reverie.substrate.limits import MAX_TOKEN_BYTES
 from reverie.substrate.tokens import Column
 
-Text = TypeVar("Text", str, bytes)
+Item = TypeVar("Item", bound=Hashable)
 _WORD = re.compile(r"\S+")
 _CARD_START, _CARD_BYTES = re.compile(rb"(?<!\S)[2-6]\d{3} (?:\d{4,6} ){0,2}\Z"), 19  # its groups may go on
 CONTEXT_CHARS = 256  # of a line that a block ended in: enough to hold the name of a secret that follows
@@ -123,7 +123,7 @@ def column(items: Sequence[str]) -> Column:
     return Column([_fit(value) for value in values], indexes)
 
 
-def distinct(items: Sequence[Text]) -> tuple[list[Text], NDArray[np.int32]]:
+def distinct(items: Sequence[Item]) -> tuple[list[Item], NDArray[np.int32]]:
     places = {item: place for place, item in enumerate(dict.fromkeys(items))}
     return list(places), np.fromiter(map(places.__getitem__, items), np.int32, len(items))
 

@@ -21,9 +21,12 @@ class AttributeNames:
         self._names = {LEVEL, DURATION, SIZE}
 
     def admits(self, name: str) -> bool:
-        if len(self._names) < MAX_NAMES:
+        if admitted := self.has_room_for(name):
             self._names.add(name)
-        return name in self._names and name != LEVEL
+        return admitted
+
+    def has_room_for(self, name: str) -> bool:
+        return name != LEVEL and (name in self._names or len(self._names) < MAX_NAMES)
 
 
 def attributes_of(

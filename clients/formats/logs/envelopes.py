@@ -81,14 +81,14 @@ def _unescaped(strings: bytes) -> bytes:
     return b"" if _OTHER_ESCAPE.search(strings) else strings.replace(b"\0", b"\\")
 
 
-def unwrap_any(text: bytes, skeletons: list[bytes]) -> Unwrapped | None:
+def unwrap_any(text: bytes, skeletons: list[bytes], joins_parts: bool) -> Unwrapped | None:
     """None if no line has an envelope, which the few skeletons mostly show."""
     if not _SIGN_OF_ENVELOPE.search(b"\n".join(skeletons)):
         return None
     lines = list(map(unwrap_line, text.decode(errors="replace").split("\n")[:-1]))
     if not (envelopes := {line.envelope for line in lines} - {""}):
         return None
-    records = _parts_of_records(lines)
+    records = _parts_of_records(lines) if joins_parts else [[at] for at in range(len(lines))]
     firsts, lasts = np.array([(parts[0], parts[-1]) for parts in records]).T
     heads = [lines[parts[0]] for parts in records]
     messages = "".join(["".join([lines[at].message for at in parts]) + "\n" for parts in records])

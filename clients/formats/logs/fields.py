@@ -6,7 +6,10 @@ A skeleton is no longer valid JSON, as it may be cut short or partly masked, so 
 import re
 from typing import NamedTuple
 
+from reverie.clients.formats.logs.skeleton import MAX_SKELETON_BYTES
+
 MAX_FIELDS = 256  # of a record; any more are passed over
+_MAY_BE_CUT_CHARS = MAX_SKELETON_BYTES // 4  # of any width
 
 _STRING = r'"((?:[^"\\]++|\\.)*+)"?'
 _JSON_PIECE = re.compile(rf'{_STRING}(\s*:)?|([{{\[])|([}}\]])|([^\s,:"{{}}\[\]]+)')
@@ -27,7 +30,7 @@ class LogField(NamedTuple):
 def find_fields(skeleton: str, start: int) -> tuple[str, list[LogField]]:
     """The text from `start` to the record, and the record's fields. There are none if it is all text."""
     opening = _JSON_START.search(skeleton, start) if "{" in skeleton else None
-    if opening and (opening.start() == start or skeleton.endswith("}")):
+    if opening and (opening.start() == start or skeleton.endswith("}") or len(skeleton) > _MAY_BE_CUT_CHARS):
         fields, end = _json_fields(skeleton, opening.start())
         if end == len(skeleton):
             return skeleton[start : opening.start()], fields

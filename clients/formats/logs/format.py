@@ -3,27 +3,24 @@
 import copy
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from reverie.clients.blocks import Cut, Format, Integers
 from reverie.clients.formats.key_pattern import KeyPattern
-from reverie.clients.formats.logs.attributes import AttributeNames, attributes_of
-from reverie.clients.formats.logs.continued import read_continued
+from reverie.clients.formats.logs.attributes import AttributeNames
 from reverie.clients.formats.logs.dates import Calendar
 from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap_any, unwrap_uniform
 from reverie.clients.formats.logs.escapes import plain
+from reverie.clients.formats.logs.events import events_of
 from reverie.clients.formats.logs.lines import LogLines
+from reverie.clients.formats.logs.messages import Fields, as_records, categories_of, one_record, with_fields
 from reverie.clients.formats.logs.notes import LogNotes
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.reading import LineReadings
 from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import settle
-from reverie.clients.formats.text import column, distinct
 from reverie.substrate import Events
-from reverie.substrate.stream.texts import read
-from reverie.substrate.tokens import Column
 
 RULES_VERSION = "2"  # stored with a substrate; a change to any line's token needs a new one
 
@@ -32,11 +29,8 @@ class Logs(Format):
     block_bytes = 1 << 21
 
     def __init__(self, masks: Sequence[str] = (), key_pattern: KeyPattern | None = None) -> None:
-        self._patterns, self._readings, self._notes = (
-            UserPatterns(masks, key_pattern),
-            LineReadings(),
-            LogNotes(),
-        )
+        self._patterns = UserPatterns(masks, key_pattern)
+        self._readings, self._notes = LineReadings(), LogNotes()
         self._calendar, self._names = Calendar(None), AttributeNames()  # each file has its own of these
 
     @property
@@ -66,14 +60,7 @@ class Logs(Format):
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
         ended = text if text.endswith(b"\n") else text + b"\n"
-        wrapped = unwrap_uniform(ended)
-        skeletons = flatten(plain(wrapped.text if wrapped else ended))
-        if not wrapped and (wrapped := unwrap_any(ended, skeletons.shapes)):
-            skeletons = flatten(plain(wrapped.text))
-        skeletons, keys = self._patterns.apply(skeletons, ended, wrapped)
-        lines = LogLines(skeletons, self._readings, self._calendar)
-        if wrapped:  # an envelope's time has a zone, as a program's own may not
-            lines.times = np.where(np.isnan(wrapped.times), lines.times, wrapped.times)
+        lines, wrapped = self._read(ended, joins_parts=True)
         starts = np.flatnonzero(settle(lines.roles, lines.timed, lines.programs, unfinished=hold))
 
         taken = len(lines) if final else _lines_to_take(len(lines), starts, wrapped, hold)
@@ -83,36 +70,38 @@ class Logs(Format):
             held = _bytes_of_last_lines(text, left)
         starts = starts[: np.searchsorted(starts, taken)]
 
-        events = self._events(lines, starts, taken)
-        numbers = (wrapped.firsts[starts] if wrapped else starts) + first_line
-        event_keys = None if keys is None else read(column([keys[at] for at in starts.tolist()]), "key")
-        styles = {reading.style for reading in lines.readings} | (wrapped.envelopes if wrapped else set())
-        self._notes.add(events, styles, self._calendar)
-        return Cut(replace(events, keys=event_keys, lines=numbers.astype(np.int64)), held)
+        events = events_of(lines, starts, taken, self._names)
+        events.lines = ((wrapped.firsts[starts] if wrapped else starts) + first_line).astype(np.int64)
+        self._notes.add(events, lines.styles, self._calendar)
+        return Cut(events, held)
 
-    def _events(self, lines: LogLines, starts: Integers, taken: int) -> Events:
-        texts, chosen = [reading.token for reading in lines.readings], lines.kinds[starts]
-        parts = np.zeros((3, len(starts)), np.int64)  # the lines with each event's level, time and measures
-        ends = np.append(starts[1:], taken)[: len(starts)]
-        if len(long := np.flatnonzero(ends - starts > 1)):
-            # Events whose lines have the same skeletons and roles are read once.
-            shapes = np.stack([lines.kinds, lines.roles], 1).astype(np.int32)
-            packed, width = shapes.tobytes(), shapes.strides[0]
-            spans = zip((starts[long] * width).tolist(), (ends[long] * width).tolist(), strict=True)
-            kinds, kind_of_event = distinct([packed[start:end] for start, end in spans])
-            continued = [
-                read_continued([lines.readings[kind] for kind in rows[::2]], rows[1::2])
-                for rows in (np.frombuffer(kind, np.int32).tolist() for kind in kinds)
-            ]
-            chosen[long] = len(texts) + kind_of_event
-            texts += (each.token for each in continued)
-            parts[:, long] = np.array([each[1:] for each in continued]).T[:, kind_of_event]
-        level_lines, time_lines, measures_lines = parts + starts
-        values, value_of_text = distinct(texts)
-        times = lines.times[time_lines]
-        attributes = attributes_of(lines, level_lines, measures_lines, self._names)
-        timed = None if np.isnan(times).all() else times
-        return Events.of(Column(values, value_of_text[chosen]), times=timed, attributes=attributes)
+    def cut_messages(self, bodies: list[bytes], fields: list[Fields] | None) -> Events:
+        texts = [one_record(body) for body in bodies]
+        numbers = np.flatnonzero([bool(text) for text in texts])
+        if not len(numbers):
+            return Events.of([], lines=numbers)
+        texts = list(filter(None, texts))
+        events, lines = self._one_event_each(texts)
+        if fields and any(own := [fields[at] for at in numbers.tolist()]):
+            described = self._one_event_each(as_records(own))[0]
+            events = with_fields(events, described, categories_of(own, self._names, self._patterns))
+        events.lines = numbers + 1
+        self._notes.add(events, lines.styles, self._calendar)
+        return events
+
+    def _one_event_each(self, texts: list[bytes]) -> tuple[Events, LogLines]:
+        lines, _ = self._read(b"\n".join([*texts, b""]), joins_parts=False)
+        settle(lines.roles, lines.timed, lines.programs, unfinished=False)
+        counts = np.array([text.count(b"\n") + 1 for text in texts])
+        return events_of(lines, np.cumsum(counts) - counts, len(lines), self._names), lines
+
+    def _read(self, text: bytes, joins_parts: bool) -> tuple[LogLines, Unwrapped | None]:
+        wrapped = unwrap_uniform(text)
+        skeletons = flatten(plain(wrapped.text if wrapped else text))
+        if not wrapped and (wrapped := unwrap_any(text, skeletons.shapes, joins_parts)):
+            skeletons = flatten(plain(wrapped.text))
+        skeletons, keys = self._patterns.apply(skeletons, text, wrapped)
+        return LogLines(skeletons, self._readings, self._calendar, keys, wrapped), wrapped
 
 
 def _lines_to_take(count: int, starts: Integers, wrapped: Unwrapped | None, hold: bool) -> int:

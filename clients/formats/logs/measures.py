@@ -127,6 +127,11 @@ def measure_of_field(name: str, value: str, at: int) -> Measure | None:
     return Measure(plain, OTHER, at, sign, limit=_FIRST_ID) if is_quantity else None
 
 
+def names_no_quality(name: str) -> bool:
+    """Whether it names an id, a port, a time, a setting or the like, which would tell a substrate nothing."""
+    return _NOT_MEASURED.search(plain_name(name)) is not None
+
+
 def name_measures(measures: list[Measure]) -> tuple[Measure, ...]:
     """A line's only duration is `duration`, and several are `NAME_seconds`. So too for sizes."""
     named: dict[str, Measure] = {}

@@ -56,14 +56,17 @@ class UserPatterns:
             program = mask.sub(HIDDEN, program[:-2]) + program[-2:]
         return header and f"{priority}>{program}"
 
-    def shown(self, line: str) -> str:
-        """Masks may lean on a secret, or take its name, so the secrets are found both before and after."""
-        text = masked = _plain_text(unwrap_line(line).message)
+    def hidden(self, text: str, mask_text: str) -> str:
+        """Masks may lean on a secret, or take its name, so the secrets are found in the text as it was."""
+        masked = text
         for mask in self.masks:  # with the places kept
             masked = mask.sub(lambda match: HIDDEN * len(match[0]), masked)
-        hidden = [match.span() for match in re.finditer(f"{HIDDEN}+", masked)]
-        hidden += (match.span() for mask in self.masks for match in mask.finditer(text) if match[0])
-        return hide_spans(text, sorted([*hidden, *secret_spans(text)]), SHOWN_MASK)
+        spans = [match.span() for match in re.finditer(f"{HIDDEN}+", masked)]
+        spans += (match.span() for mask in self.masks for match in mask.finditer(text))
+        return hide_spans(text, [*spans, *secret_spans(text)], mask_text)
+
+    def shown(self, line: str) -> str:
+        return self.hidden(_plain_text(unwrap_line(line).message), SHOWN_MASK)
 
 
 def could_give(line: str, token: str) -> bool:

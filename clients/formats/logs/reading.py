@@ -69,7 +69,7 @@ def read_line(text: str) -> LineReading:
         start = next(_AFTER_TIME.finditer(text, stamp.end)).end()
     before, fields = find_fields(text, start)
     if fields:
-        record = read_record(fields, header.program + before)
+        record = read_record(fields, header.program, before)
         level = record.level if record.level != NO_LEVEL else header.level
         token, measures = with_level(record.words, level), record.measures
         level = find_level(before, 0) if level == NO_LEVEL else level

@@ -58,10 +58,10 @@ def _is_log_line(lines: LogLines, at: int) -> bool:
     if lines.timed[at] or reading.style == LOGFMT:
         return says_more
     if reading.style == JSON or _STATUS_CLASS.search(reading.token):
-        return lines.levels[at] != NO_LEVEL or reading.style != JSON
+        return reading.facts.level != NO_LEVEL or reading.style != JSON
     # `error handling` and `ERROR` may well be tokens.
     is_marked = not re.match(r"[A-Za-z][a-z]+ |\S+$", reading.message)
-    return bool(lines.levels[at] != NO_LEVEL and is_marked)
+    return reading.facts.level != NO_LEVEL and is_marked
 
 
 def _json_object(line: str) -> dict[str, Any] | None:

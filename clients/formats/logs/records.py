@@ -4,6 +4,8 @@ Names and looks decide which those are. Counting values would change a record's 
 """
 
 import re
+from collections.abc import Collection
+from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,35 +20,23 @@ from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_
 
 MAX_KEPT_FIELDS = 6  # beside a message
 MAX_VALUE_CHARS = 80
+_CACHED = 4096  # names and values, which many skeletons share
+_EMPTY_VALUES = ("=", "=null", f"={MASK}")
 
 # Best first, and spelled as `plain_name` gives them.
-MESSAGE_NAMES = ("message_template", "mt", "msg", "message", "short_message", "m", "fields_message", "event")
-MESSAGE_NAMES += ("body", "text", "text_payload", "log", "record_message")
+MESSAGE_NAMES = (
+    *("message_template", "mt", "msg", "message", "short_message", "m", "fields_message", "event"),
+    *("body", "text", "text_payload", "log", "record_message"),
+)
 LEVEL_FIELDS = (
-    "level_name",
-    "levelname",
-    "level",
-    "lvl",
-    "severity",
-    "severity_text",
-    "log_level",
-    "loglevel",
+    *("level_name", "levelname", "level", "lvl", "severity", "severity_text", "log_level", "loglevel"),
+    *("l", "s", "record_level_name"),
 )
-LEVEL_FIELDS += ("l", "s", "record_level_name")
 _TIME_NAMES = (
-    "timestamp",
-    "ts",
-    "time",
-    "t",
-    "t_date",
-    "datetime",
-    "date",
-    "asctime",
-    "time_local",
-    "time_iso",
+    *("timestamp", "ts", "time", "t", "t_date", "datetime", "date", "asctime", "time_local", "time_iso"),
+    *("event_time", "start_utc", "start_time", "time_millis", "time_unix_nano", "created", "msec"),
+    *("instant_epoch_second", "record_time_timestamp"),
 )
-_TIME_NAMES += ("event_time", "start_utc", "start_time", "time_millis", "time_unix_nano", "created", "msec")
-_TIME_NAMES += ("instant_epoch_second", "record_time_timestamp")
 
 _STATUS_NAME = re.compile(r"(?:^|_)(?:status|status_code|statuscode)$|(?:^|(?:http|res|resp|response)_)code$")
 _OUTCOME_NAME = re.compile(
@@ -66,6 +56,16 @@ _REQUEST = re.compile(rf"({METHODS}) ")
 _HTTP_CODE = re.compile(r"[1-5]00")
 
 
+class Rank(IntEnum):
+    """What a field tells, best first."""
+
+    STATUS = 0
+    NAMED_OUTCOME = 1  # as `result` or `error`
+    OUTCOME = 2  # any field that is `paused` or `false`
+    PART = 3
+    OTHER = 4
+
+
 class LogRecord(NamedTuple):
     words: str  # the token, but for the level
     level: int
@@ -73,7 +73,7 @@ class LogRecord(NamedTuple):
     measures: list[Measure]
 
 
-def read_record(fields: list[LogField], text_before: str) -> LogRecord:
+def read_record(fields: list[LogField], program: str, text_before: str) -> LogRecord:
     """Text that stands before the fields is part of the message."""
     named = {plain_name(field.name): field for field in sorted(fields)}
     level, stamp = _take_level(named), _take_stamp(named)
@@ -86,10 +86,9 @@ def read_record(fields: list[LogField], text_before: str) -> LogRecord:
         spoken = measures_of_text(blank_secrets(message.value))
         measures += (each._replace(at=each.at + message.at) for each in spoken if each.kind not in kinds)
     first_line, _, exception = headline(said).partition(TRACE_MARK)
-    words = _masked(f"{text_before} {first_line}")
-    kept = [_kept(field.name, field.value, bool(words)) for field in named.values()]
-    best = sorted(filter(None, kept))[: MAX_KEPT_FIELDS if words else None]
-    words = " ".join([words, *sorted(text for _, text in best)]).strip()
+    says_before = text_before.strip() and level_named(text_before.strip(" \t[]:|")) == NO_LEVEL
+    kept = _kept(named.values(), has_message=bool(first_line or says_before))
+    words = " ".join([_masked(f"{program}{text_before} {first_line}"), *kept]).strip()
     traces = (unescaped(field.value) for name, field in named.items() if _TRACE_NAME.search(name))
     exception = exception or next(filter(None, map(exception_in, traces)), "")
     return LogRecord(words + (TRACE_MARK + _masked(exception) if exception else ""), level, stamp, measures)
@@ -112,7 +111,7 @@ def _take_stamp(named: dict[str, LogField]) -> Stamp | None:
     return stamp._replace(at=stamp.at + named.pop(name).at)
 
 
-_stamp = lru_cache(maxsize=256)(stamp_of_value)
+_stamp = lru_cache(maxsize=_CACHED)(stamp_of_value)
 
 
 def _measure(field: LogField) -> Measure | None:
@@ -120,39 +119,53 @@ def _measure(field: LogField) -> Measure | None:
     return measure and measure._replace(at=measure.at + field.at)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED)
 def _measure_at_start(name: str, value: str) -> Measure | None:
     measure = measure_of_field(name, value, 0)
     return None if measure and secret_spans(f"{name}={value}") else measure
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED)
 def _masked(text: str) -> str:
     return token_of(hide_secrets(text, "0"))
 
 
-@lru_cache(maxsize=4096)
-def _kept(name: str, value: str, has_message: bool) -> tuple[int, str] | None:
-    """How the field is spelled in the token, after its rank: outcomes come first. None if it is left out."""
+def _kept(fields: Collection[LogField], has_message: bool) -> list[str]:
+    """With no message, the names tell which event it is; with no outcome either, so do single words."""
+    ranked = [(_rank(field.name, field.value), field) for field in fields]
+    if has_message:
+        spelled = [(rank, _spelled(*field[:2])) for rank, field in ranked if rank != Rank.OTHER]
+        telling = sorted((rank, text) for rank, text in spelled if not text.endswith(_EMPTY_VALUES))
+        return sorted(text for _, text in telling[:MAX_KEPT_FIELDS])
+    has_outcome = any(rank <= Rank.NAMED_OUTCOME for rank, _ in ranked)
+    return sorted(
+        _spelled(
+            field.name, "0" if rank == Rank.OTHER and (has_outcome or " " in field.value) else field.value
+        )
+        for rank, field in ranked
+    )
+
+
+@lru_cache(maxsize=_CACHED)
+def _rank(name: str, value: str) -> Rank:
     plain = plain_name(name)
     if _STATUS_NAME.search(plain) and _HTTP_CODE.fullmatch(value):
-        return 0, f"{_masked(name)}={value[0]}xx"
-    if plain == "request" and (request := _REQUEST.match(value)):
-        return 1, f"{_masked(name)}={request[1]}"
-    if _OUTCOME_NAME.search(plain) and not (_TRACE_NAME.search(plain) and "\\n" in value):
-        rank = 1
-    elif _OUTCOME.fullmatch(value) and not plain.endswith("name"):
-        rank = 2
-    elif _PART_NAME.search(plain):
-        rank = 3
-    elif has_message:
-        return None
-    else:  # with no message, the names tell which event it is
-        return 4, f"{_masked(name)}={MASK}"
+        return Rank.STATUS
+    is_trace = _TRACE_NAME.search(plain) and "\\n" in value
+    if (_OUTCOME_NAME.search(plain) and not is_trace) or (plain == "request" and _REQUEST.match(value)):
+        return Rank.NAMED_OUTCOME
+    if _OUTCOME.fullmatch(value) and not plain.endswith("name"):
+        return Rank.OUTCOME
+    return Rank.PART if _PART_NAME.search(plain) else Rank.OTHER
+
+
+@lru_cache(maxsize=_CACHED)
+def _spelled(name: str, value: str) -> str:
+    if _rank(name, value) == Rank.STATUS:
+        return f"{_masked(name)}={value[0]}xx"
+    if name == "request" and (request := _REQUEST.match(value)):
+        value = request[1]
     text = unescaped(value).partition("\n")[0].replace('"', "'")
-    spelled = _masked(f'{name}="{text}"' if " " in text else f"{name}={text}")
-    masked_name, _, masked = spelled.partition("=")
-    if has_message and masked.strip('"') in ("", "null", MASK):
-        return None
+    masked = _masked(f'{name}="{text}"' if " " in text else f"{name}={text}").partition("=")[2]
     masked = shorten(masked.strip('"'), MAX_VALUE_CHARS)
-    return rank, f'{masked_name}="{masked}"' if " " in masked else f"{masked_name}={masked}"
+    return f'{_masked(name)}="{masked}"' if " " in masked else f"{_masked(name)}={masked}"

@@ -135,6 +135,7 @@ def test_a_records_token_is_short_whatever_its_order_and_values():
         ('{{"{}":7,"time":1772442001}}', "bought", "sold"),
         ('{{"msg":"\\u767b\\u5f55{}"}}', "\\u6210\\u529f", "\\u5931\\u8d25"),
         ('2026-03-02T09:00:01Z\tINFO\t{}\t{{"name": "a"}}', "created", "deleted"),
+        ("Mar  2 09:00:01 gate shop: job=7 what={}", "login", "logout"),
         ("2026-03-02 09:00:05|user=robin|action={}", "login", "delete"),
         ("path=/a?b=c&user=robin result={}", "ok", "denied"),
         ("login password=plumjam|result={}", "ok", "denied"),
