@@ -100,11 +100,11 @@ class Wording:
             least = f"; the least usual is {token}" if found.token in self.texts else ""
             return f"{found.alike:,.0f} of {found.total:,.0f} others have just these steps{least}"
         if found.token == END_HASH:
-            return f"ended {place if found.about else 'at once'}, without {usual} {seen}"
+            return f"ended {place if found.about else 'at once'}, with no {usual} to follow {seen}"
         if found.reason == KeyReason.MISSING_STEP:
             return f"no {usual} {f'between {before} and' if found.about else 'before'} {token} {seen}"
         if found.reason == KeyReason.EARLY_STEP:
-            return f"{token} came before {usual} {seen}"
+            return f"{token} came {place}, ahead of {usual} {seen}"
         again = "again " * (found.reason == KeyReason.REPEATED_STEP)
         instead = "the end" if found.usual == END_HASH else usual
         where = f", where {instead} is usual" * (found.usual != found.token)

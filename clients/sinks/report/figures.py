@@ -17,6 +17,7 @@ from reverie.substrate.results import Alert
 MAX_CHANGES = 6
 _WIDE, _NARROW, _MEDIUM, _LOW = 1080, 340, 170, 150  # sizes of charts
 _MAX_YEARS = 8  # that are listed beside a change
+_MIN_YEAR_SHARE = 0.01  # of the events: the count of a year that has hardly begun would mislead
 
 
 class Changed(NamedTuple):
@@ -90,7 +91,9 @@ def _years(course: Course, row: int) -> list[tuple[str, int]]:
     if not (course.timed and MONTH <= course.size <= YEAR and np.ptp(course.span) <= _MAX_YEARS * YEAR):
         return []
     names = np.array([date_text(middle, YEAR) for middle in course.middles])
-    return [(name, int(course.counts[row, names == name].sum())) for name in np.unique(names).tolist()]
+    least = _MIN_YEAR_SHARE * course.events.sum()
+    years = [name for name in np.unique(names).tolist() if course.events[names == name].sum() >= least]
+    return [(name, int(course.counts[row, names == name].sum())) for name in years] if len(years) > 1 else []
 
 
 def _sentence(course: Course, turn: Turn) -> str:

@@ -1,8 +1,8 @@
 """The report's open keys: those that are overdue, and what comes next in the latest."""
 
-import math
 from typing import NamedTuple
 
+from reverie.clients.sinks.forecasts import status, waited_seconds
 from reverie.substrate import AnySubstrate
 from reverie.substrate.results import Forecast
 
@@ -14,12 +14,7 @@ _TOP_K = 3
 
 class Waiting(NamedTuple):
     forecast: Forecast
-    seconds: float  # since its last event; NaN if that is not known
-
-    @property
-    def overdue(self) -> bool:
-        """Nine in ten would have had their next event by now."""
-        return self.seconds > self.forecast.next_seconds[-1]
+    seconds: float  # since its last event; 0 if that is not known
 
 
 class OpenKeys(NamedTuple):
@@ -33,7 +28,9 @@ class OpenKeys(NamedTuple):
 def find_open_keys(substrate: AnySubstrate, now: float | None) -> OpenKeys:
     keys = substrate.open_keys()
     checked = [] if now is None else _waiting(substrate, keys[:MAX_CHECKED], now)
-    overdue = sorted((each for each in checked if each.overdue), key=lambda each: -each.seconds)
+    overdue = sorted(
+        (each for each in checked if status(each.forecast, now) == "late"), key=lambda each: -each.seconds
+    )
     shown = {each.forecast.key for each in overdue[:MAX_OVERDUE_ROWS]}
     latest = _waiting(substrate, [key for key in keys[::-1][:MAX_LATEST_ROWS] if key not in shown], now)
     return OpenKeys(len(keys), len(checked), len(overdue), overdue[:MAX_OVERDUE_ROWS], latest)
@@ -41,6 +38,6 @@ def find_open_keys(substrate: AnySubstrate, now: float | None) -> OpenKeys:
 
 def _waiting(substrate: AnySubstrate, keys: list[str], now: float | None) -> list[Waiting]:
     return [
-        Waiting(each, math.nan if now is None or each.last_time is None else max(now - each.last_time, 0))
+        Waiting(each, waited_seconds(each, now) or 0.0)
         for each in (substrate.forecasts(keys, _TOP_K) if keys else ())
     ]

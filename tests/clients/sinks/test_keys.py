@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 from cases import DAY, by_time, cases, observe, through
+from feeds import command
 
 from reverie.clients.sinks import ranking
 from reverie.clients.sinks.keys import KeySink
@@ -29,8 +30,8 @@ def ranked(tmp_path):
         ("abcdex", 'wrong step: "x" came after "e", where the end is usual'),
         ("abde", 'missing step: no "c" between "b" and "d"'),
         ("bcde", 'missing step: no "a" before "b"'),
-        ("abc", 'missing step: ended after "c", without "d"'),
-        ("abdce", 'wrong order: "d" came before "c"'),
+        ("abc", 'missing step: ended after "c", with no "d" to follow'),
+        ("abdce", 'wrong order: "d" came after "b", ahead of "c"'),
         ("abccde", 'repeated step: "c" came again after "c", where "d" is usual'),
     ],
 )
@@ -109,3 +110,16 @@ def test_formulas_stay_text(ranked):
 
 def test_a_stream_with_no_keys_has_no_rows(ranked):
     assert ranked([Events.of(["a", "b"]), Events.of(["a"], ["app.log"], "app.log"), Events.of([])]) == []
+
+
+def test_feed_ranks_a_table_by_its_other_columns_too(tmp_path, capsys):
+    rows = [
+        f"{case},{step},{'Eve' if (case, step) == (7, 'pay') else f'{step} clerk'}\n"
+        for case in range(100)
+        for step in ("open", "pay", "close")
+    ]
+    (tmp_path / "cases.csv").write_text("case,activity,clerk\n" + "".join(rows))
+    assert command(capsys, "feed", tmp_path / "cases.csv", "--key-output", tmp_path / "keys.csv").status == 0
+    _, first, *rest = csv.reader((tmp_path / "keys.csv").read_text().splitlines())
+    assert (first[0], len(rest)) == ("7", 99)
+    assert first[2].startswith('odd attribute: clerk was "Eve" at "pay"')
