@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reverie.clients.frames import observe_table
     from reverie.clients.remote.async_client import AsyncClient
     from reverie.clients.remote.client import Client, RemoteSubstrate
     from reverie.clients.remote.substrate import AsyncRemoteSubstrate
@@ -18,6 +19,7 @@ __all__ = [
     "RemoteSubstrate",
     "Unauthenticated",
     "Unavailable",
+    "observe_table",
 ]
 
 _MODULES = {
@@ -25,6 +27,7 @@ _MODULES = {
     "AsyncRemoteSubstrate": "reverie.clients.remote.substrate",
     "Client": "reverie.clients.remote.client",
     "RemoteSubstrate": "reverie.clients.remote.client",
+    "observe_table": "reverie.clients.frames",
 }
 
 

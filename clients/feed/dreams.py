@@ -1,6 +1,7 @@
 """When a feed dreams: at set token counts, so that the result repeats."""
 
-from reverie.clients.feed.target import Target
+from collections.abc import Callable
+
 from reverie.substrate import Events
 
 FIRST_DREAM_TOKENS = 1024  # the count doubles from here...
@@ -12,9 +13,9 @@ WHOLE_DREAM_TICKS = 3000
 
 
 class Dreams:
-    def __init__(self, target: Target, learn: bool) -> None:
-        self._target = target
-        self._on = learn and target.substrate.dreams
+    def __init__(self, excite: Callable[[int], int] | None) -> None:
+        """`excite` is the substrate's, or None if it is not to dream."""
+        self._run = excite
         self._tokens, self._due = 0, FIRST_DREAM_TOKENS
         self.ticks = 0
 
@@ -35,5 +36,5 @@ class Dreams:
             self._excite(WHOLE_DREAM_TICKS)
 
     def _excite(self, ticks: int) -> None:
-        if self._on:
-            self.ticks += self._target.substrate.excite(ticks)
+        if self._run:
+            self.ticks += self._run(ticks)

@@ -45,7 +45,8 @@ class Feeder:
         first = plan.inputs[0]
         self.stopping = False  # set by a signal; the batch under way is finished first
         self.tally = Tally()
-        self.dreams = Dreams(target, learning.learn)
+        can_dream = learning.learn and target.substrate.dreams
+        self.dreams = Dreams((lambda ticks: target.substrate.excite(ticks)) if can_dream else None)
         self.warm_up = WarmUp(target)
         self.live = any(each.live for each in plan.inputs)
         self._target, self._plan, self._learning = target, plan, learning

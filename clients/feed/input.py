@@ -14,9 +14,10 @@ from reverie.clients.blocks import Block, Format, Notify
 from reverie.clients.sources.files import TextFile
 from reverie.clients.sources.follow import follow
 from reverie.clients.sources.marks import moved_mark
-from reverie.clients.sources.reader import Reading, read_pipe
+from reverie.clients.sources.reader import Reading, read_pipe, storable
 from reverie.clients.sources.rotation import log_of
 from reverie.clients.transforms.endings import Endings, Running, end_finished
+from reverie.clients.transforms.in_flight import Earlier
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,7 @@ class Input:
     def notes(self) -> list[str]:
         if self.settings["tokens"] == "table" and self._running:
             return self.format.notes + self._running.notes
-        notes = self.format.notes + ["Each key ends after its last event."] * bool(
-            self.endings and not self.live
-        )
+        notes = self.format.notes + ([self.endings.log_note] if self.endings and not self.live else [])
         return (
             notes
             + ["The lines have no times, so each has the time at which it came."] * self.times_by_arrival
@@ -100,9 +99,13 @@ class Input:
         if not self.endings:
             yield from blocks
         elif not self.live:
-            yield from end_finished(blocks, self.endings)
+            earlier = Earlier(storable(self.source), history.running, history.open_keys, time.time())
+            yield from end_finished(blocks, self.endings, earlier if history.is_kept else None)
         else:
             self._running = Running(self.endings)
+            # Keys that other inputs left open are theirs to end.
+            if self.endings.within is not None and history.bookmark and not history.others():
+                self._running.resume(history.open_keys())
             yield from map(self._running.add, blocks)
 
     def last_block(self, history: History) -> Block | None:

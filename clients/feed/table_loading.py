@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Self
 
@@ -19,7 +20,7 @@ from reverie.clients.formats.tables.times import NEEDS_TIME, parse_duration
 from reverie.clients.formats.tables.typed import parquet_rows
 from reverie.clients.formats.tables.workbook import workbook_rows
 from reverie.clients.sources.binary import binary_kind
-from reverie.clients.sources.reader import Reader, Reading
+from reverie.clients.sources.reader import Reader, Reading, storable
 from reverie.clients.sources.streams import unpacked
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.spool import Spool, Stretch
@@ -63,7 +64,7 @@ def start_file(
 def cuts_of(rows: TableFormat, parts: Iterable[tuple[Layout, Rows]], source: str) -> Iterator[Cut]:
     for rows.layout, part in parts:
         cut = rows.events_of([part])
-        cut.events.source = source.encode(errors="replace").decode()
+        cut.events.source = storable(source)
         yield cut
 
 
@@ -71,33 +72,38 @@ class LoadedTable:
     """With `as_written`, its texts are not cleaned, and no column of times is looked for."""
 
     def __init__(self, start: Start, options: TableOptions, as_written: bool = False) -> None:
-        while not self._read(start, options, as_written):
-            self.close()
-            options = replace(options, date_order="day-first")
-        rows, spool = self.rows, self.spool
+        self._files = ExitStack()
         try:
-            if rows.skipped.count and rows.layout and not spool.count:
-                raise InvalidInput(f"the token ({'+'.join(rows.layout.token)}) is empty in every row")
-            if rows.layout is None:
-                raise InvalidInput("it holds no events")
-            self.layout = rows.layout
-            self.is_timed = bool(self.layout.time) and not (as_written and self.layout.time_is_guessed)
-            if self.is_timed:
-                rows.times.settle(need_durations=options.open_within is not None)
-            spool.seal(has_dates=rows.times.real)
-            self.is_timed &= len(spool.untimed_lines) < spool.count
-            if options.open_within is not None and spool.count and not (self.is_timed or as_written):
-                raise InvalidInput(NEEDS_TIME)
-            if not as_written:
-                self._attributes.choose(self.layout)
+            while not self._read(start, options, as_written):
+                self._files.close()
+                options = replace(options, date_order="day-first")
+            self._settle(options.open_within is not None and not as_written, as_written)
         except BaseException:
-            self.close()
+            self._files.close()
             raise
+
+    def _settle(self, needs_times: bool, as_written: bool) -> None:
+        rows, spool = self.rows, self.spool
+        if rows.layout is None:
+            raise InvalidInput("it holds no events")
+        if rows.skipped.count and not spool.count:
+            raise InvalidInput(f"the token ({'+'.join(rows.layout.token)}) is empty in every row")
+        self.layout = rows.layout
+        self.is_timed = bool(self.layout.time) and not (as_written and self.layout.time_is_guessed)
+        if self.is_timed:
+            rows.times.settle(need_durations=needs_times)
+        spool.seal(has_dates=rows.times.real)
+        self.is_timed &= len(spool.untimed_lines) < spool.count
+        if needs_times and spool.count and not self.is_timed:
+            raise InvalidInput(NEEDS_TIME)
+        if not as_written:
+            self._attributes.choose(self.layout)
 
     def _read(self, start: Start, options: TableOptions, as_written: bool) -> bool:
         """False if it must be read again, with the day first."""
         self.rows, pieces = start(options)
-        self.spool, self._attributes = Spool(), FinishedAttributes()
+        self.spool = self._files.enter_context(Spool())
+        self._attributes = self._files.enter_context(closing(FinishedAttributes()))
         self.rows.attributes, self.rows.cleans = self._attributes, not as_written
         for piece in pieces:
             is_guessed = self.rows.layout and self.rows.layout.time_is_guessed
@@ -106,15 +112,11 @@ class LoadedTable:
                 return False
         return True
 
-    def close(self) -> None:
-        self.spool.__exit__()
-        self._attributes.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._files.close()
 
     @property
     def differs_as_written(self) -> bool:
@@ -132,12 +134,8 @@ class LoadedTable:
         time, times, untimed = "+".join(self.layout.time), self.rows.times, self.spool.untimed_lines
         notes = [self.rows.describe(f"in order of {time}" if self.is_timed else "in the file's order")]
         if len(untimed):
-            what = f"{counted(len(untimed), 'row')} with a missing or absurd time kept their place"
-            notes.append(
-                f"{what}, the first at line {untimed[0]}.".replace(
-                    "their", "its" if len(untimed) == 1 else "their"
-                )
-            )
+            what = f"Kept {counted(len(untimed), 'row')} with a missing or absurd time in place"
+            notes.append(f"{what}, the first at line {untimed[0]}.")
         if times.problem:
             notes.append(f"Not every time was read: {times.problem}.")
         if self.is_timed and (times.doubt or not times.real):

@@ -80,9 +80,8 @@ class Window(NamedTuple):
         data = zlib.decompress(bookmark[len(MAGIC) :])
         *numbers, buckets, recent, _ = _HEAD.unpack_from(data)
         listed = np.frombuffer(data, _LISTED, offset=_HEAD.size + buckets * _BUCKET.itemsize)
-        return cls(
-            *numbers, np.frombuffer(data, _BUCKET, buckets, _HEAD.size), listed[:recent], listed[recent:]
-        )
+        counts = np.frombuffer(data, _BUCKET, buckets, _HEAD.size)
+        return cls._make([*numbers, counts, listed[:recent], listed[recent:]])
 
     def after(self, stretch: Stretch, completed: Mask | None = None) -> "Window":
         """With these events too. Those that are `completed` were counted before, when they had no time."""

@@ -14,10 +14,12 @@ from reverie.clients.feed.table_history import Learned, find_learned
 from reverie.clients.feed.table_loading import LoadedTable, endings_of, start_file
 from reverie.clients.feed.table_marks import Marker
 from reverie.clients.feed.table_windows import Window
+from reverie.clients.formats.tables.cleaning import clean
 from reverie.clients.formats.tables.format import TableFormat, checked
 from reverie.clients.formats.tables.live import LiveRows
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.files import EditedFile
+from reverie.clients.sources.reader import storable
 from reverie.clients.sources.streams import rereadable
 from reverie.clients.transforms.endings import only_ends, with_ends
 from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
@@ -36,9 +38,9 @@ class LiveTable(Input):
         self._rows = LiveRows(checked(source, options), source)
         super().__init__(source, self._rows, encoding, True, endings_of(options))
 
-    def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
+    def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
         self._rows.options = replace(self._rows.options, remembered=history.settings or {})
-        return super().blocks(history, notify)
+        return super().read(history, notify, share)
 
 
 class Table(Input):
@@ -82,9 +84,15 @@ class Table(Input):
 
     def _new_blocks(self, table: LoadedTable, learned: Learned, history: History) -> Iterator[Block]:
         spool, marker = table.spool, learned.marker
-        ends, owed = self._plan_ends(table, learned, history)
+        names = {key: key for key in history.open_keys()} if learned.known.any() else {}
+        if table.rows.has_cleaned:  # format 1 hid no keys, and one that is open goes on under its old name
+            names = (
+                dict(zip(clean(list(names), "key", "+".join(table.layout.key)), names, strict=True)) | names
+            )
+        renames = any(key != name for key, name in names.items())
+        ends, owed = self._plan_ends(table, learned, names)
         if owed:
-            yield Block(only_ends(self.source.encode(errors="replace").decode(), owed), marker.bookmark())
+            yield Block(only_ends(storable(self.source), owed), marker.bookmark())
         is_due = ~learned.known | learned.completed
         start = int(is_due.argmax()) if is_due.any() else spool.count
         for stretch in spool.stretches(start):
@@ -94,6 +102,8 @@ class Table(Input):
             events = with_ends(
                 table.events(stretch if is_new.all() else stretch.only(is_new)), at_end[is_new]
             )
+            if renames and events.keys:
+                events.keys = read([names.get(key, key) for key in events.keys], "key")
             block = Block(events)
             if history.is_kept and due.any():
                 marker, block = _stamped(
@@ -103,9 +113,9 @@ class Table(Input):
                 yield block
 
     def _plan_ends(
-        self, table: LoadedTable, learned: Learned, history: History
+        self, table: LoadedTable, learned: Learned, names: dict[str, str]
     ) -> tuple[Integers, dict[str, int]]:
-        """The positions that END follows; and the keys that were left running, and have gone quiet since."""
+        """The positions that END follows; and those of the open keys, `names`, that have gone quiet since."""
         spool, endings = table.spool, endings_of(self._options)
         keys = new = spool.key_spans()
         finished = ending = endings.finished(keys, spool.latest)
@@ -114,14 +124,14 @@ class Table(Input):
             self._notes.append(
                 f"Passed over {counted(int(learned.known.sum()), 'event')} that had been learned before."
             )
-            new, names = spool.key_spans(~learned.known), history.open_keys()
-            hashes, goes_on = read(names, "key").hashes, np.isin(keys.hashes, new.hashes)
+            new = spool.key_spans(~learned.known)
+            hashes, goes_on = read(list(names), "key").hashes, np.isin(keys.hashes, new.hashes)
             ending, old = finished[goes_on], keys.only(goes_on)
             was_ended = (learned.known[old.firsts] | learned.known[old.lasts]) & ~np.isin(old.hashes, hashes)
             self._check_reopened(spool, learned, old.only(was_ended))
             quiet = keys.only(finished & ~goes_on & np.isin(keys.hashes, hashes))
             name_of, quiet = (
-                dict(zip(hashes.tolist(), names, strict=True)),
+                dict(zip(hashes.tolist(), names.values(), strict=True)),
                 quiet.only(np.argsort(quiet.lasts)),
             )
             owed = dict(
@@ -143,7 +153,7 @@ class Table(Input):
         rows = np.concatenate([stretch.rows for stretch in spool.stretches()])
         # A rolling export cannot be learned afresh, because its older events are gone.
         if not learned.has_rolled and rows[~learned.known].min() < rows[learned.known].max():
-            example = next(iter(next(spool.stretches(int(keys.firsts.min()))).events.keys or ()))
+            example: str = next(iter(next(spool.stretches(int(keys.firsts.min()))).events.keys or ()))
             raise EditedFile(f"{problem}, such as {example!r} ({advice}), so nothing was fed")
         self._notes.append(f"{problem.capitalize()}, so they start afresh; {advice}.")
 

@@ -62,7 +62,7 @@ class Endings:
         if not self.in_flight:
             return "Each key ends after its last event."
         left = f"{counted(self.in_flight, 'key')} near the end may be in flight"
-        return f"{left}, and will end in a later feed of this log, even one that finds nothing new."
+        return f"{left}; a later feed of this log will end them."
 
 
 def with_ends(events: Events, ends: Mask) -> Events:
@@ -120,7 +120,7 @@ class Running:
 
     def resume(self, keys: Collection[str]) -> None:
         """Keys that an earlier run left open. They count as quiet from the first time that this one sees."""
-        self._keys.update(dict.fromkeys(keys, (0, 0, 0)))
+        self._keys.update(dict.fromkeys(filter(None, keys), (0, 0, 0)))
 
     def add(self, block: Block) -> Block:
         """An end token ends its key at once, and a row's time ends the keys that were quiet for too long."""
@@ -129,8 +129,13 @@ class Running:
             return block
         self._source, ends = events.source_at(0), self._endings.at_end_token(events.tokens.hashes)
         self._endings.ended += int(ends.sum())
-        order, clock = self._times(block.order, len(events))
-        by_key = np.argsort(keys.hashes, kind="stable") if block.order is not None else order[:0]
+        given = block.order
+        if given is None and events.times is not None and self._endings.within is not None:  # merged tables
+            given = np.where(
+                np.isnan(events.times), NO_ORDER, (np.nan_to_num(events.times) * 1e9).astype(np.int64)
+            )
+        order, clock = self._times(given, len(events))
+        by_key = np.argsort(keys.hashes, kind="stable") if given is not None else order[:0]
         self._late_rows += int(((np.diff(keys.hashes[by_key]) == 0) & (np.diff(order[by_key]) < 0)).sum())
         quiet = self._follow(keys, events.line_numbers, order, clock, ends)
         while len(self._keys) > MAX_RUNNING_KEYS:

@@ -3,6 +3,7 @@
 from reverie.clients.feed.input import History
 from reverie.clients.feed.tables import table_input
 from reverie.clients.formats.tables.options import TableOptions
+from reverie.substrate import Events
 
 
 def write(folder, content, name="cases.csv"):
@@ -26,6 +27,20 @@ def flatten(blocks):
         for events in (block.events for block in blocks)
         for event in zip(events.keys or [""] * len(events), events.tokens, events.lines, strict=True)
     ]
+
+
+def whole(source, history=None):
+    """All its events but the ENDs."""
+    events = Events.join([block.events for block in blocks(source, history) if len(block.events)])
+    return events[~events.tokens.ends]
+
+
+def cells(events):
+    """Each attribute as a list, with None for what is missing."""
+    return {
+        name: [None if value != value else value for value in values]
+        for name, values in events.attributes.items()
+    }
 
 
 def read(path, **options):

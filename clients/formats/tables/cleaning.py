@@ -12,12 +12,12 @@ Role = Literal["token", "key", "attribute"]
 _MAX_BYTES = {"token": MAX_TOKEN_BYTES, "attribute": MAX_ATTRIBUTE_BYTES}
 _MAX_CHARACTER_BYTES = 4
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
-_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u2060\ufeff]|\x1b\\[[0-9;]*m")  # the last is a terminal's colour
 
 
 def clean(texts: list[str], role: Role, column: str = "") -> list[str]:
     """Secrets are hidden, and texts that look the same become the same. Keys stay as they are spelled."""
-    if role != "key" and not "".join(texts).isascii():
+    if role != "key" and not ((whole := "".join(texts)).isascii() and whole.isprintable()):
         texts = [_ODD_SPACES.sub(" ", _INVISIBLE.sub("", text)) for text in texts]
         texts = [unicodedata.normalize("NFC", text) for text in texts]
     texts = hide_in_column(column, texts, role)

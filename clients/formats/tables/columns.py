@@ -41,7 +41,7 @@ _LABEL = re.compile(
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ROW_NUMBERS = {"", "id", "index", "row", "unnamed0"}
 LISTED_COLUMNS = 60
-UNDECODED = re.compile("[\0\udc80-\udcff]")
+UNDECODED = re.compile("[\0\ud800-\udfff]")
 
 
 def simplify(name: str) -> str:

@@ -48,7 +48,7 @@ class TableFormat(Format):
         self.layout: Layout | None = None
         self.times = TimeReader(options.date_order)
         self.skipped = Skipped()
-        self.attributes: FinishedAttributes | LiveAttributes = FinishedAttributes()
+        self.attributes: FinishedAttributes | LiveAttributes = LiveAttributes()
         self.parser_notes: list[str] = []
         self.cleans = True  # off only to match a bookmark that was made of the texts as they are written
         self.has_cleaned = False

@@ -31,6 +31,7 @@ MIN_VARIED_CELLS = 100  # ...and fewer than these may mostly differ
 MAX_CATEGORIES = 100_000
 MIN_NUMBER_SHARE = 0.9  # of a column's distinct values, if it is to be numbers with a few remarks among them
 MIN_DISTINCT_NUMBERS = 50
+SAMPLE_VALUES = 1000
 LISTED_NAMES = 12
 _CODE = r"^(0\d+|\d{16,19}|\+\d{7,})$"  # a leading zero, more digits than a float holds, or a phone number
 
@@ -43,6 +44,8 @@ def fault_of_name(name: str) -> str | None:
 
 def as_numbers(name: str, values: pa.Array) -> Numbers | None:
     """A column's distinct values as quantities, if that is what they are."""
+    if len(values) > SAMPLE_VALUES and np.isnan(read_numbers(values[:SAMPLE_VALUES])[0]).all():
+        return None  # text is slow to read as numbers
     numbers, given = read_numbers(values)[0], ~are_missing(values)
     found = numbers[~np.isnan(numbers)]
     if len(found) < given.sum() and len(found) < max(MIN_DISTINCT_NUMBERS, MIN_NUMBER_SHARE * given.sum()):

@@ -7,6 +7,7 @@ from reverie.clients.formats.tables.columns import (
     END_WORDS,
     STANDARD_NAMES,
     TIME_WORDS,
+    UNDECODED,
     find,
     is_standard,
     missing,
@@ -85,10 +86,12 @@ def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) 
         raise missing(f"both --attribute and --ignore name {min(both)!r}", names)
     if not time and options.time is None:
         found = _time_by_cells([name for name in free if name not in (*key, *token, *layout.named)], sample)
-        layout = replace(layout, time=found, time_is_guessed=bool(found))
-    layout = layout.with_others(names)
-    if not token and not _is_series(layout, sample):
-        raise missing(NO_TOKEN, names)
+        layout = replace(layout, time=found)
+    is_guessed = bool(layout.time) and options.time is None and not is_standard("time", "+".join(layout.time))
+    layout = replace(layout, time_is_guessed=is_guessed).with_others(names)
+    why = None if token else _why_no_series(layout, sample)
+    if why is not None or any(map(UNDECODED.search, layout.roles)):
+        raise missing(f"{why or ''}{NO_TOKEN}", names)
     told = options.key or options.token or "token column" in options.remembered
     if token and not key and not told and not all(is_standard("time", name) for name in layout.others):
         # One of them may be the key, and without it all the cases would run together.
@@ -134,7 +137,7 @@ def holds_times(name: str, cells: Sequence[str]) -> bool:
         return False
     if TIME_WORDS.intersection(words(name)) and 2 * sum(map(is_epoch, cells)) > len(cells):
         return True
-    return all(map(is_date, cells))
+    return 2 * sum(map(is_date, cells)) > len(cells)
 
 
 def _time_by_cells(names: Sequence[str], sample: Sample) -> tuple[str, ...]:
@@ -148,9 +151,12 @@ def _time_by_cells(names: Sequence[str], sample: Sample) -> tuple[str, ...]:
     return (max(ranks, key=ranks.__getitem__),) if ranks else ()
 
 
-def _is_series(layout: Layout, sample: Sample) -> bool:
-    """A column of labels, such as `sensor_id`, shows that the rows are of several kinds."""
+def _why_no_series(layout: Layout, sample: Sample) -> str | None:
+    """None if it is a set of series. A column of labels, such as `sensor_id`, shows rows of several kinds."""
     if layout.key or not layout.time or any(map(names_labels, set(layout.others) - set(layout.named))):
-        return False
-    cells = [cell for name in layout.others for cell in _filled(sample.get(name, ()))]
-    return bool(cells) and all(map(is_number, cells))
+        return ""
+    cells = [(name, cell) for name in layout.others for cell in _filled(sample.get(name, ()))]
+    for name, cell in cells:
+        if not is_number(cell):
+            return f"{cell[:40]!r} in {name[:60]} is not a number, so this is not a set of series, and "
+    return None if cells else ""

@@ -1,12 +1,12 @@
 """A table that is read while it is written."""
 
 import logging
+from codecs import BOM_UTF8
 from contextlib import suppress
 
 from reverie.clients.blocks import Cut, Format, counted
 from reverie.clients.formats.tables.delimited import OPEN_QUOTE, DelimitedParser
 from reverie.clients.formats.tables.format import TextRows, seconds
-from reverie.clients.formats.tables.live_attributes import LiveAttributes
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import BadRow, Rows
 from reverie.clients.formats.tables.times import NEEDS_TIME
@@ -27,7 +27,6 @@ class LiveRows(TextRows):
         super().__init__(options)
         self._source = source
         self._bad_rows = 0
-        self.attributes = LiveAttributes()
         self.times.lenient = True
         if options.format not in (None, "csv", "tsv", "json", "jsonl"):
             raise InvalidInput(f"{source}: {options.format.upper()} can be read only from a finished file")
@@ -44,9 +43,9 @@ class LiveRows(TextRows):
     def for_file(self, top: bytes, modified: float | None) -> Format:
         """Each file has a header of its own."""
         self.parser = None
-        for number, line in enumerate(top.decode().removeprefix("\ufeff").splitlines(), 1):
+        for number, line in enumerate(top.removeprefix(BOM_UTF8).splitlines(), 1):
             with suppress(BadRow):
-                super().parse(line + "\n", number)
+                super().parse(line.decode(errors="surrogateescape") + "\n", number)
             if self.parser and self.parser.layout:
                 break
         return self

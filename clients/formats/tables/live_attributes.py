@@ -45,10 +45,13 @@ class LiveColumn:
         if self.fault or self.may_be_per_key or not len(self._sample):
             return None
         encoded = pc.if_else(np.arange(len(cells)) >= start, cells, "").dictionary_encode()
-        if not self.is_numbers:
-            return categories(encoded.dictionary)[np.asarray(encoded.indices)]  # type: ignore[no-any-return]
-        numbers, self._style = read_numbers(encoded.dictionary, self._style)
-        return numbers[np.asarray(encoded.indices)]
+        values: Attribute
+        if self.is_numbers:
+            values, self._style = read_numbers(encoded.dictionary, self._style)
+        else:
+            values = categories(encoded.dictionary)
+        values = values[np.asarray(encoded.indices)]
+        return values
 
     def _judge(self, first: pa.Array | None) -> None:
         counted = self._sample.value_counts()

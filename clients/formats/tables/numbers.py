@@ -1,6 +1,7 @@
 """Reads cells as numbers, with a decimal point or a decimal comma."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,9 +12,31 @@ import pyarrow.compute as pc
 from reverie.substrate.columns import Numbers
 
 # What programs write for a number or a time that is not there, in lower case.
-MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "inf", "-inf")
-_UNITS = "^[$€£¥] ?|[ \u00a0\u202f]?[$€£¥%]$"
-_SPACERS = "' \u00a0\u202f\u2019"  # between thousands, in any style
+MISSING = (
+    "",
+    "-",
+    "?",
+    "na",
+    "n/a",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "\\n",
+    "inf",
+    "-inf",
+    "infinity",
+    "-infinity",
+)
+MISSING += ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+_SPACERS = "' \u2019"  # between thousands, in any style
+# In order: a true minus sign, the two negatives of accountants, and a currency or a percent sign.
+_RESPELLINGS = (
+    ("\u2212", "-"),
+    (r"^\((.*)\)$", r"-\1"),
+    ("^(.+)-$", r"-\1"),
+    ("^(-?)[$€£¥] ?| ?[$€£¥%]$", r"\1"),
+)
 
 
 class NumberStyle(NamedTuple):
@@ -32,7 +55,9 @@ class NumberStyle(NamedTuple):
             with suppress(pa.ArrowInvalid):
                 texts[:1].cast(pa.float64())  # a cast is slow to fail on many
                 return _finite(pc.if_else(pc.equal(texts, ""), None, texts))
-        texts = pc.replace_substring_regex(pc.replace_substring(texts, "\u2212", "-"), _UNITS, "")
+        texts = pc.utf8_normalize(texts, "NFKC")
+        for pattern, replacement in _RESPELLINGS:
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
         texts = pc.if_else(pc.match_substring_regex(texts, self.pattern), texts, None)
         texts = pc.replace_substring_regex(texts, f"[{self.thousands}{_SPACERS}]", "")
         return _finite(pc.replace_substring(texts, self.decimal, "."))
@@ -48,7 +73,10 @@ def _finite(texts: pa.Array) -> Numbers:
 
 
 def is_number(text: str) -> bool:
-    return bool(_NUMBER.match(re.sub(_UNITS, "", text.replace("\u2212", "-"))))
+    text = unicodedata.normalize("NFKC", text)
+    for pattern, replacement in _RESPELLINGS:
+        text = re.sub(pattern, replacement, text)
+    return bool(_NUMBER.match(text))
 
 
 def are_missing(texts: pa.Array) -> np.ndarray:

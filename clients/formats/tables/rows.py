@@ -18,6 +18,7 @@ from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.tokens import Column
 
 MAX_ROW_CHARACTERS = 16_000_000
+_TOTAL = r"(?i)^(grand )?(totals?|sum|average|mean)\b"
 SERIES_VALUE = "value"  # the attribute that holds a series' numbers
 
 
@@ -73,14 +74,16 @@ def check_rows(
 
 def series_rows(times: pa.Array, series: dict[str, pa.Array], lines: Integers, time_name: str) -> Rows:
     """A row for each number, with its column's name as the token."""
-    is_data, cells = ~equals(times, time_name), pa.concat_arrays(list(series.values()))
+    is_total = np.asarray(pc.match_substring_regex(times, _TOTAL))
+    series = dict(sorted(series.items()))
+    is_data, cells = ~equals(times, time_name) & ~is_total, pa.concat_arrays(list(series.values()))
     row, which = np.nonzero((~are_missing(cells).reshape(len(series), -1) & is_data).T)
-    cells, lines = cells.take(which * len(times) + row), lines[row]
+    skipped, cells, lines = lines[is_total], cells.take(which * len(times) + row), lines[row]
     if (unread := np.isnan(POINT.read(cells))).any():
         unread &= np.isnan(COMMA.read(cells))
-        refuse(unread, lines, f"a cell is not a number, so this is not a table of series, and {NO_TOKEN}")
+        refuse(unread, lines, f"a cell is not a number, so this is not a set of series, and {NO_TOKEN}")
     tokens = trimmed(readable(list(series)), lines).take(which)
-    return Rows(pa.repeat("", len(row)), tokens, times.take(row), lines, lines[:0], {SERIES_VALUE: cells})
+    return Rows(pa.repeat("", len(row)), tokens, times.take(row), lines, skipped, {SERIES_VALUE: cells})
 
 
 def join_rows(parts: list[Rows]) -> Rows:

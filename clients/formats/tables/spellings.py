@@ -19,6 +19,7 @@ _DATE = (
     rf"|\d\d{_MONTH}\d{{4}}|\d{{4}}[-/. ]{_MONTH}[-/. ]\d\d?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+_DAY = rf"{_WEEKDAY}(?:{_DATE}|\d{{8}}|\d{{6}})"
 _BETWEEN = r"(?:[\s\pZ]+(?:at|um)[\s\pZ]+|[T\s\pZ,;_@|:/·–-]+)"  # noqa: RUF001
 _FRACTION = r"(?:[.,:](?P<fraction>\d+))?"
 _REST = r"[\s\pZ]*(?:(?P<half>[ap])\.?m\b\.?)?(?P<zone>.*)$"
@@ -26,12 +27,15 @@ _REST = r"[\s\pZ]*(?:(?P<half>[ap])\.?m\b\.?)?(?P<zone>.*)$"
 _WITH_TIME_OF_DAY = (
     rf"(?is)^(?P<day>[^:+]*?)(?:^|{_BETWEEN})(?P<hour>\d\d?):(?P<minute>\d\d)"
     rf"(?::(?P<second>\d\d){_FRACTION})?{_REST}",
-    rf"(?is)^(?P<day>{_WEEKDAY}(?:{_DATE}|\d{{8}}|\d{{6}})){_BETWEEN}(?P<hour>\d\d?)(?:[-._h时時]?(?P<minute>\d\d)"
-    rf"(?:[-._m分]?(?P<second>\d\d){_FRACTION}[s秒]?)?分?)?{_REST}",
+    *(
+        rf"(?is)^(?P<day>{_DAY}){_BETWEEN}(?P<hour>\d\d?)(?:{after_hour}(?P<minute>\d\d)"
+        rf"(?:{after_minute}(?P<second>\d\d){_FRACTION}[s秒]?)?分?){'' if after_hour else '?'}{_REST}"
+        for after_hour, after_minute in (("[._h时時]", "[._m分]"), ("-", "-"), ("", ""))
+    ),
     r"(?s)^(?P<day>\d{8})(?P<hour>\d\d)(?P<minute>\d\d)(?:(?P<second>\d\d)\.?(?P<fraction>\d*))?"
     r"(?P<half>)(?P<zone>.*)$",
 )
-_OFFSET_AS_TIME = r"(?i)^[^:]*\d(?:[T _]\d+|[-._]\d\d[-._]\d\d\S*|m) ?-\d\d:\d\d$"  # 20260422T0455-05:00
+_OFFSET_AS_TIME = rf"(?i)^{_DAY}{_BETWEEN}\d[^:]*\w ?-\d\d:\d\d$"  # as in 20260422T0455-05:00
 _LOOKS_LIKE_DATE = re.compile(
     rf"(?i){_WEEKDAY}(?:(?:{_DATE})(?![\d.])|\d{{8}}T\d\d|{_MONTH} +\d\d? \d\d:\d\d.* \d{{4}}$)"
 )

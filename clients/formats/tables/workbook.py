@@ -22,7 +22,7 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
     try:
         book = CalamineWorkbook.from_filelike(file)
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             if sheet.start is None:
                 continue
             rows = (list(map(_text, row)) for row in sheet.iter_rows())
@@ -40,7 +40,7 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
                 return
     except CalamineError as error:
         raise InvalidInput(
-            f"this is a damaged or locked workbook, or a zip file to unpack ({error})"
+            f"this is a damaged, locked or huge workbook, or a zip file to unpack ({error})"
         ) from None
     if refusals:
         raise max(refusals, key=lambda refusal: refusal[0])[1]

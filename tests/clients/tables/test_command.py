@@ -91,3 +91,21 @@ def test_a_bad_row_deep_in_a_file_teaches_nothing(feed):
     message = feed("".join(ORDERS) + "PO-9,Pick,soon\n", "--substrate", "orders")
     assert f"line {len(ORDERS) + 1}: cannot read the time 'soon'" in message
     assert feed("".join(ORDERS), "--substrate", "orders") == feed("".join(ORDERS))
+
+
+def test_a_substrate_remembers_its_columns(feed):
+    stored, table = ("--substrate", "orders"), "order,step,activity\n1,pick,x\n"
+    assert steps(feed(table, *stored, "--key", "order", "--token", "step"))[0] == ("1", "pick")
+    assert steps(feed(table.replace("1,", "2,"), *stored, name="b.csv"))[0] == ("2", "pick")
+    other = table.replace("1,", "3,")
+    assert "token column was 'step' and is now 'activity'" in feed(
+        other, *stored, "--token", "activity", name="c.csv"
+    )
+    assert "key column was 'order'" in feed(other, *stored, "--key", "activity", name="c.csv")
+
+
+def test_standard_columns_may_be_spelled_another_way_in_each_export(feed):
+    stored = "--substrate", "orders"
+    feed("Case ID,Activity,Timestamp\n1,pick,2026-01-01\n", *stored)
+    assert steps(feed("case:concept:name,concept:name\n2,pick\n", *stored, name="b.csv"))[0] == ("2", "pick")
+    assert steps(feed("token\npick\n", *stored, name="c.csv")) == [("", "pick")]

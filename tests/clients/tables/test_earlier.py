@@ -1,4 +1,7 @@
+import hashlib
 import random
+import struct
+import zlib
 
 import pytest
 from tabular import blocks, flatten, write
@@ -122,3 +125,83 @@ def test_a_bookmark_of_the_first_release_is_still_understood(tmp_path, dropped):
     grown = [*LAST_WEEK[dropped:], "c,open,2026-01-08"]
     assert learner.feed(grown) == [("c", "open"), ("c", END)]
     assert learner.feed(grown) == []
+
+
+def history_of(seed, unit):
+    """Cases of up to five steps, some of them slow, as (case, token, time) by case."""
+    rng, rows = random.Random(seed), []
+    for case in range(400):
+        time = 1_700_000_000 + case * 43_200
+        for token in [*rng.choices("abc", k=rng.randint(1, 4)), "z"]:
+            time += rng.choice([0, 60, 86_400, 20 * 86_400])
+            rows.append((case, token, time // unit * unit))
+    return rows
+
+
+@pytest.mark.parametrize("by", ["event", "case"])
+@pytest.mark.parametrize("unit", [1, 86_400])
+def test_a_rolling_export_teaches_only_what_is_new(tmp_path, by, unit):
+    rows, rng = history_of(unit, unit), random.Random(1)
+    learner = Learner(tmp_path, end_tokens=("z",))
+    for until in range(1_700_000_000 + 30 * 86_400, 1_727_000_000, 21 * 86_400):
+        past = [row for row in rows if row[2] < until]
+        recent = [row for row in past if row[2] >= until - 90 * 86_400]
+        cases = {case for case, _, _ in recent}
+        export = ["{},{},{}".format(*row) for row in (recent if by == "event" else past) if row[0] in cases]
+        name = rng.choice(["export.csv", f"{until}.csv"])
+        learner.feed(export, name, limit=rng.randrange(1, 200))
+        learner.feed(export, name)
+    assert learner.learned == Learner(tmp_path, end_tokens=("z",)).feed(["{},{},{}".format(*r) for r in rows])
+
+
+@pytest.mark.parametrize("days_back", [1, 60])
+def test_a_late_row_in_a_rolling_export_is_not_lost_in_silence(tmp_path, days_back):
+    rows = [f"{at // 5},a,{1_700_000_000 + at * 3600}" for at in range(2500)]
+    learner = Learner(tmp_path)
+    learner.feed(rows[:2000])
+    with pytest.raises(EditedFile):
+        learner.feed([*rows[200:], f"late,a,{1_700_000_000 + (2000 - 24 * days_back) * 3600}"], "next.csv")
+
+
+@pytest.mark.parametrize("count", [5, 2000])
+def test_rows_of_the_last_day_may_come_later(tmp_path, count):
+    rows = [f"{at},a,2026-01-01" for at in range(count)]
+    learner = Learner(tmp_path, end_tokens=("z",))
+    learner.feed(rows)
+    at = 2 if count == 5 else count  # among too many to list, a new one can be told only at the end
+    assert learner.feed([*rows[:at], "1,b,2026-01-01", *rows[at:]]) == [("1", "b")]
+
+
+def test_a_step_that_had_no_time_is_not_learned_again_when_it_has_one(tmp_path):
+    learner = Learner(tmp_path, end_tokens=("close",))
+    learner.feed([*LAST_WEEK, "a,check,"])
+    later = [*LAST_WEEK, "a,check,2026-01-05", "c,open,2026-01-06"]
+    assert learner.feed(later) == [("c", "open")]
+    assert learner.feed(later) == []
+    assert learner.feed([*later, "d,open,2026-01-07", "c,pack,"]) == [("c", "pack"), ("d", "open")]
+
+
+@pytest.mark.parametrize("shift", ["2025", "2027"])
+def test_tables_that_differ_only_in_their_times_are_two_tables(tmp_path, shift):
+    learner = Learner(tmp_path)
+    first = learner.feed(LAST_WEEK)
+    assert learner.feed([row.replace("2026", shift) for row in LAST_WEEK], "other.csv") == first
+    assert learner.feed([f"{row} 09:00" for row in LAST_WEEK], "third.csv") == first
+
+
+def first_release_mark(events):
+    """Of a table with no time column, as format 1 has it."""
+    hashes = b"".join(struct.pack("<II", zlib.crc32(t.encode()), zlib.crc32(k.encode())) for k, t in events)
+    digest = hashlib.sha256(hashes).digest()[:16]
+    return struct.pack("<6sq16s16s?q", b"table1", len(events), digest, digest, False, 0) + hashes[-8:]
+
+
+def test_a_first_release_bookmark_fits_though_texts_and_times_are_now_read_better(tmp_path):
+    learner, header = Learner(tmp_path, end_tokens=("close",)), "case,activity,when"
+    learner.learned = [("ann@example.com", "call\u00a0back"), ("ann@example.com", "open")]
+    learner.bookmarks["export.csv"] = first_release_mark(learner.learned)
+    rows = ["ann@example.com,call\u00a0back,2026-01-02", "ann@example.com,open,2026-01-01"]
+    assert learner.feed(rows, header=header) == []
+    rows.append("ann@example.com,close,2026-01-03")
+    assert learner.feed(rows, header=header) == [("ann@example.com", "close"), ("ann@example.com", END)]
+    assert learner.feed(rows, header=header) == []

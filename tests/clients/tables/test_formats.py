@@ -160,7 +160,7 @@ REFUSED = [
     ("a.csv", CLEAN + ",ship,1\n", {}, r"line 5: the key \(case\) is empty"),
     ("a.csv", CLEAN + f"3,{'x' * 5000},1\n", {}, "line 5: the token is over 4,096 bytes"),
     ("a.csv", "key,token\na,\n", {}, "empty in every row"),
-    ("a.xlsx", b"PK\x03\x04...", {}, "damaged or locked workbook"),
+    ("a.xlsx", b"PK\x03\x04...", {}, "or a zip file to unpack"),
     ("a.csv", "", {}, "no events"),
     ("a.csv", CLEAN, {"encoding": "rot13"}, "no text encoding"),
     ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], {}, "cut short"),

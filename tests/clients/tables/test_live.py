@@ -102,3 +102,42 @@ def test_following_resumes_in_the_middle_even_of_a_quoted_cell_and_survives_rota
     path.rename(f"{path}.1")
     write(tmp_path, "key,token\na,z\n")
     assert follow(path, bookmark, 2)[0] == [("a", "two\nlines", 4), ("a", "z", 2)]
+
+
+def first_events(source, history=None):
+    return next(filter(None, (flatten([block]) for block in blocks(source, history))))
+
+
+def test_open_within_ends_a_key_as_soon_as_the_times_pass_it(tmp_path):
+    rows = [
+        "a,x,1970-01-01",
+        "a,y,2026-01-01",
+        "b,x,9999-12-31",
+        "b,y,2026-01-02",
+        "b,z,2026-01-04",
+        "a,x,2026-01-04",
+    ]
+    path = write(tmp_path, "\n".join(["key,token,time", *rows, ""]))
+    source = table(path, follows=True, open_within="2d")
+    found = first_events(source)
+    assert found[3:] == [("b", "y", 5), ("a", END, 3), ("b", "z", 6), ("a", "x", 7)]
+
+
+def test_open_within_also_ends_the_keys_that_an_earlier_follower_left(tmp_path):
+    path = write(tmp_path, "key,token,time\na,x,2026-01-01\n")
+    bookmark = follow(path, b"", 1)[1]
+    with path.open("a") as file:
+        file.write("b,x,2026-01-02\nb,y,2026-01-03\nb,z,2026-01-05\n")
+    history = History(bookmark, open_keys=lambda: ["a"])
+    found = first_events(table(path, follows=True, open_within="2d"), history)
+    assert [event[:2] for event in found] == [("b", "x"), ("b", "y"), ("a", END), ("b", "z")]
+
+
+def test_a_pipe_that_stays_open_without_follow_is_pointed_out(monkeypatch):
+    monkeypatch.setattr("reverie.clients.feed.tables.OPEN_PIPE_SECONDS", 0)
+    with pipe() as (name, end):
+        said = []
+        end.write(UNSORTED)
+        found = flatten(table(name).blocks(History(), lambda message: (said.append(message), end.close())))
+    assert "--follow" in said[0]
+    assert [token for _, token, _ in found] == ["x", "y", END, "x", END]

@@ -172,3 +172,11 @@ def test_open_within_needs_real_times(tmp_path):
         read(write(tmp_path, RUNNING), time="none", open_within="1d")
     with pytest.raises(InvalidInput, match="other numbers"):
         read(timed(tmp_path, 45000, 45001), open_within="1d")
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 2), ({"end_tokens": ("close",)}, 3)])
+def test_the_most_open_keys_are_known_before_the_first_block(tmp_path, options, most):
+    rows = "key,token\na,open\nb,open\na,stop\nb,close\nc,open\nd,open\nc,close\n"
+    source = Table(str(write(tmp_path, rows)), TableOptions(**options))
+    next(blocks(source))
+    assert source.most_open_keys == most

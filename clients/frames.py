@@ -1,0 +1,183 @@
+"""Feeds a data frame as `reverie feed` does a table, and gives its scores as one."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from reverie.clients.blocks import Cut
+from reverie.clients.feed.dreams import Dreams
+from reverie.clients.feed.table_loading import LoadedTable, cuts_of, endings_of
+from reverie.clients.formats.tables.format import TableFormat, checked
+from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.typed import BATCH_ROWS, typed_rows
+from reverie.clients.transforms.endings import with_ends
+from reverie.substrate import END, AnySubstrate, Events, InvalidInput, LimitExceeded, Scores
+from reverie.substrate.batch import Batch
+from reverie.substrate.oddness.reasons import KeyReason
+from reverie.substrate.results import FORECAST_SCORES, PERCENTILES
+from reverie.substrate.stream.texts import Texts
+
+END_TEXT = "(end)"
+_ARGUMENTS = {"attribute": "attributes", "end-token": "end_tokens"}
+
+logger = logging.getLogger("reverie")
+
+
+def observe_table(
+    substrate: AnySubstrate,
+    table: Any,
+    *,
+    key: str | Sequence[str] | None = None,
+    token: str | Sequence[str] | None = None,
+    time: str | Sequence[str] | None = None,
+    attributes: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    end_tokens: str | Sequence[str] = (),
+    open_within: str | timedelta | None = None,
+    date_order: str | None = None,
+    learn: bool = True,
+    normal: bool = False,
+    forecast: bool = False,
+) -> Any:
+    """Sort a pandas, polars or Arrow table by time, end its finished keys, and score and learn each event.
+
+    The arguments are the options of `reverie feed`. Returns the same kind of table, with one row for each
+    event and each END, in the order in which they were observed. Its column `row` is the place in `table`.
+    """
+    frame = _as_frame(table)
+    if isinstance(open_within, timedelta):
+        open_within = f"{open_within.total_seconds():f}s"
+    key, token, time = (None if names is None else "+".join(_texts(names)) for names in (key, token, time))
+    options = TableOptions(
+        None,
+        key,
+        token,
+        time,
+        _texts(end_tokens),
+        open_within,
+        _texts(attributes),
+        _texts(ignore),
+        date_order,
+    )
+    batches = _as_arrow(frame).to_batches(BATCH_ROWS)
+
+    def start(options: TableOptions) -> tuple[TableFormat, Iterable[Cut]]:
+        rows = TableFormat(options)
+        return rows, cuts_of(rows, typed_rows(batches, options, first_row=0), "")
+
+    try:
+        options = replace(checked("", options), remembered=getattr(substrate, "tokeniser", None) or {})
+        loaded, endings = LoadedTable(start, options), endings_of(options)
+    except InvalidInput as error:
+        error.args = (_in_python(str(error)),)
+        raise
+    with loaded:
+        keys = loaded.spool.key_spans()
+        finished = endings.finished(keys, loaded.spool.latest)
+        _check_room(substrate, keys.most_open(finished))
+        if learn and hasattr(substrate, "use_tokeniser"):
+            substrate.use_tokeniser(loaded.rows.settings)
+        logger.info("%s", _in_python(" ".join(loaded.notes)))
+        ends = np.sort(keys.lasts[finished])
+        parts = (with_ends(loaded.events(each), each.among(ends)) for each in loaded.spool.stretches())
+        scored = list(_observed(substrate, parts, learn, normal, forecast))
+    return nw.from_arrow(pa.concat_tables(scored), backend=frame.implementation).to_native()
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    return tuple(map(str, [given] if isinstance(given, str | int) else given))
+
+
+def _in_python(message: str) -> str:
+    """The messages are written for the command line."""
+    message = re.sub(r"\bline (?=\d)", "row ", message.replace("the file's", "the table's"))
+    message = re.sub(r"(--[a-z-]+) (none|day-first|DATE\+TIME|COLUMN)\b", r"\1'\2'", message)
+    return re.sub(
+        r"--([a-z-]+)", lambda found: _ARGUMENTS.get(found[1], found[1]).replace("-", "_") + "=", message
+    )
+
+
+def _as_frame(table: Any) -> nw.DataFrame[Any]:
+    frame = nw.from_native(
+        pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table, pass_through=True
+    )
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise InvalidInput(f"the table must be a pandas, polars or Arrow table, not {type(table).__name__}")
+    index = nw.maybe_get_index(frame)  # pandas may hold the time or the key there
+    if (
+        index is not None
+        and (any(index.names) or index.dtype.kind == "M")
+        and not set(index.names) & set(frame.columns)
+    ):
+        return nw.from_native(table.reset_index(), eager_only=True)
+    return frame
+
+
+def _as_arrow(frame: nw.DataFrame[Any]) -> pa.Table:
+    columns = {}
+    for series in frame.iter_columns():
+        try:
+            columns[str(series.name)] = series.to_arrow()
+        except (
+            pa.ArrowException,
+            OverflowError,
+        ):  # pandas lets a column mix numbers, texts and anything else
+            cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+            columns[str(series.name)] = pa.array(
+                [None if null else str(cell) for cell, null in cells], pa.string()
+            )
+    return pa.table(columns)
+
+
+def _check_room(substrate: AnySubstrate, keys: int) -> None:
+    stats = substrate.stats()
+    if keys > stats.key_capacity:
+        memory_mb = int(2 * substrate.options.get("memory_mb", 0) * keys / stats.key_capacity)
+        problem = f"{keys:,} keys are open at once, and the substrate has room for {stats.key_capacity:,}"
+        raise LimitExceeded(f"{problem}: give it memory_mb={memory_mb}")
+
+
+def _observed(
+    substrate: AnySubstrate, parts: Iterable[Events], learn: bool, normal: bool, forecast: bool
+) -> Iterator[pa.Table]:
+    dreams = Dreams(substrate.excite if learn and getattr(substrate, "dreams", True) else None)
+    for events in parts:
+        while len(events):
+            count = dreams.tokens_until_due
+            count += count < len(events) and events.tokens[count] is END  # an END stays with its event
+            some, events = events[:count], events[count:]
+            yield _table_of(some, substrate.observe_batch(Batch(some, learn, normal, forecast=forecast)))
+            dreams.count(some, is_table=True)
+    dreams.at_end()
+
+
+def _table_of(events: Events, scores: Scores) -> pa.Table:
+    columns: dict[str, Any] = {"row": events.line_numbers}
+    if events.keys is not None:
+        columns["key"] = _strings(events.keys)
+    columns |= {"token": _strings(events.tokens), "end": events.tokens.ends}
+    if events.times is not None:
+        microseconds = pa.array(np.round(events.times * 1e6), from_pandas=True).cast(pa.int64(), safe=False)
+        columns["time"] = microseconds.cast(pa.timestamp("us", "UTC"))
+    columns |= {name: getattr(scores, name) for name in ("surprise", "hit", "novel", "alert")}
+    if events.keys is not None:
+        reasons = pa.array([reason.name.lower().replace("_", " ") for reason in KeyReason])
+        columns |= {"key_score": scores.key_score, "key_reason": reasons.take(scores.key_reason)}
+    for name in FORECAST_SCORES if len(scores.next_seconds) else ():
+        columns |= {f"{name}_p{share}": getattr(scores, name)[:, at] for at, share in enumerate(PERCENTILES)}
+    return pa.table(columns)
+
+
+def _strings(texts: Texts) -> pa.Array:
+    column = texts.column()
+    values = pa.array([*column.values, END_TEXT], pa.string())
+    return values.take(np.where(texts.ends, len(column.values), column.indexes))
