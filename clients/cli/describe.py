@@ -141,7 +141,8 @@ def tokens(
     tls_ca: TlsCaOption = None,
 ) -> None:
     """List the tokens that it has learned, commonest first, with their counts, rates and times."""
-    from reverie.clients.sinks.display import json_time, moment, shown
+    from reverie.clients.sinks.display import shown
+    from reverie.clients.sinks.times import json_time, moment
 
     location = Location(data_dir, server, tls_ca)
     with open_substrate(location, location.choose(given_name(name, substrate))) as opened:

@@ -14,7 +14,7 @@ from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.merge import with_own_keys
-from reverie.substrate import InvalidInput
+from reverie.substrate import InvalidInput, warm_up
 from reverie.substrate.columns import read_times
 from reverie.substrate.stream.texts import read
 
@@ -76,6 +76,9 @@ class MessageInput(Input):
         return map(with_own_keys, super().blocks(history, notify))
 
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
+        # A sender that had to wait for the compiler would give up, and send its records twice.
+        warm_up()
+        text_format("log").for_file(b"", None).cut_messages([b"INFO ready in 1 ms"], [{"level": "INFO"}])
         chosen = self.format.for_file(b"", None)
         for item in self._messages.read(history.bookmark, notify):
             yield self._block(item, chosen) if isinstance(item, Messages) else Block.idle(item)

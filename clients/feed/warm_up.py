@@ -1,7 +1,7 @@
 """Tells the user when alerts are not yet on."""
 
 from reverie.clients.feed.target import Target
-from reverie.substrate.alerts.alerts import WARM_UP_KEYS, WARM_UP_TOKENS
+from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
 
 
 class WarmUp:
@@ -12,7 +12,7 @@ class WarmUp:
     def state(self, keyed: bool) -> str:
         stats = self._target.substrate.stats()
         if not stats.token_alerts_ready:
-            return f"Warming up: no alerts until it has learned {WARM_UP_TOKENS:,} tokens."
+            return f"Warming up: surprises cannot alert until it has learned {WARM_UP_TOKENS:,} tokens."
         if keyed and not stats.key_alerts_ready:
             return (
                 f"Warming up: single events can alert, but whole keys cannot until {WARM_UP_KEYS} have ended."

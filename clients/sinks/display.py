@@ -1,14 +1,15 @@
-"""How alerts, incidents and times look, to a person and as JSON."""
+"""How alerts and incidents look, to a person and as JSON."""
 
 import math
 import re
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from reverie.clients.blocks import TRACE_MARK, counted
+from reverie.clients.sinks.times import json_time, moment
 from reverie.clients.terminal import printable
+from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.alerts.tail import News
 from reverie.substrate.results import Alert, Incident
 from reverie.substrate.tokens import END, Token
@@ -16,7 +17,6 @@ from reverie.substrate.tokens import END, Token
 MAX_SHOWN_CHARS = 400
 EXPECTED_SHOWN = 3
 _KNOWN_ALERTS = 2000  # more than the log keeps
-_UNITS = ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"), (0.001, "ms"))
 VERDICTS = ("token", "key", "storm")  # the kinds of alert that `scores.alert` marks
 
 
@@ -94,23 +94,6 @@ class IncidentObjects:
             "end": json_time(incident.end),
             "alerts": alerts,
         }
-
-
-def json_time(time: float | None) -> str | None:
-    """RFC 3339, in UTC."""
-    if time is None or math.isnan(time):
-        return None
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def moment(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
-
-
-def duration(seconds: float) -> str:
-    """In the largest unit of which it is at least two."""
-    size, unit = next(((size, unit) for size, unit in _UNITS if seconds >= 2 * size), _UNITS[-1])
-    return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}".replace(".0 ", " ")
 
 
 def alert_object(alert: Alert, text: str | None = None) -> dict[str, Any]:

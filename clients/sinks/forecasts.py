@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from reverie.clients.sinks.display import json_token, shown
-from reverie.clients.sinks.times import json_time, shown_time
+from reverie.clients.sinks.times import json_time, moment
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.results import Forecast, Percentiles
 from reverie.substrate.tokens import END, Token
@@ -68,7 +68,7 @@ def clearly(token: Token) -> str:
 def _span(forecast: Forecast, seconds: Percentiles) -> str:
     low, median, high = map(duration, seconds)
     time = median_time(forecast, seconds)
-    return f"{median} ({low} to {high})" + ("" if time is None else f", until about {shown_time(time)}")
+    return f"{median} ({low} to {high})" + ("" if time is None else f", until about {moment(time)} UTC")
 
 
 def forecast_lines(forecast: Forecast, now: float | None) -> list[str]:
@@ -77,7 +77,7 @@ def forecast_lines(forecast: Forecast, now: float | None) -> list[str]:
     if forecast.last_token is not None:
         last = clearly(forecast.last_token)
         if forecast.last_time is not None and waited is not None:
-            last += f", at {shown_time(forecast.last_time)}; has waited {duration(waited)}"
+            last += f", at {moment(forecast.last_time)} UTC; has waited {duration(waited)}"
         rows.append(("last step", last + ", which is late" * (state == "late")))
     if state == "finished":
         rows.append(("finished", "very likely: keys like this one have ended here"))

@@ -9,10 +9,11 @@ from http.client import HTTPException
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from reverie.clients.sinks.display import duration, json_time
+from reverie.clients.sinks.times import json_time
 from reverie.clients.terminal import printable
 from reverie.protos.access import is_loopback, join_address
 from reverie.substrate import Incident, InvalidInput
+from reverie.substrate.alerts.phrases import duration
 
 TIMEOUT_SECONDS = 10.0
 _NEVER_ACCEPTED = (400, 413, 422)  # any other failure may pass, or be put right

@@ -75,7 +75,7 @@ class _Courier:
             self._told = _Told(**json.loads(path.read_text())) if path else None
         self._incidents: dict[int, Notification] = {}  # that are open, or have yet to be told
         self._sent_at: dict[int, float] = {}
-        self._changed = threading.Condition()
+        self._changed, self._is_finished = threading.Condition(), False
         self._problem, self._heard_at, self._retry_at = "", 0.0, 0.0
         threading.Thread(target=self._run, name="notify", daemon=True).start()
 
@@ -123,7 +123,9 @@ class _Courier:
         wait = FIRST_WAIT_SECONDS
         while True:
             with self._changed:
-                while time.monotonic() < self._retry_at or not (due := self._due()):
+                while self._is_finished or time.monotonic() < self._retry_at or not (due := self._due()):
+                    if self._is_finished:
+                        return
                     self._changed.wait(FIRST_WAIT_SECONDS)
             try:
                 self._hook.send(due[0])
@@ -168,10 +170,11 @@ class _Courier:
     def finish(self) -> None:
         self._heard_at, self._retry_at = time.monotonic(), 0.0
         with self._changed:
-            while (
-                due := self._due(resends=False)
-            ) and time.monotonic() - self._heard_at < LAST_CHANCE_SECONDS:
+            while due := self._due(resends=False):
+                if time.monotonic() - self._heard_at >= LAST_CHANCE_SECONDS:
+                    break
                 self._changed.wait(FIRST_WAIT_SECONDS)
+            self._is_finished = True
         if due:
             ids = ", ".join(str(each.incident.id) for each in due[:10]) + ", ..." * (len(due) > 10)
             later = " The next run will try again." if self._path else ""

@@ -9,6 +9,7 @@ import numpy as np
 
 from reverie.clients.sinks.bulletin import Bulletin
 from reverie.clients.sinks.display import VERDICTS, alert_object, shown
+from reverie.clients.sinks.times import json_times
 from reverie.substrate import Events
 from reverie.substrate.alerts.tail import News
 from reverie.substrate.results import Alert, Scores
@@ -84,14 +85,15 @@ class Printer:
         surprise = scores.surprise[at].astype(np.float64).round(6) + 0.0
         rows = [
             f'{{"key": {key}, "token": {token}, "surprise": {bits}, {_FLAGS[flag]}, '
-            f'"line": {line}, "source": {source}}}'
-            for key, token, bits, flag, line, source in zip(
+            f'"line": {line}, "source": {source}{time}}}'
+            for key, token, bits, flag, line, source, time in zip(
                 repeat('""') if events.keys is None else _encoded(events.keys, at),
                 _encoded(events.tokens, at),
                 np.where(np.isnan(surprise), "null", surprise.astype(object)).tolist(),
                 flags,
                 events.line_numbers[at].tolist(),
                 _encoded(events.places, at),
+                repeat("") if events.times is None else map(_time_field, json_times(events.times[at])),
                 strict=False,
             )
         ]
@@ -125,6 +127,10 @@ def _encoded(texts: Texts, at: np.ndarray) -> list[str]:
     column = texts[at].column()
     encoded = [*map(json.dumps, column.values), "null"]
     return [encoded[index] for index in column.indexes.tolist()]
+
+
+def _time_field(time: str | None) -> str:
+    return f', "time": "{time}"' if time else ', "time": null'
 
 
 def _identity(alert: Alert) -> tuple[str, str | None, int]:

@@ -1,22 +1,19 @@
-"""Epoch seconds, as they are written out."""
+"""Epoch seconds, as they are written out: in UTC."""
 
-from datetime import UTC, datetime, timedelta
+import numpy as np
+from numpy.typing import NDArray
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-
-def _moment(seconds: float) -> datetime:
-    return _EPOCH + timedelta(milliseconds=round(1000 * seconds))
+def json_times(seconds: NDArray[np.float64]) -> list[str | None]:
+    """RFC 3339, to the millisecond. NaN is None."""
+    known = np.isfinite(seconds)
+    milliseconds = np.round(1000 * np.where(known, seconds, 0)).astype("datetime64[ms]")
+    return list(np.where(known, np.datetime_as_string(milliseconds, "ms", "UTC"), np.array(None)).tolist())
 
 
 def json_time(seconds: float | None) -> str | None:
-    """RFC 3339 in UTC, to the millisecond."""
-    if seconds is None:
-        return None
-    return (
-        _moment(seconds).isoformat(timespec="milliseconds").removesuffix("+00:00").removesuffix(".000") + "Z"
-    )
+    return json_times(np.array([seconds], np.float64))[0]
 
 
-def shown_time(seconds: float) -> str:
-    return f"{_moment(seconds):%Y-%m-%d %H:%M:%S} UTC"
+def moment(seconds: float) -> str:
+    return str(json_time(seconds))[:-5].replace("T", " ")

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ def jobs(count, first=0):
     """Three lines for each job. 400 jobs finish the warm-up of tokens and of keys."""
     steps = (step.format(job) for job in range(first, first + count) for step in STEPS)
     return "".join(f"2026-03-02 09:00:00 {step}\n" for step in steps)
+
+
+def requests(first, count, status=200, start=1_772_442_000.0):
+    """Twenty a second."""
+    times = (datetime.fromtimestamp(start + at / 20, UTC) for at in range(first, first + count))
+    return "".join(f'{time:%Y-%m-%dT%H:%M:%S.%fZ} INFO "GET /cart HTTP/1.1" {status} 91\n' for time in times)
 
 
 def append(path, text):
@@ -76,6 +83,10 @@ class Live:
 
     def rows(self, count=1):
         return [json.loads(self._lines.get(timeout=90)) for _ in range(count)]
+
+    def said(self, text):
+        """Waits for a message with this text, and returns it."""
+        return next(line for line in self.process.stderr if text in line)
 
     def stop(self, number=signal.SIGINT):
         """Returns the status, the rows not yet taken, and the messages."""

@@ -50,12 +50,12 @@ def test_json_keeps_its_fields_and_gains_the_forecast(reverie, orders):
         "predictions": [{"token": "=Pack", "probability": pytest.approx(1, abs=0.05)}],
         "status": "late",
         "last_token": "Order",
-        "last_time": "2024-01-01T23:45:00Z",
+        "last_time": "2024-01-01T23:45:00.000Z",
         "waited_seconds": 900,
         "next_seconds": [600] * 3,
-        "next_time": "2024-01-01T23:55:00Z",
+        "next_time": "2024-01-01T23:55:00.000Z",
         "remaining_seconds": [7800] * 3,
-        "end_time": "2024-01-02T01:55:00Z",
+        "end_time": "2024-01-02T01:55:00.000Z",
         "path": ["=Pack", "Ship\x1b[2J", None],
         "outcomes": [{"token": "Ship\x1b[2J", "probability": 1}],
     }
@@ -99,4 +99,4 @@ def test_generate_gives_steps_or_text(reverie, orders):
 
 def test_times_are_rfc_3339():
     spelled = [json_time(each) for each in (None, -1.0, MONDAY + 0.25)]
-    assert spelled == [None, "1969-12-31T23:59:59Z", "2024-01-01T00:00:00.250Z"]
+    assert spelled == [None, "1969-12-31T23:59:59.000Z", "2024-01-01T00:00:00.250Z"]

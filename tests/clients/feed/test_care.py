@@ -3,11 +3,10 @@
 import gzip
 import signal
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from feeds import ODD, Live, append, jobs
+from feeds import ODD, Live, append, jobs, requests
 
 from reverie.clients.location import Location, open_substrate
 
@@ -81,12 +80,6 @@ def test_keys_that_had_to_make_room_are_reported(feed):
     keyed = "many.log", "--key-pattern", r"job (\d+)"
     assert "had to make room" in feed(*keyed, "--memory-mb", 4).out
     assert "had to make room" not in feed(*keyed).out
-
-
-def requests(first, count, status=200, start=1_772_442_000.0):
-    """Twenty a second."""
-    times = (datetime.fromtimestamp(start + at / 20, UTC) for at in range(first, first + count))
-    return "".join(f'{time:%Y-%m-%dT%H:%M:%S.%fZ} INFO "GET /cart HTTP/1.1" {status} 91\n' for time in times)
 
 
 def test_an_outage_is_one_incident_with_a_start_an_end_and_a_true_count(feed, reverie):

@@ -1,0 +1,119 @@
+"""`reverie feed kafka://`, against librdkafka's mock cluster, which speaks Kafka's protocol on a socket."""
+
+import json
+import random
+import signal
+from pathlib import Path
+
+import pytest
+from confluent_kafka import Producer
+from feeds import Live
+
+from reverie.clients.blocks import NetworkOptions
+from reverie.clients.location import Location, open_substrate
+from reverie.clients.sources import kafka
+
+PARTITIONS = 4  # the mock cluster makes a topic with so many
+NINE_O_CLOCK_MS = 1_772_442_000_000
+
+
+class Broker:
+    def __init__(self):
+        self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 0, "linger.ms": 1})
+        [broker] = self._producer.list_topics("events", 30).brokers.values()
+        self.url, self.sent = f"kafka://{broker.host}:{broker.port}/events", 0
+
+    def send(self, bodies, partition=None):
+        for body in bodies:
+            chosen = self.sent % PARTITIONS if partition is None else partition
+            self._producer.produce("events", body, partition=chosen, timestamp=NINE_O_CLOCK_MS + self.sent)
+            self.sent += 1
+        assert not self._producer.flush(30)
+
+
+@pytest.fixture
+def broker():
+    return Broker()
+
+
+def word(number):
+    """No digits, which would be masked."""
+    return "".join("ghjkmnpqrs"[int(digit)] for digit in str(number))
+
+
+def read(broker, count, bookmark=b""):
+    """The next bodies, the bookmark after them, and what was said."""
+    source, bodies, said = kafka.KafkaTopic(broker.url, NetworkOptions()), [], []
+    for item in source.read(bookmark, said.append):
+        if not isinstance(item, float):
+            bodies, bookmark = bodies + item.bodies, item.bookmark
+        elif len(bodies) >= count:
+            source.close()
+    return bodies, bookmark, said + source.notes
+
+
+def test_kills_lose_and_repeat_nothing(broker):
+    dice, arguments = random.Random(1), (broker.url, "-s", "shop", "--tokens", "lines")
+    for _ in range(2):
+        broker.send(word(broker.sent) for _ in range(11_000))
+        with Live(*arguments) as live:
+            live.rows(dice.randrange(1, 3000))
+            live.stop(signal.SIGKILL)
+    broker.send(["last"])
+    with Live(*arguments) as live:
+        while live.rows()[0]["token"] != "last":
+            pass
+        assert live.stop().status == 0
+    with open_substrate(Location(), "shop") as substrate:
+        assert [each.count for each in substrate.templates()] == [1] * broker.sent
+
+
+def test_partitions_are_merged_by_time_and_resumed(broker):
+    broker.send(first := [word(number).encode() for number in range(500)])
+    bodies, bookmark, _ = read(broker, 500)
+    assert bodies == first
+    broker.send([b"one", None, b"two"], partition=2)
+    bodies, _, said = read(broker, 2, bookmark)
+    assert (bodies, said) == ([b"one", b"two"], ["Skipped 1 message with no value."])
+
+
+def test_what_retention_took_is_reported(broker):
+    broker.send([b"first"], partition=0)
+    _, bookmark, _ = read(broker, 1)
+    for _ in range(16):  # the mock cluster keeps 5 MB of each partition
+        broker.send([b"x" * 500_000], partition=0)
+    bodies, _, said = read(broker, 1, bookmark)
+    assert said[0] == f"Gap: offsets 1 to {16 - len(bodies)} of partition 0 were deleted unread."
+
+
+def test_a_partition_that_appears_is_read_from_its_start(broker, monkeypatch):
+    monkeypatch.setattr(kafka, "PARTITIONS_SECONDS", 0.2)
+    broker.send([b"old"], partition=0)
+    broker.send([b"new"], partition=3)
+    source, bodies, said = kafka.KafkaTopic(broker.url, NetworkOptions()), [], []
+    # The mock cluster cannot add a partition, so one is hidden at first.
+    monkeypatch.setattr(source, "_numbers", lambda *_: [0, 1, 2, 3] if bodies else [0, 1, 2])
+    for item in source.read(b"", said.append):
+        bodies += [] if isinstance(item, float) else item.bodies
+        if len(bodies) == 2:
+            source.close()
+    assert bodies == [b"old", b"new"] and "1 new partition" in said[0]
+
+
+def test_json_records_are_a_table_and_a_bad_one_stops_nothing(broker):
+    records = [json.dumps({"case": f"c{at // 2}", "activity": "ab"[at % 2]}, indent=1) for at in range(6)]
+    broker.send([*records[:4], '{"case": "cut sho', *records[4:]], partition=1)
+    with Live(broker.url) as live:
+        rows = live.rows(6)
+        assert [(row["key"], row["token"]) for row in rows[-2:]] == [("c2", "a"), ("c2", "b")]
+        assert "Skipped 1" in live.stop().err
+
+
+@pytest.mark.parametrize(
+    ("topic", "settings", "message"),
+    [("missing", "", "no topic 'missing'"), ("events", "sasl.password", "line 1"), ("events", "a=b", '"a"')],
+)
+def test_a_wrong_topic_or_setting_is_named(broker, feed, topic, settings, message):
+    Path("kafka.properties").write_text(settings)
+    result = feed(broker.url.replace("events", topic), "--kafka-config", "kafka.properties")
+    assert result.status == 1 and message in result.err
