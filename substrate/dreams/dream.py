@@ -18,7 +18,7 @@ SEARCH_FIELDS = {
     "stage": "i8",  # 0 between rounds
     "first": "i8",
     "stop": "i8",
-    "fruitless": "i8",  # rounds begun since it last found something
+    "fruitless": "i8",  # rounds begun since it last found something, or the stream changed
     "surprise": "f8",  # the stream's, when the last round began
 }
 # A round is worth its cost only when a fair part of what it would see is new: an eighth, within these bounds.
@@ -43,7 +43,7 @@ class DreamKind(ABC):
     def pending(self) -> bool: ...
 
     @property
-    def fruitless(self) -> bool:
+    def backed_off(self) -> bool:
         return False
 
     @abstractmethod
@@ -89,9 +89,10 @@ class Search(DreamKind):
         return len(self.stream.replay)
 
     @property
-    def fruitless(self) -> bool:
-        """Whether its last whole round found nothing."""
-        return bool(self.state["fruitless"] > bool(self.state["stage"]))
+    def backed_off(self) -> bool:
+        """Whether its last whole round found nothing, and rounds have become costly."""
+        state = self.state
+        return bool(state["fruitless"] > bool(state["stage"]) and state["stop"] >= _CHEAP_EVENTS)
 
     @property
     def pending(self) -> bool:
@@ -99,12 +100,15 @@ class Search(DreamKind):
             return True
         stop = int(self.state["stop"])
         new, wait = self.seen - stop, min(max(stop // 8, _LEAST_WAIT), _MOST_WAIT)
-        if new < wait or stop < _CHEAP_EVENTS:
+        if new < wait or not self.backed_off:
             return new >= wait
         # However long it waits, it looks at each event twice before the event is lost.
         longer = min(wait * _BACK_OFF ** int(self.state["fruitless"]), stop // 2, self.capacity // 2)
+        return new >= longer or self._has_changed()
+
+    def _has_changed(self) -> bool:
         before, now = float(self.state["surprise"]), self._surprise()
-        return new >= longer or max(before, now) > _CHANGE * min(before, now) + _CHANGE_BITS
+        return max(before, now) > _CHANGE * min(before, now) + _CHANGE_BITS
 
     def _surprise(self) -> float:
         """Of the newest events. The sum is of whole numbers, so that it is the same on every processor."""
@@ -116,7 +120,8 @@ class Search(DreamKind):
     def start_round(self) -> None:
         state = self.state
         state["stop"], state["first"] = self.seen, max(self.seen - self.capacity, 0)
-        state["fruitless"], state["surprise"] = min(state["fruitless"] + 1, _MAX_FRUITLESS), self._surprise()
+        state["fruitless"] = 1 if self._has_changed() else min(state["fruitless"] + 1, _MAX_FRUITLESS)
+        state["surprise"] = self._surprise()
 
     def is_sound(self) -> bool:
         first, stop = self.state["first"], self.state["stop"]

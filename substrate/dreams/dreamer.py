@@ -39,7 +39,7 @@ class Dreamer:
             if not pending:
                 return used
             self._turn += 1
-            rotation = [dream for dream in pending for _ in range(dream.turns >> dream.fruitless)]
+            rotation = [dream for dream in pending for _ in range(dream.turns >> dream.backed_off)]
             dream, work = rotation[self._turn[0] % len(rotation)], 0
             while work < STEP_WORK and dream.pending:
                 work += CALL_WORK + dream.step()

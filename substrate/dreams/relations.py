@@ -29,6 +29,7 @@ _MAX_FACTS = 1 << 15
 _TELLING_CLASHES = 20
 _RELATION_BITS = 4000.0  # a relation pays only when its gaps are asked about, so it starts rich
 _WORTH = 128
+_NEAR_ANCHORS = 5  # a fact nearly always has a fixed token this near its answer
 
 _MARKING, _SEEKING, _COMPLETING, _WRITING = range(1, 5)
 _STATE = layout(
@@ -123,7 +124,7 @@ class Relations(Search):
         anchors = self._anchors["tokens"][0]
         if state["anchor"] == sites.ANCHORS or (state["anchor"] and anchors[state["anchor"] - 1] == START):
             state["back"], state["marked"] = state["back"] + 1, 0
-            state["stage"] = _MARKING if state["back"] < WINDOW else 0
+            state["stage"] = _MARKING if state["back"] < (_NEAR_ANCHORS if self.backed_off else WINDOW) else 0
             return 0
         state["anchor"] += 1
         places, rows = self._site()
