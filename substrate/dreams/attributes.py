@@ -30,12 +30,15 @@ _GLANCE_OCCASIONS, _GLANCE_GROWTH = 2048, 4
 # What a slot must save, besides the price of its terms. Luck saves `n` bits in about one trial of 2^n.
 _GLANCE_BITS, _LOOK_BITS, _TERM_BITS = 40.0, 6.0, 6.0
 _HABIT_BITS = 10.0  # the price of that form: it follows chance runs, which change the top token for the worse
-_MAX_PARTNERS = 6
+_FAIR_SHARE = 0.25  # a trial that has lost bits over this much of its sample is given up
+_MAX_PARTNERS = 6  # terms of the slots in use, which are tried as second terms
 _PROGRESS = 1.15  # a template is refined only if it beats the last one that was by this much
 _OCCASION_WORK, _START_WORK = 60, 40_000
 
 _CHOOSING, _TRYING, _ADOPTING = range(1, 4)
-_STATE = layout(**SEARCH_FIELDS, refined_bits="f8", sample="i8", templates="i8", current="i8", cursor="i8")
+_STATE = layout(
+    **SEARCH_FIELDS, columns="i8", refined_bits="f8", sample="i8", templates="i8", current="i8", cursor="i8"
+)
 
 
 class AttributeSearch(Search):
@@ -56,6 +59,9 @@ class AttributeSearch(Search):
     def capacity(self) -> int:
         return len(self._tables.occasions) - 1
 
+    def has_changed(self) -> bool:
+        return super().has_changed() or self.state["columns"] != len(self._corrector.columns.names)
+
     def step(self) -> int:
         if self.state["stage"] == _CHOOSING:
             return self._choose()
@@ -63,6 +69,7 @@ class AttributeSearch(Search):
             return self._try()
         self._corrector.charge_rent()
         self.start_round()
+        self.state["columns"] = len(self._corrector.columns.names)
         self._start_pass(_GLANCE_OCCASIONS)
         return STEP_WORK
 
@@ -79,12 +86,8 @@ class AttributeSearch(Search):
 
     def _start_pass(self, sample: int) -> None:
         state, whole = self.state, int(self.state["stop"] - self.state["first"])
-        state["stage"], state["sample"], state["templates"] = (
-            _CHOOSING,
-            sample if 2 * sample < whole else whole,
-            0,
-        )
-        numeric, state["refined_bits"] = self._corrector.columns.numeric, 0.0
+        state["stage"], state["templates"], state["refined_bits"] = _CHOOSING, 0, 0.0
+        state["sample"], numeric = sample if 2 * sample < whole else whole, self._corrector.columns.numeric
         bodies = self._tables.values[: len(numeric), : slots.kept_occasions(self._tables)]
         varied = np.flatnonzero(bodies.max(axis=1) & BODY != bodies.min(axis=1) & BODY).tolist()
         self._propose(first_templates(varied, numeric, paired=not self._glancing))
@@ -144,7 +147,7 @@ class AttributeSearch(Search):
         trial, row = self._tables.slots[TRIAL], self._templates[state["current"]]
         # Later occasions weigh more, in proportion: a slot will be used for long after it has learned.
         saved_bits = 2 * (trial["saved_bits"] - trial["summed_bits"] / max(trial["occasions"], 1.0))
-        hopeless = not adopting and saved_bits < 0 and 4 * (last - stop) <= 3 * self._sample
+        hopeless = not adopting and saved_bits < 0 and last - stop <= (1 - _FAIR_SHARE) * self._sample
         if stop == last or hopeless:
             state["stage"], row["tried"] = _CHOOSING, True
             row["merit_bits"] = (

@@ -104,9 +104,10 @@ class Search(DreamKind):
             return new >= wait
         # However long it waits, it looks at each event twice before the event is lost.
         longer = min(wait * _BACK_OFF ** int(self.state["fruitless"]), stop // 2, self.capacity // 2)
-        return new >= longer or self._has_changed()
+        return new >= longer or self.has_changed()
 
-    def _has_changed(self) -> bool:
+    def has_changed(self) -> bool:
+        """Whether the stream is unlike what the last round saw."""
         before, now = float(self.state["surprise"]), self._surprise()
         return max(before, now) > _CHANGE * min(before, now) + _CHANGE_BITS
 
@@ -120,7 +121,7 @@ class Search(DreamKind):
     def start_round(self) -> None:
         state = self.state
         state["stop"], state["first"] = self.seen, max(self.seen - self.capacity, 0)
-        state["fruitless"] = 1 if self._has_changed() else min(state["fruitless"] + 1, _MAX_FRUITLESS)
+        state["fruitless"] = 1 if self.has_changed() else min(state["fruitless"] + 1, _MAX_FRUITLESS)
         state["surprise"] = self._surprise()
 
     def is_sound(self) -> bool:

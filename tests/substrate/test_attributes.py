@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from reverie.substrate import END, Substrate
+from reverie.substrate.errors import DamagedFile
+from reverie.substrate.snapshot import Snapshot
 
 REST = 10**6
 FEW_TICKS = 200
@@ -268,3 +270,43 @@ def test_a_steady_attribute_decides_an_outcome_that_is_steps_away():
     substrate.observe(["open", "open"], ["large", "small"], attributes={"amount": [9000.0, 200.0]})
     assert substrate.forecast("large").outcomes["review"] > 0.9
     assert substrate.forecast("small").outcomes["approve"] > 0.9
+
+
+def test_a_new_column_wakes_a_search_that_had_backed_off():
+    substrate = Substrate()
+    for seed in range(4):
+        Cases(7000, by_chance, seed, colour=category(5)).feed(substrate)
+        substrate.excite(REST)
+    Cases(2500, by_amount, 9, amount=amount).feed(substrate)
+    substrate.excite(REST)
+    assert "amount" in named(substrate)
+
+
+def test_damaged_attribute_tables_are_refused_or_harmless():
+    substrate, cases, rng = Substrate(memory_mb=4), mixed_cases(), np.random.default_rng(0)
+    cases.feed(substrate, slice(0, 1400))
+    substrate.excite(REST)
+    cases.feed(substrate, slice(1400, 2002))
+    substrate.excite(20)
+    header, chunks = substrate.snapshot()
+    chunks = [(name, {field: column.copy() for field, column in table.items()}) for name, table in chunks]
+    columns = [
+        column
+        for name, table in chunks
+        if name.startswith(("attribute", "occasions"))
+        for column in table.values()
+        if column.dtype.kind in "iu"
+    ]
+    refused = 0
+    for column in columns:
+        sound = column.copy()
+        column[...] = np.array(rng.choice([-1, 40, 100_000])).astype(column.dtype)
+        try:
+            restored = Substrate.restore(Snapshot(header, chunks))
+            assert np.isfinite(cases.feed(restored, slice(2002, 2200)).surprise).all()
+            restored.excite(10)
+            restored.stats()
+        except DamagedFile:
+            refused += 1
+        column[...] = sound
+    assert refused > len(columns) / 2
