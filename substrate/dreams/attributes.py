@@ -121,6 +121,8 @@ class AttributeSearch(Search):
             row["merit_bits"] = _SPENT
         elif slots.poorest(self._tables)[1] >= merit / self._sample:
             self._finish_pass()
+        elif not row["views"].any() and not self._corrector.live:
+            self._finish_pass()  # no column beats having none, so the scores stay as they were
         else:
             return self._begin(_ADOPTING, int(self.state["first"]))
         return 0
