@@ -23,6 +23,9 @@ class _Compiling(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if self.depth or started.data["dispatcher"].py_func.__module__.startswith("reverie."):
             self.__enter__()
+            if not self._said:
+                self._said = True
+                logging.getLogger("reverie").warning("Compiling for this machine, once (up to 30 s)...")
 
     def on_end(self, ended: Any) -> None:
         if self.depth:
@@ -32,9 +35,6 @@ class _Compiling(event.Listener):  # type: ignore[misc]
         self.depth += 1
         if self.depth > 1:
             return
-        if not self._said:
-            self._said = True
-            logging.getLogger("reverie").warning("Compiling for this machine, once (up to 30 s)...")
         self._undo.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(_YOUNG_OBJECTS)
         is_main = threading.current_thread() is threading.main_thread()

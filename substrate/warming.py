@@ -7,6 +7,9 @@ from reverie.substrate.stream.texts import pack
 from reverie.substrate.substrate import Substrate
 from reverie.substrate.tokens import END
 
+_SHARES = ("learner", "alerts", "timing oddness")  # the longest to compile first
+_FEW_ORDERS = 5
+
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that no later call waits for that."""
@@ -27,9 +30,19 @@ def warm_up() -> None:
     Substrate.restore(substrate.snapshot())
 
 
-def _use_times_and_attributes(substrate: Substrate) -> None:
+def warm_up_share(share: int) -> None:
+    """As `warm_up`, but each of several processes starts with other kernels."""
+    for name in dict.fromkeys([_SHARES[share], _SHARES[-1]]):
+        # The research presets have next to no kernels, so with one a part need not wait for the engine's.
+        substrate = Substrate(memory_mb=4) if name == "learner" else Substrate("frozen")
+        substrate._parts = {key: part for key, part in substrate._parts.items() if key in name.split()}
+        _use_times_and_attributes(substrate, orders=_FEW_ORDERS)
+    warm_up()
+
+
+def _use_times_and_attributes(substrate: Substrate, orders: int = 300) -> None:
     """The kind of order decides its path, so that dreams find the attribute and put it to use."""
-    kinds = np.random.default_rng(0).integers(2, size=300).tolist()
+    kinds = np.random.default_rng(0).integers(2, size=orders).tolist()
     tokens = [token for kind in kinds for token in ("order", ("post", "carry")[kind], END)]
     steps = np.arange(len(tokens))
     attributes = {

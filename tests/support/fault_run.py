@@ -2,8 +2,8 @@
 
     python tests/support/fault_run.py --kills 100 --seed 0
 
-Every score and digest is compared with a plain local substrate's, given the same tokens and the same ticks
-at the same positions. The seed fixes the tokens and the faults; the instant of a kill is the machine's.
+Every score and digest is compared with a plain local substrate's, given the same events, times and
+ticks at the same positions. The seed fixes the events and the faults; the instant of a kill is the machine's.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from processes import wait_until
 from servers import Server
 from stores import cases
@@ -39,19 +40,39 @@ class Twins:
         self.dream = dream
         self.rng = random.Random(seed)
         self.behind = []
+        self.now = 1.7e9
+        self.advance(0)  # from here on the server leaves the time to us
 
     def observe(self):
         # Background ticks can fall between the parts of a long call, where their position could not be told.
         size = self.rng.choice([1, 50, 4000] if self.dream else [1, 50, 4000, 40_000])
         tokens, keys = cases(size, self.rng.randrange(1 << 30))
-        scores, stats = self.served.observe(tokens, keys), self.served.stats()
+        facts = self.facts(keys) if self.rng.random() < 0.8 else {}
+        scores, stats = self.served.observe(tokens, keys, **facts), self.served.stats()
 
         def catch_up():
             self.dream_until(stats.dream_ticks - stats.ticks_since_token)
-            assert_same_scores(scores, self.local.observe(tokens, keys))
+            expected = self.local.observe(tokens, keys, **facts)
+            assert_same_scores(scores, expected)
+            for name, column in expected.columns().items():
+                np.testing.assert_array_equal(scores.columns()[name], column, name)
 
         self.behind.append(catch_up)
+        if not self.dream and self.rng.random() < 0.3:  # else its place among the ticks could not be told
+            self.advance(self.rng.choice([1, 600]))
         return keys
+
+    def facts(self, keys):
+        rng = np.random.default_rng(self.rng.randrange(1 << 30))
+        times = self.now + np.cumsum(rng.exponential(0.1, len(keys)))
+        self.now = float(times[-1])
+        attributes = {"desk": [key[-1] for key in keys], "duration": rng.lognormal(size=len(keys))}
+        return {"times": times, "attributes": attributes, "forecast": len(keys) < 100, "source": "shop.log"}
+
+    def advance(self, seconds):
+        now = self.now = self.now + seconds
+        self.served.advance(now)
+        self.behind.append(lambda: self.local.advance(now))
 
     def excite(self):
         used = self.served.excite(2000)

@@ -78,6 +78,9 @@ def test_a_newer_file(damaged):
         "DELETE FROM chunks WHERE seq = 1",
         "DELETE FROM chunks WHERE seq = (SELECT max(seq) FROM chunks)",
         "DELETE FROM writers",
+        "DELETE FROM receipt",
+        "DELETE FROM journal WHERE seq = (SELECT max(seq) FROM journal)",
+        "PRAGMA user_version = 1",
         "DELETE FROM journal WHERE seq = 2",
         "UPDATE journal SET crc = crc + 1",
         "UPDATE chunks SET head = NULL",
@@ -110,6 +113,29 @@ def test_a_forged_record_with_a_true_checksum(damaged, head):
         row = (head, bytes(8), zlib.crc32(head + bytes(8)))
         connection.execute("UPDATE chunks SET head = ?, body = ?, crc = ? WHERE seq = 1", row)
     assert_refused(damaged)
+
+
+@pytest.mark.parametrize("lost", ["column", "table"])
+def test_what_a_snapshot_has_lost_is_not_taken_for_what_it_never_had(damaged, lost):
+    with closing(sqlite3.connect(damaged.file("s"))) as connection, connection:
+        for seq, *row in connection.execute("SELECT * FROM chunks").fetchall():
+            fields, arrays = records.decode(records.Record(*row))
+            if fields["table"] == "key_habits":
+                del arrays["starts"]
+                row = (*records.encode(fields, arrays), seq)
+                connection.execute("UPDATE chunks SET head = ?, body = ?, crc = ? WHERE seq = ?", row)
+                if lost == "table":
+                    drop_chunk(connection, seq)
+    assert_refused(damaged)
+
+
+def drop_chunk(connection, seq):
+    """With no gap in the rows, and a count to match."""
+    connection.execute("DELETE FROM chunks WHERE seq = ?", (seq,))
+    connection.execute("UPDATE chunks SET seq = seq - 1 WHERE seq > ?", (seq,))
+    about, _ = records.decode(records.Record(*connection.execute("SELECT * FROM about").fetchone()[1:]))
+    about["rows"]["chunks"] -= 1
+    connection.execute("UPDATE about SET head = ?, body = ?, crc = ?", records.encode(about))
 
 
 def test_flipped_bits_are_caught_or_harmless(damaged, stored):
