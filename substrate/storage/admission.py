@@ -50,6 +50,7 @@ def _gap(name: str, offset: int, position: Position) -> OffsetGap | WriterExpire
     if position == Position():
         return WriterExpired(
             f"writer {name!r} is at offset {offset}, but the substrate has nothing from it:"
-            " it expired, or the substrate was reset or made anew"
+            " it expired, or the substrate was reset or made anew."
+            " If it is a new writer, start at 0: an offset counts the tokens that it sent before"
         )
     return OffsetGap(f"writer {name!r} sent offset {offset}, but its position is {position.offset}")

@@ -156,15 +156,19 @@ class StoredFile:
 
     def snapshot(self) -> Snapshot:
         """As this release would have written it."""
-        return migrated(Snapshot(self.header, self._chunks()), self.host or {}, self.version)
+        header, chunks = migrated(Snapshot(self.header, self._chunks()), self.host or {}, self.version)
+        return Snapshot(header, self._decoded(chunks))
+
+    def _decoded(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        with decoding(self.path):
+            yield from chunks
 
     def _chunks(self) -> Iterator[Chunk]:
         found: Inventory = {}
-        with decoding(self.path):
-            chunks = ((typed(fields["table"], str), columns) for fields, columns in self.read("chunks"))
-            yield from _counted(chunks, found)
-            if self._inventory not in (None, found):
-                raise ValueError("its snapshot has lost a table or a column")
+        chunks = ((typed(fields["table"], str), columns) for fields, columns in self.read("chunks"))
+        yield from _counted(chunks, found)
+        if self._inventory not in (None, found):
+            raise ValueError("its snapshot has lost a table or a column")
 
 
 @contextmanager

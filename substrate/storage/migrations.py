@@ -8,15 +8,17 @@ from reverie.substrate.snapshot import Chunk, Snapshot
 from reverie.substrate.storage.records import Fields
 
 _RENAMED_IN_2 = {"lookout": "selector", "lookouts": "selectors"}
+_EVENTS_FOR_A_ROUND = 2048  # with so many that it has not seen, a dream starts at once
 
 
 def _format_2(snapshot: Snapshot, host: Fields) -> Snapshot:
-    """Most of what format 2 adds starts empty, and so is simply absent. Half-done dreams are dropped."""
+    """Most of what format 2 adds starts empty, and so is simply absent. Half-done dreams start over."""
 
     def chunks() -> Iterator[Chunk]:
         for table, columns in snapshot.chunks:
-            if table in ("discovery", "relations") and "stage" in columns:
+            if table in ("discovery", "relations") and np.any(columns.get("stage")):
                 columns["stage"][...] = 0
+                columns["stop"] = np.maximum(columns["first"], columns["stop"] - _EVENTS_FOR_A_ROUND)
             if table == "contexts" and host.get("learning") is False:  # it was one flag for all keys
                 columns["unlearned"] = np.ones(np.shape(columns.get("length", ())), np.bool_)
             if not table.startswith(("discovery_", "relations_")):

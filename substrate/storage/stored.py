@@ -53,7 +53,7 @@ class StoredSubstrate(SubstrateVerbs):
         self._journalled = journalled
         self._clock = clock
         self._claims: WeakValueDictionary[str, Claim] = WeakValueDictionary()
-        self._timer = QuietTimer(clock(), self.tokens)
+        self.quiet_timer = QuietTimer(clock(), self.tokens)
 
     @classmethod
     def in_memory(cls, name: str, substrate: Substrate, clock: Clock, dream: bool = True) -> Self:
@@ -212,7 +212,7 @@ class StoredSubstrate(SubstrateVerbs):
             if not (timeout := self.options["key_timeout_seconds"]):
                 return None
             stream = self._substrate.stream
-            since = self._timer.quiet_since(self._clock(), self.tokens, timeout)
+            since = self.quiet_timer.quiet_since(self._clock(), self.tokens, timeout)
             batches = [] if since is None else ends_of(stream, stream.keys.named_rows(since))
             ended = [(batch.events, self.observe_batch(batch)) for batch in batches]
             return _joined(self._journalled.state.early_ends.take() + ended)
@@ -311,7 +311,7 @@ class StoredSubstrate(SubstrateVerbs):
                 journalled.replace(lambda: State.read(path, **overrides))
             else:
                 journalled.state.use(Substrate.restore(self._substrate.snapshot(), **overrides))
-            self._timer = QuietTimer(self._clock(), self.tokens)
+            self.quiet_timer = QuietTimer(self._clock(), self.tokens)
 
     def reset(self, /, preset: str | None = None, **options: Any) -> None:
         """Empties it, writers included. Without a preset, it keeps its own, and the options not given."""
@@ -321,13 +321,13 @@ class StoredSubstrate(SubstrateVerbs):
             )
             state = State(substrate, self.dreams)
             self._journalled.replace(lambda: state)
-            self._timer = QuietTimer(self._clock(), 0)
+            self.quiet_timer = QuietTimer(self._clock(), 0)
 
     def replace_with(self, path: str | os.PathLike[str], **overrides: Any) -> None:
         """Becomes what an export holds, writers included, in one step. On an error it stays as it was."""
         with self._journalled.snapshot_lock, self._journalled.lock:
             self._journalled.replace(lambda: State.imported(Path(path), **overrides))
-            self._timer = QuietTimer(self._clock(), self.tokens)
+            self.quiet_timer = QuietTimer(self._clock(), self.tokens)
 
     # Files
 

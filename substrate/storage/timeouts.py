@@ -18,15 +18,15 @@ class QuietTimer:
     """Marks are not stored, so time that the substrate was not open does not count."""
 
     def __init__(self, now: float, position: int) -> None:
-        self._marks = deque([(now, position)])
+        self.marks = deque([(now, position)])  # (time, position), oldest first
 
     def quiet_since(self, now: float, position: int, timeout_seconds: float) -> int | None:
         """A position such that every earlier token is older than the timeout; None if there is no new one."""
-        if not self._marks or now - self._marks[-1][0] >= timeout_seconds / 1000:
-            self._marks.append((now, position))
+        if not self.marks or now - self.marks[-1][0] >= timeout_seconds / 1000:
+            self.marks.append((now, position))
         found = None
-        while self._marks and now - self._marks[0][0] >= timeout_seconds:
-            _, found = self._marks.popleft()
+        while self.marks and now - self.marks[0][0] >= timeout_seconds:
+            _, found = self.marks.popleft()
         return found
 
 
