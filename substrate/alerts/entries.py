@@ -12,6 +12,7 @@ from reverie.substrate.results import Alert, Point, Prediction
 from reverie.substrate.tokens import END
 
 Signature = Annotated[int, Field(ge=0, lt=1 << 64)]
+_CRITICAL_STRENGTH = 10.0  # of a value, in times the usual
 _EARLY_POINTS = MAX_HISTORY_POINTS // 3  # a long history keeps its start, which shows the usual
 
 
@@ -64,7 +65,8 @@ class Entry(BaseModel):
             )
             self.reason = quoted(self.token or "").join(parts)
         self.count = max(notice.count, 1) if notice.count or notice.change == "open" else self.count
-        self.critical, self.unit = self.critical or notice.critical, notice.unit or self.unit
+        self.critical |= notice.critical or (self.kind == "value" and notice.strength >= _CRITICAL_STRENGTH)
+        self.unit = notice.unit or self.unit
         if notice.history:
             points = [point for point in self.history if point.time < notice.history[0].time]
             points += [Point(*map(float, point)) for point in notice.history]

@@ -100,6 +100,7 @@ SOURCE = layout(
     timed_count="f8",  # its count at its last event with a time
     untimed_count="f8",  # and at its first
     errors="f8",
+    cases="f8",  # how many keys it has started
     first="i4",  # its newest token's series, or -1
     whole="i4",  # its own series
     size="i8",  # how many series it has

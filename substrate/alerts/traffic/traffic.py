@@ -82,6 +82,8 @@ class Traffic(Part):
 
     def pause(self, sources: Sequence[str], lost: bool) -> None:
         paused = np.isin(self.sources["hash"], read(list(sources), "source").hashes)
+        # One that was found silent while it was read stays so until it is heard again.
+        paused &= self._state.series["trouble"][self.sources["whole"]] != SILENT
         pause = self.sources["pause"]
         pause[paused] = np.maximum(pause[paused], clock.LOST if lost else clock.PAUSED)
         self.notices += self.latest(paused)

@@ -26,6 +26,8 @@ _MEMORY_RUNS, _MEMORY_SECONDS, MEMORY_EVENTS = 128.0, 1800.0, 20_000.0
 _OLD_SECONDS, _OLD_EVENTS = 28 * 86_400.0, 1e7
 _MEMORY_LOTS, _SWING_ERROR = 32.0, 0.5  # so few lots may overstate the burstiness by this
 _PRIOR_EVENTS = 32.0  # a token counts as no burstier than chance until about this many show otherwise
+# A slow process does its work a case at a time, so it is at least as bursty as its cases are long.
+_SLOW_GAP_SECONDS, _MAX_CASE_EVENTS = 30.0, 10.0
 _ASSUMED_EVENTS = 128.0  # an assumed rate counts for no more than this
 # However often a busy source stalls, ten minutes' silence is trouble.
 _BUSY_EVENTS, _MAX_STALL_SECONDS = 30.0, 600.0 / MARGIN
@@ -94,6 +96,8 @@ def tune(series: Record, source: Record) -> None:
     burstiness = (squares / chance + prior) / (count + prior)
     swing = (series.usual_swing / chance + _PRIOR_EVENTS) / (series.usual_swing_count + _PRIOR_EVENTS)
     burstiness = max(burstiness, swing - _SWING_ERROR, 1.0)
+    if source.cases >= _PRIOR_EVENTS and source.elapsed > _SLOW_GAP_SECONDS * source.count:
+        burstiness = max(burstiness, min(source.count / source.cases, _MAX_CASE_EVENTS))
     # Two standard errors either way: the square root of a count has an error of a half.
     root, error = math.sqrt(count), math.sqrt(burstiness * chance)
     series.low, series.high = max(root - error, 0.0) ** 2 / span, (root + error) ** 2 / span

@@ -141,6 +141,7 @@ def watch(
                 counting.attend(head, series, source, row, series.last)
         source.count += 1.0
         source.errors += level == ERROR
+        source.cases += event.fresh & (not event.own_stream)
         if source.count >= source.review_count:
             silence.review(head, state.series, source)
         if source.has_time:

@@ -151,6 +151,15 @@ def test_budgets_of_nothing_raise_nothing():
     assert not observe(substrate, shop()).alert.any() and not substrate.alerts()
 
 
+def test_a_log_of_format_1_gets_incidents():
+    entry = {"kind": "key", "token": None, "reason": "odd", "source": "", "line": 0, "patterns": [1]}
+    entries = [entry | {"id": at + 1, "key": key, "position": at} for at, key in enumerate("aba")]
+    header, chunks = Substrate().snapshot()
+    header["alerts"]["log"] = {"entries": entries, "last_id": 3}
+    changes = Substrate.restore(Snapshot(header, chunks)).changes()
+    assert [incident.alerts for incident in changes.incidents] == [(1, 3), (2,)] and len(changes.alerts) == 3
+
+
 def test_accepting_an_open_incident_ends_it():
     substrate, events = Substrate(memory_mb=16), shop()
     middle = np.searchsorted(events.times, MONDAY + 115)

@@ -48,6 +48,13 @@ def test_one_source_is_silent_by_the_time_of_another():
     assert alert.source == "worker" and alert.time < MONDAY + 310
 
 
+def test_a_silence_outlasts_a_restart_of_its_reader():
+    substrate = merged(web=SECONDS, worker=SECONDS[SECONDS < 300] + 0.01)
+    substrate.pause(["web", "worker"])
+    substrate = fed(SECONDS + 600, substrate=Substrate.restore(substrate.snapshot()), source="web")
+    assert spans(substrate) == [(300, None)]
+
+
 def test_a_finished_file_is_not_silent():
     substrate = fed(SECONDS, source="old.log")
     substrate.pause(["old.log"])
