@@ -43,10 +43,8 @@ class Group(BaseModel):
         if start is not None and end is not None:
             self.start = start if self.start is None else min(self.start, start)
             self.end = end if self.end is None else max(self.end, end)
-        self.first_position, self.last_position = (
-            min(self.first_position, first),
-            max(self.last_position, last),
-        )
+        self.first_position = min(self.first_position, first)
+        self.last_position = max(self.last_position, last)
 
     def _linger_seconds(self) -> float:
         least, most = _LINGER_SECONDS

@@ -162,7 +162,5 @@ def _reason(signal: int, earlier: int, novel: bool, at_end: bool) -> str:
         return (
             "it has never been seen before" if novel else "it is far less likely than tokens here usually are"
         )
-    what = (
-        "no earlier key had this set of tokens" if signal == SHAPE else "one of its steps was very unlikely"
-    )
+    what = "none before it had this set of steps" if signal == SHAPE else "one of its steps was very unlikely"
     return f"it ended when more was expected, and {what}" if at_end else what

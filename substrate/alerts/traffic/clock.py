@@ -125,9 +125,7 @@ def move(head: Record, source: Record, time: float) -> None:
     if time > source.time:
         source.elapsed += time - source.time
         source.time = time
-    source.lateness, source.last_now, source.strays, source.pause = (
-        head.now - source.time,
-        head.now,
-        0,
-        READING,
-    )
+    source.lateness = head.now - source.time
+    source.last_now = head.now
+    source.strays = 0
+    source.pause = READING

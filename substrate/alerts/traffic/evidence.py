@@ -33,9 +33,8 @@ def count_event(series: Record, clock: float, time: float) -> None:
         cost = series.rise_slope * gap
         series.rise = max(series.rise - cost, 0.0)
         # A few events that chance put close together are not the start of a steep rise that follows them.
-        if series.rise <= (
-            _CHANCE_STEPS * series.rise_step if cost > _CHANCE_COST * series.rise_step else 0.0
-        ):
+        by_chance = _CHANCE_STEPS * series.rise_step if cost > _CHANCE_COST * series.rise_step else 0.0
+        if series.rise <= by_chance:
             series.rise_count, series.rise_clock, series.rise_time = series.count, clock, time
         if series.fall <= 0:
             series.fall, series.fall_count = 0.0, series.count

@@ -67,10 +67,8 @@ def make_room(state: TrafficState) -> None:
     series, sources = _keep(series, rows), _keep(sources, numbers)
     _keep(state.cycles[: head["sources"]], numbers)
     head["sources"], head["leap_row"], head["complete"] = len(numbers), new_rows[head["leap_row"]], False
-    series["source"], sources["whole"] = (
-        np.searchsorted(numbers, series["source"]),
-        new_rows[sources["whole"]],
-    )
+    series["source"] = np.searchsorted(numbers, series["source"])
+    sources["whole"] = new_rows[sources["whole"]]
     sources["episodes"] = np.bincount(series["source"], series["trouble"] > 0, len(sources))
     for source in sources:
         timers = new_rows[source["timers"][: source["timer_count"]]]

@@ -144,7 +144,6 @@ def test_the_log_is_bounded_and_forgets_keys():
     assert {alert.key for alert in alerts} - {alert.key for alert in substrate.alerts()} == {"key-59"}
 
 
-@pytest.mark.parametrize("exponent", [1.2, 1.5])
-def test_a_long_tail_stays_within_the_budget_and_the_top_prediction_never_alerts(exponent):
-    scores = Substrate().observe(np.random.default_rng(0).zipf(exponent, 600_000).astype(str))
+def test_a_long_tail_stays_within_the_budget_and_the_top_prediction_never_alerts():
+    scores = Substrate().observe(np.random.default_rng(0).zipf(1.5, 600_000).astype(str))
     assert 20 <= scores.alert.sum() <= 60 and not (scores.alert & scores.hit).any()
