@@ -28,6 +28,7 @@ def warm_up() -> None:
     substrate.predict()
     _use_times_and_attributes(substrate)
     Substrate.restore(substrate.snapshot())
+    Substrate("frozen").observe(["a"])
 
 
 def warm_up_share(share: int) -> None:
@@ -60,6 +61,7 @@ def _use_times_and_attributes(substrate: Substrate, orders: int = 300) -> None:
         )
         substrate.excite(MAX_TICKS)
     substrate.observe(["order"], ["last"], top_k=2, times=[1e9 + 2 * len(tokens)])
+    substrate.observe(["fail"], times=[1e9 + 2 * len(tokens)], attributes={"level": ["error"]})
     substrate.advance(1e9 + 10 * len(tokens))
     substrate.predict(key="last", explain=True)
     substrate.forecast("last")

@@ -17,7 +17,8 @@ def _format_2(snapshot: Snapshot, host: Fields) -> Snapshot:
     def chunks() -> Iterator[Chunk]:
         for table, columns in snapshot.chunks:
             if table in ("discovery", "relations") and np.any(columns.get("stage")):
-                columns["stage"][...] = 0
+                for progress in columns.keys() & {"stage", "marked"}:
+                    columns[progress][...] = 0
                 columns["stop"] = np.maximum(columns["first"], columns["stop"] - _EVENTS_FOR_A_ROUND)
             if table == "contexts" and host.get("learning") is False:  # it was one flag for all keys
                 columns["unlearned"] = np.ones(np.shape(columns.get("length", ())), np.bool_)

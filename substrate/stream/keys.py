@@ -1,5 +1,6 @@
 """The open keys, the tables that follow them, and how room is made among them."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH
 
 _SLICE_ROWS = 1024  # moved or stored at a time, so that no table is copied whole
 _SPARE_ROWS = 2048  # so that a few keys are not swept at every turn
+_STEPS = 4  # keys take their capacity in steps, so that the learner can have what they do not need
 _ROOM_DIVISOR = 4  # making room frees a quarter, by number and by size
 
 
@@ -23,9 +25,16 @@ class Keys:
         self._tables, self._counters, self._habits = tables, tables.counters[0], tables.habits[0]
         self._followers: dict[str, Array] = {}
         self.sweeps = 0
+        self.capacity = int(self._counters["max_keys"])
+        self._step = self.capacity // _STEPS
+        self._allow(1)
         # So many new keys, however long, take no more than the room that is made at a time.
         self.check_period = int(self._counters["max_key_bytes"]) // MAX_KEY_BYTES // _ROOM_DIVISOR
         self.sweep()
+
+    def _allow(self, steps: int) -> None:
+        self._counters["max_keys"] = steps * self._step
+        self.extra_keys = (steps - 1) * self._step  # beyond the first step
 
     def add_table(self, name: str, dtype: np.dtype[np.void]) -> Array:
         table = self._followers[name] = reserve(len(self._tables.contexts), dtype)
@@ -56,7 +65,7 @@ class Keys:
         """How many new keys are sure to fit."""
         counters = self._counters
         by_size = (counters["max_key_bytes"] - counters["open_key_bytes"]) // MAX_KEY_BYTES
-        return int(min(counters["max_keys"] - counters["open_keys"], by_size))
+        return int(min(self.capacity - counters["open_keys"], by_size))
 
     def rows_to_end(self) -> Array:
         """Keys that are surely over, and enough of them to make room if there are so many."""
@@ -74,7 +83,14 @@ class Keys:
         count = int(self._counters["absent"])
         self._counters["absent"] = absent.add(self._tables.absent, count, key_hashes, fate)
 
-    def drop(self) -> None:
+    def make_room(self) -> None:
+        allowed = int(self._counters["max_keys"])
+        if self._counters["open_keys"] >= allowed and allowed < self.capacity:
+            self._allow(allowed // self._step + 1)
+        else:
+            self._drop()
+
+    def _drop(self) -> None:
         """Drop the longest quiet, with no END. Own streams go last, and the unkeyed one never."""
         contexts, hashes = self._contexts, self._tables.keys.rows["hash"]
         rows = self.open_rows()
@@ -118,10 +134,12 @@ class Keys:
         if _bytes_of(tables.habits).any():
             yield from chunks_of("key_habits", tables.habits)
         yield from chunks_of("absent_keys", tables.absent[: self._counters["absent"]])
+        if self.extra_keys:
+            yield from chunks_of("allowed_keys", np.array([self._counters["max_keys"]]))
 
     def load(self, reader: Reader) -> None:
         tables, counters = self._tables, self._counters
-        load_strings(reader, "keys", tables.keys, int(counters["max_keys"]))
+        load_strings(reader, "keys", tables.keys, self.capacity)
         keys = self._contexts
         reader.into("contexts", keys)
         require((keys["length"] > 0).all() and (keys["length"] <= counters["position"]).all(), "key lengths")
@@ -135,6 +153,8 @@ class Keys:
         for part in reader.parts("absent_keys", np.uint64, len(tables.absent)):
             tables.absent[counters["absent"] :][: len(part)] = part
             counters["absent"] += len(part)
+        allowed = max([1, len(keys), *reader.table("allowed_keys", np.int64, 1).tolist()])
+        self._allow(min(math.ceil(allowed / self._step), _STEPS))
         self.sweep()
 
 

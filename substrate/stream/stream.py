@@ -68,7 +68,7 @@ class Stream:
 
     @property
     def key_capacity(self) -> int:
-        return int(self._counters["max_keys"])
+        return self.keys.capacity
 
     @property
     def dropped_keys(self) -> int:
@@ -129,7 +129,7 @@ class Stream:
         if blocked == intake.VOCABULARY:
             return self._drop_tokens()
         if blocked == intake.OPEN_KEYS:
-            self.keys.drop()
+            self.keys.make_room()
         self.keys.sweep()
         return None
 
