@@ -85,7 +85,7 @@ def _judge_step(counts: Counts, key: Record, token: Hash, again: bool, change: i
     if token == key.usual and key.reason == _MISSING_STEP and not again:
         key.reason = _EARLY_STEP  # the skipped step has come after all
     by_order = steps.order_context(key.before_last, key.last)
-    by_progress = steps.progress_context(key.members)
+    by_progress = steps.progress_context(key.tokens)
     order, progress = recall(counts, by_order, token, again), recall(counts, by_progress, token, flag(False))
     odder = exceeds(counts, order, max(key.order_odds, _USUAL_ODDS))
     if odder | exceeds(counts, progress, max(key.progress_odds, _USUAL_ODDS)):

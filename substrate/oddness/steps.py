@@ -1,7 +1,7 @@
 """A key's state, and how odd its next step is.
 
-A step is looked at in two ways: after the key's last two tokens (`order`), and after the set of the tokens
-that it has had (`progress`). The first sees swaps and loops. The second sees what was skipped long ago, and
+A step is looked at in two ways: after the key's last two tokens (`order`), and after how often it has had
+each token (`progress`). The first sees swaps and loops. The second sees what was skipped long ago, and
 does not mind steps that may come in any order.
 """
 
@@ -34,6 +34,7 @@ KEY_STATE = layout(
     last="u8",
     before_last="u8",
     members="u8",  # the sum of the hashes of its distinct tokens
+    tokens="u8",  # the sum of the hashes of all of them
     seen=("u8", _SEEN_WORDS),  # a Bloom filter of them
     length="u4",
     order_odds="f4",  # the largest so far
@@ -46,7 +47,7 @@ KEY_STATE = layout(
 
 @inline
 def start(key: Record, whole: bool) -> None:
-    key.last = key.before_last = key.members = key.token = key.about = key.value = key.usual = 0
+    key.last = key.before_last = key.members = key.tokens = key.token = key.about = key.value = key.usual = 0
     for word in range(_SEEN_WORDS):
         key.seen[word] = 0
     key.length = key.step = key.reason = 0
@@ -73,6 +74,7 @@ def advance(key: Record, token: Hash, again: bool) -> None:
     for word in range(_SEEN_WORDS):
         key.seen[word] |= _bit(token, word)
     key.members += np.uint64(0) if again else token
+    key.tokens += token
     key.before_last, key.last = key.last, token
     key.length += 1
 
@@ -83,8 +85,8 @@ def order_context(before_last: Hash, last: Hash) -> Hash:
 
 
 @inline
-def progress_context(members: Hash) -> Hash:
-    return mix(~members)
+def progress_context(tokens: Hash) -> Hash:
+    return mix(~tokens)
 
 
 @inline
