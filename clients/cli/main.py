@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from reverie.clients.cli import alerts, bench, describe, dreams, feed, generate, manage, predict, serve, speed
+from reverie.clients.cli import (
+    alerts,
+    bench,
+    describe,
+    dreams,
+    feed,
+    generate,
+    manage,
+    predict,
+    serve,
+    speed,
+    ui,
+)
 from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
 from reverie.clients.terminal import note
 
@@ -34,6 +46,7 @@ for _command in (
     describe.inspect,
     describe.tokens,
     dreams.dreams,
+    ui.ui,
     alerts.incidents,
     alerts.alerts,
     alerts.accept,

@@ -69,12 +69,12 @@ def learning_charts(course: Course) -> dict[str, Markup]:
     }
 
 
-def series_chart(alert: Alert) -> Markup:
+def series_chart(alert: Alert, small: bool = True) -> Markup:
     """What the alert's series did, against its usual range."""
     times, values, lows, highs = zip(*alert.history, strict=True)
     series = Series("seen", times, values, lows, highs)
     across = {"x_label": "steps"} if alert.time is None else {"dates": True}
-    return line_chart([series], width=_NARROW, height=_LOW, **across)
+    return line_chart([series], width=_NARROW if small else WIDTH, height=_LOW, **across)
 
 
 def changes(course: Course) -> Iterator[Changed]:

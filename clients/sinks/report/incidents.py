@@ -37,7 +37,7 @@ def find_incidents(substrate: AnySubstrate, first_position: int) -> IncidentList
         own = [alerts[number] for number in incident.alerts if number in alerts]
         leading = [alert for alert in own if alert.reason in incident.summary]
         reasons = [incident.summary, *(alert.reason for alert in own if alert not in leading)]
-        summary, *details = (_without_folders(text, incident) for text in reasons[: MAX_DETAILS + 1])
+        summary, *details = (without_folders(text, incident) for text in reasons[: MAX_DETAILS + 1])
         files = sorted({Path(source).name for source in incident.sources})
         drawn = (alert for alert in leading if len(alert.history) > 1 and rank < MAX_CHARTS)
         rows.append(IncidentRow(incident, summary, details, files, next(drawn, None)))
@@ -46,7 +46,7 @@ def find_incidents(substrate: AnySubstrate, first_position: int) -> IncidentList
     return IncidentList(len(found), sum(each.open for each in found), critical, rows)
 
 
-def _without_folders(text: str, incident: Incident) -> str:
+def without_folders(text: str, incident: Incident) -> str:
     """They mean nothing to whoever the page is passed on to."""
     for source in incident.sources:
         text = text.replace(source, Path(source).name)

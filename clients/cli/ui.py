@@ -1,0 +1,49 @@
+"""reverie ui: a live page for a server, a follower or stored files."""
+
+from typing import Annotated
+
+import typer
+
+from reverie.clients.cli.common import DataDirOption, ServerOption, TlsCaOption
+from reverie.clients.location import Location, data_path
+
+DEFAULT_PORT = 7880
+_SHUTDOWN_SECONDS = 2  # that a slow page may hold up Ctrl-C
+
+
+def ui(
+    port: Annotated[
+        int, typer.Option("--port", min=0, max=65_535, help="Where to listen, on loopback; 0: any free port.")
+    ] = DEFAULT_PORT,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tls_ca: TlsCaOption = None,
+) -> None:
+    """Serve a live page of the substrates, their incidents, templates, keys and dreams."""
+    import socket
+    from contextlib import suppress
+
+    import uvicorn
+
+    from reverie.clients.ui.app import HOST, make_app
+    from reverie.clients.ui.guard import Secrets
+    from reverie.protos.access import ensure_token
+    from reverie.substrate.errors import InvalidInput
+
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise InvalidInput(
+            f"cannot listen on port {port}, so choose another with --port: {error.strerror}"
+        ) from None
+    known = Secrets(ensure_token(data_path(data_dir)))
+    config = uvicorn.Config(
+        make_app(Location(data_dir, server, tls_ca), known),
+        log_level="error",
+        proxy_headers=False,
+        ws="none",
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    print(f"http://{HOST}:{listener.getsockname()[1]}/?link={known.link}", flush=True)
+    with listener, suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,57 @@
+"""What the page says of open keys. Their scores and steps are read from a copy of the substrate."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reverie.clients.sinks.reasons import Wording
+from reverie.clients.sinks.report.odd_keys import Steps
+from reverie.substrate import Substrate
+from reverie.substrate.compiled import Array
+from reverie.substrate.oddness.reasons import ODD_BITS
+from reverie.substrate.stream.rows import FIRST_ID, START
+from reverie.substrate.stream.texts import read
+
+MAX_ODD_ROWS = 25
+
+
+class OpenKey(NamedTuple):
+    key: str
+    score: float
+    reason: str  # empty if nothing stands out
+    steps: Steps  # its latest
+
+
+def oddest_open_keys(substrate: Substrate, tokens: Sequence[str]) -> list[OpenKey]:
+    """`tokens` are those that it knows."""
+    scores = substrate.oddness.open_keys()[1]["score"]
+    places = np.argsort(-scores, kind="stable")[:MAX_ODD_ROWS]
+    return _described(substrate, tokens, places[scores[places] >= ODD_BITS])
+
+
+def open_key(substrate: Substrate, tokens: Sequence[str], key: str) -> OpenKey | None:
+    places = np.flatnonzero(substrate.oddness.open_keys()[0] == read([key], "key").hashes[0])
+    return next(iter(_described(substrate, tokens, places)), None)
+
+
+def _described(substrate: Substrate, tokens: Sequence[str], places: Array) -> list[OpenKey]:
+    stream, wording, described = substrate.stream, Wording(), []
+    # Of the attributes, a substrate keeps the names of only those that its dreams chose.
+    wording.learn_tokens([*tokens, *(name for slot in substrate.stats().slots for name in slot.attributes)])
+    rows, states = stream.named_rows()[places], substrate.oddness.open_keys()[1][places]
+    for at, (key, window) in enumerate(
+        zip(stream.keys.names(rows), stream.tables.contexts["window"][rows], strict=True)
+    ):
+        score = float(states["score"][at])
+        reasons = wording.reasons(states[at : at + 1]) if score >= ODD_BITS and states["reason"][at] else ()
+        steps: Steps = [
+            stream.token(token) if token >= FIRST_ID else None
+            for token in window[::-1].tolist()
+            if token != START
+        ]
+        earlier: Steps = [None] * int(window[-1] != START)
+        described.append(
+            OpenKey(key, score, "".join(f"{kind}: {words}" for kind, words in reasons), earlier + steps)
+        )
+    return described
