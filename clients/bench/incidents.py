@@ -101,6 +101,9 @@ def _logs_in(folder: Path) -> list[Path]:
 def incidents_tasks(path: Path) -> list[Task]:
     faults = read_spans((path if path.is_dir() else path.parent) / FAULTS_FILE, "name")
     events = _require_times(path, read_logs(_logs_in(path) if path.is_dir() else [path]))
+    times = np.asarray(events.times)
+    if outside := [f.name for f in faults if f.end < np.nanmin(times) or f.start > np.nanmax(times)]:
+        raise InvalidInput(f"{FAULTS_FILE} puts {outside[0]!r} outside the times of {path}")
     return [Task(f"incidents:{path}", partial(incidents, events, faults), needs="substrate")]
 
 

@@ -70,6 +70,12 @@ def test_faults_are_caught_or_missed_and_other_incidents_are_false(means, tmp_pa
     assert found == {"faults caught, of 2": 1, "false incidents": 1, "incidents": 2}
 
 
+def test_a_fault_outside_the_logs_times_is_refused(bench, tmp_path):
+    (tmp_path / "app.log").write_text(f"{stamp(0)} INFO up\n{stamp(60)} INFO down\n")
+    (tmp_path / "incidents.csv").write_text("name,start,end\nslow,45244.9,45245\n")
+    assert "'slow' outside the times" in bench("--task", f"incidents:{tmp_path}")[2]
+
+
 @pytest.mark.parametrize("factor", [0, 1, 6])
 def test_calm_traffic_is_changed_only_when_asked(means, tmp_path, factor):
     np.savetxt(tmp_path / "rates.txt", np.random.default_rng(0).poisson(1, 6 * 3600), "%d")
