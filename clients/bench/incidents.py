@@ -11,7 +11,7 @@ import numpy as np
 from reverie.clients.bench.files import check_length, tenths
 from reverie.clients.bench.logs import read_logs, read_rates
 from reverie.clients.bench.spans import Span, read_spans
-from reverie.clients.bench.steps import Call, Dream, Observe, Record, Script, Step, Task
+from reverie.clients.bench.steps import Call, Dream, Measure, Observe, Script, Step, Task
 from reverie.clients.bench.timed import DAY_SECONDS
 from reverie.substrate import Alert, Events, InvalidInput
 
@@ -52,10 +52,10 @@ def incidents(events: Events, faults: list[Span], random: Random) -> Script:
     ]
     true = {alert.incident for fault in faults for alert in raised_in(alerts, fault, _TRUE_SECONDS)}
     count = (yield Call("stats")).last_incident_id
-    yield Record(f"faults caught, of {len(faults)}", "number", len(delays))
-    yield Record("longest delay in seconds", "seconds", max(delays, default=0), bool(delays))
-    yield Record("false incidents", "number", count - len(true - {0}))
-    yield Record("incidents", "number", count)
+    yield Measure(f"faults caught, of {len(faults)}", "number", len(delays))
+    yield Measure("longest delay in seconds", "seconds", max(delays, default=0), bool(delays))
+    yield Measure("false incidents", "number", count - len(true - {0}))
+    yield Measure("incidents", "number", count)
 
 
 def calm(events: Events, random: Random, factor: int) -> Script:
@@ -71,13 +71,13 @@ def calm(events: Events, random: Random, factor: int) -> Script:
 
     alerts = yield from _stream(events[np.repeat(np.arange(len(events)), copies)])
     count = (yield Call("stats")).last_incident_id
-    yield Record("incidents in three days", "number", count * _CALM_SECONDS / (last - first))
+    yield Measure("incidents in three days", "number", count * _CALM_SECONDS / (last - first))
     gap = Span("gap", float(np.nextafter(times[longest], np.inf)), times[longest + 1])
-    yield Record("longest gap caught", "number", bool(raised_in(alerts, gap, _CAUGHT_SECONDS)))
+    yield Measure("longest gap caught", "number", bool(raised_in(alerts, gap, _CAUGHT_SECONDS)))
     if factor != 1:
         # With no events in it, nothing can be raised until the next one.
         change = change._replace(end=times[np.searchsorted(times, change.end).clip(max=len(times) - 1)])
-        yield Record("change caught", "number", bool(raised_in(alerts, change, _CAUGHT_SECONDS)))
+        yield Measure("change caught", "number", bool(raised_in(alerts, change, _CAUGHT_SECONDS)))
 
 
 def _require_times(path: Path, events: Events) -> Events:

@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 
 from reverie.clients.bench.files import read_table, tables_in
-from reverie.clients.bench.steps import Record, Restart, Script, Task
+from reverie.clients.bench.steps import Measure, Restart, Script, Task
 from reverie.clients.bench.timed import in_tenths
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.substrate import Events, InvalidInput, Scores
@@ -41,7 +41,7 @@ def odd_cases(tables: list[tuple[Events, set[str]]], random: Random) -> Script:
         live = dict(zip(events.keys or (), scores.key_score.tolist(), strict=True))
         for measure, by_key in ("best F1", ranked(events, scores)), ("best F1 without hindsight", live):
             odd = np.array([key in odd_keys for key in by_key])
-            yield Record(measure, "F1", best_f1(np.nan_to_num(list(by_key.values())), odd))
+            yield Measure(measure, "F1", best_f1(np.nan_to_num(list(by_key.values())), odd))
 
 
 def read_labelled(path: Path) -> tuple[Events, set[str]]:

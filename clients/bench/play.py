@@ -14,9 +14,9 @@ from reverie.clients.bench.steps import (
     Call,
     Dream,
     Learn,
+    Measure,
     Observe,
     Probe,
-    Record,
     Restart,
     Score,
     Script,
@@ -124,7 +124,7 @@ class Player:
                 return self.observe(step)
             case Call():
                 return getattr(self.subject, step.method)(*step.arguments)
-            case Record():
+            case Measure():
                 self.add(step.measure, step.unit, float(step.total), int(step.count))
             case Restart():
                 self.subject = self.new_subject()

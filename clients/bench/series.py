@@ -10,7 +10,7 @@ import numpy as np
 
 from reverie.clients.bench.files import read_table, tables_in
 from reverie.clients.bench.spans import read_spans
-from reverie.clients.bench.steps import Call, Record, Restart, Script, Task
+from reverie.clients.bench.steps import Call, Measure, Restart, Script, Task
 from reverie.clients.bench.timed import in_tenths
 from reverie.substrate import Events, InvalidInput
 
@@ -50,9 +50,9 @@ def series(labelled: list[tuple[Events, list[range]]], random: Random) -> Script
         alerts = yield Call("alerts")
         caught, false = earnings([a.position for a in alerts if a.kind == "value"], windows, len(events))
         total, false_alerts = total + sum(caught) + sum(false), false_alerts + len(false)
-        yield Record("percent of windows caught", "percent", len(caught), len(windows))
-    yield Record("false alerts", "number", false_alerts)
-    yield Record("score", "number", 100 * total, 2 * sum(len(windows) for _, windows in labelled))
+        yield Measure("percent of windows caught", "percent", len(caught), len(windows))
+    yield Measure("false alerts", "number", false_alerts)
+    yield Measure("score", "number", 100 * total, 2 * sum(len(windows) for _, windows in labelled))
 
 
 def series_tasks(path: Path) -> list[Task]:

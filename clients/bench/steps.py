@@ -65,7 +65,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Record:
+class Measure:
     """Add to a measure that the task works out by itself. Its value is all the totals over all the counts."""
 
     measure: str
@@ -79,7 +79,7 @@ class Restart:
     """Go on with a new learner."""
 
 
-Step = Learn | Dream | Probe | Score | Observe | Call | Record | Restart
+Step = Learn | Dream | Probe | Score | Observe | Call | Measure | Restart
 Script = Generator[Step, Any, None]
 
 

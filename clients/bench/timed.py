@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reverie.clients.bench.files import read_table, tables_in, tenths
-from reverie.clients.bench.steps import Dream, Observe, Record, Script, Step, Task
+from reverie.clients.bench.steps import Dream, Measure, Observe, Script, Step, Task
 from reverie.substrate import Events, InvalidInput, Scores
 from reverie.substrate.compiled import Array
 from reverie.substrate.results import PERCENTILES
@@ -35,7 +35,7 @@ def key_hashes(events: Events) -> Array:
 def next_event(events: Events, random: Random) -> Script:
     scores = yield from in_tenths(events)
     hits = np.delete(scores.hit, np.unique(key_hashes(events), return_index=True)[1])
-    yield Record("accuracy", "percent", hits.sum(), len(hits))
+    yield Measure("accuracy", "percent", hits.sum(), len(hits))
 
 
 def true_waits(events: Events) -> tuple[Array, Array]:
@@ -70,9 +70,9 @@ def forecasts(events: Events, random: Random) -> Script:
             truths[counted].astype(np.float32),
         )  # no answer is 0
         loss = pinball_loss(seconds, truths).sum() / DAY_SECONDS
-        yield Record(f"{name}: loss in days", "days", loss, len(counted))
+        yield Measure(f"{name}: loss in days", "days", loss, len(counted))
         inside = (seconds[:, 0] <= truths) & (truths <= seconds[:, -1])
-        yield Record(f"{name}: percent inside", "percent", inside.sum(), len(counted))
+        yield Measure(f"{name}: percent inside", "percent", inside.sum(), len(counted))
 
 
 def timed_tasks(path: Path) -> list[Task]:

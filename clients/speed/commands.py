@@ -8,7 +8,7 @@ from pathlib import Path
 from reverie.clients.speed import workloads
 from reverie.clients.speed.peers import peer_for
 from reverie.clients.speed.processes import REVERIE, environment
-from reverie.clients.speed.rows import Measurement
+from reverie.clients.speed.rows import SpeedFigure
 
 _DISTINCT_TOKENS, _SMALL_EVENTS, _PEER_EVENTS = 25, 2000, 500_000
 
@@ -23,23 +23,23 @@ def _seconds(repeats: int, *arguments: object, **variables: str) -> float:
     return min(times)
 
 
-def measure(events: int, repeats: int, scratch: Path) -> Iterator[Measurement]:
+def measure(events: int, repeats: int, scratch: Path) -> Iterator[SpeedFigure]:
     table, log = scratch / "events.csv", scratch / "lines.log"
     workloads.write_table(table, _SMALL_EVENTS, _DISTINCT_TOKENS)
-    yield Measurement("command: --help", _seconds(repeats, "--help"), "s")
-    yield Measurement(f"command: feed {_SMALL_EVENTS:,} events", _seconds(repeats, "feed", table), "s")
+    yield SpeedFigure("command: --help", _seconds(repeats, "--help"), "s")
+    yield SpeedFigure(f"command: feed {_SMALL_EVENTS:,} events", _seconds(repeats, "feed", table), "s")
 
     workloads.write_table(table, events, _DISTINCT_TOKENS)
     peer = peer_for(workloads.made_up(min(events, _PEER_EVENTS), _DISTINCT_TOKENS, keyed=True), scratch)
     theirs = max(peer.run().rate for _ in range(repeats)) if peer else None
     rate = events / _seconds(repeats, "feed", table)
-    yield Measurement(f"command: feed {events:,} events of CSV", rate, "/s", "VW", theirs)
+    yield SpeedFigure(f"command: feed {events:,} events of CSV", rate, "/s", "VW", theirs)
     workloads.write_log(log, events)
-    yield Measurement(f"command: feed {events:,} log lines", events / _seconds(repeats, "feed", log), "/s")
+    yield SpeedFigure(f"command: feed {events:,} log lines", events / _seconds(repeats, "feed", log), "/s")
 
 
-def first_run(scratch: Path) -> Iterator[Measurement]:
+def first_run(scratch: Path) -> Iterator[SpeedFigure]:
     table = scratch / "first.csv"
     workloads.write_table(table, _SMALL_EVENTS, _DISTINCT_TOKENS)
     seconds = _seconds(1, "feed", table, NUMBA_CACHE_DIR=str(scratch / "empty-cache"))
-    yield Measurement("command: the first feed ever, compiling", seconds, "s")
+    yield SpeedFigure("command: the first feed ever, compiling", seconds, "s")

@@ -9,7 +9,7 @@ from itertools import cycle
 import psutil
 
 from reverie.clients import AsyncClient, Client
-from reverie.clients.speed.rows import Measurement
+from reverie.clients.speed.rows import SpeedFigure
 from reverie.clients.speed.workloads import made_up
 from reverie.substrate.limits import MAX_TICKS
 
@@ -50,12 +50,12 @@ def _cpu_seconds(pid: int) -> float:
 
 def measure(
     client: Client, connect: Callable[[], AsyncClient], pid: int, seconds: float
-) -> Iterator[Measurement]:
+) -> Iterator[SpeedFigure]:
     substrates = [client.create(f"crowd-{number}") for number in range(_SUBSTRATES)]
     (alone,), together = (asyncio.run(_rates(connect, clients, seconds)) for clients in (1, _CLIENTS))
     fairness = f"the slowest had {min(together) * _CLIENTS / sum(together):.0%} of an equal share"
     name = f"served: {_CLIENTS} clients on {_SUBSTRATES} substrates"
-    yield Measurement(name, sum(together), "/s", "one client", alone, fairness)
+    yield SpeedFigure(name, sum(together), "/s", "one client", alone, fairness)
 
     for substrate in substrates:
         substrate.excite(MAX_TICKS)
@@ -63,6 +63,6 @@ def measure(
     before = _cpu_seconds(pid)
     time.sleep(2 * seconds)
     share = 100 * (_cpu_seconds(pid) - before) / (2 * seconds)
-    yield Measurement(
+    yield SpeedFigure(
         f"served: idle with {_SUBSTRATES} rested substrates", share, "% of a core", note="Ray included"
     )

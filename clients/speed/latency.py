@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reverie.clients import Client
 from reverie.clients.speed.processes import running
-from reverie.clients.speed.rows import Measurement
+from reverie.clients.speed.rows import SpeedFigure
 from reverie.clients.speed.workloads import made_up
 from reverie.substrate import Substrate
 
@@ -27,17 +27,17 @@ def _times_us(call: Callable[[], object], count: int) -> NDArray[np.float64]:
     return 1e6 * np.diff(marks)
 
 
-def in_process(count: int) -> Iterator[Measurement]:
+def in_process(count: int) -> Iterator[SpeedFigure]:
     workload, substrate = made_up(20_000, 10, keyed=True), Substrate()
     substrate.observe(workload.tokens, workload.keys)
     events = cycle([workload.part(slice(at, at + 1)) for at in range(len(workload.tokens))])
     observing = _times_us(lambda: substrate.observe(**next(events)), count)
-    yield Measurement("in process: observe one token, p50", float(np.median(observing)), "us")
+    yield SpeedFigure("in process: observe one token, p50", float(np.median(observing)), "us")
     predicting = _times_us(lambda: substrate.predict(key="case-1"), count)
-    yield Measurement("in process: predict, p50", float(np.median(predicting)), "us")
+    yield SpeedFigure("in process: predict, p50", float(np.median(predicting)), "us")
 
 
-def round_trip(client: Client, count: int) -> Iterator[Measurement]:
+def round_trip(client: Client, count: int) -> Iterator[SpeedFigure]:
     substrate = client.create("round-trip", dream=False)
     tokens = cycle(made_up(20_000, 10, keyed=False).tokens)
     with (
@@ -61,11 +61,11 @@ def round_trip(client: Client, count: int) -> Iterator[Measurement]:
     ours, bare = np.concatenate(turns[1:], axis=1)
     for share in 50, 99:
         value, other = np.percentile([ours, bare], share, axis=1)
-        yield Measurement(f"served: one durable token, p{share}", value, "us", "echo", other)
+        yield SpeedFigure(f"served: one durable token, p{share}", value, "us", "echo", other)
     client.delete(substrate.name)
 
 
-def in_a_dream(client: Client, count: int) -> Iterator[Measurement]:
+def in_a_dream(client: Client, count: int) -> Iterator[SpeedFigure]:
     """A token that comes after a pause, to a substrate that is dreaming and to one that is not."""
     tokens = made_up(140_000, 1000, keyed=False).tokens
     twins = [client.create(f"paused-{dream}".lower(), dream=dream) for dream in (True, False)]
@@ -83,6 +83,6 @@ def in_a_dream(client: Client, count: int) -> Iterator[Measurement]:
     if times[0]:
         dreaming, awake = (float(np.median(taken)) for taken in times)
         note = f"{dreaming - awake:+.0f} us; {len(times[0])} arrivals met a dream"
-        yield Measurement("served: one token in mid-dream, p50", dreaming, "us", "no dream", awake, note)
+        yield SpeedFigure("served: one token in mid-dream, p50", dreaming, "us", "no dream", awake, note)
     for twin in twins:
         client.delete(twin.name)

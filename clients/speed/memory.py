@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reverie.clients.speed.rows import Measurement
+from reverie.clients.speed.rows import SpeedFigure
 from reverie.substrate.compiled import Array, kernel, reserve
 
 _LINE_WORDS = 16  # of 4 bytes, in a cache line
@@ -19,7 +19,7 @@ def _chase(lines: Array, reads: int) -> int:
     return at
 
 
-def measure(reads: int) -> Iterator[Measurement]:
+def measure(reads: int) -> Iterator[SpeedFigure]:
     for megabytes in 4, 128:
         order = np.random.default_rng(0).permutation(megabytes << 14)
         lines = reserve(len(order) * _LINE_WORDS, np.uint32)
@@ -27,6 +27,6 @@ def measure(reads: int) -> Iterator[Measurement]:
         _chase(lines, reads)
         start = time.perf_counter()
         _chase(lines, reads)
-        yield Measurement(
+        yield SpeedFigure(
             f"memory: a dependent read in {megabytes} MB", 1e9 * (time.perf_counter() - start) / reads, "ns"
         )

@@ -14,7 +14,7 @@ from reverie.clients.speed.workloads import Workload
 _MAX_CLASS_EVENTS, _MAX_CLASSES = 20_000_000, 5000
 
 
-class Timing(NamedTuple):
+class Pace(NamedTuple):
     rate: float  # tokens a second
     quality: float  # the share of hits, or bits a character for text
     tokens: int
@@ -22,7 +22,7 @@ class Timing(NamedTuple):
 
 class Peer(NamedTuple):
     name: str
-    run: Callable[[], Timing]
+    run: Callable[[], Pace]
 
 
 def peer_for(workload: Workload, scratch: Path) -> Peer | None:
@@ -39,7 +39,7 @@ def peer_for(workload: Workload, scratch: Path) -> Peer | None:
     return Peer("VW", partial(_run_vowpal_wabbit, scratch / "events.vw", classes, len(part["tokens"])))
 
 
-def _run_vowpal_wabbit(prepared: Path, classes: int, count: int) -> Timing:
+def _run_vowpal_wabbit(prepared: Path, classes: int, count: int) -> Pace:
     from vowpalwabbit import Workspace
 
     def run(path: Path) -> tuple[float, float]:
@@ -52,12 +52,12 @@ def _run_vowpal_wabbit(prepared: Path, classes: int, count: int) -> Timing:
     empty = prepared.with_name("empty.vw")
     empty.touch()
     (seconds, misses), (start_up, _) = run(prepared), run(empty)
-    return Timing(count / max(seconds - start_up, seconds / 2), 1 - misses / count, count)
+    return Pace(count / max(seconds - start_up, seconds / 2), 1 - misses / count, count)
 
 
-def _run_ppmd(text: str) -> Timing:
+def _run_ppmd(text: str) -> Pace:
     import pyppmd
 
     data, start = text.encode(), time.perf_counter()
     size = len(pyppmd.compress(data, max_order=6, mem_size=64 << 20))
-    return Timing(len(text) / (time.perf_counter() - start), 8 * size / len(text), len(text))
+    return Pace(len(text) / (time.perf_counter() - start), 8 * size / len(text), len(text))

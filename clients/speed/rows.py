@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Measurement(NamedTuple):
+class SpeedFigure(NamedTuple):
     measure: str
     value: float
     unit: str

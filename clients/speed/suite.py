@@ -11,7 +11,7 @@ from pathlib import Path
 from reverie.clients import AsyncClient, Client, RemoteSubstrate
 from reverie.clients.speed import commands, crowd, latency, memory, throughput, workloads
 from reverie.clients.speed.processes import REVERIE, running
-from reverie.clients.speed.rows import Measurement
+from reverie.clients.speed.rows import SpeedFigure
 from reverie.substrate import InvalidInput, Substrate, warm_up
 
 
@@ -20,7 +20,7 @@ def _emptied(substrate: RemoteSubstrate) -> RemoteSubstrate:
     return substrate
 
 
-def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[Measurement]:
+def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[SpeedFigure]:
     if not (find_spec("vowpalwabbit") and find_spec("pyppmd")):
         raise InvalidInput("the peers are not installed: run `pip install '.[peers]'` in a checkout")
     streams = [workload for path in files for workload in workloads.from_file(path)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from reverie.clients import RemoteSubstrate
 from reverie.clients.bench.files import tenths
-from reverie.clients.speed.peers import Timing, peer_for
-from reverie.clients.speed.rows import Measurement
+from reverie.clients.speed.peers import Pace, peer_for
+from reverie.clients.speed.rows import SpeedFigure
 from reverie.clients.speed.workloads import Workload
 from reverie.substrate import Scores, Substrate
 from reverie.substrate.limits import MAX_TICKS
@@ -29,7 +29,7 @@ def _stream(substrate: Substrate | RemoteSubstrate, workload: Workload) -> tuple
     return len(workload.tokens) / seconds, scores
 
 
-def _quality(workload: Workload, scores: list[Scores], peer: Timing | None) -> str:
+def _quality(workload: Workload, scores: list[Scores], peer: Pace | None) -> str:
     if workload.text is not None:
         bits = sum(part.surprise.sum(dtype=float) + 8 * part.novel.sum() for part in scores) / len(
             workload.text
@@ -44,7 +44,7 @@ def _quality(workload: Workload, scores: list[Scores], peer: Timing | None) -> s
 
 def measure(
     workload: Workload, makers: Mapping[str, Maker], repeats: int, scratch: Path
-) -> Iterator[Measurement]:
+) -> Iterator[SpeedFigure]:
     """The best of a few runs each, taken in turns so that all meet the same noise."""
     peer, theirs = peer_for(workload, scratch), []
     rates = dict.fromkeys(makers, 0.0)
@@ -57,6 +57,6 @@ def measure(
     for interface, rate in rates.items():
         beside = peer.name if peer else ""
         note = _quality(workload, scores, best)
-        yield Measurement(
+        yield SpeedFigure(
             f"{interface}: {workload.name}", rate, "/s", beside, best.rate if best else None, note
         )

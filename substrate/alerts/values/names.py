@@ -11,7 +11,7 @@ _UNIT_SECONDS = {"seconds": 1.0, "secs": 1.0, "sec": 1.0, "ms": 1e-3, "millis": 
 _DURATION_WORDS = {"duration", "latency", "elapsed", "took"}
 _LABEL_WORDS = {"id", "pid", "tid", "uid", "gid", "port"}  # they name things, and measure nothing
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_TIME_UNITS = (("µs", 1e-6), ("ms", 1e-3), ("s", 1.0))
+_TIME_UNITS = (("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0))
 _SIZE_UNITS = (("B", 1.0), ("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12))
 _DIGITS, _MAX_DIGITS = 3, 15
 

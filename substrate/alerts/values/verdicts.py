@@ -65,7 +65,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         "value",
         int(tables.table.subjects[row]),
         occasion.position,
-        reasons.reason(series, occasion.name if whole else f"{occasion.name} of {{token}}", meaning),
+        reasons.reason(series, _subject(occasion.name, whole), meaning),
         reasons.time_at(series, series["began"]),
         count,
         episodes.current(series).strength,
@@ -76,6 +76,12 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         history=reasons.history(series, meaning.scale or 1.0),
         unit=_UNITS[meaning.kind] if meaning.scale else occasion.name,
     )
+
+
+def _subject(name: str, whole: bool) -> str:
+    if whole:
+        return name
+    return "{token}" if name == "value" else f"{name} of {{token}}"
 
 
 def _is_excused(series: Record, source: Record | None, whole: bool, kind: int) -> bool:
