@@ -27,6 +27,7 @@ from reverie.substrate.stream.texts import Texts
 
 _WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
 _POOL_SHARE = 0.55  # of `memory_mb`; the stream's tables and the dreams have the rest
+_TIMED_SHARE = 0.17  # what forecasts and detectors take when full, keys' rows included, once there are times
 
 
 class DefaultOptions(Options):
@@ -41,6 +42,7 @@ class DefaultLearner:
     def __init__(self, options: DefaultOptions, stream: Stream) -> None:
         self._stream, self._retired = stream, Retired(stream)
         max_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
+        self._timed_bytes = int(_TIMED_SHARE * (options.memory_mb << 20))
         self._model = new_model(stream.tables.vocabulary.rows, max_sets)
         self._ranker, self._shortlists = new_ranker(stream.replay), reserve(2 * STRIDE, SHORTLIST)
         self._no_shortlists, self._no_ranks = self._shortlists[:0], np.zeros((0, 0), RANK)
@@ -89,8 +91,9 @@ class DefaultLearner:
     def _limit_pool(self) -> None:
         """The cells give up the memory that times and attributes need, unless they have taken it already."""
         if self._corrector.columns.in_use:
-            pool = self._model.pool
-            pool.size["max_sets"] = max(len(pool.sets) - self._corrector.full_bytes // SET_BYTES, FIRST_SETS)
+            pool, needed = self._model.pool, self._corrector.full_bytes
+            needed += self._timed_bytes * self._corrector.columns.timed
+            pool.size["max_sets"] = max(len(pool.sets) - needed // SET_BYTES, FIRST_SETS)
 
     def _rank(self, events: Array, top_k: int) -> tuple[Array, bool]:
         """Also returns whether attributes had a say."""

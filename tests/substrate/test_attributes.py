@@ -310,3 +310,14 @@ def test_damaged_attribute_tables_are_refused_or_harmless():
             refused += 1
         column[...] = sound
     assert refused > len(columns) / 2
+
+
+def test_cells_give_up_memory_to_times_and_attributes():
+    substrate, capacities = Substrate(memory_mb=4), []
+    for extra in {}, {"times": [MONDAY]}, {"attributes": {str(number): [1.0] for number in range(64)}}:
+        substrate.observe(["a"], **extra)
+        capacities.append(substrate.stats().cell_capacity)
+    assert capacities[0] > capacities[1] > capacities[2]
+    substrate.observe(np.random.default_rng(0).integers(500, size=30_000).astype(str).tolist())
+    restored = Substrate.restore(substrate.snapshot()).stats()
+    assert 0.9 * capacities[2] < restored.cells <= restored.cell_capacity == capacities[2]

@@ -31,6 +31,10 @@ class Columns:
     def in_use(self) -> bool:
         return bool(self._added)
 
+    @property
+    def timed(self) -> bool:
+        return _TIMES in self._added
+
     def _key_table(self, width: int) -> Array:
         steps = zip((0, *_WIDTHS), _WIDTHS[: _WIDTHS.index(width) + 1], strict=False)
         fields = {f"to_{stop}": ("u4", stop - start) for start, stop in steps}
@@ -46,7 +50,7 @@ class Columns:
     def arrivals(self, stride: Stride) -> list[tuple[int, Column]]:
         """The new columns of a stride, each after the place of its first value, in order."""
         given: dict[Column, Array] = {}
-        if len(stride.stamps) and _TIMES not in self._added:
+        if len(stride.stamps) and not self.timed:
             given[_TIMES] = ~np.isnan(stride.stamps["time"])
         table = stride.attributes
         for number, column in enumerate(zip(table.names, table.numeric.tolist(), strict=True)):
