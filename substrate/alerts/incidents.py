@@ -72,7 +72,8 @@ class Group(BaseModel):
         if not (self.has_condition or entry.is_condition) and (alone or all(map(_is_of_key, members))):
             return False
         if entry.time is None or self.start is None or self.end is None:
-            return self.open_alerts > 0 or first_position <= self.last_position + self._linger_events()
+            near = self.open_alerts > 0 or first_position <= self.last_position + self._linger_events()
+            return near and (entry.is_condition or not alone)  # with no times, nothing ties a key to the rest
         since = entry.start if entry.is_condition and entry.start is not None else entry.time
         if entry.time < self.start - self._linger_seconds():
             return False
