@@ -85,8 +85,9 @@ _ARGUMENT = re.compile(rf"\s+({_VALUE})")
 _STOPS_SENTENCE = re.compile(  # after a colon, these are the sentence going on
     r"(?:he|she|it|they|we|you|i|the|a|an|this|that|his|her|their|my|no|not|there|what|never|and|but|to)\W*"
 )
+_IN_SENTENCE = re.compile(r"\b(?:this|that|an?|in|his|her|my) $")  # as in `by this token: rise`
 _SURELY_SPOKEN = re.compile(r"\b(?:with|using) (?:the )?$")
-_PLAIN_WORD = re.compile(r"\(?[^\W\d_]+(?:[-'/][^\W\d_]+)*[.,:;!?)]*|\W+")
+_PLAIN_WORD = re.compile(r"(?:\(|--)?[^\W\d_]+(?:[-'/][^\W\d_]+)*[.,:;!?)`'\"”]*|\W+")
 _SIGNS = {*_PASSWORDS, *_NAMES, *_SHORT_NAMES, *UNNAMED_HINTS}
 _HINTS = [sign for sign in _SIGNS if not any(other in sign for other in _SIGNS - {sign})]
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
@@ -108,6 +109,9 @@ def holders_of_secrets(texts: Sequence[str]) -> list[int]:
     for text, hint in [*searches, *((digits, hint) for hint in CARD_HINTS)]:
         at = 0
         while (at := text.find(hint, at)) >= 0:
+            if hint in _SHORT_NAMES and hint != "key" and not _NAME.match(text, at):  # as in `passing`
+                at += 1
+                continue
             ends = ends or list(accumulate(len(each) + 1 for each in texts))
             holders.add(holder := bisect_right(ends, at))
             at = ends[holder]
@@ -184,8 +188,10 @@ def _is_prose(text: str, name: re.Match[str], value: re.Match[str]) -> bool:
     word, link = text[start:end], name.string[name.end() : start].strip()
     if not _PLAIN_WORD.fullmatch(word) or value.re is _ARGUMENT:
         return False
+    before = name.string[max(name.start() - _OPTION_CHARS, 0) : name.start()]
+    if link == ":" and name[0] not in _PASSWORDS and _IN_SENTENCE.search(before):
+        return True
     if link.endswith(":") and text[start - 1] == " " and '"' not in link:
         return bool(_STOPS_SENTENCE.fullmatch(word.lower())) or (name[0] not in _PASSWORDS and word.istitle())
-    is_sure = _SURELY_SPOKEN.search(name.string, max(name.start() - _OPTION_CHARS, 0), name.start())
     is_bare = value.re is _SPOKEN and (not link or name[0] in ("bearer", "identified by"))
-    return is_bare and not (is_sure and name[0] != "bearer")
+    return is_bare and not (_SURELY_SPOKEN.search(before) and name[0] != "bearer")

@@ -8,6 +8,7 @@ from functools import lru_cache
 _COLOUR = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)?|\([0-B])")
 _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*|[\\/]|x1b(?=\[)|033(?=\[))")
 _STILL_ESCAPED = re.compile(r'["\\\n\r\t]')  # these would end a string or a line
+_NO_BREAK_SPACE = "\xa0"
 _RSYSLOG = {b"#033[": b"\x1b[", b"#011": b"\t"}  # it writes control bytes in octal
 _RSYSLOG_ESCAPE = re.compile(rb"#0(?:33\[|11(?![0-9]))")
 
@@ -20,7 +21,7 @@ def plain(text: bytes) -> bytes:
         text = _RSYSLOG_ESCAPE.sub(lambda match: _RSYSLOG[match[0]], text)
     if b"\x1b" in text:
         text = _COLOUR.sub(b"", text)
-    return text if text.isascii() else text.decode(errors="replace").encode()
+    return text if text.isascii() else text.decode(errors="replace").replace(_NO_BREAK_SPACE, " ").encode()
 
 
 @lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from reverie.clients.formats.logs.levels import NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.masking import MASK
 from reverie.clients.formats.logs.measures import plain_name
-from reverie.clients.formats.logs.reading import JSON, LOGFMT, TEXT, LineReadings
+from reverie.clients.formats.logs.reading import JSON, LOGFMT, TEXT, LineReading, LineReadings
 from reverie.clients.formats.logs.records import LEVEL_FIELDS, MESSAGE_NAMES
 from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import Role
@@ -23,6 +23,7 @@ MIN_SHARE = 1 / 4  # of the lines that are not indented; the rest may be a banne
 _MESSAGE_FIELDS = set(MESSAGE_NAMES) - {"event", "text", "body", "m"}  # tables and corpora have these too
 _LEVEL_FIELDS = set(LEVEL_FIELDS) - {"s"}
 _ACCESS_FIELDS = ({"status", "status_code", "downstream_status"}, {"method", "request", "request_method"})
+_JSON_ARRAY = re.compile(rb"\s*\[\s*\{")  # which is a table
 _QUOTED_CELL = re.compile(rb'"[^"]*"')
 _HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
 _NOT_BARE = re.compile(
@@ -36,7 +37,7 @@ def looks_like_log(top: bytes) -> bool:
     """`top` may end inside a line, or be one line."""
     lines = top.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     sample = [line.rstrip() for line in (lines[:-1] or lines) if line.strip()][:SAMPLE_LINES]
-    if not sample:
+    if not sample or _JSON_ARRAY.match(b"".join(sample[:2])):
         return False
     texts = [line.decode(errors="replace") for line in sample]
     if any(unwrap_line(text).envelope for text in texts):
@@ -53,7 +54,7 @@ def looks_like_log(top: bytes) -> bool:
 
 
 def _is_log_line(lines: LogLines, at: int) -> bool:
-    reading = lines.readings[lines.kinds[at]]
+    reading: LineReading = lines.readings[lines.kinds[at]]
     says_more = reading.token != MASK and (reading.style != TEXT or len(reading.message.split()) > 1)
     if lines.timed[at] or reading.style == LOGFMT:
         return says_more

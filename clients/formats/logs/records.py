@@ -21,7 +21,7 @@ from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_
 MAX_KEPT_FIELDS = 6  # beside a message
 MAX_VALUE_CHARS = 80
 _CACHED = 4096  # names and values, which many skeletons share
-_EMPTY_VALUES = ("=", "=null", f"={MASK}")
+_EMPTY_VALUES = ("=", f"={MASK}")
 
 # Best first, and spelled as `plain_name` gives them.
 MESSAGE_NAMES = (
@@ -53,7 +53,7 @@ _OUTCOME = re.compile(
     r"|(?:un)?healthy|allow|deny|(?-i:[a-z]{4,}ed|[A-Z]{4,}ED)|(?:runn|pend|wait|start|stopp|fail)ing"
 )
 _REQUEST = re.compile(rf"({METHODS}) ")
-_HTTP_CODE = re.compile(r"[1-5]00")
+_HTTP_CODE = re.compile(r"[1-5]00(?:\.0)?")
 
 
 class Rank(IntEnum):
@@ -75,9 +75,9 @@ class LogRecord(NamedTuple):
 
 def read_record(fields: list[LogField], program: str, text_before: str) -> LogRecord:
     """Text that stands before the fields is part of the message."""
-    named = {plain_name(field.name): field for field in sorted(fields)}
+    named = {plain_name(field.name): field for field in sorted(fields) if field.value not in ("", "null")}
     level, stamp = _take_level(named), _take_stamp(named)
-    message = next((named.pop(name) for name in MESSAGE_NAMES if name in named and named[name].value), None)
+    message = next((named.pop(name) for name in MESSAGE_NAMES if name in named), None)
     measures = [measure for field in named.values() if (measure := _measure(field))]
     said = unescaped(message.value) if message else ""
     if message:
@@ -165,7 +165,7 @@ def _spelled(name: str, value: str) -> str:
         return f"{_masked(name)}={value[0]}xx"
     if name == "request" and (request := _REQUEST.match(value)):
         value = request[1]
-    text = unescaped(value).partition("\n")[0].replace('"', "'")
+    text = unescaped(value).strip().partition("\n")[0].replace('"', "'")
     masked = _masked(f'{name}="{text}"' if " " in text else f"{name}={text}").partition("=")[2]
     masked = shorten(masked.strip('"'), MAX_VALUE_CHARS)
     return f'{_masked(name)}="{masked}"' if " " in masked else f"{_masked(name)}={masked}"

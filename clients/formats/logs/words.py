@@ -26,6 +26,7 @@ _MAX_UNIT_LETTERS = 4  # as in `secs`; more would keep the letters of random ids
 
 _KEEP, _BYTES_UNIT = ord(KEEP), ord("B")
 _SPACE, _ZERO, _ONE, _THREE, _FOUR, _FIVE, _SLASH, _COLON, _EQUALS, _DASH, _DOT, _AT, _LESS = b" 01345/:=-.@<"
+_COMMA, _BRACE = b",}"
 _LEVEL = np.frombuffer(b"level", np.uint8)
 _PROGRAMS = np.frombuffer(b"bin/", np.uint8)
 # In UTF-8, Chinese, Japanese and Korean start at this byte. They put no spaces between words.
@@ -115,6 +116,8 @@ def _may_be_status(text: Bytes, start: int) -> bool:
         return False
     ends_a_number = is_in(text[start - 1], JOINS) and is_in(text[start - 2], DIGIT)
     starts_a_number = text[start + 3] in (_DOT, _COLON, _SLASH) and is_in(text[start + 4], DIGIT)
+    if starts_a_number and text[start + 4] == _ZERO:  # some write each number of JSON as 200.0
+        starts_a_number = text[start + 3] != _DOT or text[start + 5] not in (_COMMA, _BRACE)
     return not (ends_a_number or starts_a_number)
 
 

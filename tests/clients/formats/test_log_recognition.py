@@ -31,6 +31,7 @@ OTHERS = [
     "2026-03-02 09:00:01;7;Order placed",
     '{"case":"7","activity":"Order","level":"info","time":"2026-03-02T09:00:01Z"}',
     '{"token":"a"}',
+    '[\n{"level":"info","msg":"go","time":"2026-03-02T09:00:01Z"},',
     '{"order":7,"step":"Pack"}',
 ]
 

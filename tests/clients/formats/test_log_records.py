@@ -156,6 +156,14 @@ def test_one_event_each_and_the_difference_is_kept(template, one, other):
     assert len(tokens) == len(set(tokens)) == 2
 
 
+def test_other_ways_of_writing_a_record_give_the_same_token():
+    lines = [
+        '{"msg":"go\xa0on","status":200.0,"app":" shop ","error":null}',
+        'status=200 app=shop msg="go on"',
+    ]
+    assert set(column_of("token", "\n".join(lines))) == {"go on app=shop status=2xx"}
+
+
 def test_months_in_any_language_give_one_token():
     months = ["июл", "oct", "déc.", "lis", "Mär"]
     assert set(column_of("token", "".join(f"{month} 02 09:00:01 gate app: go\n" for month in months))) == {

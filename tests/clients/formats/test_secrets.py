@@ -63,6 +63,7 @@ ORDINARY = [
     "Signature: Approved",
     "Issue token",
     "Pass 2",
+    "Go, by this token: rise, and talk in secret:--come back.",
     "It was a secret: he never told the ring bearer about it.",
     "order 4111111111111112",
     "case-2026030209000112",
