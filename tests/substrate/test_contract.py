@@ -16,7 +16,18 @@ from streams import columns, interleave, medley, orders
 from reverie.clients import Client
 from reverie.services.hosting.host import Host
 from reverie.services.hosting.servicer import share
-from reverie.substrate import END, PRESETS, AnySubstrate, Column, InvalidInput, LimitExceeded, Substrate, pack
+from reverie.substrate import (
+    END,
+    PRESETS,
+    AnySubstrate,
+    Column,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    Scores,
+    Substrate,
+    pack,
+)
 
 TOKEN = "the-token"
 
@@ -80,6 +91,53 @@ def test_batch_sizes_change_nothing(make, size):
     assert columns(*parts) == columns(whole.observe(tokens, keys))
     assert whole.excite(60) == sum(split.excite(ticks) for ticks in (1, 0, 9, 50))
     assert split.digest() == whole.digest()
+
+
+def timed_orders(count=1500):
+    """Arguments for `observe` with every column, some of their values missing."""
+    tokens, keys = orders(count // 4)
+    dice = random.Random(2)
+    attributes = {
+        "channel": [dice.choice(["web", "shop", None, ""]) for _ in tokens],
+        "amount": [dice.choice([1, 2.5, None]) for _ in tokens],
+    }
+    times = [None if at % 97 == 0 else 1e9 + at for at in range(len(tokens))]
+    sources = [dice.choice("ab") for _ in tokens]
+    return {"tokens": tokens, "keys": keys, "times": times, "source": sources, "attributes": attributes}
+
+
+def test_times_and_attributes_give_a_local_ones_results_however_they_are_split(make):
+    given, substrate = timed_orders(), make()
+    local = Substrate(substrate.preset)
+    whole, parts = local.observe(**given, forecast=True), []
+    for at in range(0, len(given["tokens"]), 211):
+        part = {name: column[at : at + 211] for name, column in given.items() if name != "attributes"}
+        attributes = {name: column[at : at + 211] for name, column in reversed(given["attributes"].items())}
+        parts.append(substrate.observe(**part, attributes=attributes, forecast=True))
+    for name, column in Scores.join(parts).columns().items():
+        np.testing.assert_array_equal(column, whole.columns()[name], name)
+    for twin in local, substrate:
+        twin.observe(["place"], ["open"], times=[1e9 + 5000], source="a")
+        twin.pause(["b"])
+        twin.advance(1e9 + 9000)
+    assert substrate.digest() == local.digest() and substrate.templates() == local.templates()
+    assert substrate.forecast("open") == local.forecast("open")
+    assert substrate.generate(["place"], 5, seed=3) == local.generate(["place"], 5, seed=3)
+    assert substrate.incidents() == local.incidents() and substrate.alerts() == local.alerts()
+
+
+def test_changes_tell_each_opening_ending_and_acceptance_once(make):
+    substrate, cursor, states = make(), None, []
+    for token, start, stop in ("ok", 0, 6000), ("failed", 6000, 6600), ("ok", 6600, 12_000), ("ok", 0, 0):
+        substrate.observe([token] * (stop - start), times=1e9 + np.arange(start, stop) / 20)
+        changes = substrate.changes(cursor)
+        cursor = changes.cursor
+        states.append([(each.id, each.open) for each in changes.incidents])
+    assert states == [[], [(1, True)], [(1, False)], []]
+    substrate.accept_incident(1)
+    assert [each.accepted for each in substrate.changes(cursor).incidents] == [True]
+    with pytest.raises(NotFound):
+        substrate.accept_incident(2)
 
 
 def test_queries_and_saving_leave_no_mark(make, tmp_path):

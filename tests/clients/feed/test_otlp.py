@@ -69,8 +69,10 @@ def export(address, request, token):
 
 
 @pytest.fixture(autouse=True)
-def _no_proxy(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+def _plain_exporters(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for variable in "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE":  # they would count before a test's certificate
+        monkeypatch.delenv(variable, raising=False)
 
 
 def test_what_the_sdk_was_told_is_stored_survives_a_kill(data_dir, reverie, caplog):
