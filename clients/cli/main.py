@@ -90,5 +90,7 @@ def _fail(message: object, status: int = 1) -> int:
 def main() -> None:
     # A terminal that cannot show a character gets its escape, not a traceback.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:2] == ["feed"]:  # pyarrow would import it unasked, which takes longer than most feeds
+        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     exit_if_stopped_while_compiling()
     sys.exit(run(sys.argv[1:]))

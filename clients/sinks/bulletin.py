@@ -25,6 +25,11 @@ class _Story:
     told_at: float = 0.0
 
 
+def _story_id(alert: Alert) -> int:
+    """An alert that is part of no incident is a story of its own."""
+    return alert.incident or -alert.id
+
+
 class Bulletin:
     """While a backlog is read, each incident is told once, when it is over. Live, each change is told."""
 
@@ -46,18 +51,19 @@ class Bulletin:
         for incident in news.incidents:
             self._stories.setdefault(incident.id, _Story()).incident = incident
         for alert in news.raised:
-            story = self._stories.setdefault(alert.incident, _Story())
-            if story.alerts_told + len(story.waiting) < ALERTS_SHOWN or not alert.incident:
+            story = self._stories.setdefault(_story_id(alert), _Story())
+            if story.alerts_told + len(story.waiting) < ALERTS_SHOWN:
                 story.waiting[alert.id] = alert, self._line_of(alert)
         for alert in news.changed:
-            if alert.id in (waiting := self._stories.get(alert.incident, _Story()).waiting):
+            if alert.id in (waiting := self._stories.get(_story_id(alert), _Story()).waiting):
                 waiting[alert.id] = alert, waiting[alert.id][1]
 
     def due(self, everything: bool = False) -> Iterator[str]:
-        for number, story in sorted(self._stories.items()):
+        for number, story in sorted(self._stories.items(), key=lambda item: min(item[1].waiting, default=0)):
             incident, told = story.incident, story.told
             if incident is None:
                 yield from self._alerts(story)
+                del self._stories[number]
             elif self._is_due(story, incident, everything):
                 change = "" if told is None else "goes on" if incident.open else "is over"
                 yield format_incident(incident, change)
