@@ -53,7 +53,7 @@ class Cut(NamedTuple):
     order: Integers | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Messages:
     """Whole records from a source that has no file."""
 

@@ -70,7 +70,9 @@ class MessageInput(Input):
 
     @property
     def notes(self) -> list[str]:
-        return super().notes + self._messages.notes
+        # The format sees only the bodies.
+        notes = [note.replace("with no times", "with the messages' times") for note in super().notes]
+        return notes + self._messages.notes
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         return map(with_own_keys, super().blocks(history, notify))

@@ -84,6 +84,7 @@ def test_what_the_sdk_was_told_is_stored_survives_a_kill(data_dir, reverie, capl
         failed = {"severity_number": SeverityNumber.ERROR, "attributes": {"duration_ms": 12}}
         send(HttpExporter(url, headers=headers), "bank", ["card 77 was declined"], **failed)
         rows = live.rows(4)
+        assert export(address, request_of(" "), ensure_token(data_dir)).partial_success.rejected_log_records
         live.stop(signal.SIGKILL)
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert [row["source"] for row in rows] == ["cart"] * 3 + ["bank"]
@@ -141,6 +142,17 @@ def test_it_answers_after_the_commit_and_pushes_back_until_then(receiving, monke
         assert messages.bodies == [b"one"] and not first.done()
         messages.on_commit()
         assert first.result().partial_success.rejected_log_records == 1
+
+
+def test_requests_that_wait_together_are_learned_oldest_first(receiving):
+    with ThreadPoolExecutor() as pool:
+        for count, (body, time) in enumerate([("later", 2), ("earlier", 1)], 1):
+            request = request_of(body)
+            request.resource_logs[0].scope_logs[0].log_records[0].time_unix_nano = time
+            pool.submit(export, receiving.address, request, receiving.token)
+            wait_until(lambda count=count: receiving.source._inbox._queue.qsize() == count)
+        (messages := receiving.take()).on_commit()
+    assert messages.bodies == [b"earlier", b"later"]
 
 
 def test_a_request_that_is_never_committed_is_told_to_come_again(receiving):
