@@ -27,6 +27,8 @@ from reverie.substrate.stream.texts import Texts
 
 _WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
 _POOL_SHARE = 0.55  # of `memory_mb`; the stream's tables and the dreams have the rest
+_KEY_BYTES = 540  # for each key, in the tables of all parts
+_LEAST_SHARE = 0.2  # of the pool, which it keeps whatever else is needed
 _TIMED_SHARE = 0.17  # what forecasts and detectors take when full, keys' rows included, once there are times
 
 
@@ -43,6 +45,7 @@ class DefaultLearner:
         self._stream, self._retired = stream, Retired(stream)
         max_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
         self._timed_bytes = int(_TIMED_SHARE * (options.memory_mb << 20))
+        self._extra_keys = 0  # that the pool has made room for
         self._model = new_model(stream.tables.vocabulary.rows, max_sets)
         self._ranker, self._shortlists = new_ranker(stream.replay), reserve(2 * STRIDE, SHORTLIST)
         self._no_shortlists, self._no_ranks = self._shortlists[:0], np.zeros((0, 0), RANK)
@@ -57,6 +60,8 @@ class DefaultLearner:
         return self._dreamer.rested
 
     def observe(self, events: Array, learn: bool) -> None:
+        if self._extra_keys != self._stream.keys.extra_keys:
+            self._limit_pool()
         stride = self._stream.stride
         if stride and (self._corrector.columns.in_use or len(stride.stamps) or stride.attributes.names):
             self._observe_stride(stride, events, self._no_ranks)
@@ -64,6 +69,8 @@ class DefaultLearner:
             learning.observe(self._model, events, learn, self._no_shortlists, self._ranker, self._no_ranks)
 
     def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
+        if self._extra_keys != self._stream.keys.extra_keys:
+            self._limit_pool()
         events = stride.rows
         rows, ranked = self._with_queries[: 2 * len(events)], self._blank_ranks(len(events), top_k)
         add_queries(events, self._stream.tables.contexts, self._latest, rows)
@@ -89,11 +96,13 @@ class DefaultLearner:
             start = stop
 
     def _limit_pool(self) -> None:
-        """The cells give up the memory that times and attributes need, unless they have taken it already."""
+        """The cells give up what many keys, times and attributes need, unless they have taken it already."""
+        pool, self._extra_keys = self._model.pool, self._stream.keys.extra_keys
+        needed = self._extra_keys * _KEY_BYTES
         if self._corrector.columns.in_use:
-            pool, needed = self._model.pool, self._corrector.full_bytes
-            needed += self._timed_bytes * self._corrector.columns.timed
-            pool.size["max_sets"] = max(len(pool.sets) - needed // SET_BYTES, FIRST_SETS)
+            needed += self._corrector.full_bytes + self._timed_bytes * self._corrector.columns.timed
+        least = max(int(_LEAST_SHARE * len(pool.sets)), FIRST_SETS)
+        pool.size["max_sets"] = max(len(pool.sets) - needed // SET_BYTES, least)
 
     def _rank(self, events: Array, top_k: int) -> tuple[Array, bool]:
         """Also returns whether attributes had a say."""

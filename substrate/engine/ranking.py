@@ -103,7 +103,7 @@ def _add_followers(model: Model, recall: Record, ranked: Array) -> None:
         ranked[place].chance *= recall.rest
 
 
-@inline
+@routine
 def rank(model: Model, ranker: Ranker, event: Record, ranked: Array) -> None:
     """Fill the zeroed rows of `ranked` from the open vote for `event`. The workings stay for `explain`."""
     workings, recall = model.workings[0], ranker.recall[0]
