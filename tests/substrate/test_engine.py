@@ -10,6 +10,7 @@ from numba.core import event
 from streams import columns, interleave, medley, noise
 
 from reverie.substrate import END, Substrate, arithmetic, pack, warm_up
+from reverie.substrate.pipeline import Pipeline
 
 
 def test_a_match_cell_sees_past_the_longest_context():
@@ -119,7 +120,7 @@ def test_forget_erases_a_key_and_keeps_what_it_taught():
 
 
 def test_arithmetic_is_close_to_the_library():
-    @numba.njit
+    @numba.njit(pipeline_class=Pipeline)
     def all_three(value):
         bits = arithmetic.log2(value)
         return bits, arithmetic.exp2(bits), arithmetic.exp2_closely(bits)
