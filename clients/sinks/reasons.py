@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import counted
-from reverie.clients.sinks.display import duration
 from reverie.clients.terminal import printable
+from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
 from reverie.substrate.oddness.reasons import ODD_BITS, KeyReason

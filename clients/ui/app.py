@@ -18,13 +18,14 @@ from reverie.clients.sinks import display, forecasts
 from reverie.clients.sinks.reasons import shown
 from reverie.clients.sinks.report.figures import series_chart
 from reverie.clients.sinks.report.incidents import without_folders
+from reverie.clients.sinks.times import moment
 from reverie.clients.terminal import printable
 from reverie.clients.ui.access import SubstrateAccess
 from reverie.clients.ui.guard import POLICY, Guard, Secrets
 from reverie.clients.ui.views import Query, Values, Views, whole_number
 from reverie.clients.web.page import TEMPLATES
 from reverie.substrate import END
-from reverie.substrate.alerts.phrases import per_time
+from reverie.substrate.alerts.phrases import duration, per_time
 from reverie.substrate.errors import InvalidInput, NotFound, ReverieError
 
 HOST = "127.0.0.1"
@@ -32,9 +33,9 @@ HOST = "127.0.0.1"
 _HELPERS = {
     "END": END,
     "counted": counted,
-    "duration": display.duration,
+    "duration": duration,
     "known": math.isfinite,
-    "moment": display.moment,
+    "moment": moment,
     "per_time": per_time,
     "place": display.place,
     "policy": POLICY,

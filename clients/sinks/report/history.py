@@ -51,7 +51,7 @@ class Course(NamedTuple):
 
     @property
     def middles(self) -> Array:
-        return (self.edges[1:] + self.edges[:-1]) / 2
+        return self.edges[:-1] + np.diff(self.edges) / 2
 
 
 class History:

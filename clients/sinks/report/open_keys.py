@@ -6,7 +6,7 @@ from reverie.clients.sinks.forecasts import status, waited_seconds
 from reverie.substrate import AnySubstrate
 from reverie.substrate.results import Forecast
 
-MAX_CHECKED = 2000  # of the keys that have been quiet longest, as each forecast takes a while
+MAX_CHECKED = 1000  # of the keys that have been quiet longest, as each forecast takes a while
 MAX_OVERDUE_ROWS = 25
 MAX_LATEST_ROWS = 25
 _TOP_K = 3

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from reverie.clients.blocks import Sink, counted
 from reverie.clients.output import check_writable
-from reverie.clients.sinks.display import duration
 from reverie.clients.sinks.ranking import Ranking, named_keys
 from reverie.clients.sinks.reasons import Wording, shown
 from reverie.clients.sinks.report import figures
@@ -19,6 +18,7 @@ from reverie.clients.sinks.report.open_keys import find_open_keys
 from reverie.clients.web import periods
 from reverie.clients.web.page import write_page
 from reverie.substrate import END, AnySubstrate, Events, Scores
+from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.oddness.hindsight import Verdicts
 
 MAX_SOURCES = 6  # are named in the title

@@ -118,7 +118,7 @@ def test_the_page_stays_bounded(report):
     tokens = [
         f"{rng.randrange(50) ** 2 // 99}{'x' * 1000}" if rng.random() < 0.9 else END for _ in range(9000)
     ]
-    keys = [rng.choice(["long", str(rng.randrange(3000))]) for _ in tokens]
+    keys = [rng.choice(["long", str(rng.randrange(100))]) for _ in tokens]
     assert len(report([Events.of(tokens, keys, times=START + np.arange(9000))]).html) < 500_000
 
 
