@@ -17,7 +17,7 @@ from reverie.clients.feed.table_loading import LoadedTable, cuts_of, endings_of
 from reverie.clients.formats.tables.format import TableFormat, checked
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.typed import BATCH_ROWS, typed_rows
-from reverie.clients.transforms.endings import with_ends
+from reverie.clients.transforms.endings import Closer
 from reverie.substrate import END, AnySubstrate, Events, InvalidInput, LimitExceeded, Scores
 from reverie.substrate.batch import Batch
 from reverie.substrate.oddness.reasons import KeyReason
@@ -80,13 +80,12 @@ def observe_table(
         raise
     with loaded:
         keys = loaded.spool.key_spans()
-        finished = endings.finished(keys, loaded.spool.latest)
-        _check_room(substrate, keys.most_open(finished))
+        closer = Closer(keys, endings.finished(keys, loaded.spool.latest))
+        _check_room(substrate, closer.most_open_keys)
         if learn and hasattr(substrate, "use_tokeniser"):
             substrate.use_tokeniser(loaded.rows.settings)
         logger.info("%s", _in_python(" ".join(loaded.notes)))
-        ends = np.sort(keys.lasts[finished])
-        parts = (with_ends(loaded.events(each), each.among(ends)) for each in loaded.spool.stretches())
+        parts = (closer.closed(loaded.events(each), each.positions) for each in loaded.spool.stretches())
         scored = list(_observed(substrate, parts, learn, normal, forecast))
     return nw.from_arrow(pa.concat_tables(scored), backend=frame.implementation).to_native()
 
@@ -153,7 +152,8 @@ def _observed(
     for events in parts:
         while len(events):
             count = dreams.tokens_until_due
-            count += count < len(events) and events.tokens[count] is END  # an END stays with its event
+            while count < len(events) and events.tokens[count] is END:
+                count += 1  # as in a feed, an END stays with its event
             some, events = events[:count], events[count:]
             yield _table_of(some, substrate.observe_batch(Batch(some, learn, normal, forecast=forecast)))
             dreams.count(some, is_table=True)

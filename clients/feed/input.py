@@ -16,8 +16,9 @@ from reverie.clients.sources.follow import follow
 from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.reader import Reading, read_pipe, storable
 from reverie.clients.sources.rotation import log_of
-from reverie.clients.transforms.endings import Endings, Running, end_finished
+from reverie.clients.transforms.endings import Endings, end_finished
 from reverie.clients.transforms.in_flight import Earlier
+from reverie.clients.transforms.running import Running
 
 
 @dataclass(frozen=True)

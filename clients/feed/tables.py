@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Integers, Mask, Notify, counted
+from reverie.clients.blocks import Block, Mask, Notify, counted
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.table_history import Learned, find_learned
 from reverie.clients.feed.table_loading import LoadedTable, endings_of, start_file
@@ -21,7 +21,7 @@ from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.files import EditedFile
 from reverie.clients.sources.reader import storable
 from reverie.clients.sources.streams import rereadable
-from reverie.clients.transforms.endings import only_ends, with_ends
+from reverie.clients.transforms.endings import Closer, only_ends
 from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
 from reverie.substrate import Events, InvalidInput
 from reverie.substrate.stream.texts import read
@@ -84,65 +84,50 @@ class Table(Input):
 
     def _new_blocks(self, table: LoadedTable, learned: Learned, history: History) -> Iterator[Block]:
         spool, marker = table.spool, learned.marker
-        names = {key: key for key in history.open_keys()} if learned.known.any() else {}
-        if table.rows.has_cleaned:  # format 1 hid no keys, and one that is open goes on under its old name
-            names = (
-                dict(zip(clean(list(names), "key", "+".join(table.layout.key)), names, strict=True)) | names
-            )
+        names = _open_keys(table, history) if learned.known.any() else {}
         renames = any(key != name for key, name in names.items())
-        ends, owed = self._plan_ends(table, learned, names)
+        closer, owed = self._plan_ends(table, learned, names)
+        self.most_open_keys = closer.most_open_keys
         if owed:
             yield Block(only_ends(storable(self.source), owed), marker.bookmark())
         is_due = ~learned.known | learned.completed
         start = int(is_due.argmax()) if is_due.any() else spool.count
         for stretch in spool.stretches(start):
             self._progress = (stretch.stop - start) / (spool.count - start)
-            span, at_end = slice(stretch.start, stretch.stop), stretch.among(ends)
-            is_new, due = ~learned.known[span], is_due[span]
-            events = with_ends(
-                table.events(stretch if is_new.all() else stretch.only(is_new)), at_end[is_new]
-            )
+            is_new, due = ~learned.known[stretch.positions], is_due[stretch.positions]
+            events = table.events(stretch.only(is_new))
             if renames and events.keys:
                 events.keys = read([names.get(key, key) for key in events.keys], "key")
-            block = Block(events)
+            block = Block(closer.closed(events, stretch.positions[is_new]))
             if history.is_kept and due.any():
-                marker, block = _stamped(
-                    marker, stretch if due.all() else stretch.only(due), is_new[due], events
-                )
+                marker, block = _stamped(marker, stretch.only(due), is_new[due], block.events)
             if len(events):
                 yield block
 
     def _plan_ends(
         self, table: LoadedTable, learned: Learned, names: dict[str, str]
-    ) -> tuple[Integers, dict[str, int]]:
-        """The positions that END follows; and those of the open keys, `names`, that have gone quiet since."""
-        spool, endings = table.spool, endings_of(self._options)
+    ) -> tuple[Closer, dict[str, int]]:
+        """Also gives those of the open keys, `names`, that have gone quiet since, with their last lines."""
+        spool, endings, known = table.spool, endings_of(self._options), learned.known
         keys = new = spool.key_spans()
         finished = ending = endings.finished(keys, spool.latest)
         owed = {}
-        if learned.known.any():
-            self._notes.append(
-                f"Passed over {counted(int(learned.known.sum()), 'event')} that had been learned before."
-            )
-            new = spool.key_spans(~learned.known)
-            hashes, goes_on = read(list(names), "key").hashes, np.isin(keys.hashes, new.hashes)
-            ending, old = finished[goes_on], keys.only(goes_on)
-            was_ended = (learned.known[old.firsts] | learned.known[old.lasts]) & ~np.isin(old.hashes, hashes)
-            self._check_reopened(spool, learned, old.only(was_ended))
-            quiet = keys.only(finished & ~goes_on & np.isin(keys.hashes, hashes))
-            name_of, quiet = (
-                dict(zip(hashes.tolist(), names.values(), strict=True)),
-                quiet.only(np.argsort(quiet.lasts)),
-            )
-            owed = dict(
-                zip(map(name_of.__getitem__, quiet.hashes.tolist()), quiet.lines.tolist(), strict=True)
-            )
-        endings.ended, self.most_open_keys = int(finished.sum()), new.most_open(ending)
+        if passed := int(known.sum()):
+            self._notes.append(f"Passed over {counted(passed, 'event')} that had been learned before.")
+            new, hashes = spool.key_spans(~known), read(list(names), "key").hashes
+            goes_on, is_open = np.isin(keys.hashes, new.hashes), np.isin(keys.hashes, hashes)
+            was_ended = (known[keys.firsts] | known[keys.lasts]) & ~is_open
+            self._check_reopened(spool, learned, keys.only(was_ended & goes_on))
+            ending, quiet = finished[goes_on], np.flatnonzero(finished & is_open & ~goes_on)
+            name_of = dict(zip(hashes.tolist(), names.values(), strict=True))
+            for at in quiet[np.argsort(keys.lasts[quiet])]:
+                owed[name_of[keys.hashes[at]]] = int(keys.lines[at])
         if table.layout.key:
             for stretch in spool.stretches() if endings.has_unseen_tokens else ():
                 endings.at_end_token(stretch.events.tokens.hashes)
+            endings.ended = int(finished.sum())
             self._notes += endings.notes(len(finished) - endings.ended)
-        return np.sort(new.lasts[ending]), owed
+        return Closer(new, ending), owed
 
     def _check_reopened(self, spool: Spool, learned: Learned, keys: KeySpans) -> None:
         """These are keys that an earlier feed took for finished, and that now have more events."""
@@ -156,6 +141,13 @@ class Table(Input):
             example: str = next(iter(next(spool.stretches(int(keys.firsts.min()))).events.keys or ()))
             raise EditedFile(f"{problem}, such as {example!r} ({advice}), so nothing was fed")
         self._notes.append(f"{problem.capitalize()}, so they start afresh; {advice}.")
+
+
+def _open_keys(table: LoadedTable, history: History) -> dict[str, str]:
+    """By their names in the table. Format 1 hid no keys, and one that is open goes on under its old name."""
+    names = history.open_keys()
+    hidden = clean(names, "key", "+".join(table.layout.key)) if table.rows.has_cleaned else []
+    return dict(zip(hidden, names, strict=False)) | {name: name for name in names}
 
 
 def _stamped(

@@ -1,6 +1,6 @@
 """Tells finished keys from running ones, and closes the finished ones with END. For logs and tables alike."""
 
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Block, Integers, Mask, counted
-from reverie.clients.transforms.calendar import MAX_LEAP, NO_ORDER, Years
 from reverie.clients.transforms.in_flight import Earlier, InFlight
 from reverie.clients.transforms.spool import KeySpans, Spool
 from reverie.substrate import END, Events
-from reverie.substrate.stream.texts import Texts, read
+from reverie.substrate.stream.texts import read
 
-MAX_RUNNING_KEYS = 2_000_000  # older ones are let go, and get no END when the input closes
+CROWD_KEYS = 1000  # this many keys begin before any ends as usual only if they move in step, as a batch does
+USUAL_SHARE = 0.01  # of the finished keys, that stop at a usual last token
 
 
 class Endings:
@@ -69,13 +69,55 @@ def with_ends(events: Events, ends: Mask) -> Events:
     """The events, with END after each one that `ends` marks. An END has the place of the event before it."""
     if not len(lasts := np.flatnonzero(ends)):
         return events
-    places = np.insert(np.arange(len(events)), lasts + 1, len(events) + np.arange(len(lasts)))
-    return Events.join([events, events[lasts].ends()])[places]
+    return inserted(events, lasts + 1, events[lasts].ends())
+
+
+def inserted(events: Events, before: Integers, others: Events) -> Events:
+    places = np.insert(np.arange(len(events)), before, len(events) + np.arange(len(others)))
+    return Events.join([events, others])[places]
 
 
 def only_ends(source: str, lines: dict[str, int]) -> Events:
     """An END for each key, at the line of its last event."""
     return Events.of([END] * len(lines), list(lines), source, list(lines.values()))
+
+
+class Closer:
+    """Puts END after the last event of each finished key of a spool.
+
+    When a crowd of keys moves in step, one that stops halfway would end before any other had gone on, and
+    could not be told from a whole one. Its END is held until half of the others have ended.
+    """
+
+    def __init__(self, keys: KeySpans, finished: Mask) -> None:
+        tokens, counts = np.unique(keys.tokens[finished], return_counts=True)
+        is_usual = finished & np.isin(keys.tokens, tokens[counts >= USUAL_SHARE * finished.sum()])
+        usual = np.sort(keys.lasts[is_usual])
+        is_crowd = len(usual) and (keys.firsts < usual[0]).sum() >= CROWD_KEYS
+        is_held = finished & (keys.lasts < (usual[0] if is_crowd else 0))
+        self.most_open_keys = keys.most_open(finished & ~is_held)
+        self._ends, self._late_ends = np.sort(keys.lasts[finished & ~is_held]), np.sort(keys.lasts[is_held])
+        # Spread out, since a run of them would soon be expected.
+        self._releases = usual[np.linspace(len(usual) // 2, len(usual) - 1, is_held.sum(), dtype=np.int64)]
+        self._held = Events.of([], [])
+
+    def closed(self, events: Events, positions: Integers) -> Events:
+        """`positions` are those of the events in the spool."""
+        if (is_late := _among(positions, self._late_ends)).any():
+            late = replace(events[is_late].ends(), times=None)
+            self._held = Events.join([self._held, late]) if len(self._held) else late
+        closed = with_ends(events, _among(positions, self._ends))
+        if not len(self._held) or not len(due := self._releases[np.isin(self._releases, positions)]):
+            return closed
+        released, self._held = self._held[: len(due)], self._held[len(due) :]
+        own_ends = np.flatnonzero(~closed.tokens.ends)[np.searchsorted(positions, due)] + 1
+        return inserted(closed, own_ends + 1, released)
+
+
+def _among(positions: Integers, chosen: Integers) -> Mask:
+    """Both are sorted."""
+    low, high = np.searchsorted(chosen, [positions[0], positions[-1] + 1]) if len(positions) else (0, 0)
+    return np.isin(positions, chosen[low:high], kind="table" if high > low else None)
 
 
 def end_finished(
@@ -97,105 +139,10 @@ def end_finished(
         if flight:
             finished, running = finished & ~flight.stays_open, flight.state
             endings.in_flight = flight.count
-        endings.ended, endings.most_open_keys = int(finished.sum()), keys.most_open(finished)
+        closer = Closer(keys, finished)
+        endings.ended, endings.most_open_keys = int(finished.sum()), closer.most_open_keys
         if earlier and flight and flight.over:
             yield Block(only_ends(earlier.source, flight.over))
-        ends = np.sort(keys.lasts[finished])
         for stretch in spool.stretches():
             bookmark = bookmarks.popleft()[1] if stretch.stop == bookmarks[0][0] else b""
-            yield Block(with_ends(stretch.events, stretch.among(ends)), bookmark, running=running)
-
-
-class Running:
-    """The keys of a live input, from their first event to their END."""
-
-    def __init__(self, endings: Endings) -> None:
-        self._endings = endings
-        # Each one's last line, its time, and the latest time of any key by then. The quietest is first.
-        self._keys: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
-        self._years = Years()
-        self._latest: int | None = None
-        self._source = ""
-        self._late_rows = 0
-
-    def resume(self, keys: Collection[str]) -> None:
-        """Keys that an earlier run left open. They count as quiet from the first time that this one sees."""
-        self._keys.update(dict.fromkeys(filter(None, keys), (0, 0, 0)))
-
-    def add(self, block: Block) -> Block:
-        """An end token ends its key at once, and a row's time ends the keys that were quiet for too long."""
-        events = block.events
-        if (keys := events.keys) is None or not len(events):
-            return block
-        self._source, ends = events.source_at(0), self._endings.at_end_token(events.tokens.hashes)
-        self._endings.ended += int(ends.sum())
-        given = block.order
-        if given is None and events.times is not None and self._endings.within is not None:  # merged tables
-            given = np.where(
-                np.isnan(events.times), NO_ORDER, (np.nan_to_num(events.times) * 1e9).astype(np.int64)
-            )
-        order, clock = self._times(given, len(events))
-        by_key = np.argsort(keys.hashes, kind="stable") if given is not None else order[:0]
-        self._late_rows += int(((np.diff(keys.hashes[by_key]) == 0) & (np.diff(order[by_key]) < 0)).sum())
-        quiet = self._follow(keys, events.line_numbers, order, clock, ends)
-        while len(self._keys) > MAX_RUNNING_KEYS:
-            self._keys.popitem(last=False)
-        events = with_ends(events, ends)
-        if quiet:
-            rows, names, lines = zip(*quiet, strict=True)
-            overdue = Events.of([END] * len(rows), names, self._source, lines)
-            before = np.flatnonzero(~events.tokens.ends)[list(rows)]
-            places = np.insert(np.arange(len(events)), before, len(events) + np.arange(len(rows)))
-            events = Events.join([events, overdue])[places]
-            self._endings.ended += len(rows)
-        return replace(block, events=events, order=None)
-
-    def _times(self, order: Integers | None, count: int) -> tuple[Integers, Integers]:
-        """Each row's time, and the latest one so far. A row with none, or an absurd one, has the latest."""
-        if order is not None and self._endings.within is not None:
-            self._years.add(order)
-            order = self._years.without_absurd(order)
-        if order is None or not (known := order != NO_ORDER).any():
-            return (same := np.full(count, self._latest or 0)), same
-        first = int(order[known.argmax()])
-        if self._latest is None or abs(first - self._latest) > MAX_LEAP:  # the times before were no times
-            self._keys = OrderedDict((key, (line, first, first)) for key, (line, _, _) in self._keys.items())
-            self._latest = first
-        clock = np.maximum.accumulate(np.maximum(order, self._latest))
-        self._latest = int(clock[-1])
-        return np.where(known, order, clock), clock
-
-    def _follow(
-        self, keys: Texts, lines: Integers, order: Integers, clock: Integers, ends: Mask
-    ) -> list[tuple[int, str, int]]:
-        """Returns the keys that went quiet, each with the row that showed it and its own last line."""
-        within, running, quiet = self._endings.within, self._keys, []
-        rows = keys.last_places() if within is None else np.arange(len(keys))
-        facts = (column[rows].tolist() for column in (lines, order, clock, ends))
-        due = NO_ORDER  # no key can be too quiet before this
-        for row, key, line, time, now, ended in zip(rows.tolist(), keys[rows], *facts, strict=True):
-            while within is not None and now > due and running:
-                if now > (due := next(iter(running.values()))[2] + within):
-                    name, (last_line, _, _) = running.popitem(last=False)
-                    quiet.append((row, name, last_line))
-            before = running.pop(key, None)
-            self._late_rows += before is not None and time < before[1] and before[0] < lines[0]
-            if key and not ended:
-                running[key] = line, time, now
-        return quiet
-
-    def close(self, still_open: Collection[str]) -> Events:
-        """The input is over: END for the keys that have finished, unless a time-out has ended them."""
-        times = np.array([time for _, time, _ in self._keys.values()], np.int64)
-        finished = self._endings.by_time(times, self._latest or 0)
-        lines = {
-            key: self._keys.pop(key)[0] for key, ends in zip(list(self._keys), finished, strict=True) if ends
-        }
-        self._endings.ended += len(lines)
-        return only_ends(self._source, {key: line for key, line in lines.items() if key in still_open})
-
-    @property
-    def notes(self) -> list[str]:
-        late = f"{counted(self._late_rows, 'row')} came after a later one of the same key."
-        notes = [f"{late} Only a finished file is sorted."] if self._late_rows else []
-        return self._endings.notes(len(self._keys)) + notes
+            yield Block(closer.closed(stretch.events, stretch.positions), bookmark, running=running)

@@ -36,14 +36,13 @@ class Stretch(NamedTuple):
         return self.start + len(self.order)
 
     def only(self, at: slice | Mask) -> "Stretch":
+        if not isinstance(at, slice) and at.all():
+            return self
         return Stretch(self.start, self.events[at], self.order[at], self.rows[at], self.timed[at])
 
-    def among(self, positions: Integers) -> Mask:
-        """Which of these events are at one of the sorted positions."""
-        low, high = np.searchsorted(positions, [self.start, self.stop])
-        mask = np.zeros(len(self.order), np.bool_)
-        mask[positions[low:high] - self.start] = True
-        return mask
+    @property
+    def positions(self) -> Integers:
+        return np.arange(self.start, self.stop)
 
 
 class KeySpans(NamedTuple):
@@ -154,7 +153,7 @@ class Spool:
         ]
         waiting = 0
         for stretch in self.stretches():
-            positions = np.arange(stretch.start, stretch.stop)
+            positions = stretch.positions
             if wanted is not None:
                 stretch, positions = stretch.only(chosen := wanted[positions]), positions[chosen]
             events = stretch.events

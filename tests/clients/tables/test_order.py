@@ -180,3 +180,12 @@ def test_the_most_open_keys_are_known_before_the_first_block(tmp_path, options, 
     source = Table(str(write(tmp_path, rows)), TableOptions(**options))
     next(blocks(source))
     assert source.most_open_keys == most
+
+
+@pytest.mark.parametrize("keys", [300, 1200])
+def test_in_a_crowd_that_moves_in_step_a_key_that_stops_halfway_ends_later(tmp_path, monkeypatch, keys):
+    monkeypatch.setattr(spool, "BATCH_ROWS", 500)
+    rows = [f"{key},{step}" for step in "abc" for key in range(keys) if (key, step) != (7, "c")]
+    found = pairs(write(tmp_path, "\n".join(["key,token", *rows])))
+    assert found.index(("7", END)) == found.index(("600", END) if keys > 1000 else ("7", "b")) + 1
+    assert sum(token is END for _, token in found) == keys
