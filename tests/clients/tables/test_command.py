@@ -2,9 +2,12 @@
 
 import csv
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from feeds import REVERIE
 from tabular import write
 
 from reverie.clients.cli.main import run
@@ -109,3 +112,12 @@ def test_standard_columns_may_be_spelled_another_way_in_each_export(feed):
     feed("Case ID,Activity,Timestamp\n1,pick,2026-01-01\n", *stored)
     assert steps(feed("case:concept:name,concept:name\n2,pick\n", *stored, name="b.csv"))[0] == ("2", "pick")
     assert steps(feed("token\npick\n", *stored, name="c.csv")) == [("", "pick")]
+
+
+def test_the_real_command_reads_a_table_without_importing_pandas(tmp_path):
+    path = write(tmp_path, "key,token\na,x\n")
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", REVERIE, "feed", path], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "pandas.core" not in done.stderr
