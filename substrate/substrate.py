@@ -16,6 +16,7 @@ from reverie.substrate.arguments import check_count, check_sampling, check_time,
 from reverie.substrate.batch import Batch
 from reverie.substrate.compiled import Array
 from reverie.substrate.errors import DamagedFile, InvalidInput
+from reverie.substrate.first_run import compile_once
 from reverie.substrate.interface import SubstrateVerbs
 from reverie.substrate.learner import PredictsAlong, RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
@@ -65,6 +66,7 @@ class Substrate(SubstrateVerbs):
     def __init__(self, preset: str = "default", **options: Any) -> None:
         self._options = parse_options(preset, options)
         self.preset = preset
+        compile_once()
         self.stream = Stream(self._options.scale_mb)
         self._learner = PRESETS[preset].learner(self._options, self.stream)
         self._timing = Timing(self._options, self.stream, self._learner)
