@@ -72,6 +72,9 @@ class Feeder:
         self._group, self._clock, self._is_prepared, self._watched = group, LiveClock(), False, set[str]()
         if shown := [writer.shown for writer in group.writers if writer.shown is not None]:
             self.printer.news(self._news.owed(max(shown)))
+        if group.first.follows and group.first.resumes and self._target.is_durable and self._target.host:
+            # So that a log which stopped while nobody followed it is found silent, counting from now.
+            self._clock.note(Events.of([""], times=[self._target.substrate.stats().time]), time.monotonic())
         live, names = group.first.live, [place(source) for source in group.sources]
         name = ", ".join(names) if len(names) <= _NAMES_SHOWN else f"{len(names):,} files"
         pump, fed_at, chores_at = Pump(group.blocks(self._finder.remember)), time.monotonic(), 0.0
@@ -115,13 +118,8 @@ class Feeder:
 
     def _learn(self, block: Block) -> None:
         group = self._group
-        if not (
-            self._is_prepared
-            or len(block.events)
-            or block.on_commit
-            or block.bookmark
-            or block.running is not None
-        ):
+        has_news = len(block.events) or block.on_commit or block.bookmark or block.running is not None
+        if not (self._is_prepared or has_news):
             return
         if not self._is_prepared and len(block.events):
             self._prepare()
@@ -157,18 +155,12 @@ class Feeder:
         if events.times is None or not (new := set(events.sources.column().values) - self._watched):
             return
         substrate, first = self._target.substrate, self._group.first
-        unseen = (
-            new if first.is_pipe else {each.source for each in self._plan.inputs if each.times_by_arrival}
-        )
-        if (
-            not self._watched and first.is_pipe and first.follows
-        ):  # a receiver, whose other senders are yet to return
-            unseen = new = new | {
-                each.source for each in substrate.templates() if not each.source.startswith("/")
-            }
-        if (
-            lost := sorted(new & unseen)
-        ) or not self._watched:  # with none, a server still leaves the time to us
+        by_arrival = {each.source for each in self._plan.inputs if each.times_by_arrival}
+        if first.is_pipe and first.follows and not self._watched:
+            # A receiver, whose other senders have yet to return.
+            new |= {each.source for each in substrate.templates() if not each.source.startswith("/")}
+        lost = sorted(new if first.is_pipe else new & by_arrival)
+        if lost or not self._watched:  # even with none, it tells a server to leave the time to us
             substrate.pause(lost, lost=True)
         self._watched |= new
 
@@ -201,7 +193,7 @@ class Feeder:
         """What a live feed does by the clock. It has caught up, so what has not come is missing."""
         target = self._target
         self._take_over()
-        if self._is_prepared and (due := self._clock.due_time(target.substrate, idle_at)):
+        if due := self._clock.due_time(target.substrate, idle_at):
             target.substrate.advance(due)
         if target.host and (ended := target.host.do_chores()):
             self._show_ends(*ended)

@@ -102,6 +102,15 @@ def test_a_followed_log_that_stops_raises_silence_with_no_further_line():
         assert live.rows()[0]["kind"] == "silence"
 
 
+def test_a_log_that_stopped_while_nobody_followed_it_is_found_silent():
+    Path("web.log").write_text(requests(0, 6000))
+    with Live("web.log", "--follow", "-s", "web") as live:
+        live.rows(6000)
+        live.stop(signal.SIGKILL)
+    with Live("web.log", "--follow", "-s", "web") as live:
+        assert live.rows()[0]["kind"] == "silence"
+
+
 def test_what_was_written_while_nobody_read_is_neither_silence_nor_a_surge(feed):
     for first in range(0, 18_000, 6000):
         append(Path("web.log"), requests(first, 3000))
