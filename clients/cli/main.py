@@ -19,6 +19,7 @@ from reverie.clients.cli import (
     ui,
 )
 from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
+from reverie.clients.formats.tables.without_pandas import do_without_pandas
 from reverie.clients.terminal import note
 
 # Plain help: loading rich would double the time that it takes.
@@ -90,7 +91,7 @@ def _fail(message: object, status: int = 1) -> int:
 def main() -> None:
     # A terminal that cannot show a character gets its escape, not a traceback.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if sys.argv[1:2] == ["feed"]:  # pyarrow would import it unasked, which takes longer than most feeds
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    if sys.argv[1:2] == ["feed"]:
+        do_without_pandas()
     exit_if_stopped_while_compiling()
     sys.exit(run(sys.argv[1:]))
