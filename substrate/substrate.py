@@ -5,10 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, Self
-
-import numpy as np
 
 from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.alerts import Alerts
@@ -22,11 +19,10 @@ from reverie.substrate.learner import PredictsAlong, RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.oddness.oddness import Oddness
-from reverie.substrate.part import NO_ATTRIBUTES, AttributeTable, Part, Stride
+from reverie.substrate.part import Part
 from reverie.substrate.presets import PRESETS, parse_options
 from reverie.substrate.ranked import RankedRows
 from reverie.substrate.results import (
-    NO_FORECASTS,
     Alert,
     Changes,
     Cursor,
@@ -44,12 +40,12 @@ from reverie.substrate.storage.records import typed
 from reverie.substrate.stream import intake
 from reverie.substrate.stream.rows import FIRST_ID
 from reverie.substrate.stream.stream import STRIDE, Stream
-from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, Texts, read
+from reverie.substrate.stream.texts import EMPTY_HASH, read
+from reverie.substrate.striding import addressed, stride_over
 from reverie.substrate.timing.timing import Timing
 from reverie.substrate.tokens import Token
 
 _RANKS_AT_ONCE = 8 * STRIDE  # predictions in a stride, so that they stay in the processor's cache
-_UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
 
 
 class Substrate(SubstrateVerbs):
@@ -119,8 +115,8 @@ class Substrate(SubstrateVerbs):
     def apply(self, batch: Batch) -> Scores:
         """Score and learn a batch, whoever sent it."""
         events, top_k, count, stream = batch.events, batch.top_k, len(batch), self.stream
-        tokens, keys, staged = _addressed(events.tokens), _addressed(events.keys), stream.tables.staged
-        stride = _stride_over(batch, staged)
+        tokens, keys, staged = addressed(events.tokens), addressed(events.keys), stream.tables.staged
+        stride = stride_over(batch, staged)
         along = self._learner if top_k and isinstance(self._learner, PredictsAlong) else None
         ranked, predictions = RankedRows(count, top_k) if along else None, []
         longest = STRIDE if not top_k else min(STRIDE, _RANKS_AT_ONCE // top_k) if along else 1
@@ -377,44 +373,3 @@ class Substrate(SubstrateVerbs):
     def load(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
         with read_file(path) as snapshot:
             return cls.restore(snapshot, **overrides)
-
-
-def _stride_over(batch: Batch, staged: Array) -> Stride:
-    events, source = batch.events, batch.events.source
-    attributes = AttributeTable.of(events) if events.attributes else NO_ATTRIBUTES
-    sources = _source_hashes(source) if isinstance(source, str) else source.hashes.copy()
-    files = sources if events.files is None else events.files.hashes.copy()
-    scores, manner = _blank_scores(len(batch), batch.forecast), (batch.learn, batch.normal, batch.forecast)
-    return Stride(events, attributes, sources, files, scores, *manner, staged, staged)
-
-
-def _addressed(texts: Texts | None) -> tuple[int, Array, Array]:
-    """As `intake.stage_events` takes them."""
-    if texts is None:
-        return _UNKEYED
-    return id(texts.items), np.ascontiguousarray(texts.indexes), np.ascontiguousarray(texts.hashes)
-
-
-@lru_cache(maxsize=256)
-def _source_hashes(source: str) -> Array:
-    return read([source], "source").hashes
-
-
-def _blank_scores(count: int, forecast: bool) -> Scores:
-    if forecast:
-        return Scores.unknown(count, forecast)
-    flags, key_score = np.zeros((5, count), np.bool_), np.empty(count, np.float32)  # quicker for a few tokens
-    key_score.fill(np.nan)
-    surprise, key_reason = np.empty(count, np.float32), flags[4].view(np.uint8)
-    return Scores(
-        surprise,
-        flags[0],
-        flags[1],
-        flags[2],
-        flags[3],
-        [],
-        key_score,
-        key_reason,
-        NO_FORECASTS,
-        NO_FORECASTS,
-    )

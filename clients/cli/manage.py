@@ -43,8 +43,11 @@ def forget(
     with open_substrate(location, name) as opened, TemporaryDirectory() as folder:
         tokeniser = opened.tokeniser
         forms = [form for key in keys for form in stored_forms(key, tokeniser)]
+        known = opened.stats().vocabulary
         opened.forget(forms)
         note(f"Erased {'this key' if len(keys) == 1 else 'these keys'} from substrate '{name}'.")
+        if (erased := known - opened.stats().vocabulary) > 0:
+            note(f"Tokens that had the text in them, and were erased too: {erased:,}.")
         opened.save(copy := Path(folder, "copy"))
         remains = find_remains(copy, forms)
     for place, texts in remains.items():

@@ -27,6 +27,7 @@ def test_forget_says_just_what_is_left(tmp_path, capsys):
     with directory_at(tmp_path).create("s") as stored:
         stored.observe(["alice logged in", "bobby logged in"], ["alice", "bob"])
     assert run(["forget", "alice", "--data-dir", str(tmp_path)]) == 0
-    assert "nowhere in it now" in capsys.readouterr().err
+    told = capsys.readouterr().err
+    assert "erased too: 1." in told and "nowhere in it now" in told
     assert run(["forget", "bob", "--data-dir", str(tmp_path)]) == 0
     assert "still inside 1 of its tokens, such as: bobby logged in" in capsys.readouterr().err
