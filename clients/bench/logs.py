@@ -20,10 +20,10 @@ def read_logs(paths: Sequence[Path]) -> Events:
     """As `reverie feed` does: merged by time, each with a context of its own."""
     from reverie.clients.feed.input import History
     from reverie.clients.feed.options import InputOptions
-    from reverie.clients.feed.plan import Plan
+    from reverie.clients.feed.plan import InputPlan
 
     options = InputOptions(tokens=None if all(map(table_format, paths)) else "log")
-    inputs = Plan([str(path) for path in paths], options, None, note).inputs
+    inputs = InputPlan([str(path) for path in paths], options, None, note).inputs
     arrivals = iter([[each.blocks(History(), note) for each in inputs]])
     return read_blocks(paths[0], map(with_own_keys, merge(lambda: next(arrivals, None))))
 

@@ -127,7 +127,7 @@ def feed(
     from reverie.clients.feed.input import is_pipe
     from reverie.clients.feed.messages import is_url
     from reverie.clients.feed.options import InputOptions, Learning, Showing
-    from reverie.clients.feed.plan import Plan
+    from reverie.clients.feed.plan import InputPlan
     from reverie.clients.feed.target import Target
     from reverie.clients.sinks.display import nearby
     from reverie.clients.sinks.notifier import Notifier
@@ -151,7 +151,7 @@ def feed(
     with (
         Notifier(notify or (), substrate or "feed", folder if is_stored else None, note, relearn) as notifier,
         Target(location, substrate, learning.learn, relearn, options, live) as target,
-        Plan(files, reading, target.settings, lambda message: note(nearby(message))) as plan,
+        InputPlan(files, reading, target.settings, lambda message: note(nearby(message))) as plan,
         session.open_sinks(showing, plan.inputs) as sinks,
     ):
         try:

@@ -7,13 +7,13 @@ from queue import SimpleQueue
 
 from reverie.clients.blocks import Block, Sink
 from reverie.clients.feed.dreams import Dreams
-from reverie.clients.feed.group import Group, groups_of
+from reverie.clients.feed.group import InputGroup, groups_of
 from reverie.clients.feed.line_finder import LineFinder
 from reverie.clients.feed.news import OwnNews
 from reverie.clients.feed.options import Learning, Showing
-from reverie.clients.feed.plan import Plan
+from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.pump import Pump
-from reverie.clients.feed.status import Status, Tally
+from reverie.clients.feed.status import FeedCounts, Status
 from reverie.clients.feed.target import Target
 from reverie.clients.feed.warm_up import WarmUp
 from reverie.clients.feed.writer import StoredPlaces
@@ -35,7 +35,7 @@ class Feeder:
     def __init__(
         self,
         target: Target,
-        plan: Plan,
+        plan: InputPlan,
         learning: Learning,
         showing: Showing,
         status: Status,
@@ -44,7 +44,7 @@ class Feeder:
     ) -> None:
         first = plan.inputs[0]
         self.stopping = False  # set by a signal; the batch under way is finished first
-        self.tally = Tally()
+        self.tally = FeedCounts()
         can_dream = learning.learn and target.substrate.dreams
         self.dreams = Dreams((lambda ticks: target.substrate.excite(ticks)) if can_dream else None)
         self.warm_up = WarmUp(target)
@@ -65,10 +65,12 @@ class Feeder:
         for inputs in groups_of(self._plan):
             if not self.stopping:
                 self._feed(
-                    Group(inputs, self._plan, StoredPlaces(self._target, self._learning), self._messages.put)
+                    InputGroup(
+                        inputs, self._plan, StoredPlaces(self._target, self._learning), self._messages.put
+                    )
                 )
 
-    def _feed(self, group: Group) -> None:
+    def _feed(self, group: InputGroup) -> None:
         self._group, self._clock, self._is_prepared, self._watched = group, LiveClock(), False, set[str]()
         if shown := [writer.shown for writer in group.writers if writer.shown is not None]:
             self.printer.news(self._news.owed(max(shown)))
@@ -183,7 +185,7 @@ class Feeder:
         for sink in self._sinks:
             sink.add(events, scores)
         news = self._new()
-        self.tally.add_news(news, among_scores=True)
+        self.tally.add_news(news, events)
         self.printer.batch(events, scores, news)
 
     def _show_ends(self, ends: Events, scores: Scores) -> None:
@@ -213,7 +215,7 @@ class Feeder:
     def _tell_news(self) -> None:
         """What came with no batch of ours: by the clock, or as a server closed keys by itself."""
         news = self._new()
-        self.tally.add_news(news, among_scores=False)
+        self.tally.add_news(news)
         self.printer.news(news)
 
     def _dream(self, pump: Pump, quiet_seconds: float) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 
 from reverie.clients.blocks import Block, Mask, Notify
 from reverie.clients.feed.input import Input
-from reverie.clients.feed.plan import Plan
-from reverie.clients.feed.writer import StoredPlaces, Writer
+from reverie.clients.feed.plan import InputPlan
+from reverie.clients.feed.writer import InputWriter, StoredPlaces
 from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.reader import POLL_SECONDS, storable
 from reverie.clients.sources.streams import top_of
@@ -26,7 +26,7 @@ SEARCH_SECONDS = 1.0  # between looks for new files
 _LEAST_WAITS_IN_A_ROUND = 4  # so that polling many quiet files takes a fifth of a core at most
 
 
-def groups_of(plan: Plan) -> list[list[Input]]:
+def groups_of(plan: InputPlan) -> list[list[Input]]:
     """In the order to feed them: finished inputs and pipes, then timed logs, then those to follow."""
     followed = [each for each in plan.inputs if each.follows]
     logs = [each for each in plan.inputs if each.resumes and each.files and each.settings["tokens"] == "log"]
@@ -42,16 +42,16 @@ def _has_times(log: Input) -> bool:
     return times is not None and not np.isnan(times).all()
 
 
-class Group:
+class InputGroup:
     """`blocks` runs on a thread of its own, and the rest on the feeder's."""
 
-    def __init__(self, inputs: list[Input], plan: Plan, places: StoredPlaces, notify: Notify) -> None:
+    def __init__(self, inputs: list[Input], plan: InputPlan, places: StoredPlaces, notify: Notify) -> None:
         self.first = inputs[0]
-        self.writers = [Writer(each, places) for each in inputs]
+        self.writers = [InputWriter(each, places) for each in inputs]
         self._plan, self._places, self._notify = plan, places, notify
         self._is_watching = plan.is_watching and self.first.follows
         self._is_merged = len(inputs) > 1 or self._is_watching
-        self._paused: set[Writer] = set()
+        self._paused: set[InputWriter] = set()
         self._shown = min((writer.shown for writer in self.writers if writer.shown is not None), default=0)
 
     @property
@@ -95,10 +95,10 @@ class Group:
                 return
             new = []
             if time.monotonic() - searched_at >= SEARCH_SECONDS:
-                new = [Writer(each, self._places) for each in self._plan.new_inputs()]
+                new = [InputWriter(each, self._places) for each in self._plan.new_inputs()]
                 self.writers, searched_at = self.writers + new, time.monotonic()
 
-    def _is_renamed(self, writer: Writer) -> bool:
+    def _is_renamed(self, writer: InputWriter) -> bool:
         """Whether a file that was found is another input under a new name, which that one will finish."""
         if writer.history.bookmark or not writer.input.until_removed:
             return False
@@ -108,7 +108,7 @@ class Group:
             return bool(moved_mark(Path(writer.input.source), bookmarks))
         return False
 
-    def _lane(self, writer: Writer, remember: Callable[[Block], Block]) -> Iterator[Block]:
+    def _lane(self, writer: InputWriter, remember: Callable[[Block], Block]) -> Iterator[Block]:
         blocks = writer.input.read(writer.history, self._notify, len(self.writers))
         try:
             yield from map(remember, writer.unlearned(writer.noted(blocks)))
@@ -135,7 +135,7 @@ class Group:
         self._paused.update(done)
         return [storable(writer.input.source) for writer in done]
 
-    def _owned(self, block: Block, writer: Writer) -> Mask:
+    def _owned(self, block: Block, writer: InputWriter) -> Mask:
         own = read([storable(writer.input.source)], "source").hashes[0]
         owned: Mask = block.events.sources.hashes == own
         return owned

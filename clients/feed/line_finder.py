@@ -31,7 +31,7 @@ class LineFinder:
         self._encoding = encoding
         self._recent: deque[tuple[str, int, bytes]] = deque()
         self._recent_bytes = 0
-        self._files: OrderedDict[Path, _Lines] = OrderedDict()
+        self._files: OrderedDict[Path, _LineIndex] = OrderedDict()
 
     def remember(self, block: Block) -> Block:
         """Returns the block without its text. It may be called on another thread than `text`."""
@@ -67,13 +67,13 @@ class LineFinder:
             if source == "-" or not (path := Path(source)).is_file():
                 return
             file = self._files.pop(path, None)
-            file = self._files[path] = file if file and file.is_still(path) else _Lines(path)
+            file = self._files[path] = file if file and file.is_still(path) else _LineIndex(path)
             if len(self._files) > CACHED_FILES:
                 self._files.popitem(last=False)
             yield file.line(line).decode(self._encoding, "replace").encode(), False
 
 
-class _Lines:
+class _LineIndex:
     """Reads lines by number, and learns where they are as it goes."""
 
     def __init__(self, path: Path) -> None:

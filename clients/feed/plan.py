@@ -24,7 +24,7 @@ WAIT_SECONDS = 0.2
 _TABLE, _EMPTY = "table", ""
 
 
-class Plan:
+class InputPlan:
     """`stored` are the tokeniser settings of the substrate, if it has some: its input is read as before."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Plan:
         else:
             self._plan_files(names)
 
-    def __enter__(self) -> "Plan":
+    def __enter__(self) -> "InputPlan":
         return self
 
     def __exit__(self, *_: object) -> None:

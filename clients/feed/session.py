@@ -12,7 +12,7 @@ from reverie.clients.blocks import Sink, counted
 from reverie.clients.feed.feeder import Feeder
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.options import Learning, Showing
-from reverie.clients.feed.plan import Plan
+from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.status import Status
 from reverie.clients.feed.target import Target
 from reverie.clients.sinks.notifier import Notifier
@@ -52,7 +52,12 @@ def open_sinks(showing: Showing, inputs: list[Input]) -> Iterator[list[Sink]]:
 
 
 def run(
-    target: Target, plan: Plan, learning: Learning, showing: Showing, sinks: list[Sink], notifier: Notifier
+    target: Target,
+    plan: InputPlan,
+    learning: Learning,
+    showing: Showing,
+    sinks: list[Sink],
+    notifier: Notifier,
 ) -> int:
     """Returns the exit status."""
     rows_on_screen = showing.json and not showing.alerts_only and sys.stdout.isatty()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Tally:
+class FeedCounts:
     tokens: int = 0
     ends: int = 0
     hits: int = 0
@@ -44,9 +44,12 @@ class Tally:
         self.alerts += int(np.count_nonzero(scores.alert))
         self.bits += float(np.nansum(scores.surprise, dtype=np.float64))
 
-    def add_news(self, news: News, among_scores: bool) -> None:
-        """With `among_scores`, verdicts on tokens and keys have been counted from their scores."""
-        self.alerts += sum(not among_scores or alert.kind not in VERDICTS for alert in news.raised)
+    def add_news(self, news: News, events: Events | None = None) -> None:
+        """The verdicts on `events` have been counted from their scores. A server may also end other keys."""
+        ended = set(events.keys[events.tokens.ends]) if events and events.keys and news.raised else set()
+        for alert in news.raised:
+            is_scored = alert.key in ended if alert.kind == "key" else alert.kind in VERDICTS
+            self.alerts += not (events and is_scored)
         self.incidents.update((incident.id, incident.open) for incident in news.incidents)
 
     def brief(self) -> str:

@@ -20,7 +20,7 @@ from reverie.clients.formats.tables.times import NEEDS_TIME, parse_duration
 from reverie.clients.formats.tables.typed import parquet_rows
 from reverie.clients.formats.tables.workbook import workbook_rows
 from reverie.clients.sources.binary import binary_kind
-from reverie.clients.sources.reader import Reader, Reading, storable
+from reverie.clients.sources.reader import BlockReader, Reading, storable
 from reverie.clients.sources.streams import unpacked
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.spool import Spool, Stretch
@@ -58,7 +58,7 @@ def start_file(
         return rows, cuts_of(rows, workbook_rows(stream, options, rows.parser_notes), source)
     rows = (DocumentRows if options.format in ("xes", "json") else TextRows)(options)
     encoding = "utf-8" if options.format == "xes" else encoding  # XML names its own
-    return rows, Reader(source, stream, Reading(rows, notify, encoding)).to_end()
+    return rows, BlockReader(source, stream, Reading(rows, notify, encoding)).to_end()
 
 
 def cuts_of(rows: TableFormat, parts: Iterable[tuple[Layout, Rows]], source: str) -> Iterator[Cut]:

@@ -63,7 +63,7 @@ class StoredPlaces:
         )
 
 
-class Writer:
+class InputWriter:
     """One input's bookmark. For a pipe, or a substrate that is not stored, it has no name and keeps none."""
 
     def __init__(self, source: Input, places: StoredPlaces) -> None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from reverie.clients.blocks import Sink
 from reverie.clients.output import check_writable, output_file
 from reverie.clients.sinks.ranking import Ranking
-from reverie.clients.sinks.reasons import NO_REASON, Wording, odd_rows
+from reverie.clients.sinks.reasons import NO_REASON, ReasonWriter, odd_rows
 from reverie.clients.sinks.sheets import cell, cells, write_header, write_rows
 from reverie.substrate import AnySubstrate, Events, Scores
 from reverie.substrate.compiled import Array
@@ -30,7 +30,7 @@ class KeySink(Sink):
     def add(self, events: Events, scores: Scores) -> None:
         self._ranking.add(events, scores)
 
-    def _take(self, verdicts: Verdicts, wording: Wording) -> None:
+    def _take(self, verdicts: Verdicts, wording: ReasonWriter) -> None:
         states, odd, ended = verdicts.columns.states, odd_rows(verdicts), verdicts.ended
         places, texts = verdicts.columns.places[odd], wording.texts
         reasons = [cell(f"{kind}: {sentence}") for kind, sentence in wording.reasons(states[odd])]

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from reverie.clients.blocks import Mask
-from reverie.clients.sinks.reasons import Wording
+from reverie.clients.sinks.reasons import ReasonWriter
 from reverie.substrate import AnySubstrate, Events, Scores, Substrate
 from reverie.substrate.oddness.hindsight import Hindsight, Verdicts
 from reverie.substrate.stream.texts import EMPTY_HASH
@@ -27,8 +27,8 @@ def named_keys(events: Events) -> Mask:
 class Ranking:
     """It hands `take` the verdicts of each round, with the means to word them."""
 
-    def __init__(self, take: Callable[[Verdicts, Wording], None]) -> None:
-        self._take, self._wording = take, Wording()
+    def __init__(self, take: Callable[[Verdicts, ReasonWriter], None]) -> None:
+        self._take, self._wording = take, ReasonWriter()
         self._hindsight = Hindsight()
         self._events: list[Events] = []
         self._fresh: list[Mask] = []

@@ -51,7 +51,7 @@ def shown(text: str) -> str:
     return visible if visible.strip() else "␣" * len(visible) or '""'
 
 
-class Wording:
+class ReasonWriter:
     def __init__(self) -> None:
         self.texts: dict[int, str] = {}  # by hash
 

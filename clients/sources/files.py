@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reverie.clients.blocks import Block
 from reverie.clients.sources.marks import MAX_MARKS, Mark, decode_marks, encode_marks
-from reverie.clients.sources.reader import Reader, Reading, storable
+from reverie.clients.sources.reader import BlockReader, Reading, storable
 from reverie.clients.sources.rotation import is_rotation, names_of, number_of, relatives, scheme_of
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate.errors import InvalidInput
@@ -48,7 +48,7 @@ class TextFile:
                     f"{path} is older than the {MAX_MARKS} files remembered of its log, so it counts as read."
                 )
 
-    def _read_on(self, file: OpenFile, reader: Reader) -> Iterator[Block]:
+    def _read_on(self, file: OpenFile, reader: BlockReader) -> Iterator[Block]:
         if reader.mark.offset:
             self._notify(f"{file.path} was read before; going on from line {reader.mark.line}.")
         return self.marked(file, reader, reader.to_end())
@@ -98,11 +98,11 @@ class TextFile:
                     reader = self._reader(other, mark)
                     yield from self.marked(other, reader, reader.to_end())
 
-    def current_reader(self, file: OpenFile) -> Reader:
+    def current_reader(self, file: OpenFile) -> BlockReader:
         """A reader for the file that now has this name, after `catch_up`."""
         return self._reader(file, next(mark for mark in self._marks if mark.current))
 
-    def marked(self, file: OpenFile, reader: Reader, blocks: Iterator[Block]) -> Iterator[Block]:
+    def marked(self, file: OpenFile, reader: BlockReader, blocks: Iterator[Block]) -> Iterator[Block]:
         """The reader's events, each with the bookmark that follows it."""
         for block in blocks:
             stat = file.stat()
@@ -117,12 +117,12 @@ class TextFile:
     def bookmark(self) -> bytes:
         return encode_marks(self._marks)
 
-    def _reader(self, file: OpenFile, mark: Mark) -> Reader:
+    def _reader(self, file: OpenFile, mark: Mark) -> BlockReader:
         if mark not in self._marks:
             self._marks.append(mark)
             mark.modified_ns = file.stat().st_mtime_ns
         mark.inode = file.stat().st_ino
-        return Reader(str(file.path), file.stream, self._reading, mark, file.stat().st_mtime)
+        return BlockReader(str(file.path), file.stream, self._reading, mark, file.stat().st_mtime)
 
     def _current_mark(self) -> Mark | None:
         return next((mark for mark in self._marks if mark.current), None)

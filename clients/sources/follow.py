@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reverie.clients.blocks import Block, Notify
 from reverie.clients.sources.files import TextFile
-from reverie.clients.sources.reader import FLUSH_SECONDS, Reader
+from reverie.clients.sources.reader import FLUSH_SECONDS, BlockReader
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate import Events
 
@@ -20,7 +20,7 @@ class _Tail:
 
     def __init__(self, log: TextFile, file: OpenFile) -> None:
         self.file = file
-        self.reader: Reader = log.current_reader(file)
+        self.reader: BlockReader = log.current_reader(file)
         self.truncated = False
         self.at_end = False
         self._log = log

@@ -33,7 +33,7 @@ class Reading:
     share: int = 1  # how many files are being read at once, each in smaller blocks
 
 
-class Reader:
+class BlockReader:
     """Holds what has been read and is not yet an event. Its `mark` is the end of the last event."""
 
     def __init__(
@@ -169,7 +169,7 @@ def storable(path: str | Path) -> str:
 def read_pipe(source: str, reading: Reading) -> Iterator[Block]:
     """The events of standard input ("-") or of a named pipe, as soon as they are written."""
     with open_source(source) as pipe:
-        reader, size = Reader(source, unpacked(pipe), reading), reading.format.block_bytes
+        reader, size = BlockReader(source, unpacked(pipe), reading), reading.format.block_bytes
         if reader.stream is not pipe or pipe.seekable():
             yield from reader.to_end()
             return

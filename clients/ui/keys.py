@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.sinks.reasons import Wording
+from reverie.clients.sinks.reasons import ReasonWriter
 from reverie.clients.sinks.report.odd_keys import Steps
 from reverie.substrate import Substrate
 from reverie.substrate.compiled import Array
@@ -36,7 +36,7 @@ def open_key(substrate: Substrate, tokens: Sequence[str], key: str) -> OpenKey |
 
 
 def _described(substrate: Substrate, tokens: Sequence[str], places: Array) -> list[OpenKey]:
-    stream, wording, described = substrate.stream, Wording(), []
+    stream, wording, described = substrate.stream, ReasonWriter(), []
     # Of the attributes, a substrate keeps the names of only those that its dreams chose.
     wording.learn_tokens([*tokens, *(name for slot in substrate.stats().slots for name in slot.attributes)])
     rows, states = stream.named_rows()[places], substrate.oddness.open_keys()[1][places]

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
-from reverie.clients.formats.logs.measures import DURATION, SIZE, Measure
+from reverie.clients.formats.logs.measures import DURATION, SIZE, LogMeasure
 from reverie.clients.formats.logs.numbers import read_numbers
 from reverie.substrate.tokens import Column
 
@@ -39,7 +39,7 @@ def attributes_of(
     if not any(reading.measures for reading in lines.readings):
         return columns
     kinds = lines.kinds[measures_lines]
-    by_name: dict[str, dict[int, Measure]] = {}
+    by_name: dict[str, dict[int, LogMeasure]] = {}
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():  # in order of appearance
         for measure in lines.readings[kind].measures:
             if names.admits(measure.name):
@@ -58,7 +58,7 @@ def attributes_of(
     return columns
 
 
-def _row(measure: Measure) -> tuple[float, ...]:
+def _row(measure: LogMeasure) -> tuple[float, ...]:
     """A small unit is divided by, as 3 / 1000 is 0.003 and 3 * 0.001 need not be."""
     divisor = round(1 / measure.scale) if 0 < measure.scale < 1 else 1
     return measure.at, measure.with_unit, measure.limit, round(measure.scale * divisor), divisor

@@ -78,7 +78,7 @@ _QUANTITY = re.compile(  # a whole number under any other name is as likely to b
 _NOT_A_NAME = frozenset(("in", "after", "of", "for", "is", "was", "to", "at", "and", "with", "took", "about"))
 
 
-class Measure(NamedTuple):
+class LogMeasure(NamedTuple):
     name: str
     kind: str
     at: int  # of its first digit
@@ -87,7 +87,7 @@ class Measure(NamedTuple):
     limit: float = math.inf  # a number this large, as written, is something else
 
 
-def measures_of_text(skeleton: str) -> list[Measure]:
+def measures_of_text(skeleton: str) -> list[LogMeasure]:
     if " HTTP/" in skeleton:  # the referrer and the browser are the client's to choose
         skeleton = _CLIENTS_TEXT.sub(lambda match: f'"{"-" * len(match[1])}"', skeleton)
     found = {measure.at: measure for measure in _named(skeleton)}
@@ -96,35 +96,35 @@ def measures_of_text(skeleton: str) -> list[Measure]:
         name, (kind, scale) = plain_name(word[1]) if word else "", _UNITS[match["unit"]]
         found.pop(match.start(), None)
         if not _NOT_MEASURED.search(name) or name in _NOT_A_NAME:
-            found[match.start()] = Measure(name, kind, match.start(), scale, True)
+            found[match.start()] = LogMeasure(name, kind, match.start(), scale, True)
     if "/" in skeleton:
         for access in filter(None, (pattern.search(skeleton) for pattern in _ACCESS)):
             found = {measure.at: measure for measure in measures_of_groups(access)} | found
     return sorted(found.values(), key=lambda measure: measure.at)
 
 
-def measures_of_groups(match: re.Match[str]) -> Iterator[Measure]:
+def measures_of_groups(match: re.Match[str]) -> Iterator[LogMeasure]:
     """Those in an access log's line, which have no names but those of the pattern's groups."""
     for group, text in match.groupdict().items():
         if text and group in _ACCESS_UNITS:
             kind, scale = _ACCESS_UNITS[group]
-            yield Measure("", kind, match.start(group), scale)
+            yield LogMeasure("", kind, match.start(group), scale)
 
 
-def measure_of_field(name: str, value: str, at: int) -> Measure | None:
+def measure_of_field(name: str, value: str, at: int) -> LogMeasure | None:
     """`name` is as it was written, and `at` is where the value starts."""
     if not (match := _VALUE.fullmatch(value)) or _NOT_MEASURED.search(plain := plain_name(name)):
         return None
     at, sign = at + match.start("at"), -1 if match["sign"] else 1
     if match["unit"]:
         kind, scale = _UNITS[match["unit"]]
-        return Measure(plain, kind, at, sign * scale, True)
+        return LogMeasure(plain, kind, at, sign * scale, True)
     if not value.replace(".", "").strip("-").replace("-", "").replace("+", "").isdigit():
         return None
     if measure := _by_name(name, at):
         return measure if sign > 0 else None  # -1 stands for none
     is_quantity = plain and ("." in value or _QUANTITY.search(plain))
-    return Measure(plain, OTHER, at, sign, limit=_FIRST_ID) if is_quantity else None
+    return LogMeasure(plain, OTHER, at, sign, limit=_FIRST_ID) if is_quantity else None
 
 
 def names_no_quality(name: str) -> bool:
@@ -132,9 +132,9 @@ def names_no_quality(name: str) -> bool:
     return _NOT_MEASURED.search(plain_name(name)) is not None
 
 
-def name_measures(measures: list[Measure]) -> tuple[Measure, ...]:
+def name_measures(measures: list[LogMeasure]) -> tuple[LogMeasure, ...]:
     """A line's only duration is `duration`, and several are `NAME_seconds`. So too for sizes."""
-    named: dict[str, Measure] = {}
+    named: dict[str, LogMeasure] = {}
     kinds = [measure.kind for measure in measures]
     for measure in measures:
         name, kind = measure.name[:MAX_NAME_CHARS], measure.kind
@@ -152,7 +152,7 @@ def plain_name(name: str) -> str:
     return "_".join(_NAME_PARTS.findall(name)).lower()
 
 
-def _named(skeleton: str) -> Iterator[Measure]:
+def _named(skeleton: str) -> Iterator[LogMeasure]:
     for match in _NAMED.finditer(skeleton):
         name = plain_name(match["name"])
         is_moment = name == "time" and not match["fraction"]
@@ -162,12 +162,12 @@ def _named(skeleton: str) -> Iterator[Measure]:
             yield found
 
 
-def _by_name(written: str, at: int) -> Measure | None:
+def _by_name(written: str, at: int) -> LogMeasure | None:
     name = plain_name(written)
     unit = _UNITS_IN_NAMES.get(name.rpartition("_")[2])
     if unit and "_per_" not in name:
-        return Measure(name, unit[0], at, unit[1])
+        return LogMeasure(name, unit[0], at, unit[1])
     if _DURATION_NAME.search(name):
         limit = _FIRST_MOMENT if name.endswith("time") else math.inf
-        return Measure(name, DURATION, at, _UNITS_BY_CUSTOM.get(written, 1), limit=limit)
-    return Measure(name, SIZE, at, 1) if _SIZE_NAME.search(name) and "_per_" not in name else None
+        return LogMeasure(name, DURATION, at, _UNITS_BY_CUSTOM.get(written, 1), limit=limit)
+    return LogMeasure(name, SIZE, at, 1) if _SIZE_NAME.search(name) and "_per_" not in name else None

@@ -6,7 +6,12 @@ from typing import NamedTuple
 from reverie.clients.formats.logs.fields import find_fields
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, find_level
 from reverie.clients.formats.logs.masking import MASK, MAX_TOKEN_CHARS, W3C_LINE, shorten, token_of
-from reverie.clients.formats.logs.measures import Measure, measures_of_groups, measures_of_text, name_measures
+from reverie.clients.formats.logs.measures import (
+    LogMeasure,
+    measures_of_groups,
+    measures_of_text,
+    name_measures,
+)
 from reverie.clients.formats.logs.records import read_record
 from reverie.clients.formats.logs.stamps import Stamp, find_stamp
 from reverie.clients.formats.logs.syslog import find_header
@@ -38,7 +43,7 @@ class LineFacts(NamedTuple):
 class LineReading(NamedTuple):
     token: str
     facts: LineFacts
-    measures: tuple[Measure, ...]  # at offsets in bytes
+    measures: tuple[LogMeasure, ...]  # at offsets in bytes
     message: str  # the skeleton without syslog's header
     style: str
 
@@ -93,7 +98,7 @@ def read_line(text: str) -> LineReading:
     )
 
 
-def _read_text(text: str, stamp: Stamp, program: str, start: int) -> tuple[str, list[Measure]]:
+def _read_text(text: str, stamp: Stamp, program: str, start: int) -> tuple[str, list[LogMeasure]]:
     if access := W3C_LINE.match(text):
         return f"{access['method']} {MASK} {access['status']}xx", [*measures_of_groups(access)]
     secrets = secret_spans(text)

@@ -13,7 +13,7 @@ from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.fields import LogField, unescaped
 from reverie.clients.formats.logs.levels import NO_LEVEL, find_level, level_named
 from reverie.clients.formats.logs.masking import MASK, METHODS, shorten, token_of
-from reverie.clients.formats.logs.measures import Measure, measure_of_field, measures_of_text, plain_name
+from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field, measures_of_text, plain_name
 from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
 from reverie.clients.formats.logs.traces import exception_in, headline
 from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_spans
@@ -70,7 +70,7 @@ class LogRecord(NamedTuple):
     words: str  # the token, but for the level
     level: int
     stamp: Stamp | None
-    measures: list[Measure]
+    measures: list[LogMeasure]
 
 
 def read_record(fields: list[LogField], program: str, text_before: str) -> LogRecord:
@@ -114,13 +114,13 @@ def _take_stamp(named: dict[str, LogField]) -> Stamp | None:
 _stamp = lru_cache(maxsize=_CACHED)(stamp_of_value)
 
 
-def _measure(field: LogField) -> Measure | None:
+def _measure(field: LogField) -> LogMeasure | None:
     measure = _measure_at_start(field.name, field.value) if field.value[:1] in "-012345" else None
     return measure and measure._replace(at=measure.at + field.at)
 
 
 @lru_cache(maxsize=_CACHED)
-def _measure_at_start(name: str, value: str) -> Measure | None:
+def _measure_at_start(name: str, value: str) -> LogMeasure | None:
     measure = measure_of_field(name, value, 0)
     return None if measure and secret_spans(f"{name}={value}") else measure
 

@@ -54,7 +54,7 @@ class Course(NamedTuple):
         return self.edges[:-1] + np.diff(self.edges) / 2
 
 
-class History:
+class ProcessHistory:
     def __init__(self) -> None:
         self.steps = 0
         self.timed = False

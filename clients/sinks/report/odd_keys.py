@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reverie.clients.sinks.reasons import Wording, odd_rows
+from reverie.clients.sinks.reasons import ReasonWriter, odd_rows
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
 from reverie.substrate.tokens import Token
@@ -44,7 +44,7 @@ class OddKeys:
             groups.setdefault(each.group, []).append(each)
         return [group[: MAX_ALIKE + 2] for group in groups.values()][:MAX_GROUPS]
 
-    def take(self, verdicts: Verdicts, wording: Wording) -> None:
+    def take(self, verdicts: Verdicts, wording: ReasonWriter) -> None:
         states, rows = verdicts.columns.states, odd_rows(verdicts)
         rows = _leading(states, rows[np.argsort(-states["score"][rows], kind="stable")])
         steps = states["step"] - verdicts.steps_before

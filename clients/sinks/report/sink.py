@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from reverie.clients.blocks import Sink, counted
 from reverie.clients.output import check_writable
 from reverie.clients.sinks.ranking import Ranking, named_keys
-from reverie.clients.sinks.reasons import Wording, shown
+from reverie.clients.sinks.reasons import ReasonWriter, shown
 from reverie.clients.sinks.report import figures
 from reverie.clients.sinks.report.durations import Durations
-from reverie.clients.sinks.report.history import History
+from reverie.clients.sinks.report.history import ProcessHistory
 from reverie.clients.sinks.report.incidents import find_incidents
 from reverie.clients.sinks.report.moments import Moments
 from reverie.clients.sinks.report.odd_keys import MAX_ALIKE, OddKeys
@@ -39,7 +39,7 @@ class ReportSink(Sink):
         self._sources: dict[str, None] = {}
         self._keyed = False
         self._first_position = 0
-        self._history, self._odd_keys, self._moments = History(), OddKeys(), Moments()
+        self._history, self._odd_keys, self._moments = ProcessHistory(), OddKeys(), Moments()
         self._ranking = Ranking(self._take)
         self._durations = Durations()
 
@@ -58,7 +58,7 @@ class ReportSink(Sink):
         if not self._keyed:
             self._moments.add(events, scores)
 
-    def _take(self, verdicts: Verdicts, wording: Wording) -> None:
+    def _take(self, verdicts: Verdicts, wording: ReasonWriter) -> None:
         self._odd_keys.take(verdicts, wording)
         self._durations.take(verdicts)
 

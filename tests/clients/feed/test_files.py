@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from feeds import ODD, append, jobs
 
-from reverie.clients.feed.group import Group
+from reverie.clients.feed.group import InputGroup
 from reverie.clients.formats.logs.format import Logs
 from reverie.substrate import Substrate
 
@@ -97,7 +97,7 @@ def test_a_feed_cut_short_in_the_middle_of_a_block_goes_on_from_there(feed, log,
     Path("a.csv").write_text("key,token\n" + "".join(f"{at // 3},{at % 3}\n" for at in range(1200)))
     arguments = {"log": [log], "keyed log": [log, *KEYED], "table": ["a.csv"]}[kind]
     whole = feed(*arguments, "--json").rows
-    observe, calls = Group.batch, []
+    observe, calls = InputGroup.batch, []
 
     def fail_at_the_second(*arguments):
         calls.append(None)
@@ -105,7 +105,7 @@ def test_a_feed_cut_short_in_the_middle_of_a_block_goes_on_from_there(feed, log,
             raise OSError("cut short")
         return observe(*arguments)
 
-    monkeypatch.setattr(Group, "batch", fail_at_the_second)
+    monkeypatch.setattr(InputGroup, "batch", fail_at_the_second)
     first = [json.loads(line) for line in feed(*arguments, "--json", "-s", "app").out.splitlines()]
     assert 0 < len(first) < len(whole)
     assert scores(first + feed(*arguments, "--json", "-s", "app").rows) == scores(whole)

@@ -13,7 +13,7 @@ import pytest
 from feeds import Live, append, jobs
 from xopen import xopen
 
-from reverie.clients.feed.group import Group
+from reverie.clients.feed.group import InputGroup
 from reverie.clients.formats.logs.format import Logs
 from reverie.clients.sources import files, marks
 
@@ -142,7 +142,7 @@ def test_merged_logs_that_are_cut_short_at_any_batch_are_each_learned_once(feed,
         timed(name, sorted(rng.choices(range(rng.randint(600, 3600)), k=rng.randint(500, 1500))))
     whole = places(row for row in feed(*names, "--json", *options).rows if row["token"])
     monkeypatch.setattr(Logs, "block_bytes", 4000)
-    batch, batches_left = Group.batch, [0]
+    batch, batches_left = InputGroup.batch, [0]
 
     def fail_soon(*arguments):
         batches_left[0] -= 1
@@ -150,7 +150,7 @@ def test_merged_logs_that_are_cut_short_at_any_batch_are_each_learned_once(feed,
             raise OSError("cut short")
         return batch(*arguments)
 
-    monkeypatch.setattr(Group, "batch", fail_soon)
+    monkeypatch.setattr(InputGroup, "batch", fail_soon)
     rows, status = [], 1
     while status:
         batches_left[0] = rng.randint(1, 2)

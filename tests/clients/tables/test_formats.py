@@ -11,7 +11,7 @@ from tabular import blocks, flatten, pairs, read, table, write
 from reverie.clients.feed.tables import Table
 from reverie.clients.formats.tables.format import TableFormat, TextRows
 from reverie.clients.formats.tables.options import TableOptions, table_format
-from reverie.clients.sources.reader import Reader, Reading
+from reverie.clients.sources.reader import BlockReader, Reading
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.tokens import END
 
@@ -115,7 +115,7 @@ def test_rows_and_lines_do_not_depend_on_where_blocks_end(rows, size):
     data = file.getvalue().encode()
     rows = TextRows(TableOptions())
     rows.block_bytes = size
-    parsed = flatten(Reader("-", io.BytesIO(data), Reading(rows, print)).to_end())
+    parsed = flatten(BlockReader("-", io.BytesIO(data), Reading(rows, print)).to_end())
     assert [(token, line) for _, token, line in parsed] == expected
 
 
