@@ -65,10 +65,8 @@ def forecasts(events: Events, random: Random) -> Script:
     given = scores.next_seconds, scores.remaining_seconds
     for name, seconds, truths in zip(("wait", "remaining"), given, true_waits(events), strict=True):
         counted = half + np.flatnonzero(~np.isnan(truths[half:]))
-        seconds, truths = (
-            np.nan_to_num(seconds[counted]),
-            truths[counted].astype(np.float32),
-        )  # no answer is 0
+        # No answer is 0.
+        seconds, truths = (np.nan_to_num(seconds[counted]), truths[counted].astype(np.float32))
         loss = pinball_loss(seconds, truths).sum() / DAY_SECONDS
         yield Measure(f"{name}: loss in days", "days", loss, len(counted))
         inside = (seconds[:, 0] <= truths) & (truths <= seconds[:, -1])

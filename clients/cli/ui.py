@@ -20,7 +20,6 @@ def ui(
     tls_ca: TlsCaOption = None,
 ) -> None:
     """Serve a live page of the substrates, their incidents, templates, keys and dreams."""
-    import socket
     from contextlib import suppress
 
     import uvicorn
@@ -28,14 +27,9 @@ def ui(
     from reverie.clients.ui.app import HOST, make_app
     from reverie.clients.ui.guard import Secrets
     from reverie.protos.access import ensure_token
-    from reverie.substrate.errors import InvalidInput
+    from reverie.services.listening import listen
 
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        raise InvalidInput(
-            f"cannot listen on port {port}, so choose another with --port: {error.strerror}"
-        ) from None
+    listener = listen(f"{HOST}:{port}")
     known = Secrets(ensure_token(data_path(data_dir)))
     config = uvicorn.Config(
         make_app(Location(data_dir, server, tls_ca), known),

@@ -93,9 +93,8 @@ class _LineIndex:
     def line(self, number: int) -> bytes:
         while self._newlines[-1] < number and (chunk := self._chunk(len(self._newlines) - 1)):
             self._newlines.append(self._newlines[-1] + chunk.count(b"\n"))
-        at = max(
-            bisect_right(self._newlines, number - 2) - 1, 0
-        )  # the chunk in which the line before it ends
+        # The chunk in which the line before it ends.
+        at = max(bisect_right(self._newlines, number - 2) - 1, 0)
         before = number - 1 - self._newlines[at]
         lines = (self._chunk(at) + self._chunk(at + 1)).split(b"\n", before + 1)
         return lines[before] if before < len(lines) else b""

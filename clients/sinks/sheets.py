@@ -26,10 +26,8 @@ END_CELL = "(end)"
 # What starts a formula, also in full width, and also after a ; or a tab, at which some spreadsheets split.
 FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\t\r']|\(end\)$)")
 
-_YEAR_1_SECONDS, _YEAR_9999_SECONDS = (
-    -62_135_596_800,
-    253_402_300_799,
-)  # the start of one, the end of the other
+# The start of one, the end of the other.
+_YEAR_1_SECONDS, _YEAR_9999_SECONDS = (-62_135_596_800, 253_402_300_799)
 _KEYS_AT_A_TIME = 4096
 _STEP_COLUMNS = ("key", "rank", "token", "probability")
 _FORECAST_COLUMNS = (

@@ -16,9 +16,8 @@ from reverie.substrate.errors import InvalidInput
 
 FLUSH_SECONDS = 0.3  # how long a live event waits for more lines of its own
 POLL_SECONDS = 0.05
-LIVE_SECONDS = (
-    0.5  # a pipe that has kept us waiting this long in all is a live stream, and no file being copied
-)
+# A pipe that has kept us waiting this long in all is a live stream, and no file being copied.
+LIVE_SECONDS = 0.5
 HEADER_BYTES = 1 << 18  # of a file that is taken up in its middle, enough for a table's header
 _LEAST_BLOCK_BYTES = 1 << 14
 
@@ -173,11 +172,8 @@ def read_pipe(source: str, reading: Reading) -> Iterator[Block]:
         if reader.stream is not pipe or pipe.seekable():
             yield from reader.to_end()
             return
-        waited, quiet, is_first = (
-            0.0,
-            0.0,
-            True,
-        )  # the first bytes are in the pipe's buffer, where select is blind
+        # The first bytes are in the pipe's buffer, where select is blind.
+        waited, quiet, is_first = (0.0, 0.0, True)
         while True:
             asked_at = time.monotonic()
             if not (is_first or _ready(pipe, POLL_SECONDS)):

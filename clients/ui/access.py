@@ -15,9 +15,8 @@ from reverie.substrate.storage.state import State
 
 MAX_KEPT = 2  # substrates have answers of one kind kept: a copy is as large as its substrate
 MIN_AGE_SECONDS = 2.0
-_REST_FACTOR = (
-    20  # what is slow to fetch is kept this many times as long, lest the page load a live substrate
-)
+# What is slow to fetch is kept this many times as long, lest the page burden a live substrate.
+_REST_FACTOR = 20
 
 Value = TypeVar("Value")
 

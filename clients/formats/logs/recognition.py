@@ -26,9 +26,8 @@ _ACCESS_FIELDS = ({"status", "status_code", "downstream_status"}, {"method", "re
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")  # which is a table
 _QUOTED_CELL = re.compile(rb'"[^"]*"')
 _HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
-_NOT_BARE = re.compile(
-    rb"[,;] |[={]|^(?:[^ ,;]+ +){3}[^,;]* [^\d\s]"
-)  # the last is a first cell of many words
+# The last is a first cell of many words.
+_NOT_BARE = re.compile(rb"[,;] |[={]|^(?:[^ ,;]+ +){3}[^,;]* [^\d\s]")
 _FRACTION = re.compile(rb"(?<=:\d\d),\d{3}(?=[\s\]|])")
 _STATUS_CLASS = re.compile(r"\b[1-5]xx\b")
 

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from reverie.clients.blocks import TRACE_MARK, Mask
 from reverie.clients.formats.logs.masking import LEVELS
 
-MAX_CONTINUING_LINES = (
-    200  # a longer run with no trace in it is a log that indents or does not time its lines
-)
+# A longer run with no trace in it is a log that indents or does not time its lines.
+MAX_CONTINUING_LINES = 200
 MAX_EXCEPTION_CHARS = 100
 SLOW_QUERY = "slow query"  # stands for the comments that start an entry of MySQL's slow log
 
