@@ -104,7 +104,7 @@ def _in_python(message: str) -> str:
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:
-    frame = nw.from_native(
+    frame: object = nw.from_native(
         pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table, pass_through=True
     )
     if isinstance(frame, nw.LazyFrame):
@@ -117,7 +117,7 @@ def _as_frame(table: Any) -> nw.DataFrame[Any]:
         and (any(index.names) or index.dtype.kind == "M")
         and not set(index.names) & set(frame.columns)
     ):
-        return nw.from_native(table.reset_index(), eager_only=True)
+        frame = nw.from_native(table.reset_index(), eager_only=True)
     return frame
 
 

@@ -24,7 +24,7 @@ _KEY, _TOKEN = "\0key", "\0token"
 _SCHEMA = pa.schema([("cells", pa.string())])
 
 
-class FinishedAttributes(kinds.Verdicts):
+class FinishedAttributes(kinds.ColumnChoices):
     def __init__(self) -> None:
         super().__init__()
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115

@@ -72,7 +72,7 @@ def fault_of_values(name: str, values: pa.Array, counts: Integers, numbers: Numb
     return IDS if is_unique or is_varied or is_long else None
 
 
-class Verdicts:
+class ColumnChoices:
     """Which columns are used and which are not, for the summary."""
 
     def __init__(self) -> None:

@@ -50,8 +50,8 @@ class LiveColumn:
             values, self._style = read_numbers(encoded.dictionary, self._style)
         else:
             values = categories(encoded.dictionary)
-        values = values[np.asarray(encoded.indices)]
-        return values
+        by_row: Attribute = values[np.asarray(encoded.indices)]
+        return by_row
 
     def _judge(self, first: pa.Array | None) -> None:
         counted = self._sample.value_counts()
@@ -89,7 +89,7 @@ def _hashes(texts: pa.Array) -> Integers:
     )
 
 
-class LiveAttributes(kinds.Verdicts):
+class LiveAttributes(kinds.ColumnChoices):
     def __init__(self) -> None:
         super().__init__()
         self._columns: dict[str, LiveColumn] = {}

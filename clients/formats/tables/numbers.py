@@ -13,22 +13,9 @@ from reverie.substrate.columns import Numbers
 
 # What programs write for a number or a time that is not there, in lower case.
 MISSING = (
-    "",
-    "-",
-    "?",
-    "na",
-    "n/a",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "\\n",
-    "inf",
-    "-inf",
-    "infinity",
-    "-infinity",
+    *("", "-", "?", "na", "n/a", "nan", "nat", "null", "none", "\\n", "inf", "-inf", "infinity", "-infinity"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 )
-MISSING += ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
 _SPACERS = "' \u2019"  # between thousands, in any style
 # In order: a true minus sign, the two negatives of accountants, and a currency or a percent sign.
 _RESPELLINGS = (
