@@ -126,10 +126,8 @@ def _as_arrow(frame: nw.DataFrame[Any]) -> pa.Table:
     for series in frame.iter_columns():
         try:
             columns[str(series.name)] = series.to_arrow()
-        except (
-            pa.ArrowException,
-            OverflowError,
-        ):  # pandas lets a column mix numbers, texts and anything else
+        except (pa.ArrowException, OverflowError):
+            # Pandas lets a column mix numbers, texts and anything else.
             cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
             columns[str(series.name)] = pa.array(
                 [None if null else str(cell) for cell, null in cells], pa.string()

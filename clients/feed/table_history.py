@@ -109,9 +109,8 @@ def _match(window: Window, prints: Prints) -> Match:
     shared, compared = int(known.sum()), int(listed.sum())
     known |= np.where(timed, ticks <= window.horizon, ticks <= window.untimed_horizon)
     fits = True
-    if (
-        window.ties and window.horizon == window.latest
-    ):  # too many to list, so they must come first, as before
+    if window.ties and window.horizon == window.latest:
+        # Too many to list, so they must come first, as before.
         tied = np.flatnonzero(timed & (ticks == window.latest))
         known[tied[window.ties :]] = False
         fits = not len(tied) or total(prints.hashes[tied[: window.ties]]) == window.ties_sum

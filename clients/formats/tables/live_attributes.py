@@ -16,9 +16,8 @@ from reverie.substrate.stream.texts import read
 
 JUDGED_CELLS = 1000  # a column is judged by its first filled cell, and again by this many
 WATCHED_KEYS = 1 << 17  # keys share this many places, and a newcomer takes its place over
-BLANKS_TO_TELL = (
-    20  # a value that is followed by a blank this much more often than by itself is an event's own
-)
+# A value that is followed by a blank this much more often than by itself is an event's own.
+BLANKS_TO_TELL = 20
 
 
 class LiveColumn:

@@ -149,7 +149,7 @@ def test_long_tokens_that_differ_stay_different(read):
     [
         ("a\n".encode("utf-16"), "UTF-16"),
         ("a\rb\r", "CR alone"),
-        (gzip.compress(b"a\n" * 99)[:-9], "cut short or damaged"),
+        (gzip.compress(b"a\n" * 99, mtime=0)[:-9], "cut short or damaged"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, data, cause):

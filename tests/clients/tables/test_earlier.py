@@ -102,9 +102,8 @@ def test_a_key_left_running_ends_once_it_has_gone_quiet(tmp_path):
 def test_growing_and_interrupted_feeds_add_up_to_one_feed(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(spool, "BATCH_ROWS", 7)
     rng = random.Random(seed)
-    rows = [
-        (case, token, case * 3 + step * 10) for case in range(30) for step, token in enumerate("abcz")
-    ]  # by case, as exports are
+    # By case, as exports are.
+    rows = [(case, token, case * 3 + step * 10) for case in range(30) for step, token in enumerate("abcz")]
     learner = Learner(tmp_path, end_tokens=("z",))
     for until in sorted(rng.sample(range(1, 120), 6)):
         export = ["{},{},{}".format(*row) for row in rows if row[2] < until]

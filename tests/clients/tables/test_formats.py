@@ -163,7 +163,7 @@ REFUSED = [
     ("a.xlsx", b"PK\x03\x04...", {}, "or a zip file to unpack"),
     ("a.csv", "", {}, "no events"),
     ("a.csv", CLEAN, {"encoding": "rot13"}, "no text encoding"),
-    ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], {}, "cut short"),
+    ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "cut short"),
     ("a.jsonl", JSONL + '{"key": "1", "tok', {}, "line 4: JSON Lines needs"),
     ("a.jsonl", JSONL + '{"key": "1", "token": ["a"]}', {}, "line 4: token is a list"),
     ("a.jsonl", JSONL + '{"key": "1", "token": "\\ud800"}', {}, "line 4: "),
