@@ -34,12 +34,13 @@ class Alerts(Part):
     """`detectors` are parts that run before this one, and report through `notices`."""
 
     def __init__(self, options: Options, stream: Stream, detectors: Sequence[Any]) -> None:
-        self._stream, self._names = stream, SourceNames(self._sources_in_use)
-        self._templates, self._traffic = Templates(stream), Traffic(options, stream)
+        self._stream, self._templates, self._traffic = stream, Templates(stream), Traffic(options, stream)
+        # No callback is a method of this object: such a cycle would keep a dropped substrate's memory.
+        self._names = SourceNames(partial(_sources_in_use, stream, self._templates, self._traffic))
         self._verdicts = Verdicts(options, stream, self._templates.rows, self._traffic.marks, self._names)
         self._own: dict[str, Any] = {"traffic": self._traffic, "values": Values(options, stream)}
         self._detectors = [*self._own.values(), *(part for part in detectors if hasattr(part, "notices"))]
-        self._present = Present(self._traffic.latest, self._source_names)
+        self._present = Present(self._traffic.latest, partial(_source_names, self._names, self._traffic))
         self._silent = not (options.token_alert_budget or options.key_alert_budget)
         self.log = AlertLog(self._present)
 
@@ -49,14 +50,6 @@ class Alerts(Part):
     @property
     def tally(self) -> Record:
         return self._verdicts.tally
-
-    def _source_names(self) -> Iterator[str]:
-        return map(self._names.name, self._traffic.sources["hash"].tolist())
-
-    def _sources_in_use(self) -> set[int]:
-        keys, rows = self._stream.tables.contexts, self._stream.open_rows()
-        columns = keys["source"][rows], keys["last_source"][rows], self._templates.in_use["source"]
-        return set(np.unique(np.concatenate([*columns, self._traffic.sources["hash"]])).tolist())
 
     def observe(self, stride: Stride) -> None:
         if not stride.first:
@@ -216,3 +209,13 @@ class Alerts(Part):
         for name, detector in self._own.items():
             detector.load(header.get(name, {}), reader)
         self._names.add(header["sources"])
+
+
+def _source_names(names: SourceNames, traffic: Traffic) -> Iterator[str]:
+    return map(names.name, traffic.sources["hash"].tolist())
+
+
+def _sources_in_use(stream: Stream, templates: Templates, traffic: Traffic) -> set[int]:
+    keys, rows = stream.tables.contexts, stream.open_rows()
+    columns = keys["source"][rows], keys["last_source"][rows], templates.in_use["source"]
+    return set(np.unique(np.concatenate([*columns, traffic.sources["hash"]])).tolist())
