@@ -20,6 +20,7 @@ class Entry(BaseModel):
     """A token of None is END. The defaults are those of format 1, which had no times."""
 
     model_config = ConfigDict(allow_inf_nan=False)
+    __setattr__ = object.__setattr__  # pydantic's own is many times slower, and checks no value either
 
     id: int = 0
     kind: Literal["token", "key", "storm", "rate", "silence", "value", "overdue"]

@@ -24,6 +24,7 @@ class Group(BaseModel):
     """An incident as it is stored. The rest follows from its alerts."""
 
     model_config = ConfigDict(allow_inf_nan=False)
+    __setattr__ = object.__setattr__  # pydantic's own is many times slower, and checks no value either
 
     id: int
     revision: int = 0

@@ -93,8 +93,8 @@ def calibrate(signal: Record, bits: float, weight: float, novel: bool, normal: b
 def as_high(signal: Record, bits: float) -> float:
     """How many past scores reached this. It stops counting once they are too many to matter."""
     count, enough = 0.0, 2.0 * signal.budget * signal.weight + 2.0
-    for at in range(_BINS - 1, max(_bin(bits), 1) - 1, -1):
-        count += signal.bins[at]
+    for at in range(max(_bin(bits), 1), _BINS):  # the lowest are the fullest
+        count += signal.bins[index(at)]
         if count > enough:
             break
     return count

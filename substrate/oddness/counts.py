@@ -10,7 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, Record, index, inline, layout, reserve, routine, signed
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    index,
+    inline,
+    layout,
+    prefetch,
+    reserve,
+    routine,
+    signed,
+)
 
 _WAYS = 4  # the rows in which one hash may lie
 _CONTEXTS_PER_MB, _OUTCOMES_PER_MB = 128, 512  # 3.5 MB by default: larger tables miss the cache more often
@@ -76,9 +86,14 @@ def _search(table: Array, first: int, wanted: Hash) -> int:
 
 
 @inline
+def _first_way(table: Array, wanted: Hash) -> int:
+    return signed(wanted * np.uint64(_WAYS) & np.uint64(len(table) - 1))
+
+
+@inline
 def find(table: Array, wanted: Hash) -> tuple[int, bool]:
     """Its row and True; or the least used row of those where it could lie, and False."""
-    first = signed(wanted * np.uint64(_WAYS) & np.uint64(len(table) - 1))
+    first = _first_way(table, wanted)
     at = first if table[index(first)].hash == wanted else _search(table, first, wanted)
     return at, table[index(at)].hash == wanted
 
@@ -96,6 +111,14 @@ def recall(counts: Counts, context: Hash, outcome: Hash, again: bool) -> Tally:
     wanted = (context ^ outcome) + np.uint64(again)
     cell, seen = find(counts.outcomes, wanted)
     return Tally(row, known, cell, wanted, counts.outcomes[index(cell)].count if seen else 0.0)
+
+
+@inline
+def fetch(counts: Counts, context: Hash, outcome: Hash) -> None:
+    """Prepare for a `recall` that is to come."""
+    for way in range(_WAYS):
+        prefetch(counts.contexts[index(_first_way(counts.contexts, context) + way)])
+    prefetch(counts.outcomes[index(_first_way(counts.outcomes, context ^ outcome))])
 
 
 @inline

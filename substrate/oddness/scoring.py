@@ -177,6 +177,9 @@ def score(
                 token, column = rows[index(at)].text, index(first + at)
                 if rows[index(at)].fresh or key.length == 0:
                     steps.start(key, rows[index(at)].fresh and not rows[index(at)].resumed)
+                ahead = rows[index(min(at + 1, len(rows) - 1))]
+                same = ahead.key_row == rows[index(at)].key_row
+                steps.fetch_next(counts, key, token, keys[0, index(ahead.key_row)], ahead.text, same)
                 again = steps.has_had(key, token)
                 if key.whole:
                     _judge_step(counts, key, token, again, change)

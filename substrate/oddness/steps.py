@@ -9,7 +9,7 @@ import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
 from reverie.substrate.compiled import Record, inline, layout, routine
-from reverie.substrate.oddness.counts import Counts, Tally, rarity, recall
+from reverie.substrate.oddness.counts import Counts, Tally, fetch, rarity, recall
 from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.stream.texts import END_HASH
 
@@ -87,6 +87,16 @@ def order_context(before_last: Hash, last: Hash) -> Hash:
 @inline
 def progress_context(tokens: Hash) -> Hash:
     return mix(~tokens)
+
+
+@inline
+def fetch_next(
+    counts: Counts, key: Record, token: Hash, next_key: Record, next_token: Hash, same: bool
+) -> None:
+    """Prepare for the step after this one, which may be of the `same` key."""
+    before_last, last = (key.last, token) if same else (next_key.before_last, next_key.last)
+    fetch(counts, order_context(before_last, last), next_token)
+    fetch(counts, progress_context(next_key.tokens + token * np.uint64(same)), next_token)
 
 
 @inline

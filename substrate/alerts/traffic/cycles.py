@@ -38,7 +38,7 @@ def study(source: Record, whole: Record, cycle: Record) -> None:
     now = source["studied_slot"] = int(source["slot"])
     ring = cycle["counts"]
     # Fourteen days, oldest first, each starting at this time of day. A slot before the source began is NaN.
-    days = ring.take(np.arange(now - 2 * WEEK_SLOTS, now), mode="wrap").astype(np.float64).reshape(14, -1)
+    days = ring[np.arange(now - 2 * WEEK_SLOTS, now) % len(ring)].astype(np.float64).reshape(14, -1)
     days[days < 0] = np.nan
     known = ~np.isnan(days[7:]).any(axis=1)
     had_cycle, source["has_cycle"] = source["has_cycle"], False
