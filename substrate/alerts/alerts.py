@@ -13,9 +13,9 @@ from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
 from reverie.substrate.alerts.sources import SourceNames
 from reverie.substrate.alerts.templates import Templates
-from reverie.substrate.alerts.traffic.traffic import Traffic
+from reverie.substrate.alerts.traffic.traffic import TrafficWatch
 from reverie.substrate.alerts.values.detector import Values
-from reverie.substrate.alerts.verdicts import Verdicts
+from reverie.substrate.alerts.verdicts import Judge
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.options import Options
@@ -34,10 +34,14 @@ class Alerts(Part):
     """`detectors` are parts that run before this one, and report through `notices`."""
 
     def __init__(self, options: Options, stream: Stream, detectors: Sequence[Any]) -> None:
-        self._stream, self._templates, self._traffic = stream, Templates(stream), Traffic(options, stream)
+        self._stream, self._templates, self._traffic = (
+            stream,
+            Templates(stream),
+            TrafficWatch(options, stream),
+        )
         # No callback is a method of this object: such a cycle would keep a dropped substrate's memory.
         self._names = SourceNames(partial(_sources_in_use, stream, self._templates, self._traffic))
-        self._verdicts = Verdicts(options, stream, self._templates.rows, self._traffic.marks, self._names)
+        self._verdicts = Judge(options, stream, self._templates.rows, self._traffic.marks, self._names)
         self._own: dict[str, Any] = {"traffic": self._traffic, "values": Values(options, stream)}
         self._detectors = [*self._own.values(), *(part for part in detectors if hasattr(part, "notices"))]
         self._present = Present(self._traffic.latest, partial(_source_names, self._names, self._traffic))
@@ -211,11 +215,11 @@ class Alerts(Part):
         self._names.add(header["sources"])
 
 
-def _source_names(names: SourceNames, traffic: Traffic) -> Iterator[str]:
+def _source_names(names: SourceNames, traffic: TrafficWatch) -> Iterator[str]:
     return map(names.name, traffic.sources["hash"].tolist())
 
 
-def _sources_in_use(stream: Stream, templates: Templates, traffic: Traffic) -> set[int]:
+def _sources_in_use(stream: Stream, templates: Templates, traffic: TrafficWatch) -> set[int]:
     keys, rows = stream.tables.contexts, stream.open_rows()
     columns = keys["source"][rows], keys["last_source"][rows], templates.in_use["source"]
     return set(np.unique(np.concatenate([*columns, traffic.sources["hash"]])).tolist())

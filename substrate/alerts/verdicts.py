@@ -25,7 +25,7 @@ _SETTLED_SECONDS = 300.0  # until then, a program's timers are still going off f
 _UNLEVELLED_SECONDS = 1800.0  # a line that does not say that it is bad must be odd against a longer past
 
 
-class Verdicts:
+class Judge:
     def __init__(
         self, options: Options, stream: Stream, templates: Array, marks: Array, names: SourceNames
     ) -> None:

@@ -28,7 +28,7 @@ class Prospect(NamedTuple):
     work: int
 
 
-class _Route(NamedTuple):
+class _PathSoFar(NamedTuple):
     share: float  # its own chance, and that of the routes merged into it
     chance: float
     token: int
@@ -36,23 +36,23 @@ class _Route(NamedTuple):
     steps: Steps
 
 
-def _merged(routes: list[_Route]) -> list[_Route]:
+def _merged(routes: list[_PathSoFar]) -> list[_PathSoFar]:
     """One for each last token: the likeliest, with the shares of all."""
     alike = defaultdict(list)
     for route in routes:
         alike[route.token].append(route)
     return [
-        _Route(sum(route.share for route in group), *max(group, key=lambda route: route.chance)[1:])
+        _PathSoFar(sum(route.share for route in group), *max(group, key=lambda route: route.chance)[1:])
         for group in alike.values()
     ]
 
 
-def _branches(ahead: LookAhead, route: _Route, context: int) -> list[_Route]:
+def _branches(ahead: LookAhead, route: _PathSoFar, context: int) -> list[_PathSoFar]:
     ranked = ahead.predict(_BRANCHES)
     ranked = [each for each in ranked if each[1] >= _NOISE * ranked[0][1] or each[0] == END_ID]
     whole = sum(chance for _, chance in ranked)
     return [
-        _Route(
+        _PathSoFar(
             route.share * chance / whole, route.chance * chance / whole, token, context, (token, route.steps)
         )
         for token, chance in ranked
@@ -69,11 +69,11 @@ def _listed(steps: Steps) -> list[int]:
 
 def search(ahead: LookAhead, last_token: int, max_work: int) -> Prospect:
     """The path is the likeliest one to the likeliest outcome, given that a key which may go on does."""
-    routes, work = _branches(ahead, _Route(1.0, 1.0, last_token, 0, None), 0), 1
+    routes, work = _branches(ahead, _PathSoFar(1.0, 1.0, last_token, 0, None), 0), 1
     ends_now = sum(route.share for route in routes if route.token == END_ID)
     routes = [route for route in routes if route.token != END_ID]
     unsettled = _UNSETTLED_SHARE * max(1 - ends_now, 1 - FINISHED_CHANCE)
-    ended: list[_Route] = []  # each with its last token before END
+    ended: list[_PathSoFar] = []  # each with its last token before END
     while work < max_work and sum(route.share for route in routes) > unsettled:
         routes.sort(key=lambda route: route.share, reverse=True)
         # Those far behind the first can wait, and be merged.
@@ -97,7 +97,7 @@ def search(ahead: LookAhead, last_token: int, max_work: int) -> Prospect:
         path = _listed(max(ended, key=lambda route: route.share).steps)
     else:
         return Prospect([], [], work)
-    ended = _merged([*ended, _Route(ends_now, ends_now, last_token, 0, None)])
+    ended = _merged([*ended, _PathSoFar(ends_now, ends_now, last_token, 0, None)])
     ended.sort(key=lambda route: route.share, reverse=True)
     ended = [route for route in ended if route.share >= _NOISE * ended[0].share]
     whole = sum(route.share for route in ended)

@@ -40,7 +40,7 @@ _RATE_EVENTS = 10  # accepting fewer lines than this does not accept a flood of 
 _DREAM_SLOTS = DAY_SLOTS // 4  # a dream looks again after six hours; with no dreams, it is done daily
 
 
-class Traffic(Part):
+class TrafficWatch(Part):
     def __init__(self, options: Options, stream: Stream) -> None:
         self._options, self._stream, self._state = options, stream, table.new_state(options)
         self._head = self._state.head[0]

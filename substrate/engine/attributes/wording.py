@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.engine.attributes import slots
 from reverie.substrate.engine.attributes.columns import Columns
@@ -40,7 +41,7 @@ _CONTEXTS = (
     ("which tokens came together last",),
 )
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_UNITS = {"gap": " s", "last pause": " s", "key's age": " s", "hour": " UTC"}
+_DURATIONS = ("gap", "last pause", "key's age")
 
 
 def _terms(slot: Record) -> list[tuple[int, int]]:
@@ -88,8 +89,10 @@ def _condition(columns: Columns, column: int, view: int, values: Array) -> str:
         return f"this {name}"
     ends = [number_of(int(value)) for value in (values.min(), values.max())]
     words = [_DAYS[int(end)] if column == WEEKDAY else f"{end:.5g}" for end in ends]
-    unit = _UNITS.get(name, "") if column < FIRST_ATTRIBUTE else ""
-    return f"{name} {' to '.join(dict.fromkeys(words))}{unit}"
+    if column < FIRST_ATTRIBUTE and name in _DURATIONS:
+        words = [duration(end) for end in ends]
+    zone = " UTC" if column < FIRST_ATTRIBUTE and name == "hour" else ""
+    return f"{name} {' to '.join(dict.fromkeys(words))}{zone}"
 
 
 def _effects(tables: AttributeTables, number: int) -> Iterator[tuple[int, float]]:
