@@ -76,13 +76,15 @@ def used(table: Array) -> Array:
 
 @routine
 def _search(table: Array, first: int, wanted: Hash) -> int:
-    least = first
-    for at in range(first + 1, first + _WAYS):
-        if table[index(at)].hash == wanted:
-            return at
-        if table[index(at)].count < table[index(least)].count:
-            least = at
-    return least
+    """Written without a branch, as no way is likelier than another."""
+    best, least = first, table[index(first)].count
+    for way in range(1, _WAYS):
+        row = table[index(first + way)]
+        best = first + way if row.count < least else best
+        least = min(row.count, least)
+    for way in range(1, _WAYS):
+        best = first + way if table[index(first + way)].hash == wanted else best
+    return best
 
 
 @inline
