@@ -1,4 +1,6 @@
+import gc
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -147,3 +149,15 @@ def test_the_log_is_bounded_and_forgets_keys():
 def test_a_long_tail_stays_within_the_budget_and_the_top_prediction_never_alerts():
     scores = Substrate().observe(np.random.default_rng(0).zipf(1.5, 600_000).astype(str))
     assert 20 <= scores.alert.sum() <= 60 and not (scores.alert & scores.hit).any()
+
+
+def test_a_dropped_substrate_is_freed_without_the_collector():
+    substrate = calm()
+    substrate.observe(["odd"], ["key"], times=[1.0], attributes={"size": [1.0]})
+    stream = weakref.ref(substrate.stream)
+    gc.disable()
+    try:
+        del substrate
+        assert stream() is None
+    finally:
+        gc.enable()
