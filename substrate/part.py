@@ -38,7 +38,7 @@ NO_ATTRIBUTES = AttributeTable([], np.zeros(0, np.uint64), np.zeros(0, np.bool_)
 
 @dataclass(slots=True, eq=False)
 class Stride:
-    """Up to 1,024 events of a batch, on their way through the parts.
+    """Up to 4,096 events of a batch, on their way through the parts.
 
     `rows[i]` and `stamps[i]` are of event `first + i`, in what is the whole batch's.
     """

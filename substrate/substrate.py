@@ -45,7 +45,8 @@ from reverie.substrate.striding import addressed, stride_over
 from reverie.substrate.timing.timing import Timing
 from reverie.substrate.tokens import Token
 
-_RANKS_AT_ONCE = 8 * STRIDE  # predictions in a stride, so that they stay in the processor's cache
+_STRIDE_PER_MB = 256  # events, so that staging them takes little of a small memory
+_RANKS_AT_ONCE = 2 * STRIDE  # predictions in a stride, so that they stay in the processor's cache
 
 
 class Substrate(SubstrateVerbs):
@@ -73,6 +74,7 @@ class Substrate(SubstrateVerbs):
             "oddness": self.oddness,
             "alerts": self._alerts,
         }
+        self._longest = min(STRIDE, _STRIDE_PER_MB * self._options.scale_mb)
         self._dream_ticks = self._ticks_at_last_token = 0
         self._lock = threading.RLock()
 
@@ -119,7 +121,7 @@ class Substrate(SubstrateVerbs):
         stride = stride_over(batch, staged)
         along = self._learner if top_k and isinstance(self._learner, PredictsAlong) else None
         ranked, predictions = RankedRows(count, top_k) if along else None, []
-        longest = STRIDE if not top_k else min(STRIDE, _RANKS_AT_ONCE // top_k) if along else 1
+        longest = self._longest if not top_k else min(self._longest, _RANKS_AT_ONCE // top_k) if along else 1
         with self._lock:
             stream.stride, stride.position = stride, stream.position
             try:

@@ -17,7 +17,7 @@ from reverie.substrate.stream.string_chunks import load_strings, save_strings, s
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, Token
 
-STRIDE = 1024  # events staged at a time: they stay in the processor's cache
+STRIDE = 4096  # events staged at a time: enough to hide the parts' Python, and few enough for the cache
 
 # For each megabyte of `memory_mb`.
 _TOKENS, _TOKEN_BYTES = 1024, 48 << 10
