@@ -48,6 +48,11 @@ def readings(days, seed=0):
     return seconds, np.where(by_day, 80, 20) + np.random.default_rng(seed).uniform(-2, 2, len(seconds))
 
 
+def test_a_pause_in_each_second_does_not_add_up_to_a_slowdown():
+    seconds, durations = requests(100, *((second + 0.9, second + 1.1) for second in range(60, 100)), rate=500)
+    assert not alerts_of(seconds, duration=durations)
+
+
 @pytest.mark.parametrize("rate", [2, 30, 300])
 def test_a_slowdown_opens_within_ten_seconds_and_resolves(rate):
     seconds, durations = requests(200, (100, 130), rate=rate)

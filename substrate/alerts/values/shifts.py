@@ -55,6 +55,8 @@ def weigh_shifts(series: Record, steps: Steps) -> bool:
             series.doubt_clocks[shift], series.doubt_counts[shift] = series.clock, series.count - 1
             series.doubt_positions[shift] = series.position
         bits = series.evidence[shift] = min(max(before + steps[shift], 0.0), series.ceilings[shift])
+        # What usual values have taken away must be earned again, or a spike in each second would add up.
+        series.ceilings[shift] = min(series.ceilings[shift], bits + _BITS_PER_SECOND)
         if bits >= _DOUBT_BITS:
             doubted |= shift != TAIL or steps[shift] > 0
             if bits >= _BEGIN_BITS and not series.request:
