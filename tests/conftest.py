@@ -6,6 +6,19 @@ from contextlib import suppress
 import pytest
 
 
+def pytest_sessionstart(session):
+    """Compile once, before each worker would."""
+    if not hasattr(session.config, "workerinput"):
+        from reverie.substrate import Substrate
+
+        Substrate()
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("tests", "services", "bench"))
+
+
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path_factory):
     """No test may find the developer's own server or substrates."""

@@ -126,7 +126,7 @@ def test_the_page_stays_bounded(report):
 def test_a_history_is_bounded_and_loses_no_event(monkeypatch, timed):
     monkeypatch.setattr(history, "MAX_CELLS", 500)
     monkeypatch.setattr(history, "MAX_TOKENS", 16)
-    rng, held, substrate = np.random.default_rng(0), history.History(), Substrate()
+    rng, held, substrate = np.random.default_rng(0), history.ProcessHistory(), Substrate()
     tokens = rng.integers(30, size=10_000).astype(str)
     events = Events.of(tokens, times=START + 97.0 * np.arange(10_000) if timed else None)
     for places in np.split(np.arange(10_000), [1, 8, 1500, 9000]):
