@@ -1,6 +1,7 @@
 """Checks the lines, times and attributes that a caller gives, and turns them into arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
@@ -76,6 +77,9 @@ def read_attributes(given: Mapping[str, Any]) -> dict[str, Attribute]:
 def _attribute(given: Any) -> Attribute:
     if isinstance(given, Texts | Column):
         return read(given, "value")
+    if type(given) is list and type(next((item for item in given if item is not None), None)) is str:
+        with suppress(InvalidInput):  # most lists hold only categories, and need none of the passes below
+            return read(given.copy(), "value")
     values = _array(given, "its values")
     if values.dtype.kind not in "fiu":
         items = values.tolist()
