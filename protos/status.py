@@ -33,7 +33,7 @@ CODES: dict[type[ReverieError], StatusCode] = {
     storage.TokeniserMismatch: StatusCode.FAILED_PRECONDITION,
 }
 _BY_REASON = {kind.reason: kind for kind in reversed(CODES)}
-_MAX_MESSAGE_CHARACTERS = 500  # a status travels in headers, which gRPC caps at 8 KB
+_MAX_ERROR_BYTES = 1000  # a status has its message twice, escaped, in headers that gRPC caps at 8 KB
 
 
 def _kind(error: ReverieError) -> type[ReverieError]:
@@ -46,7 +46,7 @@ def code_of(error: ReverieError) -> StatusCode:
 
 def to_status(error: ReverieError) -> grpc.Status:
     kind = _kind(error)
-    message = str(error)[:_MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
+    message = str(error).encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
     status = status_pb2.Status(code=CODES[kind].value[0], message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=kind.reason, domain="reverie"))
     result: grpc.Status = rpc_status.to_status(status)
