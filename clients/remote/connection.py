@@ -16,7 +16,7 @@ from reverie.clients.remote.transport import Transport
 from reverie.protos import access
 from reverie.protos.channels import channel_options
 from reverie.protos.errors import Unauthenticated, Unavailable
-from reverie.protos.limits import FILE_PART_BYTES
+from reverie.protos.limits import CONTRACT, FILE_PART_BYTES
 from reverie.protos.reverie_pb2_grpc import SubstrateServiceStub
 from reverie.protos.status import stated_error, transport_error
 from reverie.substrate.errors import InvalidInput, ReverieError
@@ -112,6 +112,13 @@ class Connection:
         if isinstance(error, Unauthenticated):
             return Unauthenticated(f"{error}: set REVERIE_TOKEN, or use the server's data directory")
         return error
+
+    def need_contract(self, contract: int) -> None:
+        if contract < CONTRACT:
+            raise ReverieError(
+                f"the server at {self.address} is an earlier release, which would ignore times,"
+                " attributes, forecasts and incidents: upgrade it"
+            )
 
     async def call_once(self, method: str, request: Any) -> Any:
         try:

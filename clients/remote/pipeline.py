@@ -4,14 +4,17 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from reverie.clients.remote.connection import Connection
+from reverie.clients.remote.merging import MergedCalls, WaitingCalls
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.columns import encode_batch
+from reverie.protos.columns import decode_scores, encode_batch, needs_contract
 from reverie.protos.errors import Unavailable
 from reverie.protos.limits import MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS, MAX_MESSAGE_BYTES
+from reverie.substrate import ReverieError, Scores
 from reverie.substrate.batch import Batch
 from reverie.substrate.storage.errors import WriterExpired
 
@@ -27,14 +30,14 @@ class Piece(NamedTuple):
 
 
 def split(substrate: str, call: Batch) -> Iterator[Piece]:
-    """The batches of one call. Only the last has its bookmark."""
+    """The batches of one call. Only the last has its bookmark, and their offsets are set as they are sent."""
     total, top_k = len(call), call.top_k
     size = max(_BATCH_TOKENS // max(top_k, 1), 1)
     if (call.bookmark or call.other_bookmarks) and total * top_k <= MAX_BATCH_PREDICTIONS:
         size = MAX_BATCH_TOKENS  # one commit where possible, so that the bookmark covers every token
 
     def parts(start: int, stop: int) -> Iterator[Piece]:
-        batch = call if stop - start == total else call.part(start, stop)
+        batch = call if stop - start == total else replace(call, offset=None).part(start, stop)
         request = encode_batch(substrate, batch)
         if stop - start > 1 and request.ByteSize() > _BATCH_BYTES:
             yield from parts(start, (start + stop) // 2)
@@ -50,7 +53,7 @@ def _new_name() -> str:
     return f"client-{uuid.uuid4().hex}"
 
 
-class _Stream:
+class _ObserveCall:
     """One Observe call. While it lasts it fences out other streams, so the offsets that it has seen hold."""
 
     def __init__(self, connection: Connection) -> None:
@@ -87,27 +90,38 @@ class Pipeline:
         self._connection = connection
         self._substrate = substrate
         self._turn = connection.transport.lock()
-        self._stream: _Stream | None = None
+        self._waiting = WaitingCalls()
+        self._stream: _ObserveCall | None = None
 
-    async def send(
-        self, parts: Iterator[Piece], name: str | None, offset: int | None
-    ) -> list[pb.ObserveResponse]:
-        """One response for each part, however often it was sent.
+    async def observe(self, call: Batch) -> Scores:
+        """With no writer, it writes under its own name. With no offset, it goes on from the stored one."""
+        group = self._waiting.add(call)
+        try:
+            async with self._turn:
+                while group.outcome is None:
+                    await self._settle(*self._waiting.first())
+        finally:
+            self._waiting.remove(group, call)
+        return group.scores_of(call)
 
-        With no `name`, the pipeline writes under its own. With no `offset`, it goes on from the stored one.
-        """
-        async with self._turn:
-            if self._stream and self._stream.call.done():
-                self.close()
-            try:
-                return await self._send(parts, name, offset)
-            except BaseException:  # an interrupt too: responses may be on their way that nobody will read
-                self.close()
+    async def _settle(self, group: MergedCalls, batch: Batch) -> None:
+        """If this caller is interrupted, another of the group sends the same batch again."""
+        if self._stream and self._stream.call.done():
+            self.close()
+        try:
+            responses = await self._send(batch)
+            if needs_contract(batch):  # the server may have been swapped for an older one
+                self._connection.need_contract(min(response.contract for response in responses))
+            group.outcome = Scores.join([decode_scores(response) for response in responses])
+        except BaseException as error:
+            self.close()  # responses may be on their way that nobody will read
+            if not isinstance(error, ReverieError):
                 raise
+            group.outcome = error
 
-    async def _send(
-        self, parts: Iterator[Piece], name: str | None, offset: int | None
-    ) -> list[pb.ObserveResponse]:
+    async def _send(self, batch: Batch) -> list[pb.ObserveResponse]:
+        """One response for each piece, however often it was sent."""
+        parts, name, offset = split(self._substrate, batch), batch.writer, batch.offset
         unanswered: deque[Piece] = deque()
         responses: list[pb.ObserveResponse] = []
         may_start_over = offset is None  # until some of this call may have been learned
@@ -115,9 +129,9 @@ class Pipeline:
         while True:
             writer = name or self._own_writer
             try:
-                stream = self._stream = self._stream or _Stream(self._connection)
+                stream = self._stream = self._stream or _ObserveCall(self._connection)
                 if offset is None:
-                    offset = await stream.offset(self._substrate, writer)
+                    offset = batch.offset = await stream.offset(self._substrate, writer)
                 for part in unanswered:
                     stream.send_at(writer, offset, part)
                 while True:
@@ -139,7 +153,7 @@ class Pipeline:
                 if not may_start_over:
                     raise
                 self.close()  # the offset that went stale was ours, not the caller's: ask again
-                may_start_over, offset = False, None
+                may_start_over, offset, batch.offset = False, None, None
 
     def close(self) -> None:
         stream, self._stream = self._stream, None

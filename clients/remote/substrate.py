@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from reverie.clients.remote.connection import Connection, PathLike, message
-from reverie.clients.remote.pipeline import Pipeline, split
+from reverie.clients.remote.pipeline import Pipeline
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.columns import decode_scores, needs_contract
+from reverie.protos.columns import needs_contract
 from reverie.protos.convert import decode, encode
 from reverie.protos.errors import Unavailable
-from reverie.protos.limits import CONTRACT, MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
-from reverie.substrate import Alert, Predictions, ReverieError, Scores, Stats, Token, pack
+from reverie.protos.limits import MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
+from reverie.substrate import Alert, Predictions, Scores, Stats, Token, pack
 from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
 from reverie.substrate.batch import Batch
 from reverie.substrate.files import replacing
@@ -23,6 +23,7 @@ from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.results import Changes, Cursor, Forecast, Incident, LearnedToken
 from reverie.substrate.storage.writers import Position
+from reverie.substrate.stream.texts import read
 
 P = ParamSpec("P")
 
@@ -58,13 +59,6 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
     def __repr__(self) -> str:
         return f"<served substrate {self.name!r} at {self._connection.address}>"
 
-    def _need_contract(self, contract: int) -> None:
-        if contract < CONTRACT:
-            raise ReverieError(
-                f"the server at {self._connection.address} is an earlier release, which would ignore times,"
-                " attributes, forecasts and incidents: upgrade it"
-            )
-
     async def _call(self, method: str, **fields: Any) -> Any:
         return await self._connection.call(method, self._request(method, fields))
 
@@ -77,16 +71,12 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
     observe = _awaited(Observer.observe)
 
     async def observe_batch(self, batch: Batch) -> Scores:
-        message(
-            pb.ObserveRequest, writer=batch.writer, offset=batch.offset
-        )  # refuses what the wire cannot carry
-        if is_new := needs_contract(batch):
-            self._need_contract(self._contract)
-        pieces = split(self.name, batch.part(0, len(batch)))  # a copy, as the caller may reuse its lists
-        responses = await self._pipeline.send(pieces, batch.writer, batch.offset)
-        if is_new:  # it may have been swapped for an older one since
-            self._need_contract(min(response.contract for response in responses))
-        return Scores.join([decode_scores(response) for response in responses])
+        if batch.writer is not None:  # refuses what the wire cannot carry
+            message(pb.ObserveRequest, writer=batch.writer, offset=batch.offset)
+        if needs_contract(batch):
+            self._connection.need_contract(self._contract)
+        # A copy, as the caller may reuse its lists.
+        return await self._pipeline.observe(batch.part(0, len(batch)))
 
     async def predict(
         self,
@@ -121,7 +111,10 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
 
     async def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
         """A sampled continuation of `context`, up to END. Changes nothing."""
-        tokens, (length, seed) = encode(pack(context), list[Token]), check_sampling(length, seed)
+        tokens, (length, seed) = (
+            encode(list(read(context, "token")), list[Token]),
+            check_sampling(length, seed),
+        )
         return list(
             decode(
                 (await self._call("Generate", context=tokens, length=length, seed=seed)).tokens, list[Token]
@@ -185,7 +178,7 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
 
     async def watch_changes(self, after: Cursor | None = None) -> AsyncGenerator[Changes, None]:
         """As `changes`, and again whenever an alert or an incident opens, grows or ends."""
-        self._need_contract(self._contract)
+        self._connection.need_contract(self._contract)
         fields = {"changes_after": encode(after or Cursor())}
         async with aclosing(self._watch(fields)) as responses:
             async for response in responses:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import grpc
 import numpy as np
 
-from reverie.clients.remote import substrate as served
+from reverie.clients.remote import pipeline
 from reverie.protos.reverie_pb2_grpc import SubstrateServiceStub
 from reverie.substrate import Scores
 
@@ -87,7 +87,7 @@ class BreakingProxy:
 
 def midway(monkeypatch, action):
     """Act within a long call to `observe`: some of its batches are answered, some sent and some not."""
-    split = served.split
+    split = pipeline.split
 
     def split_and_act(*arguments):
         for number, piece in enumerate(split(*arguments)):
@@ -95,4 +95,4 @@ def midway(monkeypatch, action):
                 action()
             yield piece
 
-    monkeypatch.setattr(served, "split", split_and_act)
+    monkeypatch.setattr(pipeline, "split", split_and_act)
