@@ -7,7 +7,7 @@ x-environment: &environment
   REVERIE_TOKEN: ${REVERIE_TOKEN:?set it to another long random string}
 
 x-node: &node
-  image: reverie:0.1.0
+  image: reverie:0.2.0
   pull_policy: never
   environment: *environment
   init: true
@@ -44,7 +44,12 @@ services:
     volumes: ["head:/data"]
     secrets: [tls.crt, tls.key]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7879/readyz', timeout=3)"]
+      test:
+        - CMD
+        - python
+        - -c
+        # With no proxy, whatever http_proxy says.
+        - "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:7879/readyz', timeout=3)"
       interval: 10s
       start_period: 300s
 

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError, Message
 
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.access import authorization
-from reverie.protos.channels import SERVER_OPTIONS
+from reverie.protos.channels import SERVER_OPTIONS, Options
 from reverie.protos.errors import Unauthenticated
 from reverie.protos.limits import MAX_STREAMS
 from reverie.protos.status import to_status
@@ -28,6 +28,8 @@ Handler = Callable[[Any, grpc.ServicerContext], Any]
 Observer = Callable[[str, float, ReverieError | None], None]
 
 _THREADS = 2 * MAX_STREAMS  # made on demand. A stream holds one, and single calls must not wait for those
+# Left to itself, gRPC widens each stream's window to many megabytes, and fills it whether or not we read.
+FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 256 << 10)]
 
 log = logging.getLogger("reverie")
 
@@ -72,7 +74,7 @@ def make_server(handlers: Mapping[str, Handler], token: str, observer: Observer 
         ThreadPoolExecutor(_THREADS, "rpc"),
         [grpc.method_handlers_generic_handler(SERVICE.full_name, methods)],
         [_TokenCheck(token, observer)],
-        SERVER_OPTIONS,
+        SERVER_OPTIONS + FIXED_WINDOW,
     )
 
 

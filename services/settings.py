@@ -9,7 +9,10 @@ from reverie.protos.errors import Exhausted
 
 DEFAULT_METRICS_ADDRESS = "127.0.0.1:7879"
 ACTOR_OVERHEAD_MB = 200  # Python, Ray, gRPC and the compiled engine
-MIN_RELEASE_SECONDS = 2.0  # a gateway trusts a route for half of this
+START_SECONDS = 120.0  # the first process on a node may have to compile the engine
+# How long a substrate must have been idle to give way to another: a small one, and a large or busy one.
+SHORT_IDLE_SECONDS = 0.05
+LONG_IDLE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class FleetSettings:
     max_substrates: int
     max_memory_mb: int | None  # for all awake substrates. None: what the nodes have
     release_seconds: float
+    actors: int  # on a node, besides its spare. There are more only while all are in use
+    hang_seconds: float
 
 
 @dataclass(frozen=True)

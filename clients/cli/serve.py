@@ -47,8 +47,14 @@ def serve(
     ] = None,
     release_seconds: Annotated[
         float,
-        typer.Option(min=2, metavar="S", help="End a substrate's actor after this long with no request."),
+        typer.Option(min=2, metavar="S", help="Put a substrate to sleep after this long with no request."),
     ] = 300,
+    actors: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Substrates that stay awake on a node, and more if busy.")
+    ] = 8,
+    hang_seconds: Annotated[
+        float, typer.Option(min=1, metavar="S", help="Replace an actor that gives no answer for this long.")
+    ] = 8,
     log_format: Annotated[LogFormat, typer.Option(help="For the log on standard error.")] = LogFormat.text,
 ) -> None:
     """Serve substrates over gRPC, and dream them in the gaps."""
@@ -67,6 +73,8 @@ def serve(
         max_substrates,
         max_memory_mb,
         release_seconds,
+        actors,
+        hang_seconds,
     )
     settings = ServerSettings(fleet, listen, ray_address, tls_cert, tls_key, allow_plaintext, metrics)
     server.run(settings, lambda address: print(f"Reverie is ready on {address}", flush=True))

@@ -6,6 +6,7 @@ import grpc
 
 from reverie.protos.channels import channel_options
 from reverie.services.certificates import ACTOR_NAME
+from reverie.services.rpc import FIXED_WINDOW
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Endpoint:
     certificate: bytes | None = field(repr=False)
 
     def connect(self) -> grpc.Channel:
-        options = channel_options(direct=True)
+        options = channel_options(direct=True) + FIXED_WINDOW
         if self.certificate is None:
             return grpc.insecure_channel(self.address, options)
         options.append(("grpc.ssl_target_name_override", ACTOR_NAME))

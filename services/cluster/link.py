@@ -8,18 +8,30 @@ from typing import Any, NamedTuple
 from reverie.protos.errors import Unavailable
 from reverie.services import logs
 from reverie.services.cluster.calls import Lost, live_nodes, pinned_to, result
-from reverie.services.settings import FleetSettings
+from reverie.services.settings import START_SECONDS, FleetSettings
+from reverie.substrate import Cursor
 from reverie.substrate.errors import ReverieError
 
 _NAME = "scheduler"
 _WHO = "the scheduler"
-_START_SECONDS = 120.0
+_CALL_SECONDS = 3 * START_SECONDS  # a wake may wait for its turn, for an actor, and for a large file
+_STATUS = "status"  # threads of its own, so that a crowd of wakes does not make the server seem dead
 
 log = logging.getLogger("reverie")
 
 
+class Watched(NamedTuple):
+    """A sleeping substrate, and how far its watcher has followed it."""
+
+    name: str
+    cursor: Cursor
+
+
 class SchedulerStatus(NamedTuple):
     awake: set[str]
+    addresses: set[str]  # of the actors
+    news: set[Watched]  # those of the watched that may have changed
+    has_workers: bool
     records: list[dict[str, Any]]  # of its log
     log_position: tuple[int, int]
 
@@ -44,12 +56,12 @@ class SchedulerLink:
         if self._settings.joined and (problem := version_problem(self._head_id, "the head node")):
             raise ReverieError(problem)
         self._find()
-        theirs: FleetSettings = result(self._actor.settings.remote(), _WHO, _START_SECONDS)
+        theirs: FleetSettings = result(self._actor.settings.remote(), _WHO, START_SECONDS)
         self._settings = replace(self._settings, data_dir=theirs.data_dir)  # its substrates are there
         if theirs != self._settings:
             ray.kill(self._actor)
             self._find()
-        self.check(_START_SECONDS)
+        self.check(START_SECONDS, set())
         self._connected.set()
 
     def _find(self) -> None:
@@ -67,17 +79,19 @@ class SchedulerLink:
             "enable_task_events": False,
             "scheduling_strategy": pinned_to(self._head_id),
         }
-        self._actor = ray.remote(Scheduler).options(**options).remote(self._settings)
+        scheduler: Any = ray.remote(concurrency_groups={_STATUS: 4})(Scheduler)  # type: ignore[call-overload]
+        self._actor = scheduler.options(**options).remote(self._settings)
 
     def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
-        if not self._connected.wait(timeout or _START_SECONDS):
+        if not self._connected.wait(timeout or START_SECONDS):
             raise Unavailable("the server is still starting")
-        return result(getattr(self._actor, method).remote(*arguments), _WHO, timeout)
+        return result(getattr(self._actor, method).remote(*arguments), _WHO, timeout or _CALL_SECONDS)
 
-    def check(self, timeout: float) -> set[str]:
-        """Write the scheduler's log here, and return the names of the awake substrates."""
+    def check(self, timeout: float, watched: set[Watched]) -> SchedulerStatus:
+        """It also writes the scheduler's log here."""
+        asked = self._actor.status.options(concurrency_group=_STATUS).remote(self._log_position, watched)
         try:
-            status: SchedulerStatus = result(self._actor.status.remote(self._log_position), _WHO, timeout)
+            status: SchedulerStatus = result(asked, _WHO, timeout)
         except Lost:
             self._find()  # another gateway may have replaced it
             raise
@@ -86,4 +100,4 @@ class SchedulerLink:
             log.info("the scheduler is running, as process %d", self.pid)
         self._log_position = status.log_position
         logs.replay(status.records)
-        return status.awake
+        return status

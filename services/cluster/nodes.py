@@ -13,13 +13,11 @@ import ray
 from reverie.protos.errors import Unavailable
 from reverie.services.cluster import volume
 from reverie.services.cluster.calls import live_nodes, pinned_to, result
-from reverie.services.settings import FleetSettings
+from reverie.services.settings import START_SECONDS, FleetSettings
 from reverie.substrate import ReverieError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_TASK_SECONDS = 120.0  # the first task on a node may have to compile the engine
 
 log = logging.getLogger("reverie")
 
@@ -54,7 +52,7 @@ def version_problem(node_id: str, who: str) -> str:
 
 def _run_task(node_id: str, who: str, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
     task = ray.remote(function).options(num_cpus=0, max_retries=0, scheduling_strategy=pinned_to(node_id))
-    value: T = result(task.remote(*arguments, **keywords), who, _TASK_SECONDS)
+    value: T = result(task.remote(*arguments, **keywords), who, START_SECONDS)
     return value
 
 
@@ -62,6 +60,7 @@ class Nodes:
     """`on_arrival` is called once for each usable node, before anything is placed on it."""
 
     def __init__(self, settings: FleetSettings, on_arrival: Callable[[Node], None]) -> None:
+        self.latest: list[Node] = []  # as of the last survey
         self._settings = settings
         self._on_arrival = on_arrival
         self._own_id = ray.get_runtime_context().get_node_id()
@@ -81,13 +80,22 @@ class Nodes:
         with self._lock:
             records = live_nodes()
             for node_id in self._alive.keys() - records.keys():
-                log.warning("%s is gone", self._alive.pop(node_id))
+                self._forget(node_id)
             for node_id in sorted(records.keys() - self._alive.keys(), key=lambda i: i != self._own_id):
                 try:
                     self._alive[node_id] = self._inspect(records[node_id])
                 except Unavailable as error:
                     log.warning("%s", error)  # it is dying, or will be asked again
-            return list(self._alive.values())
+            self.latest = list(self._alive.values())
+            return self.latest
+
+    def _forget(self, node_id: str) -> None:
+        """One that was refused for sharing its volume may be its successor, so that is looked at again."""
+        if gone := self._alive.pop(node_id, None):
+            log.warning("%s is gone", gone)
+            for node in list(self._alive.values()):
+                if node.problem and node.volume == gone.volume:
+                    del self._alive[node.id]
 
     def _inspect(self, record: dict[str, Any]) -> Node:
         resources = record["Resources"]

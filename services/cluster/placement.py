@@ -7,10 +7,10 @@ missing, and is never made again empty. On one machine, the data directory itsel
 import json
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
-from reverie.protos.errors import Exhausted, NodeLost
+from reverie.protos.errors import Exhausted, NodeLost, Unavailable
 from reverie.services.cluster import volume
 from reverie.services.cluster.nodes import Node, Nodes
 from reverie.services.settings import ACTOR_OVERHEAD_MB, FleetSettings
@@ -19,6 +19,8 @@ from reverie.substrate.files import replacing
 from reverie.substrate.storage.directory import DataDirectory
 from reverie.substrate.storage.errors import AlreadyExists
 from reverie.substrate.storage.names import file_name
+
+T = TypeVar("T")
 
 
 class Whereabouts(NamedTuple):
@@ -72,6 +74,19 @@ class Placement:
         problems = "".join(f"; {node.problem}" for node in nodes if node.problem)
         raise NodeLost(f"substrate '{name}' is waiting for its data, last seen on {record.node}{problems}")
 
+    def on_file(self, name: str, work: Callable[..., T], *arguments: Any) -> T:
+        """Call a function of `volume` on a node that has the substrate's file."""
+        node = self.holders(name, self.nodes.survey())[0]
+        try:
+            return self.nodes.run(node, work, name, *arguments)
+        except NotFound:  # its volume is here and lacks it: a crash cut its making or its removal short
+            self.remove(name)
+            raise NotFound(f"there is no substrate '{name}'") from None
+
+    @property
+    def has_workers(self) -> bool:
+        return any(node.has_cpus and not node.problem for node in self.nodes.latest)
+
     def add(self, name: str, memory_mb: int) -> Node:
         """Choose the node for a new substrate, and record that before its file is made."""
         with self._lock:
@@ -80,6 +95,8 @@ class Placement:
                 raise AlreadyExists(f"substrate '{name}' already exists")
             if len(self.names()) >= self._settings.max_substrates:
                 raise Exhausted(f"the server is at its limit of {self._settings.max_substrates:,} substrates")
+            if not self.has_workers:  # on the head it would stay for good
+                raise Unavailable(f"no worker has joined the cluster to hold substrate '{name}'")
             records = list(self._records.values())
             stored = {n.id: sum(r.memory_mb for r in records if r.volume == n.volume) for n in nodes}
             node = emptiest(nodes, stored, memory_mb)

@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -23,12 +24,23 @@ from reverie.substrate.errors import InvalidInput, ReverieError
 
 NAMESPACE = "reverie"
 _OBJECT_STORE_BYTES = 100 * 2**20  # tokens never travel through it
+_LOG_FILE_BYTES = 2 * 2**20
 _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: an unknown own address is loopback, not probed
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` uploads the working directory
     "RAY_worker_niceness": "0",  # at Ray's 15, any busy neighbour starves the actors
+    "RAY_memory_monitor_refresh_ms": "0",  # it kills actors for memory that other programs use
+    "RAY_kill_worker_timeout_milliseconds": "200",  # a hung actor's successor is waiting for its file
+    # Else Ray keeps an idle process for each core.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_num_workers_soft_limit": "1",
+    # Else each of its processes logs pages of statistics every minute, into files of up to 3 GB.
+    "RAY_event_stats_print_interval_ms": "0",
+    "RAY_ROTATION_MAX_BYTES": str(_LOG_FILE_BYTES),
+    "RAY_ROTATION_BACKUP_COUNT": "1",
 }
 
 log = logging.getLogger("reverie")
@@ -72,7 +84,6 @@ def _embed(stack: ExitStack, cpus: int | None) -> Any:
     ray = _import_ray(
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
-        RAY_memory_monitor_refresh_ms="0",  # it kills actors for memory that other programs use
         RAY_enable_metrics_collection="0",  # only Ray's dashboard would read these two
         RAY_task_events_report_interval_ms="0",
     )
@@ -124,6 +135,25 @@ def _join(stack: ExitStack, address: str) -> Any:
     return ray
 
 
+def _end_with_raylet(ray: Any) -> None:
+    """`ray start --block` takes a clean exit for a wish to stay, and then nothing would restart the node."""
+    dead_processes = ray._private.node.Node.dead_processes
+
+    def check(node: Any) -> Any:
+        dead = dead_processes(node)
+        if any(kind == ray._private.ray_constants.PROCESS_TYPE_RAYLET for kind, _ in dead):
+            node.kill_all_processes(check_alive=False, allow_graceful=False)
+            sys.exit("The raylet has exited, so this node stops.")
+        return dead
+
+    ray._private.node.Node.dead_processes = check
+
+
+def logs_folder() -> Path:
+    """Ray's, on this node."""
+    return Path(sys.modules["ray"]._private.worker._global_node.get_logs_dir_path())
+
+
 def start_node(arguments: list[str]) -> None:
     """Run `ray start`. A node's address is `--node-ip-address`, or else that of its host name."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -134,6 +164,10 @@ def start_node(arguments: list[str]) -> None:
     ray = _import_ray(RAY_AUTH_MODE=os.environ.get("RAY_AUTH_MODE", "token"))
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = True  # `ray start --address` insists on it
     ray._private.services.get_node_ip_address = lambda *_: node_address
+    ray._private.node.Node.start_ray_client_server = lambda _: (
+        None
+    )  # a way to run code that nothing here uses
+    _end_with_raylet(ray)
     from ray.scripts.scripts import start
 
     defaults = ["--num-gpus=0", '--resources={"TPU": 0}', f"--object-store-memory={_OBJECT_STORE_BYTES}"]

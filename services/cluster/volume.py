@@ -11,8 +11,13 @@ from typing import Any
 from reverie.protos.access import read_or_make
 from reverie.protos.convert import Listing
 from reverie.substrate import ReverieError
+from reverie.substrate.arguments import check_label
+from reverie.substrate.storage.database import decoding
 from reverie.substrate.storage.directory import DataDirectory
 from reverie.substrate.storage.errors import InUse
+from reverie.substrate.storage.files import open_file
+from reverie.substrate.storage.ownership import Ownership
+from reverie.substrate.storage.writers import Position, Writers
 
 
 def _directory(data_dir: Path) -> DataDirectory:
@@ -48,6 +53,22 @@ def describe_all(data_dir: Path, wanted: list[str]) -> dict[str, Listing]:
         with suppress(ReverieError):
             listings[name] = Listing(*_directory(data_dir).summary(name), state="asleep")
     return listings
+
+
+def position(data_dir: Path, name: str, writer: str) -> Position | None:
+    """None if a crash has left a journal, which only the loaded substrate can replay."""
+    check_label(writer, "a writer's name")
+    describe(data_dir, name)  # refuses a file that is missing, or that another process has
+    path, writers = _directory(data_dir).file(name), Writers()
+    ownership = Ownership(name, path, wait_seconds=1)
+    try:
+        with open_file(path) as contents, decoding(path):
+            if contents.journal_length:
+                return None
+            writers.load(contents.read("writers"))
+    finally:
+        ownership.release()
+    return writers.position(writer)
 
 
 def create(data_dir: Path, name: str, preset: str, dream: bool, options: dict[str, Any]) -> Listing:

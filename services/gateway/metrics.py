@@ -47,6 +47,7 @@ class Metrics(Collector):
         self._registry = prometheus.CollectorRegistry()
         here: dict[str, Any] = {"namespace": "reverie", "registry": self._registry}
         self.streams = prometheus.Gauge("open_streams", "Streams open on this gateway.", **here)
+        self.held_bytes = prometheus.Gauge("held_bytes", "Of the frames that those streams hold.", **here)
         self.batch_seconds = prometheus.Histogram(
             "batch_seconds", "From a batch's arrival to its acknowledgement.", buckets=_BUCKETS, **here
         )

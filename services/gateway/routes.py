@@ -1,9 +1,10 @@
-"""The gateway's channels to awake substrates."""
+"""The gateway's channels to actors, and which of them holds each awake substrate."""
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import grpc
@@ -14,90 +15,123 @@ from reverie.protos.errors import Unauthenticated, Unavailable
 from reverie.protos.status import stated_error, transport_error
 from reverie.services import rpc
 from reverie.services.cluster.endpoint import Endpoint
-from reverie.services.cluster.link import SchedulerLink
-from reverie.services.settings import MIN_RELEASE_SECONDS
+from reverie.services.cluster.link import SchedulerLink, SchedulerStatus
+from reverie.services.hosting.traffic import Released
 from reverie.substrate.errors import ReverieError
 from reverie.substrate.storage.names import check_name
 
-# An actor that was just used is not about to be released, so a call on it cannot race with that.
-_TRUST_SECONDS = MIN_RELEASE_SECONDS / 2
+T = TypeVar("T")
+
+_TRUST_SECONDS = 1.0  # an actor that was not used for longer is first asked whether it is still there
+_PROBE_SECONDS = 2.0
+_ATTEMPTS = 5  # at a substrate that goes to sleep again before the call is there
 
 
-class Route:
-    """Carries undecoded frames to one actor."""
+class ActorChannel:
+    """It serves each substrate that the actor holds in turn."""
 
-    def __init__(self, name: str, endpoint: Endpoint) -> None:
-        self.name, self.endpoint = name, endpoint
-        self.opened_at = self.used_at = time.monotonic()
-        self._channel = endpoint.connect()
-        self._metadata = [authorization(endpoint.token)]
-        self._methods = {
-            method: getattr(self._channel, rpc.shape(method))(f"/{rpc.SERVICE.full_name}/{method}")
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.opened_at = time.monotonic()
+        self.channel = endpoint.connect()
+        self.metadata = [authorization(endpoint.token)]
+        self.methods = {
+            method: getattr(self.channel, rpc.shape(method))(f"/{rpc.SERVICE.full_name}/{method}")
             for method in rpc.SERVICE.methods_by_name
         }
 
+
+class Route:
+    """Carries undecoded frames to one substrate."""
+
+    def __init__(self, name: str, actor: ActorChannel) -> None:
+        self.name = name
+        self.opened_at = self.used_at = time.monotonic()
+        self.is_released = False
+        self._actor = actor
+
     def call(self, method: str, frames: Any, timeout: float | None = None) -> Any:
         try:
-            return self._methods[method](frames, timeout, self._metadata)
+            return self._actor.methods[method](frames, timeout, self._actor.metadata)
         except grpc.RpcError as failure:
             raise self.error(failure) from None
-        except ValueError:  # the channel has been closed
-            raise Unavailable(f"the actor of substrate '{self.name}' has stopped") from None
+        except ValueError:  # the channel has been closed, so nothing was sent
+            self.is_released = True
+            raise Released from None
 
     def error(self, failure: grpc.RpcError) -> ReverieError:
         error = stated_error(failure) or transport_error(failure, f"the actor of substrate '{self.name}'")
-        if isinstance(error, Unauthenticated):  # another actor has its port now
-            error = Unavailable(f"the actor of substrate '{self.name}' has stopped")
+        if isinstance(error, Unauthenticated) or Released.was_sent_as(error):  # first: another has its port
+            error, self.is_released = Released(), True
         if isinstance(error, Unavailable):
             self.used_at = 0.0
         return error
 
-    def answers(self) -> bool:
+    def works(self) -> bool:
+        if self.is_released or time.monotonic() - self.used_at <= _TRUST_SECONDS:
+            return not self.is_released
         with suppress(ReverieError):
-            self.call(
-                "GetSubstrate", pb.GetSubstrateRequest(substrate=self.name).SerializeToString(), timeout=2
-            )
+            probe = pb.GetSubstrateRequest(substrate=self.name).SerializeToString()
+            self.call("GetSubstrate", probe, _PROBE_SECONDS)
             return True
         return False
 
-    def close(self) -> None:
-        self._channel.close()
-
 
 class Routes:
-    def __init__(self, scheduler: SchedulerLink) -> None:
+    """`on_wake` is told the name of each substrate that it has had to look for."""
+
+    def __init__(self, scheduler: SchedulerLink, on_wake: Callable[[str], None]) -> None:
         self._scheduler = scheduler
+        self._on_wake = on_wake
         self._routes: dict[str, Route] = {}
+        self._actors: dict[Endpoint, ActorChannel] = {}
         self._turns: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
+
+    def use(self, name: str, attempt: Callable[[Route], T]) -> T:
+        """An attempt that finds the substrate released has done nothing, so it is made again."""
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(Released):
+                return attempt(self.get(name))
+        return attempt(self.get(name))
+
+    def known(self, name: str) -> Route | None:
+        """A route that works, if the substrate is awake and has been used from here."""
+        route = self._routes.get(name)
+        return route if route and route.works() else None
 
     def get(self, name: str) -> Route:
         """A route that works, if the substrate has to be woken for it."""
         route = self._routes.get(name)
-        if route is None or time.monotonic() - route.used_at > _TRUST_SECONDS:
+        if route is None or route.is_released or time.monotonic() - route.used_at > _TRUST_SECONDS:
             with self._lock:
                 turn = self._turns.setdefault(check_name(name), threading.RLock())
             with turn:  # a crowd of callers asks the scheduler once
-                route = self._renew(name)
+                route = self.known(name) or self.locate(name)
+                route.used_at = time.monotonic()
         route.used_at = time.monotonic()
         return route
 
-    def _renew(self, name: str) -> Route:
-        route = self._routes.get(name)
-        if route and (time.monotonic() - route.used_at <= _TRUST_SECONDS or route.answers()):
-            return route
-        endpoint = self._scheduler.call("locate", name)
-        if route and route.endpoint == endpoint and route is self._routes.get(name):
-            return route
-        self.drop(name)
-        route = self._routes[name] = Route(name, endpoint)
+    def locate(self, name: str) -> Route:
+        """A new route. The substrate stays awake for the call that follows."""
+        route = self._routes[name] = self.to(name, self._scheduler.call("locate", name))
+        self._on_wake(name)
         return route
 
-    def drop(self, name: str) -> None:
-        if route := self._routes.pop(name, None):
-            route.close()
+    def to(self, name: str, endpoint: Endpoint) -> Route:
+        with self._lock:
+            if endpoint not in self._actors:
+                self._actors[endpoint] = ActorChannel(endpoint)
+            return Route(name, self._actors[endpoint])
 
-    def keep_only(self, awake: set[str], as_of: float) -> None:
+    def drop(self, name: str) -> None:
+        self._routes.pop(name, None)
+
+    def keep_only(self, status: SchedulerStatus, as_of: float) -> None:
+        """Closing a channel also ends the calls that wait on an actor whose machine has vanished."""
         for name, route in self._routes.copy().items():
-            if name not in awake and route.opened_at < as_of:
+            if name not in status.awake and route.opened_at < as_of:
                 self.drop(name)
+        for endpoint, actor in self._actors.copy().items():
+            if endpoint.address not in status.addresses and actor.opened_at < as_of:
+                with self._lock:
+                    self._actors.pop(endpoint).channel.close()

@@ -72,7 +72,7 @@ class _Server:
         services = rpc.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(services, self._grpc)
         self._set_ready(False)
-        self._failing_since = 0.0
+        self._problem = ""
 
     def start(self, stack: ExitStack) -> str:
         """The ports open first: a taken one fails at once, and early calls wait for the rest."""
@@ -91,7 +91,8 @@ class _Server:
             stack.enter_context(ray_session(settings.ray_address))
         self._scheduler.connect()
         stack.callback(self._drain)
-        self._set_ready(True)
+        self._answered_at = time.monotonic()
+        self.check()
         return address
 
     def _bind(self) -> tuple[str, str]:
@@ -134,29 +135,40 @@ class _Server:
             self._health.set(service, status)
 
     def check(self) -> None:
-        asked_at = time.monotonic()
+        gateway, asked_at = self._gateway, time.monotonic()
+        gateway.streams.make_room()
         try:
-            self._gateway.routes.keep_only(self._scheduler.check(_CHECK_SECONDS), asked_at)
+            status = self._scheduler.check(_CHECK_SECONDS, gateway.watchers.watched())
         except ReverieError as error:
-            if self._metrics.ready:
-                log.warning("not ready: %s", error)
-                self._set_ready(False)
-                self._failing_since = asked_at
-            if time.monotonic() - self._failing_since > _GIVE_UP_SECONDS:
+            self._note_problem(str(error))
+            if time.monotonic() - self._answered_at > _GIVE_UP_SECONDS:
                 raise ReverieError(f"Ray has stopped working: {error}") from None
         else:
-            if not self._metrics.ready:
-                self._set_ready(True)
+            self._answered_at = time.monotonic()
+            gateway.routes.keep_only(status, asked_at)
+            gateway.watchers.stir(status.news)
+            self._note_problem("" if status.has_workers else "no worker has joined")
+
+    def _note_problem(self, problem: str) -> None:
+        if problem and problem != self._problem:
+            log.warning("not ready: %s", problem)
+        self._problem = problem
+        if self._metrics.ready == bool(problem):
+            self._set_ready(not problem)
 
     def _drain(self) -> None:
         log.info("draining")
         self._set_ready(False)
-        self._gateway.drain()
+        self._gateway.streams.drain()
+        if self._settings.ray_address:  # the actors run on for the next gateway
+            with suppress(ReverieError):
+                self._scheduler.call("stop_clocks", timeout=_CHECK_SECONDS)
         self._grpc.stop(_DRAIN_SECONDS).wait()
         with suppress(ReverieError):
-            if not self._settings.ray_address:  # on a cluster, the actors run on for the next gateway
-                self._scheduler.call("release_all", timeout=60)
-            self._scheduler.check(1)
+            self._scheduler.check(_CHECK_SECONDS, set())  # else it is not worth waiting for
+            if not self._settings.ray_address:
+                self._scheduler.call("release_all", timeout=_GIVE_UP_SECONDS)
+                self._scheduler.check(_CHECK_SECONDS, set())
 
 
 def _health_service() -> Any:

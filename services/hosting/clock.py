@@ -32,11 +32,24 @@ class LiveClock:
             self._delay = max(self._delay, delay if delay <= MAX_DELAY_SECONDS else 0.0)
         self.latest, self._seen_at, self._was_idle = float(times[-1]), now, False
 
+    @property
+    def _lag_seconds(self) -> float:
+        return max(LEAST_DELAY_SECONDS, _DELAY_MARGIN * self._delay)
+
+    def seconds_until(self, due: float, now: float) -> float:
+        """How long it will take to reach that time of the stream, if no event comes."""
+        return max(due - (self.latest or 0.0), 0.0) + self._lag_seconds - (now - self._seen_at)
+
+    def shift(self, seconds: float) -> None:
+        """Go on where `now` reads this much later. Nothing was waiting to be read meanwhile."""
+        self._seen_at += seconds
+        self._was_idle = True
+
     def due_time(self, substrate: AnySubstrate, now: float) -> float | None:
         """Nothing was waiting to be read `now`. Gives the time to advance to, if anything is due."""
         if self.latest is None:
             return None
         self._was_idle = True
-        time = self.latest + now - self._seen_at - max(LEAST_DELAY_SECONDS, _DELAY_MARGIN * self._delay)
+        time = self.latest + now - self._seen_at - self._lag_seconds
         due = substrate.stats().due if time > self.latest else None
         return time if due is not None and due <= time else None

@@ -7,6 +7,7 @@ import time
 
 from reverie.services.hosting.clock import MAX_DELAY_SECONDS, LiveClock
 from reverie.services.hosting.pacing import DreamPacer
+from reverie.services.hosting.timers import Timers
 from reverie.services.hosting.traffic import GroupCommit, Traffic
 from reverie.substrate import Events, Scores
 from reverie.substrate.batch import Batch
@@ -37,14 +38,26 @@ class Host:
             )  # and not history
         return answer
 
+    @property
+    def _keeps_time(self) -> bool:
+        return self._is_live and self.stored.dreams and not self.stored.caller_keeps_time
+
+    def stop_clock(self) -> None:
+        """Until the next live event. While none can get here, its absence is no silence."""
+        self._is_live = False
+
+    def timers(self) -> Timers:
+        """For the host that will wake the substrate next."""
+        return Timers.take(self.stored, self._clock if self._keeps_time else None)
+
+    def resume(self, timers: Timers, slept_seconds: float) -> None:
+        if clock := timers.resume(self.stored, slept_seconds):
+            self._clock, self._is_live = clock, True
+
     def do_chores(self) -> tuple[Events, Scores] | None:
         """Call it every `CHORE_PERIOD_SECONDS`. Returns the ENDs of the keys that timed out."""
-        keeps_time = (
-            self._is_live
-            and self.stored.dreams
-            and not (self.stored.caller_keeps_time or self.traffic.requests)
-        )
-        if keeps_time and (due := self._clock.due_time(self.stored, time.monotonic())):
+        is_waiting = self._keeps_time and not self.traffic.requests
+        if is_waiting and (due := self._clock.due_time(self.stored, time.monotonic())):
             self.stored.advance(due, by_caller=False)
         ended = self.stored.close_quiet_keys()
         changed_at = max(self.traffic.last_batch, self.pacer.last_dream)

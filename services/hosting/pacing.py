@@ -27,14 +27,16 @@ class DreamPacer:
     def wait_for_wish(self, seconds: float) -> bool:
         """Whether it wants a turn within `seconds`."""
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0 and not self._traffic.closed:
+        while (left := deadline - time.monotonic()) > 0:
             self._traffic.stirred.clear()
+            if self._traffic.closed.is_set():
+                break
             if not self._stored.dreams:
-                time.sleep(left)
+                self._traffic.closed.wait(left)
             elif self._stored.rested:
                 self._traffic.stirred.wait(left)
             elif (delay := min(self._until_idle(), self._until_share())) > 0:
-                time.sleep(delay)
+                self._traffic.closed.wait(delay)
             else:
                 return True
         return False

@@ -1,7 +1,6 @@
 """The contract's calls on one open substrate. Knows nothing of Ray."""
 
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -19,8 +18,11 @@ from reverie.protos.errors import Unavailable
 from reverie.protos.limits import FILE_PART_BYTES, MAX_FORECAST_KEYS, MAX_IMPORT_BYTES, MAX_REQUEST_TICKS
 from reverie.services import rpc
 from reverie.services.hosting.host import Host
+from reverie.services.hosting.traffic import Released
+from reverie.services.hosting.watching import watch_responses
 from reverie.services.settings import check_memory
 from reverie.substrate import (
+    Changes,
     Cursor,
     InvalidInput,
     LimitExceeded,
@@ -29,7 +31,6 @@ from reverie.substrate import (
     Token,
     check_options,
 )
-from reverie.substrate.alerts.tail import AlertTail
 from reverie.substrate.batch import Claim
 from reverie.substrate.storage.database import writing
 from reverie.substrate.storage.files import open_file
@@ -47,16 +48,28 @@ METHODS = [
 
 
 class Servicer:
-    """Its capitalised methods are the calls of the same names. `scratch` is where exports are drafted."""
+    """Its capitalised methods are the calls of the same names. `scratch` is where exports are drafted.
 
-    def __init__(self, host: Host, scratch: Path | None = None, max_memory_mb: int | None = None) -> None:
+    `absent` makes the error for a call that names another substrate, if that is not to be `NotFound`.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        scratch: Path | None = None,
+        max_memory_mb: int | None = None,
+        absent: Callable[[], ReverieError] | None = None,
+    ) -> None:
         self.host, self.stored, self._traffic = host, host.stored, host.traffic
         self._scratch = scratch
         self._max_memory_mb = max_memory_mb
+        self._absent = absent
 
     def handle(self, method: str, request: Any, context: grpc.ServicerContext) -> Any:
-        if method in ("Observe", "ReplaceSubstrate"):
-            return getattr(self, method)(request)
+        if method == "Observe":
+            return self.Observe(request, context)
+        if method == "ReplaceSubstrate":
+            return self.ReplaceSubstrate(request)
         self._check_name(request.substrate)
         if method == "Watch":
             return self.Watch(request, context)
@@ -65,14 +78,16 @@ class Servicer:
 
     def _check_name(self, name: str) -> None:
         if name != self.stored.name:
-            raise NotFound(f"there is no substrate {name!r} here")
+            raise self._absent() if self._absent else NotFound(f"there is no substrate {name!r} here")
 
     def describe(self) -> pb.Substrate:
         return convert.encode_listing(convert.Listing(*self.stored.summary(), state="awake"))
 
     # Tokens
 
-    def Observe(self, requests: Iterator[pb.ObserveRequest]) -> Iterator[pb.ObserveResponse]:
+    def Observe(
+        self, requests: Iterator[pb.ObserveRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.ObserveResponse]:
         """Reads a batch only when the last one is answered, so gRPC's flow control is the only queue."""
         claims: dict[str, Claim] = {}
         with ExitStack() as stack:
@@ -87,6 +102,8 @@ class Servicer:
                     held = True
                 with self._traffic:
                     response = self._observe(request, claims)
+                    if number == 0:
+                        stack.enter_context(self._traffic.cut_on_closing(context.cancel))
                 yield response
 
     def _observe(self, request: pb.ObserveRequest, claims: dict[str, Claim]) -> pb.ObserveResponse:
@@ -224,17 +241,23 @@ class Servicer:
         return pb.GetChangesResponse(changes=encode(self.stored.changes(decode(request.after, Cursor))))
 
     def Watch(self, request: pb.WatchRequest, context: grpc.ServicerContext) -> Iterator[pb.WatchResponse]:
-        tail = AlertTail(request.after, request.life if request.HasField("life") else None)
-        cursor = decode(request.changes_after, Cursor) if request.HasField("changes_after") else None
-        with self._traffic.hold():
+        """It does not keep the substrate awake, and ends with `Released` when that goes to sleep."""
+
+        def follow(cursor: Cursor) -> Iterator[Changes]:
             while context.is_active():
-                if cursor is None:
-                    for alert in tail.news(self.stored).raised:
-                        yield pb.WatchResponse(alert=encode(alert), life=tail.cursor.life)
-                elif (changes := self.stored.changes(cursor)).cursor != cursor:
+                try:
+                    changes = self.stored.changes(cursor)
+                finally:  # an error from the closed file is none
+                    if self._traffic.closed.is_set():
+                        raise Released
+                if changes.cursor != cursor:
                     cursor = changes.cursor
-                    yield pb.WatchResponse(changes=encode(changes), life=cursor.life)
-                time.sleep(_WATCH_PERIOD_SECONDS)  # polling also sees timeouts and a local owner's writes
+                    yield changes
+                # Polling also sees timeouts and a local owner's writes.
+                self._traffic.closed.wait(_WATCH_PERIOD_SECONDS)
+
+        with self._traffic:
+            return watch_responses(request, follow)
 
     def AcceptIncident(self, request: pb.AcceptIncidentRequest) -> pb.AcceptIncidentResponse:
         self.stored.accept_incident(request.incident_id)

@@ -5,19 +5,20 @@ import re
 import shutil
 import subprocess
 import threading
+import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
-from clusters import Cluster
+from clusters import OWN_HOST_NAME, Cluster
 from processes import wait_until
 from servers import Server
 from stores import cases
 from wire import assert_same_scores, code_of, raw_stub
 
-from reverie.clients import Client, NodeLost
+from reverie.clients import Client, NodeLost, Unavailable
 from reverie.protos import reverie_pb2 as pb
 from reverie.services.certificates import self_signed
 from reverie.substrate import Substrate
@@ -179,3 +180,33 @@ def test_with_shared_storage_a_substrate_resumes_on_another_node(tmp_path):
         with traffic(remote):
             cluster.remove_node(1)
         assert cluster.node_of(remote.stats().pid) == 0
+
+
+def test_a_head_with_no_cpus_waits_for_a_worker_and_takes_its_successor(tmp_path):
+    if subprocess.run([*OWN_HOST_NAME, "true"], capture_output=True).returncode:
+        pytest.skip("needs a namespace for the host name")
+    with (
+        Cluster(tmp_path, nodes=1, head_cpus=0) as cluster,
+        gateway(cluster) as server,
+        server.client(retry_seconds=120) as client,
+    ):
+        assert not [p for p in cluster.nodes[0].tree() if "ray.util.client.server" in p.cmdline()]
+        with pytest.raises(urllib.error.HTTPError, match="503"):
+            server.http("/readyz")
+        with server.client(retry_seconds=0) as impatient, pytest.raises(Unavailable, match="no worker"):
+            impatient.create("early")
+
+        cluster.add_node(1, host="first")
+        remote = client.create("early", dream=False)
+        remote.observe(["a", "b"])
+        assert cluster.node_of(remote.stats().pid) == 1
+        wait_until(lambda: server.metric("reverie_ready"))
+
+        # The successor is refused at first, since the other is still there, and on the same volume.
+        first = cluster.nodes[2] = cluster.nodes[1]
+        cluster.add_node(1, host="second")
+        wait_until(lambda: "shares its data directory" in server.log.read_text())
+        next(process for process in first.tree() if process.name() == "raylet").terminate()
+        assert first.process.wait(60) == 1  # so that its container is restarted
+        assert not remote.observe(["a"]).novel[0]
+        assert cluster.node_of(remote.stats().pid) == 1

@@ -51,9 +51,7 @@ def test_stored_substrates_cost_no_actor_and_are_listed_in_pages(crowded):
     assert "broken" in listings[0].problem
     assert (len(page.substrates), page.next_page_token) == (2, NAMES[0])
     assert crowded.metric("reverie_awake_substrates") == 0
-    assert not [
-        process for process in crowded.child.tree() if "SubstrateActor" in " ".join(process.cmdline())
-    ]
+    assert len(crowded.actors()) <= 1  # the spare
 
 
 def test_a_damaged_file_is_refused_and_left_alone(crowded):
@@ -91,14 +89,12 @@ def test_an_idle_substrate_is_released_and_the_next_request_wakes_it(crowded):
             directory_at(crowded.data_dir).open(first.name)
         with pytest.raises(Exhausted):
             first.configure(memory_mb=256)
-        actor = psutil.Process(first.stats().pid)
-        wait_until(lambda: not is_alive(actor))
+        wait_until(lambda: crowded.metric("reverie_awake_substrates") == 0)
 
         scores.append(first.observe(tokens[1000:], keys[1000:]))
         assert_same_scores(scores, Substrate(memory_mb=8).observe(tokens, keys))
-        actor = psutil.Process(first.stats().pid)
         assert second.stats().tokens == 0  # it needs the first one's memory
-        assert not is_alive(actor)
+        assert directory_at(crowded.data_dir).summary(first.name).tokens == len(tokens)
 
 
 def test_the_whole_server_drains_and_comes_back_under_a_client(crowded):

@@ -8,10 +8,12 @@ import tempfile
 
 from processes import Child, free_port
 
+OWN_HOST_NAME = ["unshare", "--map-root-user", "--uts"]
+
 
 class Cluster:
-    def __init__(self, folder, nodes=2, shared=False):
-        self.folder, self.size, self.shared = folder, nodes, shared
+    def __init__(self, folder, nodes=2, shared=False, head_cpus=1):
+        self.folder, self.size, self.shared, self.head_cpus = folder, nodes, shared, head_cpus
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.scratch = tempfile.mkdtemp(prefix="reverie-", dir="/tmp")  # socket paths must be short
@@ -21,12 +23,18 @@ class Cluster:
     def data_dir(self, node):
         return self.folder / ("shared" if self.shared else f"node-{node}")
 
-    def add_node(self, node, **env):
-        """Start node number `node`, or bring it back with its data. Node 0 is the head."""
+    def add_node(self, node, host=None, **env):
+        """Start node number `node`, or bring it back with its data. Node 0 is the head.
+
+        A `host` name needs a namespace of its own.
+        """
         role = [f"--address={self.address}"] if node else ["--head", f"--port={self.port}", "--no-monitor"]
-        command = [sys.executable, "-m", "reverie.services.cluster", *role, "--block", "--num-cpus=1"]
+        command = [sys.executable, "-m", "reverie.services.cluster", *role, "--block"]
+        command += [f"--num-cpus={1 if node else self.head_cpus}"]
         command += ["--node-ip-address=127.0.0.1", f"--temp-dir={self.scratch}"]
         command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+        if host:
+            command = [*OWN_HOST_NAME, "sh", "-c", 'hostname "$0" && exec "$@"', host, *command]
         env = {
             **os.environ,
             **self.env,

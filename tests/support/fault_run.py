@@ -1,9 +1,10 @@
-"""Kills parts of a real server under traffic, and checks that nothing is lost or learned twice.
+"""Kills and stops parts of a real server under traffic, and checks that nothing is lost or learned twice.
 
     python tests/support/fault_run.py --kills 100 --seed 0
 
 Every score and digest is compared with a plain local substrate's, given the same events, times and
 ticks at the same positions. The seed fixes the events and the faults; the instant of a kill is the machine's.
+There are more substrates than actors, so each process serves several, and none may see another's state.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,11 +25,13 @@ from servers import Server
 from stores import cases
 from wire import assert_same_scores
 
-from reverie.substrate import Substrate
+from reverie.substrate import END, Substrate
 
-VICTIMS = ("actor", "scheduler", "server")
+VICTIMS = ("actor", "hung actor", "scheduler", "server")
 MOMENTS = ("write", "dream", "snapshot")
 MEMORY_MB = 32  # small, so that the pool fills and evicts
+TENANTS = 4
+LIMITS = ("--actors", 2, "--hang-seconds", 2)
 
 
 class Twins:
@@ -96,6 +99,25 @@ class Twins:
         assert self.served.digest() == self.local.digest()
 
 
+class Tenants:
+    """Small substrates with tokens of their own, which take turns in the actors."""
+
+    def __init__(self, client):
+        self.pairs = [
+            (client.create(f"tenant-{number}", dream=False, memory_mb=8), Substrate(memory_mb=8))
+            for number in range(TENANTS)
+        ]
+        self.served_by = defaultdict(set)
+
+    def take_turns(self, seed):
+        tokens, keys = cases(50, seed)
+        for served, local in self.pairs:
+            own = [token if token is END else f"{served.name} {token}" for token in tokens]
+            assert_same_scores(served.observe(own, keys, top_k=3), local.observe(own, keys, top_k=3))
+            assert served.digest() == local.digest()
+            self.served_by[served.stats().pid].add(served.name)
+
+
 class Fault:
     """One kill, at a moment that traffic brings about."""
 
@@ -136,7 +158,8 @@ class Fault:
                 while not traffic.done() and not self.is_time():
                     time.sleep(0.001)
                 time.sleep(delay * {"write": 0.1, "dream": 0.005, "snapshot": 0.01}[self.moment])
-                os.kill(pid, signal.SIGKILL)  # for the whole server the actor goes first, so it is on time
+                # For the whole server the actor goes first, so it is on time.
+                os.kill(pid, signal.SIGSTOP if self.victim == "hung actor" else signal.SIGKILL)
             finally:
                 self.killed.set()
             if self.victim == "server":
@@ -161,11 +184,13 @@ def every_fault(rng):
 
 def run(folder, faults, seed, report=print):
     rng, done = random.Random(seed), Counter()
-    with Server(folder / "data") as server, server.client(retry_seconds=120) as client:
+    with Server(folder / "data", *LIMITS) as server, server.client(retry_seconds=120) as client:
         pairs = [Twins(client, name, name == "dreamer", rng.random()) for name in ("waker", "dreamer")]
+        tenants = Tenants(client)
         for number, (victim, moment, dream) in enumerate(faults, 1):
-            report(f"{number}: killing the {victim} during a {moment} of '{pairs[dream].served.name}'")
+            report(f"{number}: {victim}, during a {moment} of '{pairs[dream].served.name}'")
             Fault(server, pairs[dream], victim, moment).strike(rng.random())
+            tenants.take_turns(number)
             pairs[dream].compare()
             done[victim] += 1
         for twins in pairs:
@@ -174,6 +199,9 @@ def run(folder, faults, seed, report=print):
             report(
                 f"'{twins.served.name}' equals its twin: {stats.tokens:,} tokens, {stats.dream_ticks:,} ticks"
             )
+        shared = sum(len(names) > 1 for names in tenants.served_by.values())
+        report(f"each tenant equals its twin, and {shared} processes served more than one")
+        assert shared
     return done
 
 

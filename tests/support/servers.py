@@ -76,6 +76,10 @@ class Server:
         found = re.search(rf"^{re.escape(name)} (\S+)$", self.http("/metrics"), re.MULTILINE)
         return float(found[1]) if found else None
 
+    def actors(self):
+        """The processes of substrate actors, spares included."""
+        return [process for process in self.child.tree() if "SubstrateActor" in " ".join(_arguments(process))]
+
     def scheduler_pid(self):
         """As of the gateway's last check, at most a second ago."""
         return int(self.metric("reverie_scheduler_pid"))
