@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from reverie.clients import AsyncClient, Client, RemoteSubstrate
-from reverie.clients.speed import commands, crowd, latency, memory, throughput, workloads
+from reverie.clients.speed import commands, crowd, latency, memory, tenants, throughput, workloads
 from reverie.clients.speed.processes import REVERIE, running
 from reverie.clients.speed.rows import SpeedFigure
 from reverie.substrate import InvalidInput, Substrate, warm_up
@@ -52,4 +52,6 @@ def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[
             yield from latency.round_trip(client, 5000 // scale)
             yield from latency.in_a_dream(client, 2 if quick else 30)
             connect = partial(AsyncClient, address, token, tls=False)
+            yield from tenants.small_calls(connect, 400, 2 * repeats + 1)
+            yield from tenants.in_turn(client, pid, 200 // scale)
             yield from crowd.measure(client, connect, pid, 0.5 if quick else 8)
