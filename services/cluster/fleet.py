@@ -39,6 +39,7 @@ class Fleet:
         self._changed = threading.Condition()
         self._spares = Spares(settings, self._changed)
         self._queues: dict[str, threading.Lock] = defaultdict(threading.Lock)  # of wakes, by node
+        self._queued_mb: Counter[str] = Counter()  # so that wakes at the same moment spread over nodes
         self._making_room_since: dict[str | None, float] = {}
         self._moved_at = 0.0  # when a substrate last came or went, which gives hope of room
 
@@ -84,20 +85,25 @@ class Fleet:
 
     def start(self, name: str, nodes: list[Node], memory_mb: int, purpose: Purpose) -> Member:
         """Give it an actor on one of `nodes`. Idle substrates are released if it needs theirs, or memory."""
-        asked_at, node = time.monotonic(), emptiest(nodes, self._used_mb(), memory_mb)
+        asked_at = time.monotonic()
         is_busy = purpose == "request" and self.sleepers.note_request(name)
+        with self._changed:
+            node = emptiest(nodes, self._used_mb() + self._queued_mb, memory_mb)
+            queue = self._queues[node.id]
+            self._queued_mb[node.id] += memory_mb
         room_mb = min(node.memory_mb, self._settings.max_memory_mb or node.memory_mb)
         assignment = Assignment(uuid.uuid4().hex, name, purpose, node.data_dir, memory_mb, room_mb)
+        is_first = queue.acquire(timeout=START_SECONDS)
         with self._changed:
-            queue = self._queues[node.id]
-        if not queue.acquire(timeout=START_SECONDS):
-            raise Unavailable(f"substrate '{name}' is still waiting for its turn to wake")
-        try:
-            with self._changed:
+            try:
+                if not is_first:
+                    raise Unavailable(f"substrate '{name}' is still waiting for its turn to wake")
                 process = self._wait_for_room(assignment, node, is_busy, asked_at)
                 self._add(member := Member(assignment, process, memory_mb, is_busy))
-        finally:
-            queue.release()
+            finally:
+                self._queued_mb[node.id] -= memory_mb
+                if is_first:
+                    queue.release()
         log.info("waking on %s", node, extra={"substrate": name})
         self.keep_spare(node)
         return member
