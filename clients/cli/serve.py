@@ -51,7 +51,7 @@ def serve(
     ] = 300,
     actors: Annotated[
         int, typer.Option(min=1, metavar="N", help="Substrates that stay awake on a node, and more if busy.")
-    ] = 8,
+    ] = 5,
     hang_seconds: Annotated[
         float, typer.Option(min=1, metavar="S", help="Replace an actor that gives no answer for this long.")
     ] = 8,

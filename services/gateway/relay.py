@@ -141,7 +141,7 @@ class Gateway:
                 self.streams.refuse_if_draining()
                 yield frame
         except Unavailable as refusal:  # the earlier ones still get their answers
-            stream.refusal = refusal
+            stream.refusal = refusal.with_traceback(None)  # which would keep the batch
         except grpc.RpcError:  # the caller has gone
             pass
 
