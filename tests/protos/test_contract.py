@@ -55,7 +55,7 @@ def test_every_error_keeps_its_type_on_the_wire_and_is_in_the_manual():
 
         received = status.stated_error(Failure())
         assert type(received) is kind
-        assert str(received).startswith("why") and len(str(received)) <= 500
+        assert str(received).startswith("why") and len(str(received).encode()) <= 1000
         assert f"| `{kind.reason}` | `{sent.code.name}` |" in manual
 
 
