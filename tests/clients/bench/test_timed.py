@@ -32,12 +32,14 @@ def test_the_pinball_loss_weighs_each_side_by_its_percentile():
 
 
 def test_vowpal_wabbit_is_given_the_attributes_and_first_tokens_do_not_count(means, cases):
+    pytest.importorskip("vowpalwabbit")
     found = means("--variant ngram --variant vw --task", f"timed:{cases.parent}")
     assert found["ngram", "accuracy"] == pytest.approx(75, abs=4)
     assert found["vw", "accuracy"] > 95
 
 
 def test_the_peers_forecast_from_what_each_is_given(means, cases):
+    pytest.importorskip("lightgbm")
     found = means("--variant percentiles --variant lightgbm --task", f"forecasts:{cases}")
     for name in "wait", "remaining":
         assert found["percentiles", f"{name}: loss in days"] == pytest.approx(0.7 / 3, abs=0.03)
