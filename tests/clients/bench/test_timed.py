@@ -52,7 +52,7 @@ def test_a_variant_that_cannot_do_a_task_is_left_out_or_refused(bench, means, ca
     assert ("ngram", "wait: loss in days") not in found
     assert ("percentiles", "accuracy") not in found
     assert "none of these variants can do" in bench("--variant ngram --task", f"forecasts:{cases}")[2]
-    assert "vw can do none" in bench("--variant ngram --variant vw --task cycle")[2]
+    assert "percentiles can do none" in bench("--variant ngram --variant percentiles --task cycle")[2]
 
 
 def test_the_best_f1_never_splits_a_tie():
