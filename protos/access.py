@@ -48,6 +48,11 @@ def authorization(token: str) -> tuple[str, str]:
     return "authorization", f"Bearer {token}"
 
 
+def is_secret(given: str, secret: str) -> bool:
+    """Its time does not tell how much of `given` was right."""
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
 def read_token(data_dir: Path | None) -> str | None:
     """REVERIE_TOKEN, or else the data directory's token."""
     if token := os.environ.get("REVERIE_TOKEN", "").strip():

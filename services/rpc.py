@@ -1,6 +1,5 @@
 """A gRPC server for the contract, with the token check and error statuses that every port shares."""
 
-import hmac
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,7 +11,7 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.access import authorization
+from reverie.protos.access import authorization, is_secret
 from reverie.protos.channels import SERVER_OPTIONS, Options
 from reverie.protos.errors import Unauthenticated
 from reverie.protos.limits import MAX_STREAMS
@@ -111,14 +110,13 @@ def _answering(method: str, context: grpc.ServicerContext, observer: Observer | 
 
 class _TokenCheck(grpc.ServerInterceptor):
     def __init__(self, token: str, observer: Observer | None) -> None:
-        self._header, value = authorization(token)
-        self._value = value.encode()
+        self._header, self._value = authorization(token)
         self._observer = observer
 
     def intercept_service(self, continuation: Any, details: Any) -> Any:
         given = dict(details.invocation_metadata).get(self._header, "")
         is_health_check = details.method.startswith("/grpc.health.v1.Health/")
-        if is_health_check or hmac.compare_digest(given.encode(errors="replace"), self._value):
+        if is_health_check or is_secret(given, self._value):
             return continuation(details)
 
         def refuse(_requests: Any, context: grpc.ServicerContext) -> Any:

@@ -9,6 +9,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp
 
 from reverie.clients.web.page import TEMPLATES
+from reverie.protos.access import is_secret
 
 COOKIE = "reverie"
 MAX_FORM_BYTES = 4096
@@ -44,7 +45,7 @@ class Guard(BaseHTTPMiddleware):
             response: Response = PlainTextResponse("Requests from other sites are refused.", 403)
         elif request.url.path == "/":
             response = await self._sign_in(request)
-        elif self._has_token(request) or _same(request.cookies.get(COOKIE, ""), self._known.session):
+        elif self._has_token(request) or is_secret(request.cookies.get(COOKIE, ""), self._known.session):
             response = await call_next(request)
         else:
             response = _sign_in_page(refused=False)
@@ -52,7 +53,7 @@ class Guard(BaseHTTPMiddleware):
         return response
 
     def _has_token(self, request: Request) -> bool:
-        return _same(request.headers.get("authorization", ""), f"Bearer {self._known.token}")
+        return is_secret(request.headers.get("authorization", ""), f"Bearer {self._known.token}")
 
     async def _sign_in(self, request: Request) -> Response:
         form = b""
@@ -61,15 +62,11 @@ class Guard(BaseHTTPMiddleware):
                 return PlainTextResponse("The form is too long.", 413)
         typed = parse_qs(form.decode(errors="replace")).get("token", [""])[0].strip()
         link, known = request.query_params.get("link", ""), self._known
-        if not (_same(link, known.link) or _same(typed, known.token) or self._has_token(request)):
+        if not (is_secret(link, known.link) or is_secret(typed, known.token) or self._has_token(request)):
             return _sign_in_page(refused=bool(link or typed))
         response = RedirectResponse(f"{known.path}/", 303)
         response.set_cookie(COOKIE, known.session, path=known.path, httponly=True, samesite="strict")
         return response
-
-
-def _same(given: str, secret: str) -> bool:
-    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _is_cross_site(request: Request) -> bool:

@@ -1,6 +1,5 @@
 """Where requests wait for their commit, whichever way they came."""
 
-import hmac
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -14,7 +13,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 
 from reverie.clients.blocks import Messages
 from reverie.clients.sources.otlp.records import first_time, messages_of
-from reverie.protos.access import authorization
+from reverie.protos.access import authorization, is_secret
 from reverie.protos.errors import Unauthenticated, Unavailable
 
 MAX_REQUEST_BYTES = 64 << 20  # once unpacked, as the specification recommends
@@ -27,7 +26,7 @@ _STRAGGLER_SECONDS = 0.05
 class Inbox:
     def __init__(self, token: str) -> None:
         self.empty_records = self.bad_requests = self.pushed_back = 0
-        self._authorization = authorization(token)[1].encode()
+        self._authorization = authorization(token)[1]
         self._queue: SimpleQueue[tuple[ExportLogsServiceRequest, Future[int]]] = SimpleQueue()
         self._waiting: dict[Future[int], int] = {}  # with their sizes
         self._lock = threading.Lock()
@@ -35,7 +34,7 @@ class Inbox:
         self._abreast = 0  # the most requests that have waited at once since the last were taken
 
     def check_token(self, header: str) -> None:
-        if not hmac.compare_digest(header.encode(errors="replace"), self._authorization):
+        if not is_secret(header, self._authorization):
             raise Unauthenticated(f"the access token is {'wrong' if header else 'missing'}")
 
     def export(self, request: ExportLogsServiceRequest, size_bytes: int) -> ExportLogsServiceResponse:
