@@ -63,10 +63,13 @@ class Input:
 
     @property
     def writer(self) -> str:
-        """A file and its rotations are one writer. The name is hashed because a path may hold a key."""
+        """The name is hashed because a path may hold a key."""
+        return f"feed-{hashlib.sha256(self._identity()).hexdigest()[:32]}"
+
+    def _identity(self) -> bytes:
+        """A file and its rotations are one writer."""
         path = Path(self.source).parent.resolve() / Path(self.source).name
-        name = os.fsencode(path if self.follows else log_of(path))
-        return f"feed-{hashlib.sha256(name).hexdigest()[:32]}"
+        return os.fsencode(path if self.follows else log_of(path))
 
     @property
     def settings(self) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A source with a URL as an input: its messages go through a format, one event each."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -64,9 +63,8 @@ class MessageInput(Input):
         self.resumes = source.identity is not None
         self.is_pipe = not self.resumes
 
-    @property
-    def writer(self) -> str:
-        return f"feed-{hashlib.sha256(str(self._messages.identity).encode()).hexdigest()[:32]}"
+    def _identity(self) -> bytes:
+        return str(self._messages.identity).encode()
 
     @property
     def notes(self) -> list[str]:
