@@ -44,11 +44,14 @@ async function refresh(asked) {
   later(REFRESH_MS);
 }
 
-search?.addEventListener("input", () => {
+function searchAgain() {
   history.replaceState(null, "", `?${new URLSearchParams(new FormData(search.form))}`);
   ++latest;
   later(TYPING_MS, true);
-});
+}
+
+search?.addEventListener("input", searchAgain);
 addEventListener("beforeunload", () => setTimeout(() => say(LOADING), SLOW_MS));
 shown = document.getElementById("live").innerHTML;
 later(REFRESH_MS);
+if (search && search.value !== search.defaultValue) searchAgain(); // it was typed before this script came
