@@ -1,6 +1,8 @@
 """Builds the reverie command, and turns a user's mistake into one line."""
 
 import errno
+import gc
+import os
 import sys
 
 import typer
@@ -21,6 +23,8 @@ from reverie.clients.cli import (
 from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
 from reverie.clients.formats.tables.without_pandas import do_without_pandas
 from reverie.clients.terminal import note
+
+_YOUNG_OBJECTS = 10_000  # imports make many that stay, and looking them over as usual takes 5% of a short run
 
 # Plain help: loading rich would double the time that it takes.
 app = typer.Typer(
@@ -91,7 +95,11 @@ def _fail(message: object, status: int = 1) -> int:
 def main() -> None:
     # A terminal that cannot show a character gets its escape, not a traceback.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if sys.argv[1:2] == ["feed"]:
+    if sys.argv[1:2] not in (["bench"], ["speed"], ["serve"]):  # these run Ray, and other people's code
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin for 0.1 s a core
+        gc.set_threshold(_YOUNG_OBJECTS)
         do_without_pandas()
     exit_if_stopped_while_compiling()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or Python spends 0.15 s on freeing what is about to go anyway
+    sys.exit(status)
