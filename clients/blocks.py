@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.substrate import AnySubstrate, Events, Scores
-from reverie.substrate.stream.texts import NO_INDEXES, Texts
+from reverie.substrate.stream.texts import EMPTY_HASH, NO_INDEXES, Texts
 
 TRACE_MARK = " ⏎ "  # in a log's token, between the first line and the exception that its trace names
+END_TEXT = "(end)"  # END, for people and in tables
+LATEST_SECONDS = 4e9  # in 2096. An order is in nanoseconds, and the gap between two must fit 64 bits
+NO_ORDER = np.iinfo(np.int64).min  # of a row with no time; numpy's own "not a time"
 
 Notify = Callable[[str], None]  # tells the user something now
 Integers = NDArray[np.int64]
@@ -65,6 +68,14 @@ class Messages:
     prefers_body_times: bool = False  # its own are only those of sending
     bookmark: bytes = b""
     on_commit: Callable[[], None] | None = None
+
+    def times_of(self, events: Events) -> NDArray[np.float64]:
+        """For events whose lines are the numbers of their bodies, from 1."""
+        times = np.array(self.times, np.float64)[events.line_numbers - 1]
+        times[np.abs(times) > LATEST_SECONDS] = np.nan
+        if self.prefers_body_times and events.times is not None:
+            return np.where(np.isnan(events.times), times, events.times)
+        return times
 
 
 class MessageSource:
@@ -142,10 +153,11 @@ class Format:
         """
         raise NotImplementedError
 
-    def cut_messages(self, bodies: list[bytes], fields: list[dict[str, str | float]] | None) -> Events:
+    def cut_messages(self, messages: Messages) -> Events:
         """At most one event for each body. An event's line is the number of its body, from 1."""
-        text = b"".join(b" ".join(body.splitlines()) + b"\n" for body in bodies)
-        return self.cut(text, 1, hold=False, final=True).events
+        text = b"".join(b" ".join(body.splitlines()) + b"\n" for body in messages.bodies)
+        events = self.cut(text, 1, hold=False, final=True).events
+        return replace(events, times=messages.times_of(events))
 
 
 class Sink:
@@ -165,6 +177,19 @@ class Sink:
 
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         """The feed has ended well. `notes` are those of its summary."""
+
+
+def order_of(times: NDArray[np.float64]) -> Integers:
+    nanoseconds = (np.nan_to_num(times).clip(-LATEST_SECONDS, LATEST_SECONDS) * 1e9).astype(np.int64)
+    return np.where(np.isnan(times), NO_ORDER, nanoseconds)
+
+
+def named_keys(events: Events) -> Mask:
+    """Which events have a key. A log's own stream, whose key is its source, has none."""
+    if events.keys is None:
+        return np.zeros(len(events), np.bool_)
+    named: Mask = (events.keys.hashes != EMPTY_HASH) & (events.keys.hashes != events.sources.hashes)
+    return named
 
 
 def counted(count: int, noun: str) -> str:

@@ -17,14 +17,13 @@ from reverie.clients.feed.table_loading import LoadedTable, cuts_of, endings_of
 from reverie.clients.formats.tables.format import TableFormat, checked
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.typed import BATCH_ROWS, typed_rows
+from reverie.clients.sinks.sheets import cells
 from reverie.clients.transforms.endings import Closer
 from reverie.substrate import END, AnySubstrate, Events, InvalidInput, LimitExceeded, Scores
 from reverie.substrate.batch import Batch
 from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.results import FORECAST_SCORES, PERCENTILES
-from reverie.substrate.stream.texts import Texts
 
-END_TEXT = "(end)"
 _ARGUMENTS = {"attribute": "attributes", "end-token": "end_tokens"}
 
 logger = logging.getLogger("reverie")
@@ -128,9 +127,9 @@ def _as_arrow(frame: nw.DataFrame[Any]) -> pa.Table:
             columns[str(series.name)] = series.to_arrow()
         except (pa.ArrowException, OverflowError):
             # Pandas lets a column mix numbers, texts and anything else.
-            cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
+            values = zip(series.to_list(), series.is_null().to_list(), strict=True)
             columns[str(series.name)] = pa.array(
-                [None if null else str(cell) for cell, null in cells], pa.string()
+                [None if null else str(cell) for cell, null in values], pa.string()
             )
     return pa.table(columns)
 
@@ -161,8 +160,8 @@ def _observed(
 def _table_of(events: Events, scores: Scores) -> pa.Table:
     columns: dict[str, Any] = {"row": events.line_numbers}
     if events.keys is not None:
-        columns["key"] = _strings(events.keys)
-    columns |= {"token": _strings(events.tokens), "end": events.tokens.ends}
+        columns["key"] = cells(events.keys, str)
+    columns |= {"token": cells(events.tokens, str), "end": events.tokens.ends}
     if events.times is not None:
         microseconds = pa.array(np.round(events.times * 1e6), from_pandas=True).cast(pa.int64(), safe=False)
         columns["time"] = microseconds.cast(pa.timestamp("us", "UTC"))
@@ -173,9 +172,3 @@ def _table_of(events: Events, scores: Scores) -> pa.Table:
     for name in FORECAST_SCORES if len(scores.next_seconds) else ():
         columns |= {f"{name}_p{share}": getattr(scores, name)[:, at] for at, share in enumerate(PERCENTILES)}
     return pa.table(columns)
-
-
-def _strings(texts: Texts) -> pa.Array:
-    column = texts.column()
-    values = pa.array([*column.values, END_TEXT], pa.string())
-    return values.take(np.where(texts.ends, len(column.values), column.indexes))

@@ -94,7 +94,6 @@ def _news(
 ) -> Iterator[tuple[News, LineFinder]]:
     """It outlasts every change of owner, and never keeps the substrate from a feeder that wants it."""
     from reverie.clients.feed.line_finder import LineFinder
-    from reverie.clients.formats.choice import format_of
     from reverie.protos.errors import Unavailable
     from reverie.substrate.alerts.tail import AlertTail, News
     from reverie.substrate.errors import NotFound
@@ -102,7 +101,7 @@ def _news(
 
     name, directory, tail, seen = location.choose(substrate), location.directory(), AlertTail(), None
     with open_substrate(location, name) as opened:
-        news, finder, stats = tail.news(opened), LineFinder(format_of(opened.tokeniser or {})), opened.stats()
+        news, finder, stats = tail.news(opened), LineFinder(opened.tokeniser or {}), opened.stats()
     if not (raised := [alert for alert in news.raised if alert.id > after]):
         note(f"No {what}." if stats.token_alerts_ready else f"No {what}: the substrate is still warming up.")
     yield news._replace(raised=raised), finder
@@ -115,7 +114,7 @@ def _news(
                 while True:
                     if (news := tail.news(opened)).was_reset:
                         note("The substrate was reset, so ids start again.")
-                        finder = LineFinder(format_of(opened.tokeniser or {}))
+                        finder = LineFinder(opened.tokeniser or {})
                     if host:  # we hold its file, which a feeder may be waiting for
                         seen = directory.revision(name)
                         break

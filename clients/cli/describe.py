@@ -82,7 +82,7 @@ def inspect(
     server: ServerOption = None,
     tls_ca: TlsCaOption = None,
 ) -> None:
-    """Show what a substrate holds, and what its dreams found."""
+    """Show what a substrate holds. `reverie dreams` explains its slots."""
     location = Location(data_dir, server, tls_ca)
     name = location.choose(given_name(name, substrate))
     with open_substrate(location, name) as opened:
@@ -99,9 +99,9 @@ def inspect(
         ]
     )
     if stats.slots:
+        slots = [(slot.kind, f"{slot.gain_bits:.3f}", slot.template) for slot in stats.slots]
         print()
-        slots = [(slot.kind, f"{slot.gain_bits:.3f}", slot.template, slot.detail) for slot in stats.slots]
-        print_table([("SLOT", "BITS SAVED", "TEMPLATE", "DETAIL"), *slots], right=(1,))
+        print_table([("SLOT", "BITS SAVED", "TEMPLATE"), *slots], right=(1,))
 
 
 def _facts(stats: Stats) -> list[tuple[str, str]]:
@@ -143,6 +143,7 @@ def tokens(
     """List the tokens that it has learned, commonest first, with their counts, rates and times."""
     from reverie.clients.sinks.display import shown
     from reverie.clients.sinks.times import json_time, moment
+    from reverie.substrate.alerts.phrases import per_time
 
     location = Location(data_dir, server, tls_ca)
     with open_substrate(location, location.choose(given_name(name, substrate))) as opened:
@@ -163,19 +164,10 @@ def tokens(
         rows = [
             (
                 f"{each.count:,}",
-                _rate(each.rate_per_second),
+                per_time(each.rate_per_second) if each.rate_per_second else "",
                 *("" if time is None else moment(time) for time in (each.first_time, each.last_time)),
                 shown(each.token),
             )
             for each in learned
         ]
         print_table([("COUNT", "RATE", "FIRST", "LAST", "TOKEN"), *rows], right=(0, 1))
-
-
-def _rate(per_second: float | None) -> str:
-    """In the shortest unit in which one comes."""
-    if not per_second:
-        return ""
-    units = (1, "s"), (60, "min"), (3600, "h"), (86_400, "day")
-    seconds, unit = next((each for each in units if per_second * each[0] >= 1), units[-1])
-    return f"{float(f'{per_second * seconds:.3g}'):,g}/{unit}"

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from reverie.substrate.results import Slot, Stats
 
 _LEAST_SHOWN_BITS = 0.001
+_RHYTHMS = ("period", "cycle")  # kinds of finding that predict no token, and so save no bits
 _LEGEND = "In a template, * is a token that matters, _ is any token, and $x is one that comes again."
 
 
@@ -49,17 +50,21 @@ def dreams(
 def _lines(stats: Stats) -> Iterator[str]:
     state = "It is rested." if stats.rested else "More dreaming may find more."
     yield f"Dreamt for {stats.dream_ticks:,} ticks on {stats.learned_tokens:,} tokens. {state}"
-    if not stats.slots:
+    slots = [slot for slot in stats.slots if slot.kind not in _RHYTHMS]
+    if not slots:
         yield "Nothing found that predicts better than the order of the last few tokens does."
-    best_first = sorted(stats.slots, key=lambda slot: (slot.kind != "relation", -slot.gain_bits))
+    best_first = sorted(slots, key=lambda slot: (slot.kind != "relation", -slot.gain_bits))
     for number, slot in enumerate(best_first, 1):
         yield from ("", f"{number}. {slot.kind}: {slot.template}", f"   {slot.detail}")
         yield from (f"   {line}" for line in _worth(slot))
+    if rhythms := [slot for slot in stats.slots if slot.kind in _RHYTHMS]:
+        yield from ("", "Rhythms, which alerts allow for:")
+        yield from (f"- {slot.kind}: {slot.template}: {slot.detail}" for slot in rhythms)
     if stats.retired_slots:
         yield from ("", "Retired, latest first:")
     for slot in stats.retired_slots:
         yield from (f"- {slot.kind}: {slot.template}", f"  {slot.detail}")
-    if stats.slots or stats.retired_slots:
+    if slots or stats.retired_slots:
         yield from ("", _LEGEND)
 
 

@@ -124,7 +124,6 @@ def feed(
     """Learn from logs, tables or text, and print the alerts."""
     from reverie.clients.blocks import NetworkOptions
     from reverie.clients.feed import session, settings
-    from reverie.clients.feed.input import is_pipe
     from reverie.clients.feed.messages import is_url
     from reverie.clients.feed.options import InputOptions, Learning, Showing
     from reverie.clients.feed.plan import InputPlan
@@ -132,6 +131,7 @@ def feed(
     from reverie.clients.sinks.display import nearby
     from reverie.clients.sinks.notifier import Notifier
     from reverie.clients.sources.files import EditedFile
+    from reverie.clients.sources.streams import is_pipe
 
     if no_learn and (normal or relearn):
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")

@@ -142,10 +142,5 @@ def delete(
         raise InvalidInput("name the substrate to delete")
     if not yes and sys.stdin.isatty():
         typer.confirm(f"Delete {name!r} and all that it learned?", abort=True, err=True)
-    location = Location(data_dir, server, tls_ca)
-    if client := location.client():
-        with client:
-            client.delete(name, abandon)
-    else:
-        location.directory().delete(name)
+    Location(data_dir, server, tls_ca).delete(name, abandon)
     note(f"Deleted '{name}'.")

@@ -3,6 +3,7 @@
 import base64
 import resource
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Mask, Notify
+from reverie.clients.blocks import Block, Notify
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.writer import InputWriter, StoredPlaces
@@ -18,12 +19,13 @@ from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.reader import POLL_SECONDS, storable
 from reverie.clients.sources.streams import top_of
 from reverie.clients.transforms.merge import merge, with_own_keys
-from reverie.substrate import InvalidInput
+from reverie.substrate import Events, InvalidInput
 from reverie.substrate.batch import Batch
-from reverie.substrate.stream.texts import read
 
 SEARCH_SECONDS = 1.0  # between looks for new files
 _LEAST_WAITS_IN_A_ROUND = 4  # so that polling many quiet files takes a fifth of a core at most
+_LONGEST_REST_SECONDS = 0.5
+_FIRST_LOOK_BYTES = 1024  # mostly show a time, and spare hundreds of files a longer look
 
 
 def groups_of(plan: InputPlan) -> list[list[Input]]:
@@ -38,8 +40,11 @@ def groups_of(plan: InputPlan) -> list[list[Input]]:
 def _has_times(log: Input) -> bool:
     top = top_of(str(log.files[-1])).decode(log.encoding, "replace").encode()
     chosen = log.format.for_file(b"", log.files[-1].stat().st_mtime)
-    times = chosen.cut(top[: chosen.whole(top)], 1, hold=False).events.times
-    return times is not None and not np.isnan(times).all()
+    for start in top[:_FIRST_LOOK_BYTES], top:
+        times = chosen.cut(start[: chosen.whole(start)], 1, hold=False).events.times
+        if times is not None and not np.isnan(times).all():
+            return True
+    return False
 
 
 class InputGroup:
@@ -51,12 +56,13 @@ class InputGroup:
         self._plan, self._places, self._notify = plan, places, notify
         self._is_watching = plan.is_watching and self.first.follows
         self._is_merged = len(inputs) > 1 or self._is_watching
-        self._paused: set[InputWriter] = set()
+        self._by_source = {storable(writer.input.source): writer for writer in self.writers}
+        self._finished: set[InputWriter] = set()
         self._shown = min((writer.shown for writer in self.writers if writer.shown is not None), default=0)
 
     @property
     def sources(self) -> list[str]:
-        return [storable(writer.input.source) for writer in self.writers]
+        return list(self._by_source)
 
     @property
     def progress(self) -> float | None:
@@ -80,9 +86,8 @@ class InputGroup:
         for block in blocks:
             yield block
             if block.idle_at is not None and first.follows and first.files:
-                time.sleep(
-                    max(POLL_SECONDS, min(_LEAST_WAITS_IN_A_ROUND * (time.monotonic() - woke_at), 0.5))
-                )
+                rest_seconds = _LEAST_WAITS_IN_A_ROUND * (time.monotonic() - woke_at)
+                time.sleep(min(max(rest_seconds, POLL_SECONDS), _LONGEST_REST_SECONDS))
                 woke_at = time.monotonic()
             elif first.follows:
                 woke_at = time.monotonic()
@@ -90,23 +95,20 @@ class InputGroup:
     def _arrivals(self, remember: Callable[[Block], Block]) -> Iterator[list[Iterator[Block]]]:
         new, searched_at = list(self.writers), time.monotonic()
         while True:
-            yield [self._lane(writer, remember) for writer in new if not self._is_renamed(writer)]
+            marks = self._marks() if new else []
+            yield [self._lane(writer, remember) for writer in new if not _is_renamed(writer, marks)]
             if not self._is_watching:
                 return
             new = []
             if time.monotonic() - searched_at >= SEARCH_SECONDS:
                 new = [InputWriter(each, self._places) for each in self._plan.new_inputs()]
+                self._by_source |= {storable(each.input.source): each for each in new}
                 self.writers, searched_at = self.writers + new, time.monotonic()
 
-    def _is_renamed(self, writer: InputWriter) -> bool:
-        """Whether a file that was found is another input under a new name, which that one will finish."""
-        if writer.history.bookmark or not writer.input.until_removed:
-            return False
-        others = (each for each in self.writers if each is not writer and Path(each.input.source).exists())
-        with suppress(OSError):
-            bookmarks = [mark for each in others if (mark := each.input.bookmark or each.history.bookmark)]
-            return bool(moved_mark(Path(writer.input.source), bookmarks))
-        return False
+    def _marks(self) -> list[bytes]:
+        """Of the files that are still there."""
+        marks = ((each.input, each.input.bookmark or each.history.bookmark) for each in self.writers)
+        return [mark for each, mark in marks if mark and Path(each.source).exists()]
 
     def _lane(self, writer: InputWriter, remember: Callable[[Block], Block]) -> Iterator[Block]:
         blocks = writer.input.read(writer.history, self._notify, len(self.writers))
@@ -120,37 +122,35 @@ class InputGroup:
 
     # Committing
 
-    def first_cut(self, block: Block) -> int:
-        """How many of a block's events may go before a merged input ends, after which it must be paused."""
-        cut = len(block.events)
-        ending = [(writer, left) for writer in self.writers if 0 < (left := writer.events_left or 0) <= cut]
-        for writer, left in ending:
-            if len(own := np.flatnonzero(self._owned(block, writer) & ~block.events.tokens.ends)) >= left:
-                cut = min(cut, own[left - 1] + 1)
-        return int(cut)
+    def last_events(self, events: Events) -> dict[int, list[str]]:
+        """The merged inputs that end within these events or before, by how many events come first."""
+        ending = [each for each in self.writers if each.is_read and each not in self._finished]
+        shares, found = self._shares(events) if ending else {}, defaultdict(list)
+        for writer in ending:
+            count, last = shares.get(writer, (0, -1))
+            if count >= writer.events_left:
+                self._finished.add(writer)
+                found[last + 1].append(storable(writer.input.source))
+        return found
 
-    def finished_sources(self) -> list[str]:
-        """Of the merged inputs whose last event has been committed since this was last asked."""
-        done = [writer for writer in self.writers if writer not in self._paused and writer.events_left == 0]
-        self._paused.update(done)
-        return [storable(writer.input.source) for writer in done]
-
-    def _owned(self, block: Block, writer: InputWriter) -> Mask:
-        own = read([storable(writer.input.source)], "source").hashes[0]
-        owned: Mask = block.events.sources.hashes == own
-        return owned
+    def _shares(self, events: Events) -> dict[InputWriter, tuple[int, int]]:
+        """How many of the events each input has, ENDs aside, and the place of its last."""
+        places = np.flatnonzero(~events.tokens.ends)
+        if not self._is_merged:
+            return {self.writers[0]: (len(places), int(places.max(initial=-1)))}
+        sources = events.sources[places].column()
+        lasts = np.zeros(len(sources.values), np.int64)
+        np.maximum.at(lasts, sources.indexes, places)
+        shares = zip(np.bincount(sources.indexes).tolist(), lasts.tolist(), strict=True)
+        return dict(zip(map(self._by_source.__getitem__, sources.values), shares, strict=True))
 
     def batch(self, block: Block, shown: int) -> Batch:
         """The block's events, with every bookmark that they move. `shown` is the last alert printed."""
-        moved, learning, main = [], self._places.learning, self.writers[0]
-        if not self._is_merged:
-            main.move(block.events, block.bookmark)
-        else:
-            present = set(block.events.sources.column().values)
-            for writer in self.writers:
-                if writer.has_waiting_bookmark or storable(writer.input.source) in present:
-                    writer.move(block.events[self._owned(block, writer)])
-                    moved.append(writer)
+        learning, main, moved = self._places.learning, self.writers[0], self._shares(block.events)
+        if not len(block.events):
+            moved |= {each: (0, -1) for each in self.writers if each.has_waiting_bookmark}
+        for writer, (count, last) in moved.items():
+            writer.move(block.events, count, last, b"" if self._is_merged else block.bookmark)
         if block.running is not None:
             main.bookmark = replace(main.bookmark, running=base64.b64encode(block.running).decode())
         batch = Batch(block.events, learning.learn, learning.normal)
@@ -175,3 +175,11 @@ class InputGroup:
         return bool(main.name) and (
             (shown > self._shown and has_place) or any(each.has_waiting_bookmark for each in self.writers)
         )
+
+
+def _is_renamed(writer: InputWriter, marks: list[bytes]) -> bool:
+    """Whether a file that was found is another input under a new name, which that one will finish."""
+    with suppress(OSError):
+        is_new = writer.input.until_removed and not writer.history.bookmark
+        return is_new and bool(moved_mark(Path(writer.input.source), marks))
+    return False

@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-import stat
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +15,12 @@ from reverie.clients.sources.follow import follow
 from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.reader import Reading, read_pipe, storable
 from reverie.clients.sources.rotation import log_of
+from reverie.clients.sources.streams import is_pipe
 from reverie.clients.transforms.endings import Endings, end_finished
 from reverie.clients.transforms.in_flight import Earlier
 from reverie.clients.transforms.running import Running
+
+_BY_ARRIVAL = "The lines have no times, so each has the time at which it came."
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,6 @@ class History:
     settings: dict[str, str] | None = None  # of its tokeniser
     is_kept: bool = False  # whether this run's bookmarks will be
     running: bytes = b""  # what the last run stored of the keys that it left open
-
-
-def is_pipe(source: str) -> bool:
-    """Or a terminal or a socket: anything that can be read only once."""
-    if source != "-" and not Path(source).exists():
-        return False
-    return not stat.S_ISREG((os.fstat(0) if source == "-" else Path(source).stat()).st_mode)
 
 
 class Input:
@@ -59,7 +54,7 @@ class Input:
         self.times_by_arrival = False
         self.most_open_keys = 0  # at once, if that is known by the first block
         self._file: TextFile | None = None
-        self._running: Running | None = None
+        self.running: Running | None = None  # the keys of a live input
 
     @property
     def writer(self) -> str:
@@ -77,6 +72,10 @@ class Input:
         return self.format.settings
 
     @property
+    def is_table(self) -> bool:
+        return self.settings["tokens"] == "table"
+
+    @property
     def bookmark(self) -> bytes:
         """After all that has been read, learned or not."""
         return self._file.bookmark if self._file else b""
@@ -87,13 +86,10 @@ class Input:
 
     @property
     def notes(self) -> list[str]:
-        if self.settings["tokens"] == "table" and self._running:
-            return self.format.notes + self._running.notes
+        if self.is_table and self.running:
+            return self.format.notes + self.running.notes
         notes = self.format.notes + ([self.endings.log_note] if self.endings and not self.live else [])
-        return (
-            notes
-            + ["The lines have no times, so each has the time at which it came."] * self.times_by_arrival
-        )
+        return [*notes, _BY_ARRIVAL] if self.times_by_arrival else notes
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         return self.ended(self.read(history, notify), history)
@@ -106,15 +102,15 @@ class Input:
             earlier = Earlier(storable(self.source), history.running, history.open_keys, time.time())
             yield from end_finished(blocks, self.endings, earlier if history.is_kept else None)
         else:
-            self._running = Running(self.endings)
+            self.running = Running(self.endings)
             # Keys that other inputs left open are theirs to end.
             if self.endings.within is not None and history.bookmark and not history.others():
-                self._running.resume(history.open_keys())
-            yield from map(self._running.add, blocks)
+                self.running.resume(history.open_keys())
+            yield from map(self.running.add, blocks)
 
     def last_block(self, history: History) -> Block | None:
         """What is due once all of its blocks have been learned."""
-        return Block(self._running.close(set(history.open_keys()))) if self._running else None
+        return Block(self.running.close(set(history.open_keys()))) if self.running else None
 
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
         """Its events as they are written. `share` is how many inputs are being read at once."""
@@ -141,7 +137,5 @@ class Input:
             has_times |= not self.times_by_arrival and times is not None and not np.isnan(times).all()
             if caught_up and len(block.events) and not has_times:
                 self.times_by_arrival = True
-                block = replace(
-                    block, events=replace(block.events, times=np.full(len(block.events), time.time()))
-                )
+                block.events.times = np.full(len(block.events), time.time())
             yield block

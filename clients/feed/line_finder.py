@@ -1,15 +1,18 @@
 """Finds the raw line behind an alert. A substrate holds only its place."""
 
+import re
 from bisect import bisect_right
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from reverie.clients.blocks import Block, Format
-from reverie.clients.formats.choice import could_give, text_format
+from reverie.clients.formats.choice import format_of, text_format
+from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets, is_secret_name
+from reverie.clients.formats.tables.options import MAX_TITLE_LINES, table_format
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate.results import Alert
 from reverie.substrate.tokens import END
@@ -19,34 +22,44 @@ CHUNK_BYTES = 1 << 14
 CACHED_FILES, CACHED_CHUNKS = 8, 512
 MAX_TEXT_BYTES = 8192
 MAX_REWINDS = 3  # each one unpacks a compressed file again from its start
+_ENTRY_BYTES = 256  # about what a recent block takes, beside its text
+_BETWEEN_CELLS = re.compile(r'[,;|\t"]+')
 
 
 class LineFinder:
-    """Looks in the text that it was lately given, and then in the file."""
+    """Looks in the text that it was lately given, and then in the file. `settings` are the tokeniser's."""
 
-    def __init__(self, chosen: Format | None, encoding: str = "utf-8") -> None:
-        self._format = (
-            chosen if chosen and chosen.settings["tokens"] in ("log", "lines") else text_format("log")
-        )
-        self._encoding = encoding
+    def __init__(self, settings: dict[str, str], encoding: str = "utf-8") -> None:
+        self._settings, self._encoding = settings, encoding
         self._recent: deque[tuple[str, int, bytes]] = deque()
         self._recent_bytes = 0
         self._files: OrderedDict[Path, _LineIndex] = OrderedDict()
+        self._shows_rows: dict[str, bool] = {}  # for each table
+
+    @cached_property
+    def _format(self) -> Format:
+        has_lines = self._settings.get("tokens") in ("log", "lines")
+        return (has_lines and format_of(self._settings)) or text_format("log")
 
     def remember(self, block: Block) -> Block:
         """Returns the block without its text. It may be called on another thread than `text`."""
         if block.text and len(block.events):
             self._recent.append((block.events.places[0], block.first_line, block.text))
-            self._recent_bytes += len(block.text) + 256
+            self._recent_bytes += len(block.text) + _ENTRY_BYTES
             while self._recent_bytes > RECENT_BYTES:
-                self._recent_bytes -= len(self._recent.popleft()[2]) + 256
+                self._recent_bytes -= len(self._recent.popleft()[2]) + _ENTRY_BYTES
         return replace(block, text=b"")
 
     def text(self, alert: Alert) -> str | None:
         """The line as it may be shown, or None if it is no longer there."""
         if not alert.line or not alert.source:
             return None
-        # After a rotation the same number is another line, which the token's words tell apart.
+        return self._row(alert) if self._settings.get("tokens") == "table" else self._line(alert)
+
+    def _line(self, alert: Alert) -> str | None:
+        """After a rotation the same number is another line, which the token's words tell apart."""
+        from reverie.clients.formats.logs.patterns import could_give
+
         sign = alert.key if alert.token is END else alert.token
         for raw, is_sure in self._candidates(alert.source, alert.line):
             line = raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace")
@@ -54,6 +67,27 @@ class LineFinder:
             if line.strip() and (is_sure or could_give(line, sign)):
                 return self._format.shown(line).strip()
         return None
+
+    def _row(self, alert: Alert) -> str | None:
+        """It must hold the key, as the file may have been replaced, or have a row on several lines."""
+        if alert.source not in self._shows_rows:
+            self._shows_rows[alert.source] = self._can_show_rows(alert.source)
+        has_key = alert.key and not alert.key.startswith("#") and alert.key != alert.source
+        signs = alert.key.split() if has_key else []
+        for raw, _ in self._candidates(alert.source, alert.line) if self._shows_rows[alert.source] else ():
+            row = raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace").strip()
+            if row and all(sign in row for sign in signs):
+                return hide_secrets(row, SHOWN_MASK)
+        return None
+
+    def _can_show_rows(self, source: str) -> bool:
+        """Not if they are no lines of text, nor under a header that names a secret, as a row would not."""
+        if table_format(source) in ("xes", "parquet", "xlsx"):
+            return False
+        top = [raw for line in range(1, MAX_TITLE_LINES + 1) for raw, _ in self._candidates(source, line)]
+        lines = [raw.decode("utf-8-sig", "replace") for raw in top]
+        names = {name.strip() for line in lines if line[:1] != "{" for name in _BETWEEN_CELLS.split(line)}
+        return bool(top) and not any(is_secret_name(name) for name in names if name.lower() != "token")
 
     def _candidates(self, source: str, line: int) -> Iterator[tuple[bytes, bool]]:
         """Each with whether it is surely the one: a pipe's numbers never start again."""

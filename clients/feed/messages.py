@@ -6,15 +6,14 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Format, Messages, MessageSource, Notify
+from reverie.clients.blocks import Block, Format, Messages, MessageSource, Notify, order_of
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.merge import with_own_keys
-from reverie.substrate import InvalidInput, warm_up
-from reverie.substrate.columns import read_times
+from reverie.substrate import InvalidInput
 from reverie.substrate.stream.texts import read
 
 # By the scheme of its URL. Each is imported only when it is used.
@@ -22,7 +21,6 @@ SOURCES = {
     "otlp": "reverie.clients.sources.otlp.receiver:OtlpReceiver",
     "kafka": "reverie.clients.sources.kafka:KafkaTopic",
 }
-_LATEST_SECONDS = 4e9  # whose nanoseconds still fit an order
 
 
 def is_url(name: str) -> bool:
@@ -68,35 +66,27 @@ class MessageInput(Input):
 
     @property
     def notes(self) -> list[str]:
-        # The format sees only the bodies.
-        notes = [note.replace("with no times", "with the messages' times") for note in super().notes]
-        return notes + self._messages.notes
+        return super().notes + self._messages.notes
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         return map(with_own_keys, super().blocks(history, notify))
 
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
-        # A sender that had to wait for the compiler would give up, and send its records twice.
-        warm_up()
-        text_format("log").for_file(b"", None).cut_messages([b"INFO ready in 1 ms"], [{"level": "INFO"}])
+        if self.settings["tokens"] == "log":  # a sender that had to wait for the compiler would give up
+            from reverie.clients.formats.logs.format import warm_up_logs
+
+            warm_up_logs()
         chosen = self.format.for_file(b"", None)
         for item in self._messages.read(history.bookmark, notify):
             yield self._block(item, chosen) if isinstance(item, Messages) else Block.idle(item)
 
     def _block(self, messages: Messages, chosen: Format) -> Block:
-        events = chosen.cut_messages(messages.bodies, messages.fields)
-        at = events.line_numbers - 1
-        # Beside one sane time, wild ones are unknown and not an error.
-        times = read_times(np.array([*messages.times, 0.0]))[at]
-        if messages.prefers_body_times and events.times is not None:
-            times = np.where(np.isnan(events.times), times, events.times)
-        events = replace(events, source=read(messages.sources, "source")[at], times=times, lines=None)
+        events = chosen.cut_messages(messages)
+        at, order = events.line_numbers - 1, None if events.times is None else order_of(events.times)
+        events.source, events.lines = read(messages.sources, "source")[at], None
         if messages.places:
-            events.files, events.lines = (
-                read(messages.places[0], "source")[at],
-                np.array(messages.places[1], np.int64)[at],
-            )
-        order = (np.nan_to_num(times).clip(0, _LATEST_SECONDS) * 1e9).astype(np.int64)
+            files, lines = messages.places
+            events.files, events.lines = read(files, "source")[at], np.array(lines, np.int64)[at]
         return Block(events, messages.bookmark, order=order, on_commit=messages.on_commit)
 
     def close(self) -> None:

@@ -9,11 +9,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 from reverie.clients.blocks import Sink, counted
+from reverie.clients.feed.counts import FeedCounts
 from reverie.clients.feed.feeder import Feeder
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.options import Learning, Showing
+from reverie.clients.feed.outlet import Outlet
 from reverie.clients.feed.plan import InputPlan
-from reverie.clients.feed.status import Status
+from reverie.clients.feed.status import Status, warm_up_state
 from reverie.clients.feed.target import Target
 from reverie.clients.sinks.notifier import Notifier
 from reverie.clients.terminal import printable
@@ -64,36 +66,37 @@ def run(
     status = Status(wanted=not rows_on_screen and not any(each.is_typed for each in plan.inputs))
     target.check(plan.inputs[0].settings)
     dropped_before = target.substrate.stats().dropped_keys
-    feeder = Feeder(target, plan, learning, showing, status, sinks, notifier)
-    if not target.is_relearning:
-        notifier.update(target.substrate)
+    outlet = Outlet(target, plan, showing, status, sinks, notifier)
+    feeder, counts = Feeder(target, plan, learning, status, outlet), outlet.counts
     try:
         with _stopping_on_signals(feeder):
             feeder.run()
         interrupted = feeder.stopping and not feeder.live
-        # Otherwise nothing would come of it.
-        if not feeder.stopping and (target.is_durable or showing.report or feeder.tally.attributes):
-            feeder.dreams.at_end()
+        says_what_helps = counts.attributes and plan.inputs[0].is_table
+        if not feeder.stopping and (target.is_durable or showing.report or says_what_helps):
+            feeder.dreams.at_end()  # otherwise nothing would come of it
         status.clear()
-        notes = _notes(feeder, plan.inputs, target.substrate.stats(), dropped_before)
-        notes += ["Interrupted before the end."] * interrupted + ["Nothing was learned or stored."] * (
-            not learning.learn
-        )
-        if target.is_relearning and not feeder.tally.tokens and not interrupted:
+        stats = target.substrate.stats()
+        notes = _notes(counts, plan.inputs, stats, dropped := stats.dropped_keys - dropped_before)
+        if counts.tokens and (warming := warm_up_state(stats, counts.ends > 0)) != feeder.warm_up.waiting:
+            notes += filter(None, [warming])
+        if not learning.learn:
+            notes.append("Nothing was learned or stored.")
+        if interrupted:
+            notes.append("Interrupted before the end.")
+            notes += ["The substrate is left as it was."] * target.is_relearning
+        elif target.is_relearning and not counts.tokens:
             raise InvalidInput("the input has no events to relearn from, so the substrate is left as it was")
-        if target.is_relearning and interrupted:
-            notes.append("The substrate is left as it was.")
         else:
-            target.finish_relearning()
-            notifier.update(target.substrate)
+            outlet.finish_relearning()
         for sink in sinks:
             sink.finish(target.substrate, notes)
-        _summarise(feeder, notes, showing)
+        _summarise(counts.summary(feeder.dreams.ticks, dropped), notes, showing, outlet.printer.has_printed)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         if not (target.is_durable or sinks):
             return 0
-        status.say(f"Stopped after {counted(feeder.tally.tokens, 'token')}, because the output was closed.")
+        status.say(f"Stopped after {counted(counts.tokens, 'token')}, because the output was closed.")
         return PIPE_CLOSED
     finally:
         status.clear()
@@ -117,33 +120,27 @@ def _stopping_on_signals(feeder: Feeder) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _notes(feeder: Feeder, inputs: list[Input], stats: Stats, dropped_before: int) -> list[str]:
-    notes, tally, settings = (
-        list(dict.fromkeys(note for each in inputs for note in each.notes)),
-        feeder.tally,
-        inputs[0].settings,
-    )
-    if tally.attributes and settings["tokens"] == "table":
-        helped = sorted({name for slot in stats.slots for name in slot.attributes} & tally.attributes)
+def _notes(counts: FeedCounts, inputs: list[Input], stats: Stats, dropped_keys: int) -> list[str]:
+    notes, settings = list(dict.fromkeys(note for each in inputs for note in each.notes)), inputs[0].settings
+    if counts.attributes and inputs[0].is_table:
+        helped = sorted({name for slot in stats.slots for name in slot.attributes} & counts.attributes)
         notes.append(f"Columns that help to predict: {', '.join(helped) or 'none so far'}.")
-    if "key-pattern" in settings and tally.tokens and not tally.keyed:
+    if "key-pattern" in settings and counts.tokens and not counts.keyed:
         notes.append("No line matched --key-pattern.")
-    if tally.tokens >= _ENOUGH_TO_JUDGE and tally.novel >= _NEARLY_ALL * (tally.tokens - tally.ends):
+    if counts.tokens >= _ENOUGH_TO_JUDGE and counts.novel >= _NEARLY_ALL * (counts.tokens - counts.ends):
+        advice = _ADVICE.get(settings["tokens"], "")
+        notes.append(f"Nearly every token was new, so there is little to learn. {advice}")
+    if dropped_keys:
+        problem = f"{counted(dropped_keys, 'key')} had to make room for others, and got no verdict"
         notes.append(
-            f"Nearly every token was new, so there is little to learn. {_ADVICE.get(settings['tokens'], '')}"
+            f"{problem}: --memory-mb makes more room, and --key-timeout or --end-token ends keys sooner."
         )
-    if dropped := stats.dropped_keys - dropped_before:
-        advice = "--memory-mb makes more room, and --key-timeout or --end-token ends keys sooner"
-        notes.append(f"{counted(dropped, 'key')} had to make room for others, and got no verdict: {advice}.")
-    if tally.tokens and (warming := feeder.warm_up.state(keyed=tally.ends > 0)):
-        notes += [warming] if warming != feeder.warm_up.waiting else []
     return notes
 
 
-def _summarise(feeder: Feeder, notes: list[str], showing: Showing) -> None:
-    rows = feeder.tally.summary(feeder.dreams.ticks)
+def _summarise(rows: list[tuple[str, str]], notes: list[str], showing: Showing, after_alerts: bool) -> None:
     rows += [(name, str(path)) for field, (name, _) in SINKS.items() if (path := getattr(showing, field))]
     lines = [*(f"{name:10} {value}" for name, value in rows), *notes]
     stream = sys.stderr if showing.json or showing.alerts_only else sys.stdout
-    gap = "\n" if feeder.printer.has_printed and stream is sys.stdout else ""
+    gap = "\n" if after_alerts and stream is sys.stdout else ""
     print(gap + "\n".join(map(printable, lines)), file=stream, flush=True)

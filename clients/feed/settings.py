@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 from typing import Any
 
+from reverie.clients.durations import read_seconds
 from reverie.substrate.errors import InvalidInput
 
 KEYS_PER_TOKEN_BUDGET = 50  # as in the defaults
@@ -21,7 +22,8 @@ def substrate_options(
     if key_budget is not None:
         options["key_alert_budget"] = _share(key_budget, "--key-alert-budget")
     if key_timeout is not None:
-        options["key_timeout_seconds"] = _seconds(key_timeout)
+        unit = "s" if re.fullmatch(r"[\d.]+", key_timeout) else ""
+        options["key_timeout_seconds"] = read_seconds(key_timeout + unit, "--key-timeout")
     return options
 
 
@@ -37,11 +39,3 @@ def _share(text: str, option: str) -> float:
             f"{option} takes a share of at most a half, such as 0.001, 0.1% or 1/1000, not {text!r}"
         )
     return share
-
-
-def _seconds(text: str) -> float:
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
-        return float(text)
-    from reverie.clients.formats.tables.times import parse_duration
-
-    return parse_duration(text, "--key-timeout") / 1e9

@@ -1,75 +1,37 @@
-"""The progress bar, messages and the closing summary."""
+"""What a feed says while it runs: its progress, its messages, and whether alerts are on yet."""
 
 import sys
-import time
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from reverie.clients.blocks import counted
-from reverie.clients.sinks.display import VERDICTS
 from reverie.clients.terminal import note
-from reverie.substrate import Events
-from reverie.substrate.alerts.tail import News
-from reverie.substrate.results import Scores
-from reverie.substrate.stream.texts import EMPTY_HASH
+from reverie.substrate import AnySubstrate, Stats
+from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-@dataclass
-class FeedCounts:
-    tokens: int = 0
-    ends: int = 0
-    hits: int = 0
-    novel: int = 0
-    alerts: int = 0
-    keyed: bool = False
-    attributes: set[str] = field(default_factory=set)
-    incidents: dict[int, bool] = field(default_factory=dict)  # by id: whether it is open
-    bits: float = 0.0
-    started: float = field(default_factory=time.monotonic)
+def warm_up_state(stats: Stats, keyed: bool) -> str:
+    """Empty once it is over."""
+    if not stats.token_alerts_ready:
+        return f"Warming up: surprises cannot alert until it has learned {WARM_UP_TOKENS:,} tokens."
+    if keyed and not stats.key_alerts_ready:
+        return f"Warming up: single events can alert, but whole keys cannot until {WARM_UP_KEYS} have ended."
+    return ""
 
-    def add(self, events: Events, scores: Scores) -> None:
-        self.tokens += len(scores)
-        self.ends += int(np.count_nonzero(events.tokens.ends))
-        self.keyed = self.keyed or (
-            events.keys is not None and bool((events.keys.hashes != EMPTY_HASH).any())
-        )
-        self.attributes.update(events.attributes)
-        self.hits += int(np.count_nonzero(scores.hit))
-        self.novel += int(np.count_nonzero(scores.novel))
-        self.alerts += int(np.count_nonzero(scores.alert))
-        self.bits += float(np.nansum(scores.surprise, dtype=np.float64))
 
-    def add_news(self, news: News, events: Events | None = None) -> None:
-        """The verdicts on `events` have been counted from their scores. A server may also end other keys."""
-        ended = set(events.keys[events.tokens.ends]) if events and events.keys and news.raised else set()
-        for alert in news.raised:
-            is_scored = alert.key in ended if alert.kind == "key" else alert.kind in VERDICTS
-            self.alerts += not (events and is_scored)
-        self.incidents.update((incident.id, incident.open) for incident in news.incidents)
+class WarmUp:
+    def __init__(self) -> None:
+        self.waiting: str | None = None  # the message last given; "" once alerts are on
 
-    def brief(self) -> str:
-        mean = f"{self.bits / self.tokens:.2f} bits each, " if self.tokens else ""
-        return f"{counted(self.tokens, 'token')}, {mean}{counted(self.alerts, 'alert')}"
-
-    def summary(self, dream_ticks: int) -> list[tuple[str, str]]:
-        events = self.tokens - self.ends
-        rows = [("Events", f"{events:,} in {time.monotonic() - self.started:.1f} s")]
-        if self.ends:
-            rows.append(("Keys", f"{self.ends:,} ended"))
-        if self.tokens:
-            rows += [
-                ("Predicted", f"{self.hits / self.tokens:.1%} of {counted(self.tokens, 'token')}"),
-                ("Surprise", f"{self.bits / self.tokens:.3f} bits a token"),
-                ("New", f"{counted(self.novel, 'token')} never seen before"),
-                ("Dreams", counted(dream_ticks, "tick")),
-            ]
-        still_open = f", of which {count:,} still open" if (count := sum(self.incidents.values())) else ""
-        return [*rows, ("Alerts", f"{self.alerts:,}"), ("Incidents", f"{len(self.incidents):,}{still_open}")]
+    def news(self, substrate: AnySubstrate, keyed: bool) -> str | None:
+        """A message, if the state has changed."""
+        if self.waiting == "":
+            return None
+        before, self.waiting = self.waiting, warm_up_state(substrate.stats(), keyed)
+        if self.waiting == before:
+            return None
+        return self.waiting or ("Warm-up is over: alerts are on." if before else "Alerts are on.")
 
 
 class Status:

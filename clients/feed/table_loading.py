@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from reverie.clients.blocks import Block, Cut, Notify, counted
+from reverie.clients.durations import read_seconds
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import clean
 from reverie.clients.formats.tables.format import DocumentRows, TableFormat, TextRows, seconds
@@ -16,7 +17,7 @@ from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows
 from reverie.clients.formats.tables.sniffing import HEAD_BYTES, format_of
-from reverie.clients.formats.tables.times import NEEDS_TIME, parse_duration
+from reverie.clients.formats.tables.times import NEEDS_TIME, SECOND
 from reverie.clients.formats.tables.typed import parquet_rows
 from reverie.clients.formats.tables.workbook import workbook_rows
 from reverie.clients.sources.binary import binary_kind
@@ -31,7 +32,11 @@ Start = Callable[[TableOptions], tuple[TableFormat, Iterable[Block | Cut]]]
 
 
 def endings_of(options: TableOptions) -> Endings:
-    within = None if options.open_within is None else parse_duration(options.open_within)
+    within = (
+        None
+        if options.open_within is None
+        else round(read_seconds(options.open_within, "--open-within") * SECOND)
+    )
     return Endings(clean(list(options.end_tokens), "token"), within)
 
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.clients.blocks import Integers, Mask
-from reverie.clients.transforms.calendar import NO_ORDER
+from reverie.clients.blocks import NO_ORDER, Integers, Mask
 from reverie.clients.transforms.spool import Stretch
 from reverie.substrate.arithmetic import GOLDEN
 

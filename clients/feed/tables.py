@@ -20,7 +20,7 @@ from reverie.clients.formats.tables.live import LiveRows
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.files import EditedFile
 from reverie.clients.sources.reader import storable
-from reverie.clients.sources.streams import rereadable
+from reverie.clients.sources.streams import rereadable, source_name
 from reverie.clients.transforms.endings import Closer, only_ends
 from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
 from reverie.substrate import Events, InvalidInput
@@ -62,7 +62,7 @@ class Table(Input):
         return self._notes
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
-        name = "standard input" if self.source == "-" else self.source
+        name = source_name(self.source)
         options = replace(self._options, remembered=history.settings or {})
         waiting = f"Waiting for {name} to close, so as to sort its rows; --follow scores them as they come."
         reminder = threading.Timer(OPEN_PIPE_SECONDS, notify, [waiting])

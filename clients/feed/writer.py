@@ -5,7 +5,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from reverie.clients.blocks import Block
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import Learning
 from reverie.clients.feed.target import Target
-from reverie.clients.formats.logs.masking import fingerprint
+from reverie.clients.formats.shortening import fingerprint
 from reverie.clients.sources.files import EditedFile
 from reverie.substrate import Events
 from reverie.substrate.storage.writers import Position
@@ -36,7 +36,7 @@ class Bookmark:
         return cls(**json.loads(data))
 
     def encode(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+        return json.dumps(vars(self)).encode()
 
 
 class StoredPlaces:
@@ -73,7 +73,7 @@ class InputWriter:
         self.bookmark = Bookmark(source.bookmark_kind)
         self.shown: int | None = None  # what an earlier run had printed
         self._ahead: deque[tuple[int, bytes]] = deque()  # each block read: how many events, and its bookmark
-        self._is_read = False
+        self.is_read = False
         if stored and not places.learning.again:
             self.bookmark = Bookmark.decode(stored)
             self.shown = self.bookmark.shown
@@ -116,27 +116,26 @@ class InputWriter:
             if block.idle_at is None:
                 self._ahead.append((int((~block.events.tokens.ends).sum()), block.bookmark))
             yield block
-        self._is_read = True
+        self.is_read = True
 
     @property
-    def events_left(self) -> int | None:
-        """Of a merged input, once all of it has been read."""
-        return sum(count for count, _ in self._ahead) - self.bookmark.beyond if self._is_read else None
+    def events_left(self) -> int:
+        """Of a merged input, once it `is_read`."""
+        return sum(count for count, _ in self._ahead) - self.bookmark.beyond
 
     @property
     def has_waiting_bookmark(self) -> bool:
         return bool(self._ahead) and self._ahead[0][0] <= self.bookmark.beyond
 
-    def move(self, events: Events, place: bytes = b"") -> None:
-        """These events of its input are to be committed. `place` is its bookmark after them, if known."""
-        real = np.flatnonzero(~events.tokens.ends)
-        beyond = 0 if place else self.bookmark.beyond + len(real)
+    def move(self, events: Events, count: int, last: int, place: bytes) -> None:
+        """So many of these events are its input's, up to `last`. `place` is its bookmark then, if known."""
+        beyond = 0 if place else self.bookmark.beyond + count
         while self._ahead and self._ahead[0][0] <= beyond:
-            count, place = self._ahead.popleft()
-            beyond -= count
-        last = (_identify(events, real[-1]) if len(real) else self.bookmark.last) if beyond else ""
+            size, place = self._ahead.popleft()
+            beyond -= size
+        mark = (_identify(events, last) if count else self.bookmark.last) if beyond and self.name else ""
         encoded = base64.b64encode(place).decode() or self.bookmark.place
-        self.bookmark = replace(self.bookmark, place=encoded, beyond=beyond, last=last)
+        self.bookmark = replace(self.bookmark, place=encoded, beyond=beyond, last=mark)
 
 
 def _identify(events: Events, at: int) -> str:

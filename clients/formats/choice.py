@@ -5,15 +5,26 @@ from collections.abc import Callable, Sequence
 
 from reverie.clients.blocks import Format
 from reverie.clients.formats.key_pattern import KeyPattern
-from reverie.clients.formats.logs.format import Logs
-from reverie.clients.formats.logs.patterns import could_give as could_give
-from reverie.clients.formats.logs.recognition import looks_like_log as looks_like_log
 from reverie.clients.formats.text import Chars, Lines, Words
 from reverie.substrate.errors import InvalidInput
 
+
+# The rules for logs take a tenth of a second to import, so other input does without them.
+def _logs(masks: Sequence[str], key_pattern: KeyPattern | None) -> Format:
+    from reverie.clients.formats.logs.format import Logs
+
+    return Logs(masks, key_pattern)
+
+
+def looks_like_log(top: bytes) -> bool:
+    from reverie.clients.formats.logs import recognition
+
+    return recognition.looks_like_log(top)
+
+
 # What --tokens takes. Each is given the masks and the key pattern.
 TEXT_FORMATS: dict[str, Callable[[Sequence[str], KeyPattern | None], Format]] = {
-    "log": Logs,
+    "log": _logs,
     "lines": lambda _, key_pattern: Lines(key_pattern),
     "words": lambda *_: Words(),
     "chars": lambda *_: Chars(),

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from reverie.clients.formats.logs.masking import fingerprint, shorten
 from reverie.clients.formats.secret_forms import looks_secret
 from reverie.clients.formats.secrets import secret_spans
+from reverie.clients.formats.shortening import fingerprint, shorten
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES
 

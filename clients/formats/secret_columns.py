@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from reverie.clients.formats.key_pattern import disguise
-from reverie.clients.formats.logs.masking import MASK
 from reverie.clients.formats.secrets import hide_secrets, holders_of_secrets, is_secret_name
+from reverie.clients.formats.shortening import MASK
 
 
 def hide_in_column(name: str, values: Sequence[str], role: Literal["token", "key", "attribute"]) -> list[str]:

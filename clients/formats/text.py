@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from reverie.clients.blocks import Cut, Format
 from reverie.clients.formats.key_pattern import KeyPattern
-from reverie.clients.formats.logs.masking import MASK, shorten
 from reverie.clients.formats.secrets import (
     SHOWN_MASK,
     hide_secrets,
@@ -19,6 +18,7 @@ from reverie.clients.formats.secrets import (
     holders_of_secrets,
     secret_spans,
 )
+from reverie.clients.formats.shortening import MASK, shorten
 from reverie.substrate import Events
 from reverie.substrate.limits import MAX_TOKEN_BYTES
 from reverie.substrate.tokens import Column

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from reverie.clients.blocks import TRACE_MARK, counted
+from reverie.clients.blocks import END_TEXT, TRACE_MARK, counted
 from reverie.clients.sinks.times import json_time, moment
 from reverie.clients.terminal import printable
 from reverie.substrate.alerts.phrases import duration
@@ -16,6 +16,7 @@ from reverie.substrate.tokens import END, Token
 
 MAX_SHOWN_CHARS = 400
 EXPECTED_SHOWN = 3
+_LEAST_EXPECTED = 0.02  # a token that is less likely is shown only if it is the likeliest
 _KNOWN_ALERTS = 2000  # more than the log keeps
 VERDICTS = ("token", "key", "storm")  # the kinds of alert that `scores.alert` marks
 
@@ -41,9 +42,8 @@ def format_alert(alert: Alert, text: str | None = None) -> str:
         rows.append(("event", shown(alert.token)))
     elif TRACE_MARK in alert.token:
         rows.append(("raised", shown(alert.token.rpartition(TRACE_MARK)[2])))
-    likely = [
-        each for at, each in enumerate(alert.expected[:EXPECTED_SHOWN]) if not at or each.probability >= 0.02
-    ]
+    expected = list(alert.expected[:EXPECTED_SHOWN])
+    likely = expected[:1] + [each for each in expected[1:] if each.probability >= _LEAST_EXPECTED]
     for at, (token, probability) in enumerate(likely):
         rows.append(("" if at else "expected", f"{probability:4.0%}  {shown(token)}"))
     rows.append(("why", printable(nearby(alert.reason))))
@@ -121,8 +121,10 @@ def json_token(token: Token) -> str | None:
 
 
 def shown(token: Token) -> str:
-    text = "(end)" if token is END else token
-    return printable(text if len(text) <= MAX_SHOWN_CHARS else f"{text[:MAX_SHOWN_CHARS]}…")
+    """A user's text at a length that fits, with what cannot be seen made visible."""
+    text = END_TEXT if token is END else token
+    visible = printable(text[:MAX_SHOWN_CHARS]) + "…" * (len(text) > MAX_SHOWN_CHARS)
+    return visible if visible.strip() else "␣" * len(visible) or '""'
 
 
 def place(source: str, line: int = 0) -> str:

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from reverie.clients.blocks import Sink
 from reverie.clients.output import check_writable, output_file
 from reverie.clients.sinks.ranking import Ranking
 from reverie.clients.sinks.reasons import NO_REASON, ReasonWriter, odd_rows
-from reverie.clients.sinks.sheets import cell, cells, write_header, write_rows
+from reverie.clients.sinks.sheets import cell, cells, time_cells, write_header, write_rows
 from reverie.substrate import AnySubstrate, Events, Scores
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
@@ -35,9 +34,6 @@ class KeySink(Sink):
         places, texts = verdicts.columns.places[odd], wording.texts
         reasons = [cell(f"{kind}: {sentence}") for kind, sentence in wording.reasons(states[odd])]
         sources = [cell(texts.get(source, "")) for source in places["source"].tolist()]
-        seconds = (
-            pa.array(np.floor(places["time"]), from_pandas=True).cast(pa.int64()).cast(pa.timestamp("s"))
-        )
         numbers = np.full(len(states), -1)
         numbers[odd] = np.arange(len(odd))
         spread = pa.array(numbers, mask=numbers < 0)  # takes the odd keys' columns to their rows
@@ -47,7 +43,7 @@ class KeySink(Sink):
             pa.array(reasons, pa.large_string()).take(spread).fill_null(NO_REASON),
             ended,
             states["length"] - ended,
-            pc.strftime(seconds, "%Y-%m-%dT%H:%M:%SZ").take(spread),
+            time_cells(places["time"]).take(spread),
             pa.array(places["line"], mask=places["line"] == 0).take(spread),
             pa.array(sources, pa.large_string()).take(spread),
         )

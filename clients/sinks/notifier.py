@@ -14,8 +14,8 @@ from typing import Self
 from reverie.clients.blocks import Notify, counted
 from reverie.clients.sinks.display import IncidentObjects
 from reverie.clients.sinks.hooks import NotDelivered, Notification, Webhook, hook_for
-from reverie.substrate import AnySubstrate, Incident
-from reverie.substrate.alerts.tail import AlertTail, News
+from reverie.substrate import Incident
+from reverie.substrate.alerts.tail import News
 from reverie.substrate.files import replacing
 
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 60.0
@@ -38,7 +38,7 @@ class Notifier:
     def __init__(
         self, urls: Sequence[str], substrate: str, folder: Path | None, say: Notify, from_start: bool = False
     ) -> None:
-        self._tail, self._objects = AlertTail(), IncidentObjects()
+        self._objects = IncidentObjects()
         self._couriers = []
         for url in dict.fromkeys(urls):
             name = hashlib.sha256(f"{substrate} {url}".encode(errors="replace")).hexdigest()[:32]
@@ -52,10 +52,6 @@ class Notifier:
     def __exit__(self, *_: object) -> None:
         for courier in self._couriers:
             courier.finish()
-
-    def update(self, substrate: AnySubstrate) -> None:
-        if self._couriers:
-            self.add(self._tail.news(substrate))
 
     def add(self, news: News) -> None:
         """The first news must be a tail's first, which has every incident."""

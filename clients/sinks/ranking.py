@@ -6,22 +6,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from reverie.clients.blocks import Mask
+from reverie.clients.blocks import Mask, named_keys
 from reverie.clients.sinks.reasons import ReasonWriter
 from reverie.substrate import AnySubstrate, Events, Scores, Substrate
 from reverie.substrate.oddness.hindsight import Hindsight, Verdicts
-from reverie.substrate.stream.texts import EMPTY_HASH
 
 ROUND_VALUES = 1 << 22  # are held before they are judged: a million events, or fewer with attributes
 _VALUES_PER_EVENT = 4  # beside its attributes: token, key, line and time
 _MAX_LOOSE_BATCHES = 256  # then they are joined, as a live feed's hold far more than their few events
-
-
-def named_keys(events: Events) -> Mask:
-    """Which events have a key. A log's own stream, whose key is its source, has none."""
-    if events.keys is None:
-        return np.zeros(len(events), np.bool_)
-    return (events.keys.hashes != EMPTY_HASH) & (events.keys.hashes != events.sources.hashes)  # type: ignore[no-any-return]
 
 
 class Ranking:

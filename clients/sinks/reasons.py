@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import counted
-from reverie.clients.terminal import printable
+from reverie.clients.sinks.display import shown
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
 from reverie.substrate.oddness.reasons import ODD_BITS, KeyReason
 from reverie.substrate.stream.texts import END_HASH, Texts, read
 
-MAX_SHOWN_CHARACTERS = 200
 MAX_TEXTS = 1 << 18  # are remembered from earlier rounds
 NO_REASON = "nothing unusual"
 KINDS = {
@@ -43,12 +42,6 @@ class Finding(NamedTuple):
 def odd_rows(verdicts: Verdicts) -> Array:
     states = verdicts.columns.states
     return np.flatnonzero((states["score"] >= ODD_BITS) & (states["reason"] != KeyReason.NONE))
-
-
-def shown(text: str) -> str:
-    """A user's text at a length that fits, with what cannot be seen written as an escape."""
-    visible = printable(text[:MAX_SHOWN_CHARACTERS]) + "…" * (len(text) > MAX_SHOWN_CHARACTERS)
-    return visible if visible.strip() else "␣" * len(visible) or '""'
 
 
 class ReasonWriter:

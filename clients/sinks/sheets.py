@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -14,21 +14,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from reverie.clients.blocks import Sink
+from reverie.clients.blocks import END_TEXT, Sink
 from reverie.clients.output import output_file
 from reverie.clients.sinks.forecasts import status, waited_seconds
+from reverie.clients.sinks.times import milliseconds
 from reverie.substrate import AnySubstrate, Events
 from reverie.substrate.results import Forecast, Prediction, Scores
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, END_INDEX, Token
 
-END_CELL = "(end)"
 # What starts a formula, also in full width, and also after a ; or a tab, at which some spreadsheets split.
 FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\t\r']|\(end\)$)")
 
-# The start of one, the end of the other.
-_YEAR_1_SECONDS, _YEAR_9999_SECONDS = (-62_135_596_800, 253_402_300_799)
 _KEYS_AT_A_TIME = 4096
+_SCORE_COLUMNS = ("key", "token", "surprise", "hit", "novel", "alert", "line", "source", "time", "key_score")
 _STEP_COLUMNS = ("key", "rank", "token", "probability")
 _FORECAST_COLUMNS = (
     *("status", "last_token", "last_time", "waited_seconds"),
@@ -43,25 +42,23 @@ def cell(text: str) -> str:
     return FORMULA.sub("'", text)
 
 
-def cells(texts: Texts) -> pa.Array:
+def cells(texts: Texts, spell: Callable[[str], str] = cell) -> pa.Array:
     column = texts.column()
-    values = pa.array([*map(cell, column.values), END_CELL], pa.string())
+    values = pa.array([*map(spell, column.values), END_TEXT], pa.string())
     return values.take(np.where(column.indexes == END_INDEX, len(column.values), column.indexes))
 
 
 def _token_cell(token: Token) -> str:
-    return END_CELL if token is END else cell(token)
+    return END_TEXT if token is END else cell(token)
 
 
 def _score_cells(scores: NDArray[np.float32]) -> pa.Array:
     return pa.array(scores.astype(np.float64).round(4) + 0.0, from_pandas=True)  # NaN: not known
 
 
-def _time_cells(seconds: NDArray[np.float64]) -> pa.Array:
-    """RFC 3339 in UTC. A time that it cannot spell is left empty, like one that is not known."""
-    known = (seconds >= _YEAR_1_SECONDS) & (seconds < _YEAR_9999_SECONDS)
-    milliseconds = np.round(1000 * np.where(known, seconds, 0)).astype("datetime64[ms]")
-    spelled = pa.array(milliseconds, mask=~known).cast(pa.string())
+def time_cells(seconds: NDArray[np.float64]) -> pa.Array:
+    """As `json_times` spells them, several times faster."""
+    spelled = pa.array(milliseconds(seconds)).cast(pa.string())
     return pc.binary_join_element_wise(pc.replace_substring(spelled, " ", "T"), "Z", "")
 
 
@@ -80,19 +77,7 @@ class ScoreSink(Sink):
     def __init__(self, path: str | Path) -> None:
         self.stack = ExitStack()
         self.file = self.stack.enter_context(output_file(path))
-        write_header(
-            self.file,
-            "key",
-            "token",
-            "surprise",
-            "hit",
-            "novel",
-            "alert",
-            "line",
-            "source",
-            "time",
-            "key_score",
-        )
+        write_header(self.file, *_SCORE_COLUMNS)
 
     def __exit__(self, *error: Any) -> None:
         self.stack.__exit__(*error)
@@ -109,7 +94,7 @@ class ScoreSink(Sink):
             scores.alert,
             events.line_numbers,
             cells(events.places),
-            pa.nulls(count) if events.times is None else _time_cells(events.times),
+            pa.nulls(count) if events.times is None else time_cells(events.times),
             _score_cells(scores.key_score),
         )
 
@@ -143,12 +128,12 @@ def _forecast_columns(forecasts: Sequence[Forecast], now: float | None) -> list[
     columns = [
         [status(each, now) for each in forecasts],
         [each.last_token and text_cell(each.last_token) for each in forecasts],
-        _time_cells(times),
+        time_cells(times),
         [waited_seconds(each, now) for each in forecasts],
         *waits.T,
-        _time_cells(times + waits[:, 1]),
+        time_cells(times + waits[:, 1]),
         *remainders.T,
-        _time_cells(times + remainders[:, 1]),
+        time_cells(times + remainders[:, 1]),
         [text_cell(" → ".join(map(str, each.path[:-1]))) for each in forecasts],
         [text_cell(str(each[0][0])) if each else None for each in odds],
         [round(each[0][1], 6) if each else None for each in odds],

@@ -1,14 +1,20 @@
-"""Epoch seconds, as they are written out: in UTC."""
+"""Epoch seconds, as they are written out: in RFC 3339 and UTC, to the millisecond."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
+
+
+def milliseconds(seconds: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    """NaT for a time that is not known, or that RFC 3339 cannot spell."""
+    known = (seconds >= _FIRST_SECOND) & (seconds < _LAST_SECOND)
+    return np.round(1000 * np.where(known, seconds, np.nan)).astype("datetime64[ms]")
+
 
 def json_times(seconds: NDArray[np.float64]) -> list[str | None]:
-    """RFC 3339, to the millisecond. NaN is None."""
-    known = np.isfinite(seconds)
-    milliseconds = np.round(1000 * np.where(known, seconds, 0)).astype("datetime64[ms]")
-    return list(np.where(known, np.datetime_as_string(milliseconds, "ms", "UTC"), np.array(None)).tolist())
+    spelled = np.datetime_as_string(milliseconds(seconds), timezone="UTC").tolist()
+    return [None if time == "NaT" else time for time in spelled]
 
 
 def json_time(seconds: float | None) -> str | None:
@@ -16,4 +22,5 @@ def json_time(seconds: float | None) -> str | None:
 
 
 def moment(seconds: float) -> str:
-    return str(json_time(seconds))[:-5].replace("T", " ")
+    """For people, to the second."""
+    return (json_time(seconds) or "").partition(".")[0].replace("T", " ")

@@ -8,7 +8,7 @@ from pathlib import Path
 from reverie.clients.blocks import Block
 from reverie.clients.sources.marks import MAX_MARKS, Mark, decode_marks, encode_marks
 from reverie.clients.sources.reader import BlockReader, Reading, storable
-from reverie.clients.sources.rotation import is_rotation, names_of, number_of, relatives, scheme_of
+from reverie.clients.sources.rotation import age_of, is_rotation, names_of, relatives, scheme_of
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate.errors import InvalidInput
 
@@ -163,7 +163,7 @@ class TextFile:
             far = self._open_since(stack, paths, last)
             if heir := next(filter(is_marked, far), None):
                 files += [other for other in far if other.path.parent == heir.path.parent]
-        return sorted(files, key=lambda other: (other.stat().st_mtime_ns, number_of(other.path))), heir
+        return sorted(files, key=lambda other: age_of(other.path, other.stat())), heir
 
     def _open_since(self, stack: ExitStack, paths: list[Path], last: Mark) -> list[OpenFile]:
         files = []

@@ -3,16 +3,13 @@
 import json
 import math
 import time
-from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import accumulate
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from reverie.clients.blocks import Messages, MessageSource, NetworkOptions, Notify, counted
+from reverie.clients.sources.partitions import Due, Held, Partition, take_due
 from reverie.substrate.errors import InvalidInput, NotFound, ReverieError
 
 try:
@@ -22,21 +19,11 @@ except ImportError:
 
 BATCH_MESSAGES = 10_000  # a commit takes them all, or none
 PARTITIONS_SECONDS = 5.0  # between looks for new partitions
-STALL_SECONDS = 5.0  # a partition that gives nothing for this long holds up the others no more
 _MOST_HELD = 5 * BATCH_MESSAGES  # of a partition that is ahead of the others
 _POLL_SECONDS, _ASK_SECONDS = 0.1, 10.0
 # Offsets live in the substrate, so the broker keeps none, and a gap must be an error that we can report.
 _OURS = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "error"}
 _DEFAULTS = {"group.id": "reverie", "fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "log_level": 0}
-
-
-@dataclass
-class _Partition:
-    offset: int  # of the next message to pass on
-    held: list[tuple[int, int, bytes]] = field(default_factory=list)  # each one's time, offset and body
-    heard_at: float = field(default_factory=time.monotonic)
-    at_end: bool = False
-    is_paused: bool = False
 
 
 class KafkaTopic(MessageSource):
@@ -51,7 +38,7 @@ class KafkaTopic(MessageSource):
             _DEFAULTS | _read_settings(options.kafka_config) | _OURS | {"bootstrap.servers": brokers}
         )
         self._problem, self._said, self._empty, self._lost, self._closed = "", "", 0, 0, False
-        self._partitions: dict[int, _Partition] = {}
+        self._partitions: dict[int, Partition] = {}
         try:
             self._consumer = kafka.Consumer(self._settings | {"error_cb": self._note_problem})
             metadata = self._consumer.list_topics(timeout=_ASK_SECONDS)
@@ -97,8 +84,9 @@ class KafkaTopic(MessageSource):
                 self._add_partitions(stored)
                 looked_at = time.monotonic()
             self._hold(self._consumer.consume(BATCH_MESSAGES, _POLL_SECONDS))
-            while due := self._take_due():
+            while due := take_due(self._partitions, BATCH_MESSAGES):
                 yield self._messages(due, stored)
+            self._pause_the_fullest()
             if self._problem != self._said:
                 self._said = self._problem
                 notify(f"{self.name}: {self._problem}" if self._problem else f"{self.name} answers again.")
@@ -116,7 +104,7 @@ class KafkaTopic(MessageSource):
         if new and self._partitions:
             self._notify(f"{self.name} has {counted(len(new), 'new partition')}.")
         for number in new:
-            self._partitions[number] = _Partition(stored.get(number, kafka.OFFSET_BEGINNING))
+            self._partitions[number] = Partition(stored.get(number, kafka.OFFSET_BEGINNING))
             self._assign(number, self._partitions[number].offset)
 
     def _assign(self, number: int, offset: int) -> None:
@@ -141,7 +129,7 @@ class KafkaTopic(MessageSource):
             partition.held += new
             partition.heard_at = time.monotonic()
 
-    def _skip_gap(self, number: int, arrived: list[tuple[int, int, bytes]]) -> None:
+    def _skip_gap(self, number: int, arrived: list[Held]) -> None:
         partition, name = self._partitions[number], kafka.TopicPartition(self._topic, number)
         wanted = held[-1][1] + 1 if (held := arrived or partition.held) else partition.offset
         first, end = self._consumer.get_watermark_offsets(name, _ASK_SECONDS)
@@ -155,30 +143,6 @@ class KafkaTopic(MessageSource):
         self._consumer.incremental_unassign([name])
         self._assign(number, wanted if first <= wanted <= end else first)
 
-    def _take_due(self) -> list[tuple[int, int, int, bytes]]:
-        """What no partition can still precede: each one's time, partition, offset and body, by time."""
-        now, due = time.monotonic(), list[tuple[int, int, int, int, bytes]]()
-        behind = [
-            each
-            for each in self._partitions.values()
-            if not each.at_end and (each.held or now - each.heard_at < STALL_SECONDS)
-        ]
-        horizon = min((max(each.held)[0] if each.held else -2 for each in behind), default=1 << 62)
-        for number, partition in self._partitions.items():
-            rising = list(accumulate(map(itemgetter(0), partition.held), max))
-            due += (
-                (order, number, *each)
-                for order, each in zip(rising[: bisect_right(rising, horizon)], partition.held, strict=False)
-            )
-        due.sort()
-        del due[BATCH_MESSAGES:]
-        for number, count in Counter(map(itemgetter(1), due)).items():
-            partition = self._partitions[number]
-            partition.offset, partition.heard_at = partition.held[count - 1][1] + 1, now
-            del partition.held[:count]
-        self._pause_the_fullest()
-        return [(sent, number, offset, body) for _, number, sent, offset, body in due]
-
     def _pause_the_fullest(self) -> None:
         for number, partition in self._partitions.items():
             is_full = len(partition.held) > (BATCH_MESSAGES if partition.is_paused else _MOST_HELD)
@@ -187,7 +151,7 @@ class KafkaTopic(MessageSource):
                 change([kafka.TopicPartition(self._topic, number)])
                 partition.is_paused = is_full
 
-    def _messages(self, due: list[tuple[int, int, int, bytes]], stored: dict[int, int]) -> Messages:
+    def _messages(self, due: list[Due], stored: dict[int, int]) -> Messages:
         stored |= {number: each.offset for number, each in self._partitions.items() if each.offset >= 0}
         filled = [message for message in due if message[3]]
         self._empty += len(due) - len(filled)
@@ -195,8 +159,8 @@ class KafkaTopic(MessageSource):
         return Messages(
             [body for _, _, _, body in filled],
             [self._topic] * len(filled),
-            [sent / 1000 if sent > 0 else math.nan for sent, _, _, _ in filled],
-            places=([names[number] for _, number, _, _ in filled], [offset for _, _, offset, _ in filled]),
+            [sent / 1000 if sent > 0 else math.nan for _, sent, _, _ in filled],
+            places=([names[number] for number, _, _, _ in filled], [offset for _, _, offset, _ in filled]),
             prefers_body_times=True,
             bookmark=json.dumps(stored).encode(),
         )

@@ -10,7 +10,7 @@ from typing import IO
 
 from reverie.clients.blocks import Block, Format, Notify
 from reverie.clients.sources.marks import HEAD_BYTES, TAIL_BYTES, Mark, checksum, read_before
-from reverie.clients.sources.streams import DamagedData, open_source, unpacked
+from reverie.clients.sources.streams import DamagedData, open_source, source_name, unpacked
 from reverie.clients.sources.unread import Unread
 from reverie.substrate.errors import InvalidInput
 
@@ -19,7 +19,7 @@ POLL_SECONDS = 0.05
 # A pipe that has kept us waiting this long in all is a live stream, and no file being copied.
 LIVE_SECONDS = 0.5
 HEADER_BYTES = 1 << 18  # of a file that is taken up in its middle, enough for a table's header
-_LEAST_BLOCK_BYTES = 1 << 14
+_LEAST_BLOCK_BYTES = 1 << 15  # smaller ones would cost more time than their lines, and larger ones memory
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class BlockReader:
         modified: float | None = None,
     ) -> None:
         self.source, self.stream, self.mark = source, stream, mark or Mark()
-        self._name = "standard input" if source == "-" else source
+        self._name = source_name(source)
         self._reading = reading
         self._head = self._tail = top = b""
         self._said: set[str] = set()

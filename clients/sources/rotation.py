@@ -1,15 +1,20 @@
 """The names that logs have, before and after rotation."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from reverie.clients.sources.streams import is_pipe
+
 _STAMP = r"[._-](?:\d[\d._:T-]*|old)"
 _PACKED = r"(?:\.(?:gz|xz|bz2|zst))?"
 _DATE = r"(?:\d{4}[._-]?\d\d[._-]?\d\d|\d\d[._-]\d\d[._-]\d{4})[\d._:T-]*"
+_STAMP_AFTER, _STAMP_INSIDE = re.compile(_STAMP), re.compile(rf"[._-]{_DATE}|\.\d+")
 _ROTATED = re.compile(rf"(.+?)(?:{_STAMP})?{_PACKED}", re.DOTALL)
 _LOG = re.compile(r".*[._-](?:log|out|err)|log|syslog|messages|secure|maillog|cron|dmesg", re.IGNORECASE)
 _MAX_SEARCHED_NAMES = 20_000  # in the folders around a log
@@ -36,11 +41,33 @@ def is_rotation(path: Path, log: Path) -> bool:
 
     `app-1.log` may as well be another program's, so its name alone does not make it one.
     """
-    if not path.name.startswith(log.stem):
+    if not (name := unpacked_name(path)).startswith(log.stem):
         return False
-    name, stem, suffix = re.escape(log.name), re.escape(log.stem), re.escape(log.suffix)
-    inside = rf"{stem}(?:[._-]{_DATE}|\.\d+){suffix}"
-    return re.fullmatch(rf"(?:{name}{_STAMP}|{inside}){_PACKED}", path.name) is not None
+    if name.startswith(log.name) and _STAMP_AFTER.fullmatch(name, len(log.name)):
+        return True
+    stamp_end = len(name) - len(log.suffix)
+    return name.endswith(log.suffix) and bool(_STAMP_INSIDE.fullmatch(name, len(log.stem), stamp_end))
+
+
+def files_by_log(names: Sequence[str], known: Collection[str]) -> dict[str, list[Path]]:
+    """Each log's files, oldest first. They may be rotations of `known` logs. A pipe is a log of its own."""
+    by_stem: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for path in map(Path, {*names, *known}):
+        by_stem[path.parent, path.stem].append(path)
+    logs: dict[str, list[Path]] = defaultdict(list)
+    for path in map(Path, names):
+        stems = (path.name[: mark.start()] for mark in re.finditer("[._-]", path.name))
+        parents = [each for stem in stems for each in by_stem.get((path.parent, stem), ())]
+        parent = min((each for each in parents if is_rotation(path, each)), key=_name_length, default=path)
+        logs[str(path if is_pipe(str(path)) else log_of(parent))].append(path)
+    for name, files in logs.items():
+        with suppress(OSError):
+            files.sort(key=lambda path: (math.inf, 0) if str(path) == name else age_of(path, path.stat()))
+    return logs
+
+
+def _name_length(path: Path) -> int:
+    return len(path.name)
 
 
 def scheme_of(path: Path) -> tuple[Path, str]:
@@ -80,10 +107,10 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
         yield from entries
 
 
-def number_of(path: Path) -> int:
-    """A sort key for rotations of one age: a higher number is older."""
+def age_of(path: Path, stat: os.stat_result) -> tuple[int, int]:
+    """Sorts rotations, oldest first. Of two that were written at once, the higher number is older."""
     number = re.search(r"\.(\d{1,4})(?:\.[a-z]+)?$", unpacked_name(path))
-    return -int(number[1]) if number else 0
+    return stat.st_mtime_ns, -int(number[1]) if number else 0
 
 
 def _is_log_name(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -60,6 +61,17 @@ def _open(path: str | Path) -> io.BufferedReader:
 
 def _reader(descriptor: int) -> io.BufferedReader:
     return io.BufferedReader(io.FileIO(descriptor), TOP_BYTES)
+
+
+def source_name(source: str) -> str:
+    return "standard input" if source == "-" else source
+
+
+def is_pipe(source: str) -> bool:
+    """Or a terminal or a socket: anything that can be read only once."""
+    if source != "-" and not Path(source).exists():
+        return False
+    return not stat.S_ISREG((os.fstat(0) if source == "-" else Path(source).stat()).st_mode)
 
 
 def open_source(source: str) -> io.BufferedReader:

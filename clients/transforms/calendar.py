@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from reverie.clients.blocks import Integers, Mask
+from reverie.clients.blocks import NO_ORDER, Integers, Mask
 from reverie.substrate.stream.clock import MAX_LEAP_SECONDS
 
-NO_ORDER = np.iinfo(np.int64).min  # of a row with no time; numpy's own "not a time"
 MAX_LEAP = int(MAX_LEAP_SECONDS) * 10**9
 _YEAR = 31_556_952 * 10**9
 _YEARS = np.arange(1670, 2270)  # all that nanoseconds can hold

@@ -1,62 +1,51 @@
 """Merges several inputs into one, by time."""
 
+import heapq
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.blocks import Block
+from reverie.clients.blocks import Block, Integers
 from reverie.substrate import Events
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.stream.texts import EMPTY_HASH, Texts
 
-HELD_EVENTS = 1 << 15  # over all inputs
-_LEAST_HELD_EVENTS = 64  # for each
+ROUND_EVENTS = 1 << 14  # are read between two sorts, or half as many as are held, if that is more
+_BLOCK_EVENTS = 1 << 15  # several blocks wait for the substrate, each a copy
 _OUTLIERS = 2  # so many lines in a row may have a time that is far ahead, and hold up nothing
 
 
+@dataclass(order=True)
 class _Lane:
-    """One input's events that have been read and not yet passed on."""
+    """One input. Its further events will sort no earlier than it does itself."""
 
-    def __init__(self, blocks: Iterator[Block]) -> None:
-        self._blocks = blocks
-        self.events: list[Events] = []
-        self.order: Numbers = np.zeros(0)
-        self.reached = -math.inf
-        self.idle_at: float | None = None
-        self.is_over = False
+    reached: float
+    number: int  # which settles ties, so that the result does not depend on where blocks end
+    blocks: Iterator[Block] = field(compare=False)
 
-    def fill(self, count: int) -> None:
-        self.idle_at = None
-        while len(self.order) < count and self.idle_at is None and not self.is_over:
-            if (block := next(self._blocks, None)) is None:
-                self.is_over = True
-            elif len(block.events):
-                self.events.append(block.events)
-                self.order = np.append(self.order, self._order_of(block.events))
-                self.reached = self.order[-1]
-            else:
-                self.idle_at = block.idle_at
-
-    def _order_of(self, events: Events) -> Numbers:
+    def order_of(self, events: Events) -> Numbers:
         """Rising, so that the input keeps its own order. An event with no time follows the one before."""
-        order = np.full(len(events), -math.inf)
-        if events.times is not None and len(
-            timed := np.flatnonzero(~(np.isnan(events.times) | events.tokens.ends))
-        ):
+        order = np.full(len(events), self.reached)
+        if events.times is not None:
+            timed = ~(np.isnan(events.times) | events.tokens.ends)
             times = events.times[timed]
             for _ in range(_OUTLIERS):
                 times[:-1] = np.minimum(times[:-1], times[1:])
-            order[timed] = times
-        return np.maximum.accumulate(np.maximum(order, self.reached))
+            order[timed] = np.maximum(times, self.reached)
+        return np.maximum.accumulate(order)
 
-    def take(self, horizon: float) -> tuple[Events, Numbers]:
-        count, events = int(np.searchsorted(self.order, horizon, "right")), Events.join(self.events)
-        self.events = [events[count:].compact()] if count < len(events) else []
-        order, self.order = self.order[:count], self.order[count:]
-        return events[:count], order
+
+class _Held(NamedTuple):
+    """Events that have been read and not yet passed on."""
+
+    events: Events
+    order: Numbers
+    lanes: Integers
 
 
 def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Block]:
@@ -64,25 +53,45 @@ def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Bloc
 
     A live input that has nothing to read holds up no other. When all are so, an idle block is given.
     """
-    lanes: list[_Lane] = []
-    names: set[str] = set()
+    lanes, held, names, numbers = list[_Lane](), list[_Held](), set[str](), count()
     while (new := arrivals()) is not None or lanes:
-        lanes += map(_Lane, new or ())
-        for lane in lanes:
-            lane.fill(max(HELD_EVENTS // len(lanes), _LEAST_HELD_EVENTS))
-        busy = [lane.reached for lane in lanes if lane.idle_at is None and not lane.is_over]
-        horizon = min(busy, default=math.inf)
-        taken = [lane.take(horizon) for lane in lanes if len(lane.order) and lane.order[0] <= horizon]
-        if taken:
-            order = np.concatenate([order for _, order in taken])
-            yield Block(
-                Events.join([_within_limit(events, names) for events, _ in taken])[
-                    np.argsort(order, kind="stable")
-                ]
-            )
-        lanes = [lane for lane in lanes if len(lane.order) or not lane.is_over]
-        if not busy and (lanes or new is not None):
-            yield Block.idle(min((lane.idle_at for lane in lanes if lane.idle_at is not None), default=0.0))
+        lanes += (_Lane(-math.inf, next(numbers), blocks) for blocks in new or ())
+        heapq.heapify(lanes)
+        idle: list[tuple[float, _Lane]] = []
+        wanted = max(ROUND_EVENTS, sum(len(each.order) for each in held) // 2)
+        while lanes and wanted > 0:
+            lane = heapq.heappop(lanes)
+            if (block := next(lane.blocks, None)) is None:
+                continue
+            if len(events := block.events):
+                order = lane.order_of(events)
+                held.append(_Held(_within_limit(events, names), order, np.full(len(order), lane.number)))
+                lane.reached, wanted = float(order[-1]), wanted - len(order)
+            if block.idle_at is None:
+                heapq.heappush(lanes, lane)
+            else:
+                idle.append((block.idle_at, lane))
+        held = yield from _pass_on(held, lanes[0] if lanes else None)
+        if not lanes and (idle or new is not None):
+            yield Block.idle(min((at for at, _ in idle), default=0.0))
+        lanes += (lane for _, lane in idle)
+
+
+def _pass_on(held: list[_Held], slowest: _Lane | None) -> Generator[Block, None, list[_Held]]:
+    """Gives in order those that the slowest input can no longer precede, and returns the rest."""
+    if not held:
+        return held
+    order = np.concatenate([each.order for each in held])
+    lanes = np.concatenate([each.lanes for each in held])
+    is_due = np.ones(len(order), np.bool_)
+    if slowest:
+        is_due = (order < slowest.reached) | ((order == slowest.reached) & (lanes <= slowest.number))
+    events, due, later = Events.join([each.events for each in held]), np.flatnonzero(is_due), ~is_due
+    held.clear()
+    due = due[np.lexsort((lanes[due], order[due]))]
+    for start in range(0, len(due), _BLOCK_EVENTS):
+        yield Block(events[due[start : start + _BLOCK_EVENTS]])
+    return [_Held(events[later].compact(), order[later], lanes[later])] if later.any() else []
 
 
 def _within_limit(events: Events, names: set[str]) -> Events:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Integers, Mask, counted
-from reverie.clients.transforms.calendar import MAX_LEAP, NO_ORDER, Years
+from reverie.clients.blocks import NO_ORDER, Block, Integers, Mask, counted, order_of
+from reverie.clients.transforms.calendar import MAX_LEAP, Years
 from reverie.clients.transforms.endings import Endings, inserted, only_ends, with_ends
 from reverie.substrate import END, Events
 from reverie.substrate.stream.texts import Texts
@@ -40,9 +40,7 @@ class Running:
         self._endings.ended += int(ends.sum())
         given = block.order
         if given is None and events.times is not None and self._endings.within is not None:  # merged tables
-            given = np.where(
-                np.isnan(events.times), NO_ORDER, (np.nan_to_num(events.times) * 1e9).astype(np.int64)
-            )
+            given = order_of(events.times)
         order, clock = self._times(given, len(events))
         by_key = np.argsort(keys.hashes, kind="stable") if given is not None else order[:0]
         self._late_rows += int(((np.diff(keys.hashes[by_key]) == 0) & (np.diff(order[by_key]) < 0)).sum())
@@ -90,6 +88,10 @@ class Running:
             if key and not ended:
                 running[key] = line, time, now
         return quiet
+
+    def count(self, keys: Collection[str]) -> int:
+        """How many of these are its own."""
+        return sum(key in self._keys for key in keys)
 
     def close(self, still_open: Collection[str]) -> Events:
         """The input is over: END for the keys that have finished, unless a time-out has ended them."""

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.clients.blocks import Integers, Mask
-from reverie.clients.transforms.calendar import NO_ORDER, Years, placed
+from reverie.clients.blocks import NO_ORDER, Integers, Mask
+from reverie.clients.transforms.calendar import Years, placed
 from reverie.substrate import Events, LimitExceeded
 from reverie.substrate.storage.codec import decode_events, encode_events
 from reverie.substrate.storage.records import Record, decode, encode

@@ -15,7 +15,6 @@ from starlette.routing import Mount, Route
 from reverie.clients.blocks import counted
 from reverie.clients.location import Location
 from reverie.clients.sinks import display, forecasts
-from reverie.clients.sinks.reasons import shown
 from reverie.clients.sinks.report.figures import series_chart
 from reverie.clients.sinks.report.incidents import without_folders
 from reverie.clients.sinks.times import moment
@@ -41,7 +40,7 @@ _HELPERS = {
     "policy": POLICY,
     "printable": printable,
     "series_chart": series_chart,
-    "shown": shown,
+    "shown": display.shown,
     "status": forecasts.status,
     "waited_seconds": forecasts.waited_seconds,
     "without_folders": without_folders,

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
-from reverie.clients.formats.logs.measures import DURATION, SIZE, LogMeasure
+from reverie.clients.formats.logs.measures import BARE_DURATION, DURATION, SIZE, LogMeasure
 from reverie.clients.formats.logs.numbers import read_numbers
 from reverie.substrate.tokens import Column
 
@@ -18,7 +18,7 @@ class AttributeNames:
     """The names of a file's attributes: the usual ones, and the first others that its events have."""
 
     def __init__(self) -> None:
-        self._names = {LEVEL, DURATION, SIZE}
+        self._names = {LEVEL, DURATION, BARE_DURATION, SIZE}
 
     def admits(self, name: str) -> bool:
         if admitted := self.has_room_for(name):

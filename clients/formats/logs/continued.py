@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.levels import NO_LEVEL
-from reverie.clients.formats.logs.masking import LEVELS, MASK, MAX_TOKEN_CHARS, shorten
+from reverie.clients.formats.logs.masking import LEVELS, MAX_TOKEN_CHARS
 from reverie.clients.formats.logs.reading import LineReading
 from reverie.clients.formats.logs.traces import SLOW_QUERY, Role, exception_named
+from reverie.clients.formats.shortening import MASK, shorten
 
 MAX_MESSAGE_LINES = 3  # enough for a query's verb, table and condition; more would spell out dumps of data
 

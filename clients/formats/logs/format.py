@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reverie.clients.blocks import Cut, Format, Integers
+from reverie.clients.blocks import Cut, Format, Integers, Messages
 from reverie.clients.formats.key_pattern import KeyPattern
 from reverie.clients.formats.logs.attributes import AttributeNames
 from reverie.clients.formats.logs.dates import Calendar
@@ -14,7 +14,7 @@ from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap_any, unwrap
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.events import events_of
 from reverie.clients.formats.logs.lines import LogLines
-from reverie.clients.formats.logs.messages import Fields, as_records, categories_of, one_record, with_fields
+from reverie.clients.formats.logs.messages import as_records, categories_of, one_record, with_fields
 from reverie.clients.formats.logs.notes import LogNotes
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.reading import LineReadings
@@ -75,8 +75,8 @@ class Logs(Format):
         self._notes.add(events, lines.styles, self._calendar)
         return Cut(events, held)
 
-    def cut_messages(self, bodies: list[bytes], fields: list[Fields] | None) -> Events:
-        texts = [one_record(body) for body in bodies]
+    def cut_messages(self, messages: Messages) -> Events:
+        texts, fields = [one_record(body) for body in messages.bodies], messages.fields
         numbers = np.flatnonzero([bool(text) for text in texts])
         if not len(numbers):
             return Events.of([], lines=numbers)
@@ -86,6 +86,7 @@ class Logs(Format):
             described = self._one_event_each(as_records(own))[0]
             events = with_fields(events, described, categories_of(own, self._names, self._patterns))
         events.lines = numbers + 1
+        events.times = messages.times_of(events)
         self._notes.add(events, lines.styles, self._calendar)
         return events
 
@@ -102,6 +103,11 @@ class Logs(Format):
             skeletons = flatten(plain(wrapped.text))
         skeletons, keys = self._patterns.apply(skeletons, text, wrapped)
         return LogLines(skeletons, self._readings, self._calendar, keys, wrapped), wrapped
+
+
+def warm_up_logs() -> None:
+    """Compile the kernels that read logs, or load them from the cache."""
+    Logs().cut(b"2026-03-02 09:00:00 INFO ready in 1 ms", 1, hold=False)
 
 
 def _lines_to_take(count: int, starts: Integers, wrapped: Unwrapped | None, hold: bool) -> int:

@@ -4,12 +4,11 @@ They see one line and keep no state, so a line has the same token on any day. Ea
 what varies, as the skeleton does, and the last step spells every run of those as one mask.
 """
 
-import hashlib
 import re
 
 from reverie.clients.formats.logs.byte_classes import KEEP
+from reverie.clients.formats.shortening import MASK, shorten
 
-MASK = "<*>"
 MAX_TOKEN_CHARS = 800  # with a trace's exception after it, still within the limit in bytes
 LEVELS = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|ERR|SEVERE|CRIT(?:ICAL)?|FATAL|PANIC|ALERT|EMERG"
 _LEVEL = re.compile(rf"\b(?:{LEVELS})\b", re.IGNORECASE)
@@ -24,6 +23,7 @@ _STATUS = re.compile(
     r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b",
     re.IGNORECASE,
 )
+STATUS_CLASS = re.compile(r"\b[1-5]xx\b")  # in a token
 _ABOUT_HTTP = re.compile(rf"\b(?:{METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
     r'(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:"]+'
@@ -124,17 +124,6 @@ def token_of(skeleton: str) -> str:
     text = _MEASURE.sub("0", _ABSENT.sub("0", text))
     text = _PREAMBLE.sub("", _RUN.sub(MASK, text).replace(KEEP, "").replace(_GAP, ""))
     return shorten(text, MAX_TOKEN_CHARS)
-
-
-def shorten(text: str, limit: int) -> str:
-    """Cut a long token, and add a hash of the whole so that different ones stay different."""
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit - 17]}…{fingerprint(text.encode())}"
-
-
-def fingerprint(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=8).hexdigest()
 
 
 def _keep_status(text: str) -> str:

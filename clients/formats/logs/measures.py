@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from reverie.clients.formats.logs.masking import METHODS
 
-DURATION, SIZE, OTHER = "duration", "size", ""
+# The kinds of measurement. A name gives the unit only if the log does, so that no alert states a wrong one.
+DURATION, SIZE, BARE_DURATION, BARE_SIZE, OTHER = "duration_seconds", "size_bytes", "duration", "size", ""
 MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
 _FIRST_MOMENT = 1e9  # in seconds since 1970
 _FIRST_ID = 1e14  # a number of 15 digits is an id, or a card's
-_SUFFIXES = {DURATION: "seconds", SIZE: "bytes"}
 
 _UNITS = {
     unit: (kind, scale)
@@ -36,6 +36,8 @@ _UNITS_IN_NAMES = {
     unit.lower(): meaning for unit, meaning in _UNITS.items() if unit not in ("B", "min", "hour")
 }
 _UNITS_BY_CUSTOM = {"responseTime": 1e-3, "Elapsed": 1e-3, "event.duration": 1e-9}  # pino, Serilog and ECS
+# nginx and MySQL, which always write a fraction. Other programs write whole milliseconds under these names.
+_SECONDS_BY_CUSTOM = re.compile(r"u?rt|request_time|upstream_\w+_time|(?:Query|Lock)_time")
 
 _NUMBER = r"(?P<at>\d+)(?:[hm]0){0,2}(?:,\d+){0,3}(?:\.0)?"
 _UNIT = f"(?P<unit>{'|'.join(sorted(_UNITS, key=len, reverse=True))})"
@@ -61,8 +63,7 @@ _ACCESS_UNITS = {"size": (SIZE, 1.0), "seconds": (DURATION, 1.0), "milliseconds"
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _DURATION_NAME = re.compile(r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime)$")
 _SIZE_NAME = re.compile(
-    r"(?:^|_)bytes(?:_|$)|^(?:size|len|length)$"
-    r"|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
+    r"(?:^|_)bytes(?:_|$)|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
 )
 _NOT_MEASURED = re.compile(
     r"(?:^|_)(?:[ptugs]?id|ids|uuid|port|version|ver|v|code|status|line|lineno|timestamp|ts|epoch|date|at"
@@ -121,7 +122,7 @@ def measure_of_field(name: str, value: str, at: int) -> LogMeasure | None:
         return LogMeasure(plain, kind, at, sign * scale, True)
     if not value.replace(".", "").strip("-").replace("-", "").replace("+", "").isdigit():
         return None
-    if measure := _by_name(name, at):
+    if measure := _by_name(name, at, "." in value):
         return measure if sign > 0 else None  # -1 stands for none
     is_quantity = plain and ("." in value or _QUANTITY.search(plain))
     return LogMeasure(plain, OTHER, at, sign, limit=_FIRST_ID) if is_quantity else None
@@ -133,15 +134,16 @@ def names_no_quality(name: str) -> bool:
 
 
 def name_measures(measures: list[LogMeasure]) -> tuple[LogMeasure, ...]:
-    """A line's only duration is `duration`, and several are `NAME_seconds`. So too for sizes."""
+    """A line's only measurement of a kind is named for that. Several keep their names: `sync_seconds`."""
     named: dict[str, LogMeasure] = {}
     kinds = [measure.kind for measure in measures]
     for measure in measures:
         name, kind = measure.name[:MAX_NAME_CHARS], measure.kind
         if kind != OTHER:
+            noun, _, unit = kind.partition("_")
             name = "_".join(part for part in name.split("_") if part not in _UNITS_IN_NAMES)
-            is_main = kinds.count(kind) == 1 or name in ("", kind) or name in _NOT_A_NAME
-            name = kind if is_main else f"{name}_{_SUFFIXES[kind]}"
+            is_main = kinds.count(kind) == 1 or name in ("", noun) or name in _NOT_A_NAME
+            name = kind if is_main else f"{name}_{unit}" if unit else name
         named.setdefault(name, measure._replace(name=name))
     return tuple(named.values())
 
@@ -157,17 +159,20 @@ def _named(skeleton: str) -> Iterator[LogMeasure]:
         name = plain_name(match["name"])
         is_moment = name == "time" and not match["fraction"]
         if not (is_moment or _NOT_MEASURED.search(name)) and (
-            found := _by_name(match["name"], match.start("at"))
+            found := _by_name(match["name"], match.start("at"), bool(match["fraction"]))
         ):
             yield found
 
 
-def _by_name(written: str, at: int) -> LogMeasure | None:
+def _by_name(written: str, at: int, has_fraction: bool) -> LogMeasure | None:
     name = plain_name(written)
     unit = _UNITS_IN_NAMES.get(name.rpartition("_")[2])
     if unit and "_per_" not in name:
         return LogMeasure(name, unit[0], at, unit[1])
     if _DURATION_NAME.search(name):
         limit = _FIRST_MOMENT if name.endswith("time") else math.inf
-        return LogMeasure(name, DURATION, at, _UNITS_BY_CUSTOM.get(written, 1), limit=limit)
+        scale = 1 if has_fraction and _SECONDS_BY_CUSTOM.fullmatch(written) else _UNITS_BY_CUSTOM.get(written)
+        return LogMeasure(name, DURATION if scale else BARE_DURATION, at, scale or 1, limit=limit)
+    if name in ("size", "len", "length"):
+        return LogMeasure(name, BARE_SIZE, at, 1)
     return LogMeasure(name, SIZE, at, 1) if _SIZE_NAME.search(name) and "_per_" not in name else None

@@ -12,13 +12,14 @@ import numpy as np
 
 from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.attributes import LEVEL, AttributeNames
-from reverie.clients.formats.logs.masking import MASK, MAX_TOKEN_CHARS, shorten
+from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS
 from reverie.clients.formats.logs.measures import MAX_NAME_CHARS, measure_of_field, names_no_quality
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.records import MAX_VALUE_CHARS
 from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.secret_columns import hide_in_column
 from reverie.clients.formats.secrets import secret_spans
+from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
 from reverie.substrate.stream.texts import Texts

@@ -37,7 +37,7 @@ class LogNotes:
         names = sorted(self._names)
         found = [times if self._timed else "no times", *names[:_LISTED_NAMES]]
         if len(names) > _LISTED_NAMES:
-            found.append(f"{len(names) - _LISTED_NAMES} more")
+            found.append(f"and {len(names) - _LISTED_NAMES} more")
         notes = [f"Read as a log ({styles}{envelopes}), with {', '.join(found)}."]
         if self._lacks_year:
             notes.append("Dates with no year were placed in the year before the log was last written.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reverie.clients.formats.logs.fields import find_fields
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, find_level
-from reverie.clients.formats.logs.masking import MASK, MAX_TOKEN_CHARS, W3C_LINE, shorten, token_of
+from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
 from reverie.clients.formats.logs.measures import (
     LogMeasure,
     measures_of_groups,
@@ -17,13 +17,13 @@ from reverie.clients.formats.logs.stamps import Stamp, find_stamp
 from reverie.clients.formats.logs.syslog import find_header
 from reverie.clients.formats.logs.traces import SLOW_QUERY, Role, role_of
 from reverie.clients.formats.secrets import blank_spans, hide_secrets, hide_spans, secret_spans
+from reverie.clients.formats.shortening import MASK, shorten
 
 TEXT, SYSLOG, JSON, LOGFMT = "text", "syslog", "JSON", "logfmt"
 _CACHE_BYTES = 32 << 20
 _ENTRY_BYTES = 600  # about what a reading takes, beside its texts
 
 _AFTER_TIME = re.compile(r"[\s\]:|-]*")
-_STATUS_CLASS = re.compile(r"\b[1-5]xx\b")
 _SLOW_QUERY_START = re.compile(r"# (?:Time|User@Host): ")
 
 
@@ -85,7 +85,7 @@ def read_line(text: str) -> LineReading:
         if (level := find_level(text, start)) == NO_LEVEL:
             token, level = with_level(token, header.level), header.level
         is_timed, style = bool(stamp.end or header.end), SYSLOG if header.end else TEXT
-        has_own_start = is_timed or _STATUS_CLASS.search(token) is not None
+        has_own_start = is_timed or STATUS_CLASS.search(token) is not None
         role = role_of(message, has_own_start, level != NO_LEVEL, in_syslog=bool(header.end))
         if _SLOW_QUERY_START.match(text):
             token, is_timed = SLOW_QUERY, True

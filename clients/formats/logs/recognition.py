@@ -9,12 +9,13 @@ from reverie.clients.formats.logs.envelopes import unwrap_line
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
-from reverie.clients.formats.logs.masking import MASK
+from reverie.clients.formats.logs.masking import STATUS_CLASS
 from reverie.clients.formats.logs.measures import plain_name
 from reverie.clients.formats.logs.reading import JSON, LOGFMT, TEXT, LineReading, LineReadings
 from reverie.clients.formats.logs.records import LEVEL_FIELDS, MESSAGE_NAMES
 from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import Role
+from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.tables.columns import STANDARD_NAMES, simplify
 
 SAMPLE_LINES = 200
@@ -29,7 +30,6 @@ _HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
 # The last is a first cell of many words.
 _NOT_BARE = re.compile(rb"[,;] |[={]|^(?:[^ ,;]+ +){3}[^,;]* [^\d\s]")
 _FRACTION = re.compile(rb"(?<=:\d\d),\d{3}(?=[\s\]|])")
-_STATUS_CLASS = re.compile(r"\b[1-5]xx\b")
 
 
 def looks_like_log(top: bytes) -> bool:
@@ -57,7 +57,7 @@ def _is_log_line(lines: LogLines, at: int) -> bool:
     says_more = reading.token != MASK and (reading.style != TEXT or len(reading.message.split()) > 1)
     if lines.timed[at] or reading.style == LOGFMT:
         return says_more
-    if reading.style == JSON or _STATUS_CLASS.search(reading.token):
+    if reading.style == JSON or STATUS_CLASS.search(reading.token):
         return reading.facts.level != NO_LEVEL or reading.style != JSON
     # `error handling` and `ERROR` may well be tokens.
     is_marked = not re.match(r"[A-Za-z][a-z]+ |\S+$", reading.message)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.fields import LogField, unescaped
 from reverie.clients.formats.logs.levels import NO_LEVEL, find_level, level_named
-from reverie.clients.formats.logs.masking import MASK, METHODS, shorten, token_of
+from reverie.clients.formats.logs.masking import METHODS, token_of
 from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field, measures_of_text, plain_name
 from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
 from reverie.clients.formats.logs.traces import exception_in, headline
 from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_spans
+from reverie.clients.formats.shortening import MASK, shorten
 
 MAX_KEPT_FIELDS = 6  # beside a message
 MAX_VALUE_CHARS = 80

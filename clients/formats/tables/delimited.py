@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from reverie.clients.formats.tables.header import MAX_TITLE_LINES, find_header
+from reverie.clients.formats.tables.header import find_header
 from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout
-from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.rows import MAX_ROW_CHARACTERS, BadRow, Rows, check_rows
 
 SEPARATORS = ",;\t|"

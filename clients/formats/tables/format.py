@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from reverie.clients.blocks import Cut, Format, Integers
+from reverie.clients.blocks import NO_ORDER, Cut, Format, Integers
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import Role, clean
 from reverie.clients.formats.tables.delimited import DelimitedParser
@@ -16,7 +16,7 @@ from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.live_attributes import LiveAttributes
 from reverie.clients.formats.tables.options import DATE_ORDERS, FORMATS, TableOptions, table_format
 from reverie.clients.formats.tables.rows import MAX_ROW_CHARACTERS, Rows, Skipped, column, join_rows
-from reverie.clients.formats.tables.times import NOT_A_TIME, TimeReader
+from reverie.clients.formats.tables.times import TimeReader
 from reverie.clients.formats.tables.xes import XesParser
 from reverie.substrate import Events, InvalidInput, LimitExceeded
 from reverie.substrate.columns import Numbers
@@ -35,7 +35,7 @@ def checked(source: str, options: TableOptions) -> TableOptions:
 
 def seconds(order: Integers) -> Numbers:
     """To the microsecond, so that a time in a file is the very float that a program would pass."""
-    return np.where(order == NOT_A_TIME, np.nan, (order + 500) // 1000 / 1e6)
+    return np.where(order == NO_ORDER, np.nan, (order + 500) // 1000 / 1e6)
 
 
 class TableFormat(Format):

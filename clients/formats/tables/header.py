@@ -6,11 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reverie.clients.formats.tables.layout import Layout, choose_columns
-from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.spellings import is_date
 from reverie.substrate.errors import InvalidInput
-
-MAX_TITLE_LINES = 50
 
 
 class Header(NamedTuple):

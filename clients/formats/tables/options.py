@@ -20,6 +20,7 @@ FORMATS = {
     ".xls": "xlsx",
     ".ods": "xlsx",
 }
+MAX_TITLE_LINES = 50  # the header is among the first so many
 DATE_ORDERS = ("day-first", "month-first")
 
 

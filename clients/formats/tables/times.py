@@ -8,37 +8,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reverie.clients.blocks import Integers, Mask
+from reverie.clients.blocks import LATEST_SECONDS, NO_ORDER, Integers, Mask
 from reverie.clients.formats.tables.numbers import are_missing
 from reverie.clients.formats.tables.rows import BadRow, equals, refuse
 from reverie.clients.formats.tables.spellings import COMPACT, read_day, read_zone, split_times
 from reverie.substrate.errors import InvalidInput
 
 SECOND = 10**9
-NOT_A_TIME = np.iinfo(np.int64).min  # as in numpy
-LATEST = 4 * 10**18  # the year 2096
+LATEST = int(LATEST_SECONDS) * SECOND
 EARLIEST_EPOCH = 3 * 10**17  # 1979. Smaller numbers count something else, such as steps or days
 NO_SORT = "or keep the file's order with --time none"
 NEEDS_TIME = "--open-within needs a time column: choose one with --time"
 
 NUMBER = r"^-?\d{1,19}([.,]\d*)?([eE]\+?\d\d?)?$"
 NUMERIC_DAY = re.compile(r"(?<![\d/.-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
-UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
-
-
-def parse_duration(text: str, option: str = "--open-within") -> int:
-    """Nanoseconds in a text such as 7d, 36h or 2 weeks."""
-    if found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower()):
-        for unit, seconds in UNIT_SECONDS.items():
-            if unit.startswith(found[2]):
-                return min(round(float(found[1]) * seconds * SECOND), LATEST)
-    raise InvalidInput(f"{option} takes a number and s, m, h, d or w, such as 7d, not {text!r}")
 
 
 class TimeReader:
     """Reads one column, a block at a time, and holds what earlier blocks showed about its spelling.
 
-    A time that is missing, or of a year such as 9999, is NOT_A_TIME. If `lenient`, so is a bad one.
+    A time that is missing, or of a year such as 9999, is NO_ORDER. If `lenient`, so is a bad one.
     """
 
     def __init__(self, date_order: str | None, lenient: bool = False) -> None:
@@ -53,7 +42,7 @@ class TimeReader:
         self.problem: BadRow | None = None  # the first that was let pass
 
     def read(self, texts: pa.Array, lines: Integers) -> Integers:
-        times, given = np.full(len(texts), NOT_A_TIME), ~are_missing(texts)
+        times, given = np.full(len(texts), NO_ORDER), ~are_missing(texts)
         if given.any():
             times[given] = self._read_given(texts if given.all() else texts.filter(given), lines[given])
         return times
@@ -127,7 +116,7 @@ class TimeReader:
         if not self.real:
             self._refuse(wild, lines, "the time is far larger than those above it")
         times = (np.where(wild, 0, numbers) * unit).astype(np.int64)
-        return np.where(wrong | wild, NOT_A_TIME, times)
+        return np.where(wrong | wild, NO_ORDER, times)
 
     def _read_spelled(self, texts: pa.Array, lines: Integers) -> Integers:
         """The time of day is read for all rows at once, and each distinct day and zone only once."""
@@ -136,7 +125,7 @@ class TimeReader:
         days = pc.binary_join_element_wise(parts["day"], zones, "\n").dictionary_encode()
         which, spellings = np.asarray(days.indices), days.dictionary.to_pylist()
         self._find_date_order(spellings)
-        midnights = np.full(len(spellings), NOT_A_TIME)
+        midnights = np.full(len(spellings), NO_ORDER)
         for at, row in enumerate(np.unique(which, return_index=True)[1]):
             try:
                 midnights[at] = self._midnight(*spellings[at].rsplit("\n", 1), line=lines[row])
@@ -152,7 +141,7 @@ class TimeReader:
         hour = np.where(equals(half, "") | (hour > 12), hour, hour % 12 + 12 * equals(half, "p"))
         fraction = _digits(pc.utf8_slice_codeunits(pc.ascii_rpad(parts["fraction"], 9, "0"), 0, 9))
         times = midnights[which] + ((hour * 60 + minute) * 60 + second) * SECOND + fraction
-        return np.where(wrong | (midnights[which] == NOT_A_TIME), NOT_A_TIME, times)
+        return np.where(wrong | (midnights[which] == NO_ORDER), NO_ORDER, times)
 
     def _find_date_order(self, spellings: list[str]) -> None:
         days = [found for found in map(NUMERIC_DAY.search, spellings) if found and not _is_filler(found[4])]
@@ -168,7 +157,7 @@ class TimeReader:
         offset, year = read_zone(zone)
         day = NUMERIC_DAY.sub(lambda found: self._year_first(found, line), day)
         if (seconds := read_day(f"{day} {year}".strip())) is None:
-            return NOT_A_TIME
+            return NO_ORDER
         if abs(seconds) > 86_400:  # a program writes 1970 for no time, in a spelling of its own
             if self.zoned not in (None, offset is not None):
                 raise InvalidInput("some times have a UTC offset and some have none")

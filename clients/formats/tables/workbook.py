@@ -7,9 +7,9 @@ from typing import IO
 
 import numpy as np
 
-from reverie.clients.formats.tables.header import MAX_TITLE_LINES, find_header
+from reverie.clients.formats.tables.header import find_header
 from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout
-from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
 from reverie.clients.formats.tables.typed import BATCH_ROWS
 from reverie.substrate.errors import InvalidInput

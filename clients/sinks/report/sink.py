@@ -4,10 +4,11 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reverie.clients.blocks import Sink, counted
+from reverie.clients.blocks import Sink, counted, named_keys
 from reverie.clients.output import check_writable
-from reverie.clients.sinks.ranking import Ranking, named_keys
-from reverie.clients.sinks.reasons import ReasonWriter, shown
+from reverie.clients.sinks.display import shown
+from reverie.clients.sinks.ranking import Ranking
+from reverie.clients.sinks.reasons import ReasonWriter
 from reverie.clients.sinks.report import figures
 from reverie.clients.sinks.report.durations import Durations
 from reverie.clients.sinks.report.history import ProcessHistory

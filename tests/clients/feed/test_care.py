@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from feeds import ODD, Live, append, jobs, requests
+from processes import wait_until
 
 from reverie.clients.location import Location, open_substrate
 
@@ -128,3 +129,22 @@ def test_following_alerts_survives_a_relearn(feed, log):
         log.write_text(jobs(500) + f"{ODD}\n")
         feed(log, "-s", "app", "--relearn")
         assert live.rows()[0]["line"] == 1501
+
+
+@pytest.mark.parametrize(("column", "is_shown"), [("clerk", True), ("password", False)])
+def test_an_alerts_row_is_shown_unless_a_column_holds_secrets(feed, reverie, column, is_shown):
+    steps = [(case, step) for case in range(400) for step in ("open", "pay", "ship")] + [(400, "burn")]
+    rows = "".join(f"{case},{step},plumjam\n" for case, step in steps)
+    Path("cases.csv").write_text(f"Export\nkey,token,{column}\n{rows}")
+    for result in feed("cases.csv", "-s", "app"), reverie("alerts"):
+        assert "burn" in result.out and ("400,burn,plumjam" in result.out) == is_shown
+
+
+def test_a_served_feed_counts_the_keys_that_the_server_ended(server, name):
+    options = "--server", server.address, "-s", name, "--key-pattern", r"job (\d+)", "--key-timeout", "0.1"
+    with Live("-", *options, env=server.env) as live, server.client() as client:
+        live.write(jobs(5))
+        live.rows(15)
+        wait_until(lambda: not client.substrate(name).open_keys())
+        live.process.stdin.close()
+        assert "Keys       5 ended" in live.stop(None).err

@@ -15,6 +15,7 @@ from processes import free_port, wait_until
 
 from reverie.clients.sinks import hooks, notifier
 from reverie.substrate import Substrate
+from reverie.substrate.alerts.tail import AlertTail
 
 SECRET = "T0/B0/s3cret"
 
@@ -126,11 +127,13 @@ def test_alertmanager_keeps_an_incident_firing_until_it_is_over(alertmanager, mo
     monkeypatch.setattr(hooks.Alertmanager, "resend_seconds", 1.0)
     substrate, sent = Substrate(), 0
 
+    tail = AlertTail()
+
     def observe(token, count):
         nonlocal sent
         substrate.observe([token] * count, times=[1_772_442_000 + (sent + at) / 20 for at in range(count)])
         sent += count
-        telling.update(substrate)
+        telling.add(tail.news(substrate))
 
     with notifier.Notifier([f"alertmanager+http://{alertmanager}"], "web", None, print) as telling:
         observe("INFO served", 6000)

@@ -1,14 +1,17 @@
 """Records that come one at a time, with fields beside them."""
 
 import json
+import math
 
 from log_lines import in_docker, read_log, rows_of
 
+from reverie.clients.blocks import Messages
 from reverie.clients.formats.choice import text_format
 
 
 def rows(bodies, fields=None, **options):
-    return rows_of(text_format("log", **options).cut_messages([body.encode() for body in bodies], fields))
+    messages = Messages([body.encode() for body in bodies], [], [math.nan] * len(bodies), fields, None, True)
+    return rows_of(text_format("log", **options).cut_messages(messages))
 
 
 def test_each_body_is_at_most_one_event():
@@ -39,7 +42,9 @@ def test_fields_count_as_in_a_json_log():
 def test_a_level_shows_once_and_a_bodys_own_stays():
     found = rows(["WARN low in 3 s", "WARN low", "ERROR low"], [{"level": "warning"}, {}, {"level": "info"}])
     assert [row["token"] for row in found] == ["WARN low in <*>", "WARN low", "INFO ERROR low"]
-    assert [row["level"] for row in found] == ["warning", "warning", "info"] and found[0]["duration"] == 3
+    assert [row["level"] for row in found] == ["warning", "warning", "info"] and found[0][
+        "duration_seconds"
+    ] == 3
 
 
 def test_other_text_is_a_category_without_its_secrets():

@@ -6,7 +6,8 @@ import random
 import pytest
 from log_lines import CONTAINERS, ENVELOPES, column_of, in_cri, in_docker, in_journal, read_log, seconds
 
-from reverie.clients.formats.choice import could_give, text_format
+from reverie.clients.formats.choice import text_format
+from reverie.clients.formats.logs.patterns import could_give
 
 MESSAGES = [
     "ERROR order 12 <paid> in 31 ms",
@@ -195,4 +196,6 @@ def test_one_timed_line_does_not_swallow_an_untimed_log(step):
 def test_the_summary_says_how_it_was_read():
     chosen = text_format("log")
     chosen.for_file(b"", None).cut(in_docker(MESSAGES[2]).encode(), 1, hold=False)
-    assert chosen.notes == ["Read as a log (JSON, inside Docker's JSON), with times, duration, level."]
+    assert chosen.notes == [
+        "Read as a log (JSON, inside Docker's JSON), with times, duration_seconds, level."
+    ]

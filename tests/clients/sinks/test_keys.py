@@ -57,7 +57,7 @@ def test_attributes_and_waits_are_named_with_their_places(ranked):
         "case-9": 'odd attribute: amount was 12,345.5 at "c", usually about 100',
     }
     place = [rows["case-5"][name] for name in ("finished", "events", "time", "line", "source")]
-    assert place == ["true", "5", "2026-01-01T06:00:00Z", "33", "cases.csv"]
+    assert place == ["true", "5", "2026-01-01T06:00:00.000Z", "33", "cases.csv"]
 
 
 def test_a_key_that_is_used_twice_has_one_row_for_its_odder_life(ranked):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from feeds import REVERIE
 from tabular import write
 
 from reverie.clients.cli.main import run
-from reverie.clients.feed.feeder import Feeder
+from reverie.clients.feed.outlet import Outlet
 
 ORDERS = (Path(__file__).parents[3] / "docs/examples/orders.csv").read_text().splitlines(keepends=True)
 ENDS = "--end-token", "Close", "--end-token", "Reject order"
@@ -63,15 +64,15 @@ def test_case_20_a_back_dated_row_is_refused_with_an_offer_to_relearn(feed):
 
 
 def test_an_interrupted_feed_carries_on_under_another_name(feed, monkeypatch):
-    stored, show = ("--substrate", "orders"), Feeder._show
+    stored, show = ("--substrate", "orders"), Outlet.add
 
-    def show_and_stop(feeder, events, scores):
-        show(feeder, events, scores)
-        feeder.stopping = True
+    def show_and_stop(*arguments):
+        show(*arguments)
+        signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch:
         patch.setattr("reverie.clients.feed.feeder.MAX_BATCH_TOKENS", 300)
-        patch.setattr(Feeder, "_show", show_and_stop)
+        patch.setattr(Outlet, "add", show_and_stop)
         first = feed(by_case(ORDERS[1:]), *stored)
     assert 0 < len(first) < 400
     rest = feed(by_case(ORDERS[1:]), *stored, name="renamed.csv")

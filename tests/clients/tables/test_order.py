@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 from tabular import blocks, flatten, pairs, read, write
 
+from reverie.clients.durations import read_seconds
 from reverie.clients.feed.tables import Table
 from reverie.clients.formats.tables.format import TableFormat
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.formats.tables.times import SECOND, TimeReader, parse_duration
+from reverie.clients.formats.tables.times import SECOND, TimeReader
 from reverie.clients.transforms import spool
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.tokens import END
@@ -165,9 +166,9 @@ def test_a_mistyped_end_token_is_pointed_out(tmp_path):
 
 
 def test_open_within_needs_real_times(tmp_path):
-    assert parse_duration("1.5h") == parse_duration("90 min") == 5400 * SECOND
+    assert read_seconds("1.5h", "") == read_seconds("90 min", "") == 5400
     with pytest.raises(InvalidInput, match="such as 7d"):
-        parse_duration("2 months")
+        read_seconds("2 months", "--open-within")
     with pytest.raises(InvalidInput, match="needs a time column"):
         read(write(tmp_path, RUNNING), time="none", open_within="1d")
     with pytest.raises(InvalidInput, match="other numbers"):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from tabular import pairs, table, whole, write
 
-from reverie.clients.formats.tables.times import NOT_A_TIME, SECOND, TimeReader
+from reverie.clients.formats.tables.times import NO_ORDER, SECOND, TimeReader
 from reverie.substrate import END, InvalidInput
 
 MOMENT = datetime(2026, 4, 22, 15, 30, tzinfo=UTC).timestamp()
@@ -96,7 +96,7 @@ def test_no_digit_of_a_time_is_ever_passed_over():
             first, second = read_one(text), read_one(text.replace("30", "20"))
         except InvalidInput:
             continue
-        assert first != second or first == NOT_A_TIME, text
+        assert first != second or first == NO_ORDER, text
 
 
 @pytest.mark.parametrize(
