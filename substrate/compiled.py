@@ -20,8 +20,9 @@ from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 import reverie.substrate.compiling  # noqa: F401  (it listens from its import on)
-from reverie.substrate.kernel_cache import enable_cache
-from reverie.substrate.pipeline import Pipeline
+from reverie.substrate.compiler.bundles import Bundle as Bundle
+from reverie.substrate.compiler.cache import enable_cache
+from reverie.substrate.compiler.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]

@@ -12,8 +12,8 @@ from reverie.substrate.alerts.alerts import Alerts
 from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
 from reverie.substrate.batch import Batch
 from reverie.substrate.compiled import Array
+from reverie.substrate.compiler.first_run import compile_once
 from reverie.substrate.errors import DamagedFile, InvalidInput
-from reverie.substrate.first_run import compile_once
 from reverie.substrate.interface import SubstrateVerbs
 from reverie.substrate.learner import PredictsAlong, RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K

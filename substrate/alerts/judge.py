@@ -1,7 +1,5 @@
 """Gives each scored event its verdict: on the token, or at END on its whole key."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from reverie.substrate.alerts import signals
@@ -12,6 +10,7 @@ from reverie.substrate.alerts.traffic.levels import WARNING
 from reverie.substrate.arithmetic import GOLDEN, Hash, log2, mix
 from reverie.substrate.compiled import (
     Array,
+    Bundle,
     Record,
     flag,
     gil_kernel,
@@ -46,7 +45,7 @@ _YOUNG_EVENTS, _YOUNG_SECONDS = 1000, 3600.0  # a source has its own warm-up, of
 _SELDOM_TOKEN_BUDGETS, _SELDOM_KEY_BUDGETS = 20.0, 2.0  # new things are seldom if within this many budgets
 
 
-class JudgeState(NamedTuple):
+class JudgeState(Bundle):
     signals: Array
     patterns: Array
     tally: Array

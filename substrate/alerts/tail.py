@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from reverie.substrate.interface import AnySubstrate
-from reverie.substrate.results import Alert, Cursor, Incident
+from reverie.substrate.results import Alert, Changes, Cursor, Incident
 
 
 class News(NamedTuple):
@@ -22,7 +22,10 @@ class AlertTail:
         self.cursor = Cursor()
 
     def news(self, substrate: AnySubstrate) -> News:
-        changes = substrate.changes(self.cursor)
+        return self.take(substrate.changes(self.cursor))
+
+    def take(self, changes: Changes) -> News:
+        """`changes` are those since `cursor`."""
         was_reset = self.life not in (None, changes.cursor.life) or changes.last_alert_id < self.after
         after = 0 if was_reset else self.after
         self.cursor, self.life, self.after = changes.cursor, changes.cursor.life, changes.last_alert_id

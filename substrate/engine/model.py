@@ -1,10 +1,8 @@
 """All of the engine's state, as kernels see it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from reverie.substrate.compiled import Array, layout, reserve
+from reverie.substrate.compiled import Array, Bundle, layout, reserve
 from reverie.substrate.engine.connections import CONNECTION, CONNECTIONS
 from reverie.substrate.engine.pool import WIDTH, Pool, new_pool
 from reverie.substrate.engine.templates import BUILT_IN, ORDERS, PLAN, SELECTOR, SELECTORS
@@ -65,7 +63,7 @@ SHORTLIST = layout(tokens=("u4", LEADERS), chances=("f4", LEADERS))
 PLANS = 4  # templates are worked out ahead, so that their cells can be fetched in time
 
 
-class Model(NamedTuple):
+class Model(Bundle):
     pool: Pool
     connections: Array
     selectors: Array

@@ -3,13 +3,12 @@
 The pool starts small and doubles in place. Which of its set's places a cell has decides nothing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import (
     Array,
+    Bundle,
     index,
     inline,
     layout,
@@ -44,7 +43,7 @@ SET_BYTES = SET.itemsize + WAYS * CELL.itemsize
 _SIZE = layout(sets="i8", mask="i8", cells="i8", max_sets="i8")
 
 
-class Pool(NamedTuple):
+class Pool(Bundle):
     size: Array
     sets: Array
     cells: Array

@@ -1,10 +1,18 @@
 """Lists the likeliest tokens of a vote, candidates or not."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from reverie.substrate.compiled import Array, Record, index, inline, layout, lowest_bit, routine, signed
+from reverie.substrate.compiled import (
+    Array,
+    Bundle,
+    Record,
+    index,
+    inline,
+    layout,
+    lowest_bit,
+    routine,
+    signed,
+)
 from reverie.substrate.engine.model import VOTERS, Model
 from reverie.substrate.engine.pool import ABSENT, WIDTH, locate
 from reverie.substrate.engine.preferences import OVERFLOWS, SPILLED, overflow_template
@@ -19,7 +27,7 @@ _FIRST_OTHER = 256
 _OTHER = layout(token="i8", base="f8")
 
 
-class Ranker(NamedTuple):
+class Ranker(Bundle):
     """What a ranking needs beside the model."""
 
     others: Array

@@ -12,6 +12,7 @@ import numpy as np
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import (
     Array,
+    Bundle,
     Record,
     index,
     inline,
@@ -39,7 +40,7 @@ CONTEXT = layout(
 )
 
 
-class Counts(NamedTuple):
+class Counts(Bundle):
     contexts: Array
     outcomes: Array
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.compiled import Array, layout
+from reverie.substrate.compiler.bundles import members
 from reverie.substrate.events import Events
 from reverie.substrate.oddness import scoring
 from reverie.substrate.oddness.counts import new_counts, place, used
@@ -68,9 +69,9 @@ class Hindsight:
     """
 
     def __init__(self, known: Oddness | None = None, learn: bool = True) -> None:
-        rows = [used(table) for table in known.counts] if known else []
+        rows = [used(table) for table in members(known.counts).values()] if known else []
         self._counts = new_counts(max(_SCALE_MB, known.scale_mb if known else 0))
-        for table, own in zip(self._counts, rows, strict=False):
+        for table, own in zip(members(self._counts).values(), rows, strict=False):
             place(table, own)
         self._learn = learn or not any(map(len, rows))
         self._open = KeyColumns.blank(np.zeros(0, np.uint64))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from reverie.substrate.compiled import Array
+from reverie.substrate.compiler.bundles import members
 from reverie.substrate.oddness import scoring
 from reverie.substrate.oddness.counts import new_counts, place, used
 from reverie.substrate.oddness.reasons import KeyReason
@@ -50,11 +51,11 @@ class Oddness(Part):
         return stream.tables.keys.rows["hash"][rows], self._keys[0, rows], stream.key_times[rows]
 
     def save(self) -> Iterator[Chunk]:
-        for name, table in self.counts._asdict().items() if self._counted else ():
+        for name, table in members(self.counts).items() if self._counted else ():
             yield from chunks_of(f"oddness_{name}", used(table))
 
     def load(self, header: dict[str, Any], reader: Reader) -> None:
-        for name, table in self.counts._asdict().items():
+        for name, table in members(self.counts).items():
             rows = reader.table(f"oddness_{name}", table.dtype, len(table))
             require(((rows["count"] >= 0) & (rows["count"] < _MAX_COUNT)).all(), f"counts of {name}")
             require(place(table, rows), f"hashes of {name}")

@@ -1,11 +1,9 @@
 """Turns tokens and keys into events, and keeps the replay buffer."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, Record, copy_items, gil_kernel, inline, layout, signed
+from reverie.substrate.compiled import Array, Bundle, Record, copy_items, gil_kernel, inline, layout, signed
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.stream import absent
 from reverie.substrate.stream.habits import ENDLESS_GAP, note_gap, note_step, start_place
@@ -29,7 +27,7 @@ COUNTERS = layout(
 NOTHING, VOCABULARY, KEY_ROWS, OPEN_KEYS = range(4)
 
 
-class Tables(NamedTuple):
+class Tables(Bundle):
     counters: Array
     vocabulary: Strings
     uses: Array  # of each token, for choosing which to drop

@@ -3,13 +3,12 @@
 Strings are told apart by their 64-bit hashes. Rows are only appended; `keep` drops and renumbers them.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import (
     Array,
+    Bundle,
     gil_kernel,
     index,
     inline,
@@ -26,7 +25,7 @@ _HEAD = layout(count="i8", text_bytes="i8", index_size="i8")
 _LEAST_INDEX_SIZE = 256
 
 
-class Strings(NamedTuple):
+class Strings(Bundle):
     head: Array
     rows: Array
     text: Array  # the UTF-8 of all rows, end to end

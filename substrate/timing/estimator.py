@@ -7,12 +7,11 @@ the token's own percentiles.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash
-from reverie.substrate.compiled import Array, Record, index, inline, layout, real, routine, signed
+from reverie.substrate.compiled import Array, Bundle, Record, index, inline, layout, real, routine, signed
 from reverie.substrate.timing.distribution import DISTRIBUTION, LEVELS, MIDDLE, offer, quantile
 from reverie.substrate.timing.features import AGE_SLOPE, AGE_STEP, FEATURES, FIRST_ATTRIBUTE, Situation
 from reverie.substrate.timing.lanes import (
@@ -62,7 +61,7 @@ WORKINGS = layout(
 )
 
 
-class Weights(NamedTuple):
+class Weights(Bundle):
     """A hash table of rows. A tag has two neighbouring places, and the row that is used more stays."""
 
     labels: Array

@@ -38,7 +38,7 @@ class Overdue:
             while len(running) and (leaves := leaves // 2):
                 below = earliest[2 * leaves : 4 * leaves]
                 np.minimum(below[::2], below[1::2], out=earliest[leaves : 2 * leaves])
-            self._timers, self._sweeps = self._timers._replace(earliest=earliest), self._stream.sweeps
+            self._timers, self._sweeps = Timers(earliest, self._timers.fallen), self._stream.sweeps
             self._paused = np.unique(keys["source"][keys["timer"] == PAUSED])
         return self._timers
 

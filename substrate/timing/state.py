@@ -1,10 +1,8 @@
 """The tables of the timing part, each within its share of memory."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from reverie.substrate.compiled import Array, layout, reserve
+from reverie.substrate.compiled import Array, Bundle, layout, reserve
 from reverie.substrate.timing.estimator import ESTIMATOR, ROW_LABEL, WORKINGS, Weights
 from reverie.substrate.timing.features import MAX_NAMED_FEATURES, NAMED_FEATURE, SITUATION
 from reverie.substrate.timing.lanes import LANES
@@ -67,7 +65,7 @@ KEY_TIMING = layout(
 SAMPLE = layout(number="i8", previous="i8", key="u8", token="u8", time="f8", chance="f4", **SITUATION)
 
 
-class TimingTables(NamedTuple):
+class TimingTables(Bundle):
     head: Array
     profiles: Array  # the last is for all tokens that have too little of their own
     named: Array

@@ -5,10 +5,9 @@ out. So a token is trusted only while nearly all keys do move on from it.
 """
 
 import math
-from typing import NamedTuple
 
 from reverie.substrate.arithmetic import log2
-from reverie.substrate.compiled import Array, Record, gil_kernel, index, inline, layout, real
+from reverie.substrate.compiled import Array, Bundle, Record, gil_kernel, index, inline, layout, real
 from reverie.substrate.timing.distribution import LEVELS, MIDDLE, rank
 from reverie.substrate.timing.lanes import LANES
 from reverie.substrate.timing.profiles import NO_PROFILE, find_profile
@@ -31,7 +30,7 @@ _RANK_BITS = (0.0, *(round(-math.log2(1 - float(level)), 3) for level in LEVELS)
 JUDGED_WAIT = layout(bits="f4", usual_seconds="f4")
 
 
-class Timers(NamedTuple):
+class Timers(Bundle):
     """An index of the keys' running timers. It follows from the keys, and is not stored."""
 
     earliest: Array  # a binary tree with its root at 1; its second half has each key row's due time, or inf

@@ -10,7 +10,7 @@ from numba.core import event
 from streams import columns, interleave, medley, noise
 
 from reverie.substrate import END, Substrate, arithmetic, pack, warm_up
-from reverie.substrate.pipeline import Pipeline
+from reverie.substrate.compiler.pipeline import Pipeline
 
 
 def test_a_match_cell_sees_past_the_longest_context():

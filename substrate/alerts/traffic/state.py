@@ -4,9 +4,7 @@ A series is one token of one source, or the source as a whole. It is counted aga
 against seconds, and a token against the source's other events, which needs no times and ignores swells.
 """
 
-from typing import NamedTuple
-
-from reverie.substrate.compiled import Array, layout
+from reverie.substrate.compiled import Array, Bundle, layout
 from reverie.substrate.stream.strings import Strings
 
 NEVER = 1e300  # a time that does not come. Stored numbers must be finite.
@@ -159,7 +157,7 @@ HEAD = layout(
 NEWS, FULL, STUDY = 1, 2, 4
 
 
-class TrafficState(NamedTuple):
+class TrafficState(Bundle):
     head: Array
     names: Strings  # finds a series' row by its hash; it holds no text
     series: Array

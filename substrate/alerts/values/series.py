@@ -1,11 +1,9 @@
 """The bounded table of series. Each is a numeric attribute of one of a source's tokens, or of all of them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Array, index, inline, layout, routine, signed
+from reverie.substrate.compiled import Array, Bundle, index, inline, layout, routine, signed
 
 # What can be wrong with a series: the three shifts, and after them each of a gauge's views.
 RISE, FALL, TAIL, FIRST_VIEW = range(4)
@@ -97,7 +95,7 @@ SERIES = layout(
 )
 
 
-class SeriesTable(NamedTuple):
+class SeriesTable(Bundle):
     subjects: Array  # 0 in a free row. Their number is a power of two.
     series: Array
     words: Array  # the same rows as plain words: numba takes seconds to compile a copy of a large record

@@ -1,13 +1,12 @@
 """All the detector's state: how it is laid out, saved, and checked when it is loaded."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from reverie.substrate.alerts.values.gauges import GAUGE, HOURS, VIEWS
 from reverie.substrate.alerts.values.series import EPISODES, FIRST_VIEW, SERIES, WAYS, SeriesTable, first_way
-from reverie.substrate.compiled import Array, layout, reserve
+from reverie.substrate.compiled import Array, Bundle, layout, reserve
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 
@@ -18,7 +17,7 @@ REQUEST = layout(row="i8", source_row="i8", column="i8")  # `source_row` is -1 i
 PROGRESS = layout(requests="i8", due_time="f8", due_position="i8")
 
 
-class ValueTables(NamedTuple):
+class ValueTables(Bundle):
     table: SeriesTable
     gauges: Array  # beside the series...
     gauges_before: Array  # ...and each as it was before its last reading or its episode

@@ -1,10 +1,8 @@
 """The state of the attribute slots, as kernels see it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from reverie.substrate.compiled import Array, layout, reserve
+from reverie.substrate.compiled import Array, Bundle, layout, reserve
 from reverie.substrate.engine.attributes.values import COLUMNS
 from reverie.substrate.engine.connections import CONNECTION
 from reverie.substrate.engine.model import LEADERS
@@ -100,7 +98,7 @@ _PLACES, _LEAST_PLACES, _MAX_PLACES = 128, 1 << 10, 1 << 16
 _SPARE_ROWS = 17  # one is used; the others keep the columns from sharing places in the processor's cache
 
 
-class AttributeTables(NamedTuple):
+class AttributeTables(Bundle):
     counts: Array
     slots: Array
     weights: Array  # [slot, place]

@@ -83,6 +83,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own would first import all that only compiling needs, which takes a third of a second."""
+        return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # as on a full disk: the kernel works all the same
             super().save_overload(signature, compiled)

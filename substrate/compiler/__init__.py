@@ -1,0 +1,1 @@
+"""How numba is made to compile kernels quickly and once. Kernels need only `compiled.py`."""
