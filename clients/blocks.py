@@ -144,7 +144,7 @@ class Format:
         return max(text.rfind(separator) for separator in self.separators) + 1
 
     def count_lines(self, text: bytes) -> int:
-        return text.count(b"\n")
+        return count_newlines(text)
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
         """With `hold`, more may follow soon, so an event that could go on is held for the next cut.
@@ -177,6 +177,11 @@ class Sink:
 
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         """The feed has ended well. `notes` are those of its summary."""
+
+
+def count_newlines(text: bytes) -> int:
+    """Several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def order_of(times: NDArray[np.float64]) -> Integers:

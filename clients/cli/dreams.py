@@ -64,7 +64,7 @@ def _lines(stats: Stats) -> Iterator[str]:
         yield from ("", "Retired, latest first:")
     for slot in stats.retired_slots:
         yield from (f"- {slot.kind}: {slot.template}", f"  {slot.detail}")
-    if slots or stats.retired_slots:
+    if any(slot.kind in ("skip", "copy") or "*" in slot.template for slot in (*slots, *stats.retired_slots)):
         yield from ("", _LEGEND)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from reverie.clients.blocks import Block, Format
+from reverie.clients.blocks import Block, Format, count_newlines
 from reverie.clients.formats.choice import format_of, text_format
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets, is_secret_name
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, table_format
@@ -18,8 +18,8 @@ from reverie.substrate.results import Alert
 from reverie.substrate.tokens import END
 
 RECENT_BYTES = 16 << 20
-CHUNK_BYTES = 1 << 14
-CACHED_FILES, CACHED_CHUNKS = 8, 512
+CHUNK_BYTES = 1 << 16
+CACHED_FILES, CACHED_CHUNKS = 8, 128
 MAX_TEXT_BYTES = 8192
 MAX_REWINDS = 3  # each one unpacks a compressed file again from its start
 _ENTRY_BYTES = 256  # about what a recent block takes, beside its text
@@ -126,7 +126,7 @@ class _LineIndex:
 
     def line(self, number: int) -> bytes:
         while self._newlines[-1] < number and (chunk := self._chunk(len(self._newlines) - 1)):
-            self._newlines.append(self._newlines[-1] + chunk.count(b"\n"))
+            self._newlines.append(self._newlines[-1] + count_newlines(chunk))
         # The chunk in which the line before it ends.
         at = max(bisect_right(self._newlines, number - 2) - 1, 0)
         before = number - 1 - self._newlines[at]

@@ -10,6 +10,7 @@ from reverie.clients.blocks import Block, Format, Messages, MessageSource, Notif
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
+from reverie.clients.formats.logs import warming
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.merge import with_own_keys
@@ -73,9 +74,7 @@ class MessageInput(Input):
 
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
         if self.settings["tokens"] == "log":  # a sender that had to wait for the compiler would give up
-            from reverie.clients.formats.logs.format import warm_up_logs
-
-            warm_up_logs()
+            warming.warm_up()
         chosen = self.format.for_file(b"", None)
         for item in self._messages.read(history.bookmark, notify):
             yield self._block(item, chosen) if isinstance(item, Messages) else Block.idle(item)

@@ -141,6 +141,8 @@ class LoadedTable:
         if len(untimed):
             what = f"Kept {counted(len(untimed), 'row')} with a missing or absurd time in place"
             notes.append(f"{what}, the first at line {untimed[0]}.")
+        if times.counts_days:
+            notes.append("The times were read as a spreadsheet's numbers of days.")
         if times.problem:
             notes.append(f"Not every time was read: {times.problem}.")
         if self.is_timed and (times.doubt or not times.real):

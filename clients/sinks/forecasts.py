@@ -68,7 +68,7 @@ def clearly(token: Token) -> str:
 def _span(forecast: Forecast, seconds: Percentiles) -> str:
     low, median, high = map(duration, seconds)
     time = median_time(forecast, seconds)
-    return f"{median} ({low} to {high})" + ("" if time is None else f", until about {moment(time)} UTC")
+    return f"{median} ({low} to {high})" + ("" if time is None else f", due about {moment(time)} UTC")
 
 
 def forecast_lines(forecast: Forecast, now: float | None) -> list[str]:

@@ -69,16 +69,15 @@ class Webhook:
         )
 
     def send(self, notification: Notification) -> None:
-        incident = notification.incident
+        incident, is_new = notification.incident, notification.told_severity is None
         lasted = (incident.end or 0) - (incident.start or 0)
         if incident.open:
-            change = "opened" if notification.told_severity is None else f"is now {incident.severity}"
-        elif notification.told_severity is None:
+            change = "opened" if is_new else "has changed"
+        elif is_new:
             change = "happened"
         else:
-            change = (
-                "is now the usual" if incident.lasting else "was accepted" if incident.accepted else "is over"
-            )
+            change = "is now the usual" if incident.lasting else "is over"
+            change = "was accepted" if incident.accepted else change
             change += f" after {duration(lasted)}" if lasted >= 1 else ""
         text = f"Incident {incident.id} on {notification.substrate} {change}"
         text += f" ({incident.severity}): {incident.summary}"

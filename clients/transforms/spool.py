@@ -16,7 +16,7 @@ from reverie.substrate.storage.records import Record, decode, encode
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 BATCH_ROWS = 16_384
-MEMORY_BYTES = 16 << 20  # a larger spool moves to a temporary file
+MEMORY_VALUES = 1 << 22  # of about 10 bytes each; later events go to a temporary file
 MAX_SORTED_EVENTS = 50_000_000
 KEYS_BETWEEN_MERGES = 500_000
 _SIZES = struct.Struct("<3Q")  # of a record's head and body, and its checksum
@@ -69,7 +69,9 @@ class Spool:
     """Events in order stay on disk, whatever their number. Others are sorted in memory."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115  (it is made by the first write)
+        self._held: list[tuple[Events, Integers]] = []
+        self._values = 0
         self.count = 0
         self.earliest = self.latest = 0
         self._in_order = True
@@ -101,6 +103,10 @@ class Spool:
                 f"it is not in order of time, and has more than the {MAX_SORTED_EVENTS:,} events that can "
                 "be sorted: sort it first, or keep its order with --time none"
             )
+        self._values += len(events) * (len(events.columns()) + 1)
+        if self._values <= MEMORY_VALUES:
+            self._held.append((events, order))
+            return
         fields, arrays = encode_events(events)
         head, body, crc = encode(fields, arrays | {"order": order})
         self._file.writelines([_SIZES.pack(len(head), len(body), crc), head, body])
@@ -110,11 +116,8 @@ class Spool:
         has_absurd = has_dates and self._years.has_absurd
         if self._in_order and self.earliest != NO_ORDER and not has_absurd:
             return
-        parts = list(self._stored())
-        events, order = (
-            Events.join([part.events for part in parts]),
-            np.concatenate([part.order for part in parts]),
-        )
+        parts, self._held = list(self._added()), []
+        events, order = Events.join([each for each, _ in parts]), np.concatenate([each for _, each in parts])
         del parts
         order = self._years.without_absurd(order) if has_absurd else order
         if not (timed := order != NO_ORDER).all():
@@ -124,15 +127,19 @@ class Spool:
         self._sorted = Stretch(0, events[rows], order[rows], rows, timed[rows])
         self.earliest, self.latest = int(order.min()), int(order.max())
 
-    def _stored(self) -> Iterator[Stretch]:
+    def _added(self) -> Iterator[tuple[Events, Integers]]:
+        yield from self._held
         self._file.seek(0)
-        start = 0
         while sizes := self._file.read(_SIZES.size):
             head, body, crc = _SIZES.unpack(sizes)
             fields, arrays = decode(Record(self._file.read(head), self._file.read(body), crc))
             order = arrays.pop("order")
-            rows = start + np.arange(len(order))
-            yield Stretch(start, decode_events(fields, arrays), order, rows, np.ones(len(order), np.bool_))
+            yield decode_events(fields, arrays), order
+
+    def _stored(self) -> Iterator[Stretch]:
+        start = 0
+        for events, order in self._added():
+            yield Stretch(start, events, order, start + np.arange(len(order)), np.ones(len(order), np.bool_))
             start += len(order)
 
     def stretches(self, start: int = 0, stop: int | None = None) -> Iterator[Stretch]:
@@ -170,10 +177,10 @@ class Spool:
 def _merged(parts: list[KeySpans]) -> KeySpans:
     """With each key once. The parts are in order of position."""
     hashes = np.concatenate([part.hashes for part in parts])
-    by_key = np.argsort(hashes, kind="stable")
+    by_key = np.argsort(hashes)  # a stable sort would take five times as long
     is_first = np.ones(len(hashes), np.bool_)
     is_first[1:] = np.diff(hashes[by_key]) != 0
-    firsts, lasts = by_key[is_first], by_key[np.roll(is_first, -1)]
+    firsts, lasts = (end.reduceat(by_key, np.flatnonzero(is_first)) for end in (np.minimum, np.maximum))
     return KeySpans._make(
         np.concatenate(columns)[firsts if name == "firsts" else lasts]
         for name, columns in zip(KeySpans._fields, zip(*parts, strict=True), strict=True)

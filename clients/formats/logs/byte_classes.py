@@ -15,6 +15,7 @@ DIGIT, LETTER, HEX, UNIT, ENDS_URL, ENDS_PATH, TRAILS, QUERY, LEADS, JOINS, CLOS
     signed(1 << bit) for bit in range(12)
 )
 WORD = DIGIT | LETTER
+SMALL = 0x20  # the bit that makes a letter small
 
 
 def _classify() -> NDArray[np.int32]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reverie.clients.blocks import Integers, Mask
+from reverie.clients.blocks import Integers, Mask, count_newlines
 from reverie.clients.formats.logs.dates import Calendar
 from reverie.clients.formats.logs.times import DateLayout
 from reverie.clients.formats.logs.traces import headline
@@ -63,7 +63,7 @@ def unwrap_uniform(text: bytes) -> Unwrapped | None:
         envelope, times, messages = CRI, pieces[1::2], b"\n".join(pieces[2::2])
     else:
         return None
-    if not times or pieces[-1 if docker else 0] or messages.count(b"\n") != len(times):
+    if not times or pieces[-1 if docker else 0] or count_newlines(messages) != len(times):
         return None
     places = np.arange(len(times))
     return Unwrapped(messages, _read_times(times), {envelope}, places, places, np.zeros(len(times), np.bool_))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from functools import lru_cache
 
 # ECMA-48's control sequences, and its commands such as a link, which end with a bell or with `ESC \`.
@@ -21,7 +22,9 @@ def plain(text: bytes) -> bytes:
         text = _RSYSLOG_ESCAPE.sub(lambda match: _RSYSLOG[match[0]], text)
     if b"\x1b" in text:
         text = _COLOUR.sub(b"", text)
-    return text if text.isascii() else text.decode(errors="replace").replace(_NO_BREAK_SPACE, " ").encode()
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text.decode(errors="replace")).replace(_NO_BREAK_SPACE, " ").encode()
 
 
 @lru_cache(maxsize=1024)

@@ -105,11 +105,6 @@ class Logs(Format):
         return LogLines(skeletons, self._readings, self._calendar, keys, wrapped), wrapped
 
 
-def warm_up_logs() -> None:
-    """Compile the kernels that read logs, or load them from the cache."""
-    Logs().cut(b"2026-03-02 09:00:00 INFO ready in 1 ms", 1, hold=False)
-
-
 def _lines_to_take(count: int, starts: Integers, wrapped: Unwrapped | None, hold: bool) -> int:
     """All but an event that may go on, and a line whose last part has not come."""
     taken = count

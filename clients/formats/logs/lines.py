@@ -32,7 +32,7 @@ class LogLines:
         has_time = ~np.isnan(self.times)
         self.timed = has_time | (is_timed > 0).take(self.kinds)
         self.roles[has_time & (self.roles == Role.UNTIMED)] = Role.START
-        self.styles = {reading.style for reading in self.readings}
+        self.styles = {reading.style for reading in self.readings if reading.message}
         if wrapped:  # an envelope's time has a zone, as a program's own may not
             self.times = np.where(np.isnan(wrapped.times), self.times, wrapped.times)
             self.styles |= wrapped.envelopes

@@ -18,7 +18,7 @@ _CODE = r"([1-5])00\b(?! ?(?:[mµun]?s|[kKMG]?i?B|bytes)\b(?![=:]))"
 _STATUS = re.compile(
     rf"""(?:(?:status|http|response|resp)[ _.-]?(?:status|code|error)?|status was)"""
     rf"""\\?["']?[\s=:"'(\[]+{_CODE}"""
-    rf"""|HTTP/0(?:\.0)?\W+{_CODE}"""
+    rf"""|(?:HTTP/0(?:\.0)?\W+| (?:TCP|NONE)[A-Z_]*/){_CODE}"""
     rf"|\b{_CODE}[\s:(]+(?:OK|Created|Accepted|No Content|Moved|Found|Not|Bad|Unauthorized|Forbidden|Conflict"
     r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b",
     re.IGNORECASE,
@@ -105,7 +105,7 @@ _OUTCOME = re.compile(
     rf"(?<![A-Za-z])(?:{LEVELS}|[A-Za-z]*(?:Exception|Error)|error|fail(?:ed|ure)|timeout|denied|started|stopped)"
     r"(?![A-Za-z])"
 )
-_MEASURE = re.compile(rf"(?:(?<= )[<>~])?0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])|(?<= )[<>~]0")
+_MEASURE = re.compile(rf"(?:(?<= )[<>~])?0 ?{_UNIT}\b(?![=:])|0%|0=+(?![^\s\",])|(?<= )[<>~]0(?!>)")
 _ABSENT = re.compile(r'(?<=[=\["])-(?![^\s\]",])')  # the dash that stands for a missing value
 _RUN = re.compile(
     rf'(?<![\d{KEEP}])(?:(?<!\S)- ){{0,8}}0(?:(?:[\s,:;|*-]{{0,80}}+|", ?")0| -(?![^\s\]])| \((?:0[ 0]*)?\))*'

@@ -56,12 +56,17 @@ _ACCESS = [
     ),
     re.compile(r" -?\d+(?:/-?0){1,3}/\+?(?P<milliseconds>0) (?:-?\d+ )?\+?(?P<size>\d+) [\w-]"),  # HAProxy
     re.compile(rf"\b(?:{METHODS}) \S+ [1-5]00 \S+ ms - (?P<size>\d+)"),  # morgan
+    re.compile(  # Envoy: its flags, Istio's details, the bytes received and sent, and the time taken
+        r' HTTP/[0.]+" \d+ [A-Z,-]+(?: \S+ \S+ "[^"]*")? \d+ (?P<size>\d+) (?P<milliseconds>\d+) (?:\d+|-) "'
+    ),
 ]
 _CLIENTS_TEXT = re.compile(r'(?<=[\d"-] )"((?![A-Z]+ /)[^"]*)"')
 _ACCESS_UNITS = {"size": (SIZE, 1.0), "seconds": (DURATION, 1.0), "milliseconds": (DURATION, 1e-3)}
 
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
-_DURATION_NAME = re.compile(r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime)$")
+_DURATION_NAME = re.compile(
+    r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime)$|^delay$"
+)
 _SIZE_NAME = re.compile(
     r"(?:^|_)bytes(?:_|$)|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
 )

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.clients.formats.logs.byte_classes import Bytes, Places
+from reverie.clients.formats.logs.byte_classes import SMALL, Bytes, Places
 from reverie.substrate.compiled import Array, inline, kernel, signed
 
 _ZERO, _NINE, _DOT, _COMMA, _PLUS, _DASH, _E, _H, _M, _A, _Z = b"09.,+-ehmaz"
-_SMALL = 0x20  # the bit that makes a letter small
+_GROUP_BYTES = len(",000")
 _MAX_FRACTION_DIGITS = 15  # a float holds no more
 
 
@@ -61,7 +61,7 @@ def _number(text: Bytes, at: int, with_unit: bool) -> float:
             break
         if text[at] == _H or text[at] == _M:
             value *= 60
-        elif text[at] == _COMMA and read_digits(text, at + 1)[1] - at == len(",000"):
+        elif text[at] == _COMMA and read_digits(text, at + 1)[1] - at == _GROUP_BYTES:
             value *= 1000
         else:
             break
@@ -69,7 +69,7 @@ def _number(text: Bytes, at: int, with_unit: bool) -> float:
     if text[at] == _DOT or (with_unit and text[at] == _COMMA):
         fraction, at = read_fraction(text, at + 1)
         value += fraction
-    if text[at] | _SMALL == _E and (text[at + 1] == _PLUS or text[at + 1] == _DASH):
+    if text[at] | SMALL == _E and (text[at + 1] == _PLUS or text[at + 1] == _DASH):
         power, end = read_digits(text, at + 2)
         value, at = value * 10.0 ** (power if text[at + 1] == _PLUS else -power), end
-    return value if with_unit or not _A <= text[at] | _SMALL <= _Z else np.nan
+    return value if with_unit or not _A <= text[at] | SMALL <= _Z else np.nan

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from reverie.clients.formats.logs.byte_classes import Bytes, Places
+from reverie.clients.formats.logs.byte_classes import SMALL, Bytes, Places
 from reverie.clients.formats.logs.numbers import is_digit, read_digits, read_fraction
 from reverie.substrate.columns import Numbers
 from reverie.substrate.compiled import Array, inline, kernel, routine, signed
@@ -27,7 +27,8 @@ _FIRST_EPOCH, _LAST_EPOCH = 1e9, 4.1e9  # 2001 to 2099; any other number is not 
 _MAX_GAP_BYTES = 24  # between two numbers of a time: the longest name of a month, in any script
 _MAX_ZONE_HOURS = 14
 _YEAR_DIGITS, _FIRST_YEAR, _LAST_YEAR = 4, 1970, 2099
-_SPACE, _PLUS, _DASH, _DOT, _COMMA, _COLON, _SLASH, _A, _M, _P, _Z = b" +-.,:/AMPZ"
+_SPACE, _PLUS, _DASH, _DOT, _COMMA, _COLON, _SLASH, _A, _M, _P, _Z, _E = b" +-.,:/AMPZe"
+_TWO_PAIRS, _THREE_PAIRS, _WHOLE_DATE_DIGITS = 4, 6, 8  # as in 0930, 093000 and 20260302
 
 
 def read_times(text: bytes, places: Places, kinds: Places, forms: Places) -> tuple[Numbers, Places, Places]:
@@ -66,7 +67,7 @@ def _epoch(text: Bytes, start: int) -> float:
     whole, at = read_digits(text, start)
     fraction, at = read_fraction(text, at + 1) if text[at] == _DOT else (0.0, at)
     seconds = whole + fraction
-    if text[at] | 0x20 == ord("e"):  # as zap writes it: 1.7724420001e+09
+    if text[at] | SMALL == _E:  # as zap writes it: 1.7724420001e+09
         seconds *= _FIRST_EPOCH
     unit = 1.0
     while seconds >= _LAST_EPOCH * unit and unit < _FIRST_EPOCH:
@@ -81,16 +82,16 @@ def _next_number(text: Bytes, at: int) -> tuple[int, int, int]:
     while at < limit and text[at] >= _SPACE and not is_digit(text[at]):
         at += 1
     value, end = read_digits(text, at)
-    return (int(value) if 0 < end - at <= len("YYYYMMDD") else -1), end - at, end
+    return (signed(value) if 0 < end - at <= _WHOLE_DATE_DIGITS else -1), end - at, end
 
 
 @inline
 def _dated(text: Bytes, at: int, form: int, month: int, zone: int) -> tuple[float, tuple[int, int, int, int]]:
     first, width, at = _next_number(text, at)
     mark, second, third, order = text[at], signed(0), signed(0), signed(YEAR_FIRST)
-    if form == DateLayout.NUMBERS.value and width >= len("YYMMDD"):
+    if form == DateLayout.NUMBERS.value and width >= _THREE_PAIRS:
         first, second, third = first // 10_000, first // 100 % 100, first % 100
-    elif form == DateLayout.MONTH_AND_DAY.value and width == len("MMDD"):
+    elif form == DateLayout.MONTH_AND_DAY.value and width == _TWO_PAIRS:
         first, second = first // 100, first % 100
     elif form != DateLayout.DAY.value:
         second, _, at = _next_number(text, at)
@@ -111,7 +112,12 @@ def _dated(text: Bytes, at: int, form: int, month: int, zone: int) -> tuple[floa
             at += 1
         year, end = read_digits(text, at)
         has_year = _FIRST_YEAR <= year <= _LAST_YEAR and text[end] != _DASH and text[end] != _DOT
-        first, second, third, order = int(year) * has_year, month, first, YEAR_FIRST if has_year else NO_YEAR
+        first, second, third, order = (
+            signed(year) * has_year,
+            month,
+            first,
+            YEAR_FIRST if has_year else NO_YEAR,
+        )
     return seconds, (first, second, third, order)
 
 
@@ -120,7 +126,7 @@ def _clock(text: Bytes, at: int, zone: int) -> tuple[float, int]:
     """The seconds from midnight in UTC, and where the clock and its zone end."""
     hour, width, at = _next_number(text, at)
     second, fraction = 0, 0.0
-    if width == len("hhmmss"):
+    if width == _THREE_PAIRS:
         hour, minute, second = hour // 10_000, hour // 100 % 100, hour % 100
     else:
         minute, _, at = _next_number(text, at)
@@ -137,12 +143,12 @@ def _clock(text: Bytes, at: int, zone: int) -> tuple[float, int]:
     if (text[sign] == _PLUS or text[sign] == _DASH) and is_digit(text[sign + 1]):
         hours, width, end = _next_number(text, sign)
         minutes = 0
-        if width == len("hhmm"):
+        if width == _TWO_PAIRS:
             hours, minutes = hours // 100, hours % 100
         elif text[end] == _COLON and is_digit(text[end + 1]):
             minutes, _, end = _next_number(text, end)
         if (
-            (width == 2 or width == 4)
+            (width == 2 or width == _TWO_PAIRS)
             and hours <= _MAX_ZONE_HOURS
             and 0 <= minutes < 60
             and text[end] != _DASH

@@ -14,6 +14,7 @@ from reverie.clients.formats.logs.byte_classes import (
     LEADS,
     LETTER,
     QUERY,
+    SMALL,
     TRAILS,
     UNIT,
     WORD,
@@ -26,7 +27,7 @@ _MAX_UNIT_LETTERS = 4  # as in `secs`; more would keep the letters of random ids
 
 _KEEP, _BYTES_UNIT = ord(KEEP), ord("B")
 _SPACE, _ZERO, _ONE, _THREE, _FOUR, _FIVE, _SLASH, _COLON, _EQUALS, _DASH, _DOT, _AT, _LESS = b" 01345/:=-.@<"
-_COMMA, _BRACE = b",}"
+_COMMA, _BRACE, _UNDERSCORE, _A, _Z = b",}_AZ"
 _LEVEL = np.frombuffer(b"level", np.uint8)
 _PROGRAMS = np.frombuffer(b"bin/", np.uint8)
 # In UTF-8, Chinese, Japanese and Korean start at this byte. They put no spaces between words.
@@ -48,7 +49,7 @@ def flatten_word(text: Bytes, start: int, end: int, every: int, out: Bytes, size
         if length <= 3 and _follows_level(out, size, line):
             out[size] = _KEEP
             for at in range(length):
-                out[size + 1 + at] = max(text[start + at], _ZERO)
+                out[size + 1 + at] = text[start + at] if text[start + at] > _ZERO else _ZERO
             return size + length + 1
         if length == 3 and _may_be_status(text, start):
             out[size + 1] = out[size + 2] = _ZERO
@@ -93,7 +94,7 @@ def _follows_level(out: Bytes, size: int, line: int) -> bool:
     if size - line == 1 and out[line] == _LESS:  # syslog's priority
         return True
     name_end = size
-    while name_end > max(line, size - 4) and is_in(out[name_end - 1], LEADS):
+    while name_end > line and name_end > size - 4 and is_in(out[name_end - 1], LEADS):
         name_end -= 1
     if (
         name_end - line < len(_LEVEL)
@@ -103,15 +104,17 @@ def _follows_level(out: Bytes, size: int, line: int) -> bool:
         return False
     start = name_end - len(_LEVEL)
     for at in range(len(_LEVEL)):
-        if out[start + at] | 0x20 != _LEVEL[at]:  # in either case
+        if out[start + at] | SMALL != _LEVEL[at]:  # in either case
             return False
-    return start == line or (is_in(out[start - 1], LEADS | JOINS) and out[start - 1] != ord("_"))
+    return start == line or (is_in(out[start - 1], LEADS | JOINS) and out[start - 1] != _UNDERSCORE)
 
 
 @inline
 def _may_be_status(text: Bytes, start: int) -> bool:
-    if not _ONE <= text[start] <= _FIVE or start < 2 or not is_in(text[start - 1], LEADS):
+    if not _ONE <= text[start] <= _FIVE or start < 2:
         return False
+    if not is_in(text[start - 1], LEADS):  # but for Squid's TCP_MISS/503
+        return text[start - 1] == _SLASH and _A <= text[start - 2] <= _Z
     if text[start] == text[start + 1] == _FOUR and text[start + 2] == _THREE:  # the port of HTTPS
         return False
     ends_a_number = is_in(text[start - 1], JOINS) and is_in(text[start - 2], DIGIT)

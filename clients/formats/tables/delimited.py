@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from reverie.clients.blocks import count_newlines
 from reverie.clients.formats.tables.header import find_header
 from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
@@ -73,9 +74,10 @@ class DelimitedParser:
             if self.separator + ' "' in text or not well_quoted([last_line], self.separator):
                 return None
         wanted = [str(place) for place in self.places.values()]
+        data = text.encode(errors="surrogateescape")
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(text.encode(errors="surrogateescape")),
+                pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
                     column_names=list(map(str, range(self.width))), use_threads=False, block_size=1 << 30
                 ),
@@ -86,7 +88,7 @@ class DelimitedParser:
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != text.count("\n"):
+        if len(table) != count_newlines(data):
             return None
         cells = {name: table[str(place)].combine_chunks() for name, place in self.places.items()}
         rows = check_rows(layout, cells, np.arange(line, line + len(table)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from reverie.clients.blocks import NO_ORDER, Cut, Format, Integers
+from reverie.clients.blocks import NO_ORDER, Cut, Format, Integers, count_newlines
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import Role, clean
 from reverie.clients.formats.tables.delimited import DelimitedParser
@@ -119,7 +119,7 @@ class TextRows(TableFormat):
         return max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1  # a last CR may be half of a line end
 
     def count_lines(self, text: bytes) -> int:
-        return text.count(b"\n") + (b"\r" in text and text.count(b"\r") - text.count(b"\r\n"))
+        return count_newlines(text) + (b"\r" in text and text.count(b"\r") - text.count(b"\r\n"))
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
         if final and len(text) > self.max_record_bytes and self.count_lines(text) < 2:

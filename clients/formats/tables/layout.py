@@ -158,5 +158,6 @@ def _why_no_series(layout: Layout, sample: Sample) -> str | None:
     cells = [(name, cell) for name in layout.others for cell in _filled(sample.get(name, ()))]
     for name, cell in cells:
         if not is_number(cell):
-            return f"{cell[:40]!r} in {name[:60]} is not a number, so this is not a set of series, and "
+            problem = f"{cell[:40]!r} in {name[:60]} is not a number"
+            return f"{problem}, so without --ignore this is not a set of series, and "
     return None if cells else ""

@@ -17,6 +17,8 @@ from reverie.substrate.errors import InvalidInput
 SECOND = 10**9
 LATEST = int(LATEST_SECONDS) * SECOND
 EARLIEST_EPOCH = 3 * 10**17  # 1979. Smaller numbers count something else, such as steps or days
+_DAY_SECONDS = 86_400
+_DAY_NUMBER_OF_1970, _FIRST_DAY_NUMBER, _LAST_DAY_NUMBER = 25_569, 32_874, 54_789  # the others: 1990 and 2050
 NO_SORT = "or keep the file's order with --time none"
 NEEDS_TIME = "--open-within needs a time column: choose one with --time"
 
@@ -35,6 +37,7 @@ class TimeReader:
         self.date_order, self.lenient = date_order, lenient
         self.numeric: bool | None = None
         self.unit = 0  # nanoseconds for each 1 of a numeric column
+        self.counts_days = False  # as a spreadsheet does, with the time of day as a fraction
         self.real = True  # False for numbers that give an order but no durations
         self.zoned: bool | None = None
         # Days read month-first for want of a sign: (year, first number, second number) -> line and text.
@@ -105,6 +108,13 @@ class TimeReader:
             if self._refuse(wrong, lines, "the time is not a number like those above it").any():
                 texts = pc.if_else(wrong, "0", texts)
             numbers = np.asarray(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
+        if not self.unit and _are_day_numbers(numbers):
+            self.unit, self.counts_days = SECOND, True
+        if self.counts_days:
+            numbers = (numbers - _DAY_NUMBER_OF_1970) * _DAY_SECONDS
+            wrong |= np.abs(numbers) > LATEST_SECONDS
+            milliseconds = np.round(np.where(wrong, 0, numbers) * 1000).astype(np.int64)
+            return np.where(wrong, NO_ORDER, milliseconds * (SECOND // 1000))
         sizes = np.abs(numbers.astype(np.float64))
         if not self.unit:  # seconds, milliseconds, microseconds or nanoseconds
             usual = np.quantile(sizes[sizes > 1], 0.5, method="lower") if sizes.max() > 1 else 0
@@ -158,7 +168,7 @@ class TimeReader:
         day = NUMERIC_DAY.sub(lambda found: self._year_first(found, line), day)
         if (seconds := read_day(f"{day} {year}".strip())) is None:
             return NO_ORDER
-        if abs(seconds) > 86_400:  # a program writes 1970 for no time, in a spelling of its own
+        if abs(seconds) > _DAY_SECONDS:  # a program writes 1970 for no time, in a spelling of its own
             if self.zoned not in (None, offset is not None):
                 raise InvalidInput("some times have a UTC offset and some have none")
             self.zoned = offset is not None
@@ -178,6 +188,12 @@ class TimeReader:
         if month > 12:
             raise InvalidInput(f"the dates are {self.date_order}, and there is no month {month}")
         return f"{year}-{month:02}-{day:02}"
+
+
+def _are_day_numbers(numbers: np.ndarray) -> bool:
+    """Whole ones could as well count steps."""
+    days = numbers[numbers > 1]  # 0 stands for no date
+    return bool((days % 1).any() and days.min() >= _FIRST_DAY_NUMBER and days.max() < _LAST_DAY_NUMBER)
 
 
 def _is_filler(year: str) -> bool:

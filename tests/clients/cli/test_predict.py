@@ -65,7 +65,7 @@ def test_json_keeps_its_fields_and_gains_the_forecast(reverie, orders):
 def test_a_person_is_told_when_and_never_just_end(reverie, orders):
     out = reverie("predict", "--open").out
     late, done = out.split("\nnew\n")[0].split("\ndone\n")
-    assert "has waited 15 min, which is late" in late and "until about 2024-01-02 01:55:00 UTC" in late
+    assert "has waited 15 min, which is late" in late and "due about 2024-01-02 01:55:00 UTC" in late
     assert "=Pack → Ship\\x1b[2J → (end)" in late and "\x1b" not in out
     assert "finished" in done and "(end)" not in done
 

@@ -92,6 +92,7 @@ def test_levels(line, level):
         ("msg=login password=35ms secrets=1.5 cards=4111111111111111", {}),
         ('{"msg":"go","duration":35}', {"duration": 35}),
         ("served latency=1.5 from a queue of size=3", {"duration": 1.5, "size": 3}),
+        ('"GET /a HTTP/2" 503 UF 154 7 226 - "10.0.0.7"', {"duration_seconds": 0.226, "size_bytes": 7}),
         ("served rt=35", {"duration": 35}),
         ("login with password 35ms", {}),
     ],

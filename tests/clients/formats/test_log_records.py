@@ -199,3 +199,12 @@ def test_the_summary_says_how_it_was_read():
     assert chosen.notes == [
         "Read as a log (JSON, inside Docker's JSON), with times, duration_seconds, level."
     ]
+
+
+def test_squids_status_is_not_its_time_taken():
+    line = "1772442000.123    245 10.0.0.1 TCP_MISS/503 1234 GET http://a.com/x - HIER_DIRECT/1.2.3.4 -"
+    assert column_of("token", line) == ["TCP_MISS/5xx <*> GET <*>"]
+
+
+def test_a_decomposed_accent_is_its_plain_twin():
+    assert column_of("token", "INFO cr\u00e9e\u0301\nINFO cre\u0301\u00e9") == ["INFO cr\u00e9\u00e9"] * 2

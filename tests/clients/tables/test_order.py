@@ -112,7 +112,7 @@ def test_date_and_time_in_two_columns(tmp_path):
 def test_many_blocks_match_a_plain_model(tmp_path, monkeypatch, shuffled):
     monkeypatch.setattr(TableFormat, "block_bytes", 700)
     monkeypatch.setattr(spool, "BATCH_ROWS", 37)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(spool, "MEMORY_VALUES", 1000)
     monkeypatch.setattr(spool, "KEYS_BETWEEN_MERGES", 50)
     rng = random.Random(2)
     rows = [(f"k{at // 9 + rng.randrange(20)}", rng.choice("abc"), at // 4) for at in range(1500)]

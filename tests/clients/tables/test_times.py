@@ -139,9 +139,15 @@ def test_a_simulation_that_starts_in_1970_keeps_its_times(tmp_path):
     assert whole(table(path)).times.tolist() == [0, 60]
 
 
-@pytest.mark.parametrize("times", [(1, 2), (45000.5, 45001), ("03/04/2026", "03/05/2026")])
+@pytest.mark.parametrize("times", [(1, 2), (450.5, 451), ("03/04/2026", "03/05/2026")])
 def test_an_order_that_is_not_surely_a_time_gives_no_waits(tmp_path, times):
     source = table(write(tmp_path, "token,time\nb,{1}\na,{0}\n".format(*times)))
     events = whole(source)
     assert (list(events.tokens), events.times) == (["a", "b"], None)
     assert "only the order" in source.notes[1]
+
+
+@pytest.mark.parametrize(("cell", "expected"), [("46134.645833333", MOMENT), ("46134", None), ("7.5", None)])
+def test_a_spreadsheets_day_numbers_are_dates_and_other_small_numbers_are_not(tmp_path, cell, expected):
+    times = whole(table(write(tmp_path, f"key,token,time\na,open,{cell}\n"))).times
+    assert (None if times is None else times[0]) == expected
