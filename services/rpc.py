@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import grpc
@@ -26,19 +27,28 @@ Handler = Callable[[Any, grpc.ServicerContext], Any]
 # Is told each call's method, seconds, and error if it failed.
 Observer = Callable[[str, float, ReverieError | None], None]
 
-_THREADS = 2 * MAX_STREAMS  # made on demand. A stream holds one, and single calls must not wait for those
+THREADS = 2 * MAX_STREAMS  # made on demand. A stream holds one, and single calls must not wait for those
 # Left to itself, gRPC widens each stream's window to many megabytes, and fills it whether or not we read.
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 256 << 10)]
+LARGE_FRAME_BYTES = 64 << 10  # every stream may hold a smaller one without asking
+# gRPC keeps the last request of a stream until the next, so a large batch is followed by this, which an
+# actor passes over. It is no valid message.
+FILLER = b"\0"
 
 log = logging.getLogger("reverie")
 
 
+@cache
 def shape(method: str) -> str:
     """gRPC's word for the kind of `method`, such as "unary_stream"."""
     described = SERVICE.methods_by_name[method]
     return "_".join(
         "stream" if s else "unary" for s in (described.client_streaming, described.server_streaming)
     )
+
+
+def request_type(method: str) -> Any:
+    return getattr(pb, f"{method}Request")
 
 
 def parse(kind: type[M], frame: bytes) -> M:
@@ -48,45 +58,38 @@ def parse(kind: type[M], frame: bytes) -> M:
         raise InvalidInput("the request is not a valid message, or its text is not UTF-8") from None
 
 
-def decoded(method: str, handler: Handler) -> Handler:
-    """Adapt a handler that takes and returns messages."""
-    kind, described = getattr(pb, f"{method}Request"), SERVICE.methods_by_name[method]
-
-    def handle(frames: Any, context: grpc.ServicerContext) -> Any:
-        requests = (
-            (parse(kind, frame) for frame in frames) if described.client_streaming else parse(kind, frames)
-        )
-        result = handler(requests, context)
-        return (
-            (r.SerializeToString() for r in result)
-            if described.server_streaming
-            else result.SerializeToString()
-        )
-
-    return handle
-
-
-def make_server(handlers: Mapping[str, Handler], token: str, observer: Observer | None = None) -> grpc.Server:
-    """A server with no port yet."""
-    methods = {name: _method(name, handler, observer) for name, handler in handlers.items()}
+def make_server(
+    handlers: Mapping[str, Handler], token: str, observer: Observer | None = None, all_streams: bool = False
+) -> grpc.Server:
+    """A server with no port yet. With `all_streams`, every handler takes and gives a stream."""
+    methods = {
+        name: _method(name, "stream_stream" if all_streams else shape(name), handler, observer)
+        for name, handler in handlers.items()
+    }
     return grpc.server(
-        ThreadPoolExecutor(_THREADS, "rpc"),
+        ThreadPoolExecutor(THREADS, "rpc"),
         [grpc.method_handlers_generic_handler(SERVICE.full_name, methods)],
         [_TokenCheck(token, observer)],
-        SERVER_OPTIONS + FIXED_WINDOW,
+        [*SERVER_OPTIONS, *FIXED_WINDOW, ("grpc.max_concurrent_streams", THREADS)],  # the caller queues more
     )
 
 
-def _method(name: str, handler: Handler, observer: Observer | None) -> Any:
+def _method(name: str, handler_shape: str, handler: Handler, observer: Observer | None) -> Any:
     def one(request: Any, context: grpc.ServicerContext) -> Any:
         with _answering(name, context, observer):
             return handler(request, context)
 
-    def many(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
+    def many(request: Any, context: grpc.ServicerContext) -> Iterator[list[bytes]]:
         with _answering(name, context, observer):
-            yield from handler(request, context)
+            yield from map(_listed, handler(request, context))
 
-    return getattr(grpc, f"{shape(name)}_rpc_method_handler")(many if shape(name).endswith("stream") else one)
+    make = getattr(grpc, f"{handler_shape}_rpc_method_handler")
+    return make(many, response_serializer=list.pop) if handler_shape.endswith("stream") else make(one)
+
+
+def _listed(frame: bytes) -> list[bytes]:
+    """gRPC keeps each response until the next, so it gets a list, which it empties as it sends."""
+    return [frame]
 
 
 @contextmanager

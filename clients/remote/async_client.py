@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from reverie.clients.remote.connection import RETRY_SECONDS, Connection, PathLike, message
-from reverie.clients.remote.pipeline import Pipeline
+from reverie.clients.remote.pipeline import WritePipeline
 from reverie.clients.remote.substrate import AsyncRemoteSubstrate
 from reverie.clients.remote.transport import Transport
 from reverie.protos import reverie_pb2 as pb
@@ -38,14 +38,14 @@ class AsyncClient:
         retry_seconds: float = RETRY_SECONDS,
     ) -> None:
         self._connection = Connection(self._transport, address, token, data_dir, tls, ca_file, retry_seconds)
-        self._pipelines: dict[str, Pipeline] = {}
+        self._pipelines: dict[str, WritePipeline] = {}
 
     @property
     def address(self) -> str:
         return self._connection.address
 
     def _handle(self, described: pb.Substrate) -> AsyncRemoteSubstrate:
-        pipeline = self._pipelines.setdefault(described.name, Pipeline(self._connection, described.name))
+        pipeline = self._pipelines.setdefault(described.name, WritePipeline(self._connection, described.name))
         return AsyncRemoteSubstrate(self._connection, pipeline, described)
 
     async def create(

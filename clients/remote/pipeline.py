@@ -82,7 +82,7 @@ class _ObserveCall:
         return self.offsets[writer]
 
 
-class Pipeline:
+class WritePipeline:
     """One client's writes to one substrate. Calls take turns on a stream that outlives them."""
 
     def __init__(self, connection: Connection, substrate: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from reverie.clients.remote.connection import Connection, PathLike, message
-from reverie.clients.remote.pipeline import Pipeline
+from reverie.clients.remote.pipeline import WritePipeline
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import needs_contract
@@ -44,7 +44,7 @@ def _awaited(method: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Scores
 class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
     """Get one from `AsyncClient`. Concurrent `observe` calls are learned in the order in which they began."""
 
-    def __init__(self, connection: Connection, pipeline: Pipeline, described: pb.Substrate) -> None:
+    def __init__(self, connection: Connection, pipeline: WritePipeline, described: pb.Substrate) -> None:
         self._connection = connection
         self._pipeline = pipeline
         self.name = described.name

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Literal
 
 import grpc
-import psutil
 
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.access import join_address
@@ -20,8 +19,9 @@ from reverie.services.cluster.ray_logs import remove_old_logs
 from reverie.services.cluster.session import logs_folder
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
 from reverie.services.hosting.servicer import handlers
-from reverie.services.hosting.timers import Timers
+from reverie.services.hosting.timers import SleepTimers
 from reverie.services.hosting.traffic import Released
+from reverie.services.memory import resident_bytes, return_freed_memory
 from reverie.services.settings import memory_cost_mb
 from reverie.substrate import Stats, warm_up
 
@@ -48,15 +48,12 @@ class SubstrateActor:
                 self._endpoint = self._listen(host, tls)
                 gc.collect()
                 gc.freeze()  # so that the collection after each substrate looks only at what is new
-                self._empty_bytes = psutil.Process().memory_info().rss
+                self._empty_bytes = resident_bytes()
             return self._endpoint, self._awake.assignment if self._awake else None
 
     def _listen(self, host: str, tls: bool) -> Endpoint:
         token, certificate, address = secrets.token_urlsafe(32), None, join_address(host, 0)
-        methods = {
-            **handlers(lambda: self._holding().servicer),
-            "ImportSubstrate": rpc.decoded("ImportSubstrate", self._import),
-        }
+        methods = {**handlers(lambda: self._holding().servicer), "ImportSubstrate": self._import}
         self._server = rpc.make_server(methods, token)
         if tls:
             key, certificate = certificates.self_signed()
@@ -72,20 +69,18 @@ class SubstrateActor:
             raise Released
         return awake
 
-    def _import(
-        self, requests: Iterator[pb.ImportSubstrateRequest], context: grpc.ServicerContext
-    ) -> pb.ImportSubstrateResponse:
+    def _import(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         awake = self._holding()
         try:
-            awake.receive(requests)
+            awake.receive(rpc.parse(pb.ImportSubstrateRequest, frame) for frame in frames)
         finally:
             if not context.is_active():  # the gateway, which would end a failed import, may be gone
                 awake.traffic.close()
-        return pb.ImportSubstrateResponse(substrate=awake.servicer.describe())
+        return pb.ImportSubstrateResponse(substrate=awake.servicer.answers.describe()).SerializeToString()
 
     # Coming and going
 
-    def open(self, assignment: Assignment, timers: Timers | None, slept_seconds: float) -> None:
+    def open(self, assignment: Assignment, timers: SleepTimers | None, slept_seconds: float) -> None:
         with self._lifecycle:
             if self._awake:  # from a scheduler that died as it asked
                 raise Released
@@ -98,7 +93,12 @@ class SubstrateActor:
                 return None
             sleep, self._awake = self._holding().close(), None
             gc.collect()
-            return sleep, psutil.Process().memory_info().rss - self._empty_bytes < _MAX_LEFTOVER_BYTES
+            if self._has_leftovers():  # not always: the next substrate would have to fault its pages in
+                return_freed_memory()
+            return sleep, not self._has_leftovers()
+
+    def _has_leftovers(self) -> bool:
+        return resident_bytes() - self._empty_bytes > _MAX_LEFTOVER_BYTES
 
     def is_sound(self, stuck_seconds: float) -> bool:
         """It takes no lock, so a long snapshot does not hold it up. A dream that only waits is not stuck."""

@@ -14,9 +14,10 @@ from reverie.protos.convert import Listing, decode_options
 from reverie.protos.errors import Exhausted, Unavailable
 from reverie.services.cluster import volume
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS, Host
-from reverie.services.hosting.servicer import Servicer, received
-from reverie.services.hosting.timers import Timers
+from reverie.services.hosting.servicer import Servicer
+from reverie.services.hosting.timers import SleepTimers
 from reverie.services.hosting.traffic import Released, Traffic
+from reverie.services.hosting.transfers import received
 from reverie.services.settings import LONG_IDLE_SECONDS, SHORT_IDLE_SECONDS, check_memory
 from reverie.substrate import Cursor
 from reverie.substrate.storage.directory import DataDirectory
@@ -45,12 +46,12 @@ class Sleep:
 
     listing: Listing
     cursor: Cursor
-    timers: Timers
+    timers: SleepTimers
     wants_to_dream: bool
 
 
 class AwakeSubstrate:
-    def __init__(self, assignment: Assignment, timers: Timers | None, slept_seconds: float) -> None:
+    def __init__(self, assignment: Assignment, timers: SleepTimers | None, slept_seconds: float) -> None:
         self.assignment = assignment
         self.traffic = Traffic()
         self.is_open = False  # an import has not been received yet
@@ -62,7 +63,9 @@ class AwakeSubstrate:
         if assignment.purpose != "alarm":
             self.traffic.expect_request()
 
-    def _take(self, stored: StoredSubstrate, timers: Timers | None = None, slept_seconds: float = 0) -> None:
+    def _take(
+        self, stored: StoredSubstrate, timers: SleepTimers | None = None, slept_seconds: float = 0
+    ) -> None:
         host = Host(stored, self.traffic)
         if timers:
             host.resume(timers, slept_seconds)

@@ -20,12 +20,14 @@ from typing import Any
 import psutil
 
 from reverie.protos.access import split_address
+from reverie.services.memory import ARENAS
 from reverie.substrate.errors import InvalidInput, ReverieError
 
 NAMESPACE = "reverie"
 _OBJECT_STORE_BYTES = 100 * 2**20  # tokens never travel through it
 _LOG_FILE_BYTES = 2 * 2**20
 _ENVIRONMENT = {
+    "MALLOC_ARENA_MAX": str(ARENAS),
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: an unknown own address is loopback, not probed
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",

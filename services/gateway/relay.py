@@ -1,7 +1,7 @@
 """The one public address. Frames for a substrate are relayed undecoded; the rest goes to the scheduler."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -11,19 +11,169 @@ from typing import Any
 import grpc
 
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.convert import decode, decode_options, encode, encode_listing, encode_position
+from reverie.protos.convert import decode, decode_options, encode, encode_position
 from reverie.protos.errors import Unavailable
-from reverie.protos.limits import MAX_PAGE_SIZE
 from reverie.services import rpc
 from reverie.services.cluster.link import SchedulerLink, Watched
+from reverie.services.gateway import management
 from reverie.services.gateway.metrics import Metrics
+from reverie.services.gateway.open_calls import OpenCalls, Relay
+from reverie.services.gateway.relayed_call import RelayedCall
 from reverie.services.gateway.routes import Route, Routes
-from reverie.services.gateway.streams import RelayedStream, Streams
 from reverie.services.gateway.watchers import Watchers
 from reverie.services.hosting.traffic import Released
 from reverie.services.hosting.watching import watch_responses
 from reverie.substrate import Changes, Cursor
 from reverie.substrate.errors import InvalidInput
+
+Frames = Iterator[bytes]
+
+
+class Gateway:
+    def __init__(self, scheduler: SchedulerLink, metrics: Metrics) -> None:
+        self.calls, self.watchers = OpenCalls(), Watchers()
+        self.routes = Routes(scheduler, self.watchers.stir_named)
+        self._management = management.Management(scheduler, self.routes)
+        self._scheduler = scheduler
+        self._metrics = metrics
+        metrics.streams.set_function(lambda: len(self.calls.streams))
+        budget = self.calls.budget
+        metrics.held_bytes.set_function(lambda: budget.held_bytes + budget.unsent_bytes)
+
+    def handlers(self) -> dict[str, rpc.Handler]:
+        """Each takes and gives a stream of frames, whatever its method's shape."""
+        plain = {"unary_unary": self._relay_call, "unary_stream": self._relay_list}
+        shapes = {method: rpc.shape(method) for method in rpc.SERVICE.methods_by_name}
+        relays: dict[str, Relay] = {
+            **{method: partial(plain[shape], method) for method, shape in shapes.items() if shape in plain},
+            **{method: partial(self._manage, method) for method in management.METHODS},
+            "Observe": self._relay_batches,
+            "Watch": self._relay_watch,
+            "GetPosition": self._relay_position,
+            "ImportSubstrate": self._relay_import,
+            "ReplaceSubstrate": self._relay_replacement,
+        }
+        return {method: self.calls.handler(method, relay) for method, relay in relays.items()}
+
+    def _manage(self, method: str, _: RelayedCall, frames: Frames) -> Frames:
+        request = rpc.parse(rpc.request_type(method), _first(frames))
+        yield getattr(self._management, method)(request).SerializeToString()
+
+    def _relay_call(self, method: str, _: RelayedCall, frames: Frames) -> Frames:
+        frame = _first(frames)
+        yield self.routes.use(_substrate_of(frame), lambda route: route.call(method, frame))
+
+    def _relay_position(self, call: RelayedCall, frames: Frames) -> Frames:
+        request = rpc.parse(pb.GetPositionRequest, frame := _first(frames))
+        if route := self.routes.known(request.substrate):
+            with suppress(Released):
+                yield route.call("GetPosition", frame)
+                return
+        if (position := self._scheduler.call("position", request.substrate, request.writer)) is None:
+            yield from self._relay_call("GetPosition", call, iter([frame]))
+        else:
+            yield encode_position(position).SerializeToString()
+
+    def _relay_list(self, method: str, call: RelayedCall, frames: Frames) -> Frames:
+        frame = _first(frames)
+        return self.routes.use(
+            _substrate_of(frame), lambda route: _begun(self._responses(call, route, method, frame))
+        )
+
+    def _relay_batches(self, call: RelayedCall, frames: Frames) -> Frames:
+        """Only the first batch can wake the substrate: a later one must find out that its stream was cut."""
+
+        def forwarded(is_answered: Future[bool]) -> Frames:
+            yield from _flushed(first)
+            if is_answered.result():
+                yield from _flushed(iter(later_batch, None))
+
+        def later_batch() -> bytes | None:
+            frame = next(frames, None)
+            if frame == rpc.FILLER:  # the actor must refuse it, as any other frame that is no message
+                frame *= 2
+            return None if self.calls.is_draining else frame  # the earlier ones still get their answers
+
+        def attempt(route: Route) -> Frames:
+            is_answered, responses = Future[bool](), None
+            try:
+                responses = _begun(self._responses(call, route, "Observe", forwarded(is_answered)))
+                first.clear()
+                return responses
+            finally:
+                is_answered.set_result(responses is not None)
+
+        call.is_endless = True
+        if not (first := list(islice(frames, 1))):
+            return
+        for response in self.routes.use(_substrate_of(first[0]), attempt):
+            seconds = time.perf_counter() - call.unanswered[0][0]
+            yield response
+            del response  # the next may be long in coming
+            self._metrics.batch_seconds.observe(seconds)
+            if self.calls.is_draining:
+                call.cut_if_quiet()
+        self.calls.refuse_if_draining()
+
+    def _relay_watch(self, call: RelayedCall, frames: Frames) -> Frames:
+        request, call.is_endless = rpc.parse(pb.WatchRequest, _first(frames)), True
+        self.calls.budget.settle(call)
+        for response in watch_responses(request, partial(self._follow, call, request.substrate)):
+            yield response.SerializeToString()
+
+    def _follow(self, call: RelayedCall, name: str, cursor: Cursor) -> Iterator[Changes]:
+        """The substrate's changes, across its sleeps."""
+        while not call.has_ended:
+            self.calls.refuse_if_draining()
+            frame = pb.WatchRequest(substrate=name, changes_after=encode(cursor)).SerializeToString()
+            with suppress(Released):
+                for response in self._responses(call, self.routes.get(name), "Watch", frame):
+                    changes: Changes = decode(pb.WatchResponse.FromString(response).changes, Changes)
+                    cursor = changes.cursor
+                    yield changes
+            self.watchers.wait(Watched(name, cursor), lambda: not (call.has_ended or self.calls.is_draining))
+
+    def _relay_import(self, call: RelayedCall, frames: Frames) -> Frames:
+        request = rpc.parse(pb.ImportSubstrateRequest, first := _first(frames))
+        name, response = request.substrate, None
+        endpoint = self._scheduler.call("begin_import", name, decode_options(request.options))
+        try:
+            response = self.routes.to(name, endpoint).call(
+                "ImportSubstrate", self._parts(call, first, frames)
+            )
+        finally:
+            with suppress(Unavailable):  # then the idle actor is released in time
+                self._scheduler.call("end_import", name, response is not None)
+        yield response
+
+    def _relay_replacement(self, call: RelayedCall, frames: Frames) -> Frames:
+        route = self.routes.locate(_substrate_of(first := _first(frames)))  # the file can be sent only once
+        yield route.call("ReplaceSubstrate", self._parts(call, first, frames))
+
+    def _parts(self, call: RelayedCall, first: bytes, frames: Frames) -> Frames:
+        """A file's parts get no answers, so each is done with once it has been sent on."""
+        for part in chain([first], frames):
+            yield part
+            self.calls.budget.settle(call)
+
+    def _responses(self, call: RelayedCall, route: Route, method: str, requests: Any) -> Frames:
+        if not call.context.is_active():  # it gave up during a wake, and must not fence out its own successor
+            return
+        call.upstream = route.call(method, requests)
+        if call.is_over:
+            call.upstream.cancel()
+        try:
+            yield from call.upstream
+        except grpc.RpcError as failure:
+            self.calls.refuse_if_draining()
+            if call.context.is_active():
+                raise route.error(failure) from None
+
+
+def _first(frames: Frames) -> bytes:
+    if (frame := next(frames, None)) is None:
+        raise InvalidInput("the call needs a request")
+    return frame
 
 
 def _substrate_of(frame: bytes) -> str:
@@ -31,182 +181,14 @@ def _substrate_of(frame: bytes) -> str:
     return rpc.parse(pb.GetSubstrateRequest, frame).substrate
 
 
-class Gateway:
-    def __init__(self, scheduler: SchedulerLink, metrics: Metrics) -> None:
-        self.streams, self.watchers = Streams(), Watchers()
-        self.routes = Routes(scheduler, self.watchers.stir_named)
-        self._scheduler = scheduler
-        self._metrics = metrics
-        metrics.streams.set_function(lambda: len(self.streams))
-        metrics.held_bytes.set_function(lambda: self.streams.held_bytes)
-
-    def handlers(self) -> dict[str, rpc.Handler]:
-        relays = {"unary_unary": self._relay_call, "unary_stream": self._relay_responses}
-        handlers: dict[str, rpc.Handler] = {
-            method: partial(relays[rpc.shape(method)], method)
-            for method in rpc.SERVICE.methods_by_name
-            if rpc.shape(method) in relays
-        }
-        for method in "CreateSubstrate", "GetSubstrate", "ListSubstrates", "DeleteSubstrate":
-            handlers[method] = rpc.decoded(method, getattr(self, method))
-        return {
-            **handlers,
-            "Observe": self._relay_batches,
-            "Watch": self._relay_watch,
-            "GetPosition": self._relay_position,
-            "ImportSubstrate": self._relay_import,
-            "ReplaceSubstrate": self._relay_replacement,
-        }
-
-    # The scheduler's calls
-
-    def CreateSubstrate(self, request: pb.CreateSubstrateRequest, _: object) -> pb.CreateSubstrateResponse:
-        dream = request.dream or not request.HasField("dream")
-        settings = request.preset or "default", dream, decode_options(request.options)
-        listing = self._scheduler.call("create", request.substrate, *settings, request.exist_ok)
-        return pb.CreateSubstrateResponse(substrate=encode_listing(listing))
-
-    def GetSubstrate(self, request: pb.GetSubstrateRequest, _: object) -> pb.GetSubstrateResponse:
-        listing = self._scheduler.call("describe", request.substrate)
-        return pb.GetSubstrateResponse(substrate=encode_listing(listing))
-
-    def ListSubstrates(self, request: pb.ListSubstratesRequest, _: object) -> pb.ListSubstratesResponse:
-        size = min(request.page_size or 100, MAX_PAGE_SIZE)
-        listings, token = self._scheduler.call("page", request.page_token, size)
-        return pb.ListSubstratesResponse(substrates=map(encode_listing, listings), next_page_token=token)
-
-    def DeleteSubstrate(self, request: pb.DeleteSubstrateRequest, _: object) -> pb.DeleteSubstrateResponse:
-        self._scheduler.call("delete", request.substrate, request.abandon)
-        self.routes.drop(request.substrate)
-        return pb.DeleteSubstrateResponse()
-
-    # The actors' calls
-
-    def _relay_call(self, method: str, frame: bytes, _: object) -> Any:
-        return self.routes.use(_substrate_of(frame), lambda route: route.call(method, frame))
-
-    def _relay_position(self, frame: bytes, context: object) -> Any:
-        request = rpc.parse(pb.GetPositionRequest, frame)
-        if route := self.routes.known(request.substrate):
-            with suppress(Released):
-                return route.call("GetPosition", frame)
-        if (position := self._scheduler.call("position", request.substrate, request.writer)) is None:
-            return self._relay_call("GetPosition", frame, context)
-        return encode_position(position).SerializeToString()
-
-    def _relay_responses(self, method: str, frame: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
-        def attempt(route: Route) -> Iterator[bytes]:
-            return _begun(self._responses(stream, route, method, frame))
-
-        with self.streams.open(context, endless=False) as stream:
-            yield from self.routes.use(_substrate_of(frame), attempt)
-
-    def _relay_batches(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        """Only the first batch can wake the substrate: a later one must find out that its stream was cut."""
-
-        def forwarded(is_answered: Future[bool]) -> Iterator[bytes]:
-            yield from first
-            if is_answered.result():
-                yield from self._later_batches(stream, frames)
-
-        def attempt(route: Route) -> Iterator[bytes]:
-            is_answered, responses = Future[bool](), None
-            try:
-                responses = _begun(self._responses(stream, route, "Observe", forwarded(is_answered)))
-                first.clear()
-                return responses
-            finally:
-                is_answered.set_result(responses is not None)
-
-        with self.streams.open(context, endless=True) as stream:
-            if not (first := list(islice(frames, 1))):
-                return
-            self.streams.admit(stream, len(first[0]))
-            for response in self.routes.use(_substrate_of(first[0]), attempt):
-                seconds = time.perf_counter() - stream.unanswered[0][0]
-                with self.streams.sending(stream, len(response)):
-                    yield response
-                self._metrics.batch_seconds.observe(seconds)
-                if self.streams.is_draining:
-                    stream.cut_if_quiet()
-            self.streams.refuse_if_draining()
-            if stream.refusal:
-                raise stream.refusal
-
-    def _later_batches(self, stream: RelayedStream, frames: Iterator[bytes]) -> Iterator[bytes]:
-        """A batch is taken only when it can be sent on, so back-pressure passes through."""
-        try:
-            while self.streams.wait_to_read(stream) and (frame := next(frames, None)) is not None:
-                self.streams.admit(stream, len(frame))
-                self.streams.refuse_if_draining()
-                yield frame
-        except Unavailable as refusal:  # the earlier ones still get their answers
-            stream.refusal = refusal.with_traceback(None)  # which would keep the batch
-        except grpc.RpcError:  # the caller has gone
-            pass
-
-    def _relay_watch(self, frame: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
-        request = rpc.parse(pb.WatchRequest, frame)
-        with self.streams.open(context, endless=True) as stream:
-            for response in watch_responses(request, partial(self._follow, stream, request.substrate)):
-                yield response.SerializeToString()
-
-    def _follow(self, stream: RelayedStream, name: str, cursor: Cursor) -> Iterator[Changes]:
-        """The substrate's changes, across its sleeps."""
-        while stream.context.is_active():
-            self.streams.refuse_if_draining()
-            frame = pb.WatchRequest(substrate=name, changes_after=encode(cursor)).SerializeToString()
-            with suppress(Released):
-                for response in self._responses(stream, self.routes.get(name), "Watch", frame):
-                    changes: Changes = decode(pb.WatchResponse.FromString(response).changes, Changes)
-                    cursor = changes.cursor
-                    yield changes
-            self.watchers.wait(
-                Watched(name, cursor), lambda: not (stream.is_over or self.streams.is_draining)
-            )
-
-    def _relay_import(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        with self.streams.open(context, endless=False):
-            if (first := next(frames, None)) is None:
-                raise InvalidInput("an import needs a name and a file")
-            request = rpc.parse(pb.ImportSubstrateRequest, first)
-            name, response = request.substrate, None
-            endpoint = self._scheduler.call("begin_import", name, decode_options(request.options))
-            try:
-                route = self.routes.to(name, endpoint)
-                response = route.call("ImportSubstrate", _until_cancelled(first, frames))
-                return response
-            finally:
-                with suppress(Unavailable):  # then the idle actor is released in time
-                    self._scheduler.call("end_import", name, response is not None)
-
-    def _relay_replacement(self, frames: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        with self.streams.open(context, endless=False):
-            if (first := next(frames, None)) is None:
-                raise InvalidInput("a replacement needs a name and a file")
-            route = self.routes.locate(_substrate_of(first))  # the file can be sent only once
-            return route.call("ReplaceSubstrate", _until_cancelled(first, frames))
-
-    def _responses(self, stream: RelayedStream, route: Route, method: str, requests: Any) -> Iterator[bytes]:
-        context = stream.context
-        if not context.is_active():  # it gave up during a wake, and must not fence out its own successor
-            return
-        stream.upstream = route.call(method, requests)
-        if stream.is_over:
-            stream.upstream.cancel()
-        try:
-            yield from stream.upstream
-        except grpc.RpcError as failure:
-            self.streams.refuse_if_draining()
-            if context.is_active():
-                raise stream.refusal or route.error(failure) from None
-
-
-def _begun(responses: Iterator[bytes]) -> Iterator[bytes]:
+def _begun(responses: Frames) -> Frames:
     """The same, once the first has come: an error before that is raised here."""
     return chain(iter(list(islice(responses, 1))), responses)
 
 
-def _until_cancelled(first: bytes, frames: Iterator[bytes]) -> Iterator[bytes]:
-    with suppress(grpc.RpcError):
-        yield from chain([first], frames)
+def _flushed(batches: Iterable[bytes]) -> Frames:
+    for batch in batches:
+        yield batch
+        if len(batch) > rpc.LARGE_FRAME_BYTES:
+            del batch
+            yield rpc.FILLER

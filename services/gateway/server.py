@@ -16,8 +16,10 @@ from reverie.protos import access
 from reverie.services import listening, rpc
 from reverie.services.cluster.link import SchedulerLink
 from reverie.services.cluster.session import ray_session
+from reverie.services.gateway.memory_guard import guarding_memory
 from reverie.services.gateway.metrics import Metrics
 from reverie.services.gateway.relay import Gateway
+from reverie.services.memory import limit_arenas
 from reverie.services.settings import DEFAULT_METRICS_ADDRESS, ServerSettings
 from reverie.substrate import InvalidInput, ReverieError, warm_up
 from reverie.substrate.storage.errors import InUse
@@ -32,6 +34,7 @@ log = logging.getLogger("reverie")
 
 def run(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:
     """Serve until a signal says to stop. `on_ready` is given the address. Call it on the main thread."""
+    limit_arenas()
     starting, stopping = True, False
 
     def stop(*_: object) -> None:
@@ -66,7 +69,9 @@ class _Server:
         self._metrics = Metrics(self._scheduler)
         self._gateway = Gateway(self._scheduler, self._metrics)
         token = access.ensure_token(settings.fleet.data_dir)
-        self._grpc = rpc.make_server(self._gateway.handlers(), token, self._metrics.record_call)
+        self._grpc = rpc.make_server(
+            self._gateway.handlers(), token, self._metrics.record_call, all_streams=True
+        )
         self._health = _health_service()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
         services = rpc.SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME
@@ -90,6 +95,7 @@ class _Server:
         with chdir("/"):  # Ray would have actors import from the working directory, before anything else
             stack.enter_context(ray_session(settings.ray_address))
         self._scheduler.connect()
+        stack.enter_context(guarding_memory(self._gateway.calls))
         stack.callback(self._drain)
         self._answered_at = time.monotonic()
         self.check()
@@ -136,7 +142,6 @@ class _Server:
 
     def check(self) -> None:
         gateway, asked_at = self._gateway, time.monotonic()
-        gateway.streams.make_room()
         try:
             status = self._scheduler.check(_CHECK_SECONDS, gateway.watchers.watched())
         except ReverieError as error:
@@ -159,7 +164,7 @@ class _Server:
     def _drain(self) -> None:
         log.info("draining")
         self._set_ready(False)
-        self._gateway.streams.drain()
+        self._gateway.calls.drain()
         if self._settings.ray_address:  # the actors run on for the next gateway
             with suppress(ReverieError):
                 self._scheduler.call("stop_clocks", timeout=_CHECK_SECONDS)

@@ -6,9 +6,10 @@ An actor has one, and so has a feed that opened the substrate itself.
 import time
 
 from reverie.services.hosting.clock import MAX_DELAY_SECONDS, LiveClock
+from reverie.services.hosting.commits import GroupCommit
 from reverie.services.hosting.pacing import DreamPacer
-from reverie.services.hosting.timers import Timers
-from reverie.services.hosting.traffic import GroupCommit, Traffic
+from reverie.services.hosting.timers import SleepTimers
+from reverie.services.hosting.traffic import Traffic
 from reverie.substrate import Events, Scores
 from reverie.substrate.batch import Batch
 from reverie.substrate.storage.stored import StoredSubstrate
@@ -46,11 +47,11 @@ class Host:
         """Until the next live event. While none can get here, its absence is no silence."""
         self._is_live = False
 
-    def timers(self) -> Timers:
+    def timers(self) -> SleepTimers:
         """For the host that will wake the substrate next."""
-        return Timers.take(self.stored, self._clock if self._keeps_time else None)
+        return SleepTimers.take(self.stored, self._clock if self._keeps_time else None)
 
-    def resume(self, timers: Timers, slept_seconds: float) -> None:
+    def resume(self, timers: SleepTimers, slept_seconds: float) -> None:
         if clock := timers.resume(self.stored, slept_seconds):
             self._clock, self._is_live = clock, True
 

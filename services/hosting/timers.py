@@ -11,7 +11,7 @@ from reverie.substrate.storage.stored import StoredSubstrate
 
 
 @dataclass(frozen=True)
-class Timers:
+class SleepTimers:
     """Its times are by the `time.monotonic` of the machine that took it."""
 
     taken_at: float
@@ -21,14 +21,14 @@ class Timers:
     due_seconds: float | None  # from `taken_at` until a key times out, or the stream's time must move
 
     @staticmethod
-    def take(stored: StoredSubstrate, clock: LiveClock | None) -> "Timers":
+    def take(stored: StoredSubstrate, clock: LiveClock | None) -> "SleepTimers":
         """Nothing else may be using the substrate."""
         now = time.monotonic()
         marks = _pending_marks(stored, now)
         dues = [marks[0][0] + stored.options["key_timeout_seconds"] - now] if marks else []
         if clock and (due := stored.stats().due) is not None:
             dues.append(clock.seconds_until(due, now))
-        return Timers(now, stored.tokens, marks, clock, min(dues, default=None))
+        return SleepTimers(now, stored.tokens, marks, clock, min(dues, default=None))
 
     def resume(self, stored: StoredSubstrate, slept_seconds: float) -> LiveClock | None:
         """Go on as if the substrate had stayed awake. Gives the clock to go on with."""

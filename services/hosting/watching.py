@@ -1,12 +1,10 @@
 """The responses to a Watch, made from a substrate's changes wherever those come from."""
 
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
-from typing import cast
 
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.convert import decode, encode
-from reverie.substrate import AnySubstrate, Changes, Cursor
+from reverie.substrate import Changes, Cursor
 from reverie.substrate.alerts.tail import AlertTail
 
 
@@ -20,6 +18,5 @@ def watch_responses(
         return
     tail = AlertTail(request.after, request.life if request.HasField("life") else None)
     for changes in follow(tail.cursor):
-        answered = cast(AnySubstrate, SimpleNamespace(changes=lambda _, known=changes: known))
-        for alert in tail.news(answered).raised:
+        for alert in tail.take(changes).raised:
             yield pb.WatchResponse(alert=encode(alert), life=changes.cursor.life)

@@ -2,19 +2,18 @@
 
 import os
 import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from floods import flood, prepare
 from processes import is_alive, wait_until
 from servers import Server
 from stores import cases, raise_alert
-from wire import assert_same_scores, bearer, raw_stub
+from wire import assert_same_scores
 
-from reverie.protos import reverie_pb2 as pb
-from reverie.services.gateway.streams import MAX_HELD_BYTES
+from reverie.services.gateway.budget import MAX_UNSENT_BYTES
 from reverie.substrate import END, NotFound, Substrate
 
 
@@ -127,25 +126,13 @@ def test_a_stopped_actor_is_replaced_and_holds_up_no_list(client):
     assert not is_alive(actor)
 
 
-def test_streams_that_send_and_never_read_hold_a_bounded_number_of_bytes(small, client):
-    tenant, over = create(client, "flooded"), threading.Event()
-    tenant.observe(["a"])
-    # Its predictions make the response as large as the request.
-    batch = pb.ObserveRequest(substrate="flooded", tokens=["x" * 4000] * 2000, top_k=1)
-
-    def endless():
-        while not over.is_set():
-            yield batch
-
-    with raw_stub(small.address) as stub:
-        calls = [stub.Observe(endless(), metadata=bearer(small.token)) for _ in range(12)]
-        wait_until(lambda: small.metric("reverie_held_bytes") > MAX_HELD_BYTES / 4)
-        assert len(tenant.observe(["y" * 4000] * 3000)) == 3000  # a large batch of another's gets through
-        wait_until(lambda: small.metric("reverie_held_bytes") <= MAX_HELD_BYTES)
-        over.set()
-        for call in calls:
-            call.cancel()
-    wait_until(lambda: small.metric("reverie_held_bytes") < 20 << 20)
+def test_a_flood_that_never_reads_leaves_room_for_others(small, client):
+    tenant = prepare(create(client, "flooded"))
+    with flood(small, "flooded", "amplified", 8):
+        wait_until(lambda: small.metric("reverie_held_bytes") > MAX_UNSENT_BYTES / 2)
+        wait_until(lambda: small.metric("reverie_open_streams") <= 5)  # 16 MB each, and the tenant's own
+        assert len(tenant.observe(["y" * 4000] * 1000)) == 1000
+    wait_until(lambda: small.metric("reverie_held_bytes") == 0)
 
 
 def test_the_server_stops_in_spite_of_a_hung_actor(small):

@@ -6,7 +6,8 @@ from stores import cases, directory_at
 
 from reverie.protos.errors import Unavailable
 from reverie.services.hosting import pacing
-from reverie.services.hosting.traffic import GroupCommit, Traffic
+from reverie.services.hosting.commits import GroupCommit
+from reverie.services.hosting.traffic import Traffic
 from reverie.substrate import Events
 from reverie.substrate.batch import Batch
 from reverie.substrate.storage.errors import WriterExpired

@@ -1,0 +1,21 @@
+"""This process's memory, and the two requests to the C library's allocator that keep it small."""
+
+import ctypes
+
+import psutil
+
+ARENAS = 1  # with one for each thread, a large frame that one has freed is of no use to the next
+_M_ARENA_MAX = -8  # from malloc.h
+
+
+def resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def limit_arenas() -> None:
+    """Call it before threads start. A new process can be told the same by MALLOC_ARENA_MAX."""
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, ARENAS)
+
+
+def return_freed_memory() -> None:
+    ctypes.CDLL(None).malloc_trim(0)
