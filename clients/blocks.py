@@ -197,5 +197,9 @@ def named_keys(events: Events) -> Mask:
     return named
 
 
+def source_name(source: str) -> str:
+    return "standard input" if source == "-" else source
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

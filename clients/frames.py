@@ -54,17 +54,8 @@ def observe_table(
     if isinstance(open_within, timedelta):
         open_within = f"{open_within.total_seconds():f}s"
     key, token, time = (None if names is None else "+".join(_texts(names)) for names in (key, token, time))
-    options = TableOptions(
-        None,
-        key,
-        token,
-        time,
-        _texts(end_tokens),
-        open_within,
-        _texts(attributes),
-        _texts(ignore),
-        date_order,
-    )
+    columns = _texts(attributes), _texts(ignore)
+    options = TableOptions(None, key, token, time, _texts(end_tokens), open_within, *columns, date_order)
     batches = _as_arrow(frame).to_batches(BATCH_ROWS)
 
     def start(options: TableOptions) -> tuple[TableFormat, Iterable[Cut]]:

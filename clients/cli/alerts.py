@@ -45,7 +45,8 @@ def alerts(
 
     with suppress(KeyboardInterrupt):
         for news, finder in _news(Location(data_dir, server, tls_ca), substrate, follow, after, "alerts"):
-            for alert in news.raised:
+            after = 0 if news.was_reset else after
+            for alert in (each for each in news.raised if each.id > after):
                 text = finder.text(alert)
                 print(json.dumps(alert_object(alert, text)) if as_json else format_alert(alert, text))
 
@@ -72,7 +73,7 @@ def incidents(
         Notifier(notify or (), name, data_path(data_dir) / "notified", note) as notifier,
         suppress(KeyboardInterrupt),
     ):
-        for news, finder in _news(location, name, follow, 0, "incidents"):  # noqa: B007
+        for news, finder in _news(location, name, follow, after, "incidents"):  # noqa: B007
             if news.life:
                 notifier.add(news)
             after = 0 if news.was_reset else after
@@ -102,9 +103,10 @@ def _news(
     name, directory, tail, seen = location.choose(substrate), location.directory(), AlertTail(), None
     with open_substrate(location, name) as opened:
         news, finder, stats = tail.news(opened), LineFinder(opened.tokeniser or {}), opened.stats()
-    if not (raised := [alert for alert in news.raised if alert.id > after]):
+    ids = [each.id for each in news.raised] if what == "alerts" else [each.id for each in news.incidents]
+    if max(ids, default=0) <= after:
         note(f"No {what}." if stats.token_alerts_ready else f"No {what}: the substrate is still warming up.")
-    yield news._replace(raised=raised), finder
+    yield news, finder
     while follow:
         sys.stdout.flush()
         time.sleep(POLL_SECONDS)

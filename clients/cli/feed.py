@@ -140,10 +140,8 @@ def feed(
     network = NetworkOptions(data_path(data_dir), tls_cert, tls_key, allow_plaintext, kafka_config)
     reading = InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding, network)
     options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
-    learning, showing = (
-        Learning(not no_learn, normal, again),
-        Showing(json, alerts_only, report, output, key_output),
-    )
+    learning = Learning(not no_learn, normal, again)
+    showing = Showing(json, alerts_only, report, output, key_output)
     live = follow or any(is_url(name) or (is_pipe(name) and not Path(name).is_dir()) for name in files)
 
     location, folder = Location(data_dir, server, tls_ca), data_path(data_dir) / "notified"

@@ -7,12 +7,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from reverie.clients.blocks import source_name
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import TEXT_FORMATS, looks_like_log
 from reverie.clients.formats.tables.options import TableOptions, table_format
 from reverie.clients.sources.binary import binary_kind
 from reverie.clients.sources.rotation import is_log
-from reverie.clients.sources.streams import is_pipe, source_name, top_of
+from reverie.clients.sources.streams import is_pipe, top_of
 from reverie.clients.sources.unread import check_encoding
 from reverie.substrate.errors import InvalidInput
 

@@ -13,9 +13,8 @@ class Pump:
         self.running = True
         self.has_events = False  # some may be waiting
         self._queue: Queue[Block | Exception | None] = Queue(2)  # a fast reader waits here
-        Thread(
-            target=self._read, args=[blocks], daemon=True
-        ).start()  # nothing can interrupt a read from a pipe
+        # A daemon, as nothing can interrupt a read from a pipe.
+        Thread(target=self._read, args=[blocks], daemon=True).start()
 
     def _read(self, blocks: Iterator[Block]) -> None:
         try:

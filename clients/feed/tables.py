@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Mask, Notify, counted
+from reverie.clients.blocks import Block, Mask, Notify, counted, source_name
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.table_history import Learned, find_learned
 from reverie.clients.feed.table_loading import LoadedTable, endings_of, start_file
@@ -20,7 +20,7 @@ from reverie.clients.formats.tables.live import LiveRows
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.files import EditedFile
 from reverie.clients.sources.reader import storable
-from reverie.clients.sources.streams import rereadable, source_name
+from reverie.clients.sources.streams import rereadable
 from reverie.clients.transforms.endings import Closer, only_ends
 from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
 from reverie.substrate import Events, InvalidInput

@@ -45,10 +45,8 @@ class Target:
                 self.settings = self._opened.substrate.tokeniser
         if self._opened and relearn:
             self._replaced, old = self._opened, self._opened.substrate
-            self._opened, self.settings = (
-                _in_memory(old.name, Substrate(old.preset, **old.options | options), old.dreams),
-                None,
-            )
+            self._opened = _in_memory(old.name, Substrate(old.preset, **old.options | options), old.dreams)
+            self.settings = None
 
     def __enter__(self) -> Self:
         return self

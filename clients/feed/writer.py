@@ -56,11 +56,8 @@ class StoredPlaces:
         return [(name, each.kind, base64.b64decode(each.place)) for name, each in bookmarks.items()]
 
     def others(self, name: str, kind: str) -> list[bytes]:
-        return (
-            []
-            if self.learning.again
-            else [each[2] for each in self._places if each[0] != name and each[1] == kind]
-        )
+        places = () if self.learning.again else self._places
+        return [place for writer, its_kind, place in places if writer != name and its_kind == kind]
 
 
 class InputWriter:
@@ -94,20 +91,17 @@ class InputWriter:
     def unlearned(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Drops what an earlier run committed after the reader's last bookmark."""
         left, last = self.bookmark.beyond, self.bookmark.last
+        is_comparable = not self._places.target.has_new_rules
         for block in blocks:
             if left and block.idle_at is None:
                 if len(real := np.flatnonzero(~block.events.tokens.ends)) < left:
                     left -= len(real)
                     continue
-                if (
-                    last
-                    and not self._places.target.has_new_rules
-                    and _identify(block.events, real[left - 1]) != last
-                ):
+                if is_comparable and last and _identify(block.events, real[left - 1]) != last:
                     break
                 block, left = block.part(real[left] if len(real) > left else len(block.events)), 0
             yield block
-        if left and not self._places.target.has_new_rules:
+        if left and is_comparable:
             raise EditedFile(f"{self.input.source} has changed since a run on it was cut short")
 
     def noted(self, blocks: Iterator[Block]) -> Iterator[Block]:

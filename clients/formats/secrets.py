@@ -27,18 +27,8 @@ _PASSWORDS = (
     *("密码", "密碼", "口令", "パスワード", "비밀번호"),
 )
 _NAMES = (
-    *(
-        "secret",
-        "token",
-        "credential",
-        "signature",
-        "jwt",
-        "authorization",
-        "cookie",
-        "密钥",
-        "令牌",
-        "验证码",
-    ),
+    *("secret", "token", "credential", "signature", "jwt", "authorization", "cookie"),
+    *("密钥", "令牌", "验证码"),
     "/0@",  # a skeleton's path that may have ended with one of these
 )
 _KEY = "(?:a(?:pi|ccess|ccount)|private|signing|encryption|license)[_ -]?key"

@@ -55,13 +55,8 @@ class Lines(_PlainText):
         for at in holders_of_secrets(values):
             values[at] = hide_secrets(values[at], MASK, ordinary=True)
         tokens = column(values)
-        return Cut(
-            Events.of(
-                Column(tokens.values, tokens.indexes[indexes]),
-                keys,
-                lines=np.flatnonzero(filled) + first_line,
-            )
-        )
+        numbers = np.flatnonzero(filled) + first_line
+        return Cut(Events.of(Column(tokens.values, tokens.indexes[indexes]), keys, lines=numbers))
 
 
 class Words(_PlainText):

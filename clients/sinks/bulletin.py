@@ -5,6 +5,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from reverie.clients.blocks import counted
 from reverie.clients.sinks.display import format_alert, format_incident
@@ -14,6 +15,7 @@ from reverie.substrate.alerts.tail import News
 ALERTS_SHOWN = 3  # of one incident
 GROWTH_SECONDS = 10.0  # between reports on one incident
 _MAX_FOLLOWED = 1000
+_size = attrgetter("count", "summary", "severity")
 
 
 @dataclass
@@ -68,9 +70,8 @@ class Bulletin:
                 change = "" if told is None else "goes on" if incident.open else "is over"
                 yield format_incident(incident, change)
                 yield from (textwrap.indent(text, "  ") for text in self._alerts(story))
-                if (more := len(incident.alerts) - story.alerts_told) > 0 and (
-                    everything or not incident.open
-                ):
+                more = len(incident.alerts) - story.alerts_told
+                if more > 0 and (everything or not incident.open):
                     yield f"  and {counted(more, 'more alert')}"
                 story.told, story.told_at = incident, time.monotonic()
             if len(self._stories) > _MAX_FOLLOWED and story.told and not story.told.open:
@@ -79,11 +80,7 @@ class Bulletin:
     def _is_due(self, story: _Story, incident: Incident, everything: bool) -> bool:
         if (told := story.told) is None:
             return self.live or everything or not incident.open
-        has_grown = (incident.count, incident.summary, incident.severity) != (
-            told.count,
-            told.summary,
-            told.severity,
-        )
+        has_grown = _size(incident) != _size(told)
         may_tell = everything or (self.live and time.monotonic() - story.told_at >= GROWTH_SECONDS)
         return incident.open != told.open or (self.live and bool(story.waiting)) or (has_grown and may_tell)
 

@@ -1,6 +1,7 @@
 """What a webhook and Alertmanager are sent, and how. A URL may hold a secret, so no message shows one."""
 
 import base64
+import html
 import json
 import time
 import urllib.error
@@ -96,13 +97,7 @@ class Webhook:
 
 def _as_chat_text(text: str) -> str:
     """In Slack and its like, these signs make links and call on people."""
-    return (
-        printable(text)
-        .replace("&", "&amp;")
-        .replace("<", "&lt;")
-        .replace(">", "&gt;")
-        .replace("@", "@\u200b")
-    )
+    return html.escape(printable(text), quote=False).replace("@", "@\u200b")
 
 
 class Alertmanager(Webhook):
@@ -125,11 +120,8 @@ class Alertmanager(Webhook):
         if told and not (incident.open and told == incident.severity):  # its labels are its identity
             alerts.append(self._alert(notification, told, now, now))
         if incident.open:
-            alerts.append(
-                self._alert(
-                    notification, incident.severity, now, now + self._RESENDS_MISSED * self.resend_seconds
-                )
-            )
+            ends_at = now + self._RESENDS_MISSED * self.resend_seconds
+            alerts.append(self._alert(notification, incident.severity, now, ends_at))
         elif not told:
             alerts.append(self._alert(notification, incident.severity, now, now + self._MOMENT_SECONDS))
         self.post(alerts)

@@ -98,19 +98,11 @@ class _Courier:
         for number, notification in sorted(self._incidents.items()):
             incident, told = notification.incident, self._told and self._told.open.get(str(number))
             is_stale = period and time.monotonic() - self._sent_at.get(number, -math.inf) >= period
-            if (
-                not told
-                and not incident.open
-                and (incident.end or 0) > (incident.start or 0)
-                and not self._hook.resend_seconds
-            ):
-                # It opened and ended unheard, so its opening goes first.
+            has_lasted = not incident.open and (incident.end or 0) > (incident.start or 0)
+            if has_lasted and not told and not self._hook.resend_seconds:  # its opening goes first
                 opening = replace(incident, open=True, end=None)
-                due.append(
-                    notification._replace(
-                        incident=opening, as_json=notification.as_json | {"open": True, "end": None}
-                    )
-                )
+                as_json = notification.as_json | {"open": True, "end": None}
+                due.append(notification._replace(incident=opening, as_json=as_json))
             elif not incident.open or told != incident.severity or is_stale:
                 due.append(notification._replace(told_severity=told or None))
         return due

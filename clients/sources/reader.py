@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from reverie.clients.blocks import Block, Format, Notify
+from reverie.clients.blocks import Block, Format, Notify, source_name
 from reverie.clients.sources.marks import HEAD_BYTES, TAIL_BYTES, Mark, checksum, read_before
-from reverie.clients.sources.streams import DamagedData, open_source, source_name, unpacked
+from reverie.clients.sources.streams import DamagedData, open_source, unpacked
 from reverie.clients.sources.unread import Unread
 from reverie.substrate.errors import InvalidInput
 

@@ -63,10 +63,6 @@ def _reader(descriptor: int) -> io.BufferedReader:
     return io.BufferedReader(io.FileIO(descriptor), TOP_BYTES)
 
 
-def source_name(source: str) -> str:
-    return "standard input" if source == "-" else source
-
-
 def is_pipe(source: str) -> bool:
     """Or a terminal or a socket: anything that can be read only once."""
     if source != "-" and not Path(source).exists():

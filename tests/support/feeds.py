@@ -14,6 +14,13 @@ from typing import NamedTuple
 from reverie.clients.cli.main import run
 
 REVERIE = str(Path(sys.executable).with_name("reverie"))
+# The command with a clock that runs ten times as fast, for what takes seconds to notice.
+HASTY = (
+    sys.executable,
+    "-c",
+    "import time, queue; from reverie.clients.cli.main import main; "
+    "real = time.monotonic; time.monotonic = lambda: 10 * real(); main()",
+)
 STEPS = ["INFO job {} queued", "INFO job {} started on 10.0.0.7", "INFO job {} done in 12 ms"]
 ODD = "2026-03-02 10:00:00 ERROR disk /dev/sda1 is on fire"
 

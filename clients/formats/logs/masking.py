@@ -68,11 +68,8 @@ _RULES = [
     (hint, re.compile(pattern), replacement)
     for hint, pattern, replacement in [
         ("", rf"\b(?:{WEEKDAY},? +(?={MONTH}|\d)|{MONTH}(?=[ /.,-]+\d))", "0 "),
-        (
-            ":",
-            r"(?i)(?<![\w:])(?:[0-9a-f]{0,4}:){2,}[0-9a-f]{1,4}(?!\w)|\b(?:[0-9a-f]{1,4}::)",
-            "0",
-        ),  # IPv6, MAC
+        # IPv6 and MAC addresses
+        (":", r"(?i)(?<![\w:])(?:[0-9a-f]{0,4}:){2,}[0-9a-f]{1,4}(?!\w)|\b(?:[0-9a-f]{1,4}::)", "0"),
         (":/0", r"\b[a-zA-Z][\w+.:-]{0,20}:/0", "0"),  # the scheme of a URL
         (
             "\\",

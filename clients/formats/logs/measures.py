@@ -163,9 +163,8 @@ def _named(skeleton: str) -> Iterator[LogMeasure]:
     for match in _NAMED.finditer(skeleton):
         name = plain_name(match["name"])
         is_moment = name == "time" and not match["fraction"]
-        if not (is_moment or _NOT_MEASURED.search(name)) and (
-            found := _by_name(match["name"], match.start("at"), bool(match["fraction"]))
-        ):
+        found = _by_name(match["name"], match.start("at"), bool(match["fraction"]))
+        if found and not (is_moment or _NOT_MEASURED.search(name)):
             yield found
 
 

@@ -79,9 +79,8 @@ def _are_categories(name: str, values: list[str]) -> np.ndarray:
     short = [value if len(value) <= MAX_VALUE_CHARS and "\n" not in value else "" for value in values]
     skeletons = flatten("\n".join([*short, ""]).encode(errors="replace"))
     shapes = [shape.decode(errors="replace") for shape in skeletons.shapes]
-    return np.array([bool(shape) and not measure_of_field(name, shape, 0) for shape in shapes])[
-        skeletons.kinds
-    ]
+    is_category = [bool(shape) and not measure_of_field(name, shape, 0) for shape in shapes]
+    return np.take(is_category, skeletons.kinds)
 
 
 def with_fields(bodies: Events, described: Events, categories: dict[str, Column]) -> Events:

@@ -107,9 +107,8 @@ def _read_text(text: str, stamp: Stamp, program: str, start: int) -> tuple[str, 
         secrets = sorted([*secrets, (stamp.start, stamp.end)])
     if start:
         secrets = [(max(first - start, 0), end - start) for first, end in secrets if end > start]
-    return token_of(
-        (program and hide_secrets(program, "0")) + hide_spans(text[start:], secrets, "0")
-    ), measures
+    hidden = (program and hide_secrets(program, "0")) + hide_spans(text[start:], secrets, "0")
+    return token_of(hidden), measures
 
 
 def _bytes_before(text: str, at: int) -> int:

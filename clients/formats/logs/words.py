@@ -21,7 +21,7 @@ from reverie.clients.formats.logs.byte_classes import (
     Bytes,
     is_in,
 )
-from reverie.substrate.compiled import index, inline, routine
+from reverie.substrate.compiled import flag, index, inline, routine
 
 _MAX_UNIT_LETTERS = 4  # as in `secs`; more would keep the letters of random ids
 
@@ -114,7 +114,7 @@ def _may_be_status(text: Bytes, start: int) -> bool:
     if not _ONE <= text[start] <= _FIVE or start < 2:
         return False
     if not is_in(text[start - 1], LEADS):  # but for Squid's TCP_MISS/503
-        return text[start - 1] == _SLASH and _A <= text[start - 2] <= _Z
+        return flag(text[start - 1] == _SLASH and _A <= text[start - 2] <= _Z)
     if text[start] == text[start + 1] == _FOUR and text[start + 2] == _THREE:  # the port of HTTPS
         return False
     ends_a_number = is_in(text[start - 1], JOINS) and is_in(text[start - 2], DIGIT)

@@ -54,16 +54,11 @@ class LiveRows(TextRows):
         """Narrows a block with bad rows down to them, by halves."""
         try:
             parts = super().parse(lines, first_line)
-            if (
-                not isinstance(self.parser, DelimitedParser)
-                or len(self.parser.held) <= MAX_LIVE_QUOTED_CHARACTERS
-            ):
+            parser = self.parser
+            if not isinstance(parser, DelimitedParser) or len(parser.held) <= MAX_LIVE_QUOTED_CHARACTERS:
                 return parts
-            error, first_line, lines = (
-                BadRow(self.parser.held_line, OPEN_QUOTE),
-                self.parser.held_line,
-                self.take_held(),
-            )
+            first_line, lines = parser.held_line, self.take_held()
+            error = BadRow(first_line, OPEN_QUOTE)
         except BadRow as bad:
             middle = lines.rfind("\n", 0, len(lines) // 2) + 1 or lines.find("\n") + 1
             if middle < len(lines):

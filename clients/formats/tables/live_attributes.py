@@ -35,10 +35,8 @@ class LiveColumn:
         filled = lengths(cells) > 0
         wanted = np.flatnonzero(filled)[: JUDGED_CELLS - len(self._sample)]
         if len(wanted):
-            is_first, self._sample = (
-                not len(self._sample),
-                pa.concat_arrays([self._sample, cells.take(wanted)]),
-            )
+            is_first = not len(self._sample)
+            self._sample = pa.concat_arrays([self._sample, cells.take(wanted)])
             self._judge(self._sample[:1] if is_first and len(self._sample) < JUDGED_CELLS else None)
         start = self._first_change(cells, keys, filled) if self.may_be_per_key and not self.fault else 0
         if self.fault or self.may_be_per_key or not len(self._sample):
@@ -83,9 +81,8 @@ class LiveColumn:
 
 
 def _hashes(texts: pa.Array) -> Integers:
-    return read(column(pc.utf8_slice_codeunits(texts, 0, MAX_TOKEN_BYTES // 4)), "token").hashes.view(
-        np.int64
-    )
+    starts = pc.utf8_slice_codeunits(texts, 0, MAX_TOKEN_BYTES // 4)  # in characters of any width
+    return read(column(starts), "token").hashes.view(np.int64)
 
 
 class LiveAttributes(kinds.ColumnChoices):

@@ -24,10 +24,8 @@ class XesParser:
         self.case: dict[str, str] = {}
         self.case_names: dict[str, int] = {}  # how many traces had each name
         self.events: list[tuple[int, dict[str, str], dict[str, str]]] = []  # line, attributes, its case's
-        self.classifiers: dict[
-            str, str
-        ] = {}  # the attributes that tell activities apart, by the file's account
-        self.ready = 0  # how many of these belong to traces that have closed
+        self.classifiers: dict[str, str] = {}  # the attributes that the file says tell activities apart
+        self.ready = 0  # how many events belong to traces that have closed
         self.expat = expat.ParserCreate(namespace_separator=" ")
         self.expat.StartElementHandler = self.start
         self.expat.EndElementHandler = self.end

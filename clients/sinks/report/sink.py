@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reverie.clients.blocks import Sink, counted, named_keys
+from reverie.clients.blocks import Sink, counted, named_keys, source_name
 from reverie.clients.output import check_writable
 from reverie.clients.sinks.display import shown
 from reverie.clients.sinks.ranking import Ranking
@@ -101,7 +101,7 @@ class ReportSink(Sink):
 
 
 def file_name(source: str) -> str:
-    return "standard input" if source == "-" else Path(source).name
+    return Path(source_name(source)).name
 
 
 _HELPERS = {

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from feeds import ODD, Live, append, jobs, requests
+from feeds import HASTY, ODD, Live, append, jobs, requests
 from processes import wait_until
 
 from reverie.clients.location import Location, open_substrate
@@ -99,7 +99,7 @@ def test_an_outage_is_one_incident_with_a_start_an_end_and_a_true_count(feed, re
 
 def test_a_followed_log_that_stops_raises_silence_with_no_further_line():
     Path("web.log").write_text(requests(0, 6000, start=time.time() - 300))
-    with Live("web.log", "--follow", "--alerts-only") as live:
+    with Live("web.log", "--follow", "--alerts-only", program=HASTY) as live:
         assert live.rows()[0]["kind"] == "silence"
 
 
@@ -108,7 +108,7 @@ def test_a_log_that_stopped_while_nobody_followed_it_is_found_silent():
     with Live("web.log", "--follow", "-s", "web") as live:
         live.rows(6000)
         live.stop(signal.SIGKILL)
-    with Live("web.log", "--follow", "-s", "web") as live:
+    with Live("web.log", "--follow", "-s", "web", program=HASTY) as live:
         assert live.rows()[0]["kind"] == "silence"
 
 

@@ -119,7 +119,7 @@ def test_ctrl_c_keeps_what_was_fed_and_the_next_run_has_the_rest(feed, log):
 def test_a_server_times_out_a_followers_keys(feed, log, server, name):
     served = ["--data-dir", server.data_dir, "-s", name, *KEYED]
     feed(log, "--normal", *served)
-    with Live(log, "--follow", "--alerts-only", "--key-timeout", "1", *served) as live:
+    with Live(log, "--follow", "--alerts-only", "--key-timeout", "0.2", *served) as live:
         append(log, "2026-03-02 11:00:00 INFO job 901 queued\n")
         [alert] = live.rows()
         assert (alert["key"], alert["token"], alert["alert"]) == ("901", None, True)

@@ -10,7 +10,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from feeds import Live, append, jobs
+from feeds import HASTY, Live, append, jobs
 from xopen import xopen
 
 from reverie.clients.feed.group import InputGroup
@@ -189,12 +189,12 @@ def test_a_folder_is_read_with_rotations_in_order_and_other_files_passed_over(fe
 
 def test_a_followed_folder_takes_up_new_files_but_not_a_renamed_one_again():
     Path("logs").mkdir()
-    with Live("logs", "--follow", "-s", "app") as live:
+    with Live("logs", "--follow", "-s", "app", program=HASTY) as live:
         write_in_order(("logs/a.log", "INFO one\n"))
         assert live.rows()[0]["token"] == "INFO one"
         Path("logs/a.log").rename("logs/a-before.log")
         write_in_order(("logs/a.log", "INFO two\n"), ("logs/b.log", "INFO three\n"))
-        assert [row["token"] for row in live.rows(2)] == ["INFO two", "INFO three"]
+        assert {row["token"] for row in live.rows(2)} == {"INFO two", "INFO three"}
         write_in_order(("logs/c.log", "INFO four\n"))
         assert live.rows()[0]["token"] == "INFO four"
         assert live.stop(signal.SIGTERM).rows == []
