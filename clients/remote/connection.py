@@ -27,6 +27,8 @@ PathLike = str | os.PathLike[str]
 
 RETRY_SECONDS = 30.0
 _FIRST_CONTACT_SECONDS = 2.0  # a server that was never reached is more likely mistyped than restarting
+# Between attempts. An actor is often back at once, and a server within seconds.
+_FIRST_PAUSE_SECONDS, _PAUSE_SHARE, _LONGEST_PAUSE_SECONDS = 0.02, 0.25, 0.25
 
 
 def message(kind: Callable[..., M], **fields: Any) -> M:
@@ -95,9 +97,7 @@ class Connection:
         with self._lock:
             if self._closed:
                 raise ReverieError("the client is closed")
-            if (
-                self._channel is None
-            ):  # on first use, since an asynchronous channel belongs to the running loop
+            if self._channel is None:  # not sooner, as an asynchronous channel belongs to the running loop
                 self._channel = self._connect()
                 self._stub = SubstrateServiceStub(self._channel)
             if self._token is None:  # this machine's token is never offered to another machine
@@ -187,7 +187,7 @@ class Connection:
         waited = time.monotonic() - failing_since
         if waited >= self.retry_seconds or (not self.reached and waited >= _FIRST_CONTACT_SECONDS):
             raise error
-        await self.transport.sleep(min(0.02 + waited / 4, 0.25))
+        await self.transport.sleep(min(_FIRST_PAUSE_SECONDS + waited * _PAUSE_SHARE, _LONGEST_PAUSE_SECONDS))
         if not self._given_address:  # the data directory's server may be back on another port
             address = access.find_server(self._data_dir) or self.address
             if address != self.address:

@@ -1,27 +1,23 @@
 """A served substrate's verbs. They have the names and results of a local one's."""
 
 import uuid
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import wraps
-from pathlib import Path
 from typing import Any, ParamSpec
 
-from reverie.clients.remote.connection import Connection, PathLike, message
-from reverie.clients.remote.pipeline import WritePipeline
+from reverie.clients.remote.alerts import AlertVerbs
+from reverie.clients.remote.connection import message
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import needs_contract
 from reverie.protos.convert import decode, encode
-from reverie.protos.errors import Unavailable
 from reverie.protos.limits import MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
-from reverie.substrate import Alert, Predictions, Scores, Stats, Token, pack
+from reverie.substrate import Predictions, Scores, Stats, Token, pack
 from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
 from reverie.substrate.batch import Batch
-from reverie.substrate.files import replacing
 from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
-from reverie.substrate.results import Changes, Cursor, Forecast, Incident, LearnedToken
+from reverie.substrate.results import Forecast, LearnedToken
 from reverie.substrate.storage.writers import Position
 from reverie.substrate.stream.texts import read
 
@@ -41,32 +37,8 @@ def _awaited(method: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Scores
     return call
 
 
-class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
+class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
     """Get one from `AsyncClient`. Concurrent `observe` calls are learned in the order in which they began."""
-
-    def __init__(self, connection: Connection, pipeline: WritePipeline, described: pb.Substrate) -> None:
-        self._connection = connection
-        self._pipeline = pipeline
-        self.name = described.name
-        self._describe(described)
-
-    def _describe(self, described: pb.Substrate) -> None:
-        self.preset = described.preset
-        self.options = convert.decode_options(described.options)
-        self.dreams = described.dream
-        self._contract = described.contract
-
-    def __repr__(self) -> str:
-        return f"<served substrate {self.name!r} at {self._connection.address}>"
-
-    async def _call(self, method: str, **fields: Any) -> Any:
-        return await self._connection.call(method, self._request(method, fields))
-
-    async def _collect(self, method: str, **fields: Any) -> list[Any]:
-        return await self._connection.collect(method, self._request(method, fields))
-
-    def _request(self, method: str, fields: dict[str, Any]) -> Any:
-        return message(getattr(pb, f"{method}Request"), substrate=self.name, **fields)
 
     observe = _awaited(Observer.observe)
 
@@ -111,15 +83,10 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
 
     async def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
         """A sampled continuation of `context`, up to END. Changes nothing."""
-        tokens, (length, seed) = (
-            encode(list(read(context, "token")), list[Token]),
-            check_sampling(length, seed),
-        )
-        return list(
-            decode(
-                (await self._call("Generate", context=tokens, length=length, seed=seed)).tokens, list[Token]
-            )
-        )
+        tokens = encode(list(read(context, "token")), list[Token])
+        length, seed = check_sampling(length, seed)
+        response = await self._call("Generate", context=tokens, length=length, seed=seed)
+        return list(decode(response.tokens, list[Token]))
 
     async def advance(self, time: Any) -> None:
         """Say that it is this late, and that no event has come. The server then leaves the time to you."""
@@ -159,68 +126,12 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
 
     async def open_keys(self, quiet_since: int | None = None) -> list[str]:
         """The keys that have a context, oldest first."""
-        return [
-            key for part in await self._collect("ListOpenKeys", quiet_since=quiet_since) for key in part.keys
-        ]
-
-    async def alerts(self, after: int = 0) -> list[Alert]:
-        """The stored alerts whose id is above `after`."""
-        parts = await self._collect("ListAlerts", after=after)
-        return [decode(alert, Alert) for part in parts for alert in part.alerts]
-
-    async def watch(self, after: int = 0) -> AsyncGenerator[Alert, None]:
-        """As `alerts`, then each new one. It never ends, and outwaits any restart of the server."""
-        fields = {"after": after}
-        async with aclosing(self._watch(fields)) as responses:
-            async for response in responses:
-                fields.update(after=response.alert.id, life=response.life)
-                yield decode(response.alert, Alert)
-
-    async def watch_changes(self, after: Cursor | None = None) -> AsyncGenerator[Changes, None]:
-        """As `changes`, and again whenever an alert or an incident opens, grows or ends."""
-        self._connection.need_contract(self._contract)
-        fields = {"changes_after": encode(after or Cursor())}
-        async with aclosing(self._watch(fields)) as responses:
-            async for response in responses:
-                fields.update(changes_after=response.changes.cursor)
-                yield decode(response.changes, Changes)
-
-    async def _watch(self, fields: dict[str, Any]) -> AsyncGenerator[pb.WatchResponse, None]:
-        """After a break it asks again with the `fields` as they are by then."""
-        while True:
-            try:
-                async with aclosing(
-                    self._connection.stream("Watch", self._request("Watch", fields))
-                ) as responses:
-                    async for response in responses:
-                        yield response
-            except Unavailable as error:
-                await self._connection.transport.sleep(0.25)
-                await self._connection.back_off(error, None)
-
-    async def incidents(self, after: int = 0) -> list[Incident]:
-        """The stored incidents whose id is above `after`."""
-        parts = await self._collect("ListIncidents", after=after)
-        return [decode(incident, Incident) for part in parts for incident in part.incidents]
-
-    async def changes(self, after: Cursor | None = None) -> Changes:
-        """The alerts and incidents that have changed since the cursor of an earlier answer."""
-        changes: Changes = decode((await self._call("GetChanges", after=encode(after))).changes, Changes)
-        return changes
-
-    async def accept_incident(self, incident_id: int) -> None:
-        await self._call("AcceptIncident", incident_id=incident_id)
+        parts = await self._collect("ListOpenKeys", quiet_since=quiet_since)
+        return [key for part in parts for key in part.keys]
 
     async def templates(self) -> list[LearnedToken]:
-        return [
-            decode(each, LearnedToken)
-            for part in await self._collect("ListTemplates")
-            for each in part.templates
-        ]
-
-    async def accept(self, alert_id: int) -> None:
-        """Declare that what an alert saw is normal."""
-        await self._call("Accept", alert_id=alert_id)
+        parts = await self._collect("ListTemplates")
+        return [decode(each, LearnedToken) for part in parts for each in part.templates]
 
     async def forget(self, keys: Iterable[str]) -> None:
         """Erase keys from contexts, replay, alerts and disk."""
@@ -235,32 +146,3 @@ class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
     async def get_tokeniser(self) -> dict[str, str] | None:
         response = await self._call("GetTokeniser")
         return dict(response.tokeniser.settings) if response.HasField("tokeniser") else None
-
-    async def configure(self, /, **options: Any) -> None:
-        """Change options, and keep all that was learned."""
-        response = await self._call("ConfigureSubstrate", options=convert.encode_options(options))
-        self._describe(response.substrate)
-
-    async def reset(self, /, preset: str | None = None, **options: Any) -> None:
-        """Erase all that the substrate holds. With no arguments, it keeps its settings."""
-        response = await self._call("ResetSubstrate", preset=preset, options=convert.encode_options(options))
-        self._describe(response.substrate)
-
-    async def replace_with(self, path: PathLike) -> None:
-        """Put a file that `save` wrote in the place of all that the substrate holds, in one step."""
-        self._describe(
-            (
-                await self._connection.upload("ReplaceSubstrate", self._request("ReplaceSubstrate", {}), path)
-            ).substrate
-        )
-
-    async def save(self, path: PathLike) -> None:
-        """Export to a local file, for `Substrate.load` or `import_file`. Only its owner can read it."""
-        request = self._request("ExportSubstrate", {})
-
-        async def download() -> None:
-            with replacing(Path(path)) as file:
-                async for part in self._connection.stream("ExportSubstrate", request):
-                    file.write(part.data)
-
-        await self._connection.retry(download)

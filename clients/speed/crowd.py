@@ -28,15 +28,16 @@ async def _rates(connect: Callable[[], AsyncClient], clients: int, seconds: floa
             client = await stack.enter_async_context(connect())
             substrates.append(await client.substrate(f"crowd-{number % _SUBSTRATES}"))
             await substrates[-1].observe(batches[0])
-        start = time.perf_counter()
 
-        async def send(number: int) -> int:
+        async def send(number: int, start: float) -> int:
             sent, keys, waiting = 0, [f"client-{number}"] * _BATCH_TOKENS, cycle(batches)
             while time.perf_counter() - start < seconds:
                 sent += len(await substrates[number].observe(next(waiting), keys))
             return sent
 
-        counts = await asyncio.gather(*map(send, range(clients)))
+        for _ in range(1 + (clients > 1)):  # in a crowd's first round, the server starts the actors it lacks
+            start = time.perf_counter()
+            counts = await asyncio.gather(*(send(number, start) for number in range(clients)))
         return [count / (time.perf_counter() - start) for count in counts]
 
 

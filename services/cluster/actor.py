@@ -3,7 +3,6 @@
 import gc
 import secrets
 import threading
-import time
 from collections.abc import Iterator
 from typing import Literal
 
@@ -15,6 +14,7 @@ from reverie.protos.convert import Listing
 from reverie.services import certificates, rpc
 from reverie.services.cluster.awake import Assignment, AwakeSubstrate, Sleep
 from reverie.services.cluster.endpoint import Endpoint
+from reverie.services.cluster.progress import Progress
 from reverie.services.cluster.ray_logs import remove_old_logs
 from reverie.services.cluster.session import logs_folder
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
@@ -25,7 +25,7 @@ from reverie.services.memory import resident_bytes, return_freed_memory
 from reverie.services.settings import memory_cost_mb
 from reverie.substrate import Stats, warm_up
 
-Need = Literal["nothing", "dream", "release"]
+Need = Literal["nothing", "dream", "release", "replacement"]
 
 _MAX_LEFTOVER_BYTES = 100 << 20  # of freed memory that a process keeps; past it, a new one is cheaper
 
@@ -36,7 +36,7 @@ class SubstrateActor:
     def __init__(self) -> None:
         self._awake: AwakeSubstrate | None = None
         self._endpoint: Endpoint | None = None
-        self._dream: tuple[int, float] | None = None  # its thread's processor clock, and that at its start
+        self._progress = Progress()
         self._lifecycle = threading.Lock()
 
     def prepare(self, host: str, tls: bool) -> tuple[Endpoint, Assignment | None]:
@@ -80,15 +80,17 @@ class SubstrateActor:
 
     # Coming and going
 
-    def open(self, assignment: Assignment, timers: SleepTimers | None, slept_seconds: float) -> None:
+    def open(
+        self, assignment: Assignment, timers: SleepTimers | None, slept_seconds: float, is_cut_off: bool
+    ) -> None:
         with self._lifecycle:
             if self._awake:  # from a scheduler that died as it asked
                 raise Released
-            self._awake = AwakeSubstrate(assignment, timers, slept_seconds)
+            self._awake = AwakeSubstrate(assignment, self._progress, timers, slept_seconds, is_cut_off)
 
     def close(self, stay: str, if_idle_for: float) -> tuple[Sleep | None, bool] | None:
         """Let go of the substrate, and say whether the process is fit for another. None if it is in use."""
-        with self._lifecycle:
+        with self._lifecycle, self._progress.job():
             if not self._holding(stay).traffic.close(if_idle_for):
                 return None
             sleep, self._awake = self._holding().close(), None
@@ -100,10 +102,8 @@ class SubstrateActor:
     def _has_leftovers(self) -> bool:
         return resident_bytes() - self._empty_bytes > _MAX_LEFTOVER_BYTES
 
-    def is_sound(self, stuck_seconds: float) -> bool:
-        """It takes no lock, so a long snapshot does not hold it up. A dream that only waits is not stuck."""
-        dream = self._dream
-        return dream is None or time.clock_gettime(dream[0]) - dream[1] < stuck_seconds
+    def is_sound(self, hang_seconds: float) -> bool:
+        return not self._progress.is_stuck(hang_seconds)
 
     # During a stay
 
@@ -122,24 +122,30 @@ class SubstrateActor:
     def stop_clock(self, stay: str) -> None:
         self._holding(stay).servicer.host.stop_clock()
 
-    def wait_for_need(self, stay: str, seconds: float, release_seconds: float) -> tuple[Need, int | None]:
+    def restart_clock(self, stay: str) -> None:
+        self._holding(stay).servicer.host.restart_clock()
+
+    def wait_for_need(
+        self, stay: str, seconds: float, release_seconds: float, hang_seconds: float
+    ) -> tuple[Need, int | None]:
         """Return once there is something to schedule, so that an idle actor costs few Ray calls.
 
         The second value is the memory to count for it.
         """
         awake = self._holding(stay)
+        if not self.is_sound(hang_seconds):
+            return "replacement", None
         if awake.traffic.closed.is_set() or awake.traffic.idle_seconds >= release_seconds:
             return "release", None
         if not awake.is_open:
             awake.traffic.closed.wait(CHORE_PERIOD_SECONDS)
             return "nothing", None
-        memory_mb = memory_cost_mb(awake.servicer.stored.options)
-        return "dream" if awake.servicer.host.pacer.wait_for_wish(seconds) else "nothing", memory_mb
+        wishes = awake.servicer.host.pacer.wait_for_wish(seconds)
+        if awake.traffic.closed.is_set():
+            return "nothing", None
+        return "dream" if wishes else "nothing", memory_cost_mb(awake.servicer.stored.options)
 
     def dream(self, stay: str) -> None:
-        awake, clock = self._holding(stay), time.pthread_getcpuclockid(threading.get_ident())
-        self._dream = clock, time.clock_gettime(clock)
-        try:
+        awake = self._holding(stay)
+        with self._progress.dream():
             awake.servicer.host.pacer.take_turn(awake.traffic.closed.is_set)
-        finally:
-            self._dream = None

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,6 +14,7 @@ from reverie.protos import reverie_pb2 as pb
 from reverie.protos.convert import Listing, decode_options
 from reverie.protos.errors import Exhausted, Unavailable
 from reverie.services.cluster import volume
+from reverie.services.cluster.progress import Progress
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS, Host
 from reverie.services.hosting.servicer import Servicer
 from reverie.services.hosting.timers import SleepTimers
@@ -21,7 +23,6 @@ from reverie.services.hosting.transfers import received
 from reverie.services.settings import LONG_IDLE_SECONDS, SHORT_IDLE_SECONDS, check_memory
 from reverie.substrate import Cursor
 from reverie.substrate.storage.directory import DataDirectory
-from reverie.substrate.storage.stored import StoredSubstrate
 
 Purpose = Literal["request", "alarm", "import"]  # for an import there is no file yet
 
@@ -51,28 +52,41 @@ class Sleep:
 
 
 class AwakeSubstrate:
-    def __init__(self, assignment: Assignment, timers: SleepTimers | None, slept_seconds: float) -> None:
+    """`is_cut_off` says that no gateway is running, so no event can come."""
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        progress: Progress,
+        timers: SleepTimers | None = None,
+        slept_seconds: float = 0.0,
+        is_cut_off: bool = False,
+    ) -> None:
         self.assignment = assignment
         self.traffic = Traffic()
         self.is_open = False  # an import has not been received yet
+        self._progress = progress
         self._directory = DataDirectory(assignment.data_dir, time.monotonic)
         self._scratch = volume.transfers(assignment.data_dir, assignment.name)
+        self._live_mark = volume.live_mark(assignment.data_dir, assignment.name)
+        self._is_marked = self._live_mark.exists()
         if assignment.purpose != "import":
-            self._take(self._directory.open(assignment.name), timers, slept_seconds)
+            host = Host(self._directory.open(assignment.name), self.traffic)
+            host.is_live = self._is_marked
+            if timers:
+                host.resume(timers, slept_seconds)
+            if not is_cut_off:
+                host.restart_clock()
+            self._take(host)
         volume.clear_transfers(assignment.data_dir, assignment.name)
         if assignment.purpose != "alarm":
             self.traffic.expect_request()
 
-    def _take(
-        self, stored: StoredSubstrate, timers: SleepTimers | None = None, slept_seconds: float = 0
-    ) -> None:
-        host = Host(stored, self.traffic)
-        if timers:
-            host.resume(timers, slept_seconds)
-        if self.assignment.purpose == "alarm":  # at once, as it may soon have to make room again
-            _do_chores(host)
+    def _take(self, host: Host) -> None:
         self._servicer = Servicer(host, self._scratch, self.assignment.max_memory_mb, Released)
-        self._chores = threading.Thread(target=_keep_doing_chores, args=[host], name="chores", daemon=True)
+        if self.assignment.purpose == "alarm":  # at once, as it may soon have to make room again
+            self._do_chores()
+        self._chores = threading.Thread(target=self._keep_doing_chores, name="chores", daemon=True)
         self._chores.start()
         self.is_open = True
 
@@ -95,7 +109,7 @@ class AwakeSubstrate:
                 stored.close()
                 self._directory.delete(stored.name)
                 raise
-            self._take(stored)
+            self._take(Host(stored, self.traffic))
 
     def idle_seconds(self) -> float:
         """0 until it has been idle for long enough to give way to another."""
@@ -110,6 +124,7 @@ class AwakeSubstrate:
         host, stored = self._servicer.host, self._servicer.stored
         self._chores.join()
         try:
+            self._mark_if_live()
             return Sleep(
                 Listing(*stored.summary(), state="asleep"),
                 stored.changes().cursor,
@@ -119,15 +134,21 @@ class AwakeSubstrate:
         finally:
             stored.close()
 
+    def _keep_doing_chores(self) -> None:
+        """These go on even while the scheduler is away."""
+        while not self.traffic.closed.wait(CHORE_PERIOD_SECONDS):
+            self._do_chores()
 
-def _keep_doing_chores(host: Host) -> None:
-    """These go on even while the scheduler is away."""
-    while not host.traffic.closed.wait(CHORE_PERIOD_SECONDS):
-        _do_chores(host)
+    def _do_chores(self) -> None:
+        try:
+            with self._progress.job():
+                self._servicer.host.do_chores()
+            self._mark_if_live()
+        except Exception:  # whatever it was, the time-outs to come still need this thread
+            log.exception("substrate %s: its chores failed", self.assignment.name)
 
-
-def _do_chores(host: Host) -> None:
-    try:
-        host.do_chores()
-    except Exception:  # whatever it was, the time-outs to come still need this thread
-        log.exception("substrate %s: its chores failed", host.stored.name)
+    def _mark_if_live(self) -> None:
+        if (is_live := self._servicer.host.is_live) != self._is_marked:
+            with suppress(OSError):  # it is tried again with the next chores
+                volume.set_mark(self._live_mark, is_live)
+                self._is_marked = is_live

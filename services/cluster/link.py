@@ -16,6 +16,9 @@ _NAME = "scheduler"
 _WHO = "the scheduler"
 _CALL_SECONDS = 3 * START_SECONDS  # a wake may wait for its turn, for an actor, and for a large file
 _STATUS = "status"  # threads of its own, so that a crowd of wakes does not make the server seem dead
+_HEALTH = "health"
+_GROUPS = {_STATUS: 4, _HEALTH: 1}
+_THREADS = 256  # for the other calls, of which each wake that is waiting takes one
 
 log = logging.getLogger("reverie")
 
@@ -45,6 +48,7 @@ class SchedulerLink:
         self._actor: Any = None
         self._connected = threading.Event()
         self._log_position = (0, 0)
+        self._has_answered = False  # since it was last restarted, which may be slow
 
     def connect(self) -> None:
         """Find or start the scheduler. One with other limits is replaced, which disturbs no substrate."""
@@ -75,11 +79,11 @@ class SchedulerLink:
             "lifetime": "detached",
             "num_cpus": 0,
             "max_restarts": -1,
-            "max_concurrency": 256,
+            "max_concurrency": _THREADS,
             "enable_task_events": False,
             "scheduling_strategy": pinned_to(self._head_id),
         }
-        scheduler: Any = ray.remote(concurrency_groups={_STATUS: 4})(Scheduler)  # type: ignore[call-overload]
+        scheduler: Any = ray.remote(concurrency_groups=_GROUPS)(Scheduler)  # type: ignore[call-overload]
         self._actor = scheduler.options(**options).remote(self._settings)
 
     def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
@@ -95,9 +99,23 @@ class SchedulerLink:
         except Lost:
             self._find()  # another gateway may have replaced it
             raise
+        except Unavailable:
+            self._restart_if_hung()
+            raise
+        self._has_answered = True
         if status.log_position[0] != self.pid:
             self.pid = status.log_position[0]
             log.info("the scheduler is running, as process %d", self.pid)
         self._log_position = status.log_position
         logs.replay(status.records)
         return status
+
+    def _restart_if_hung(self) -> None:
+        """Its status may only be slow, so it is asked something that waits for nothing."""
+        import ray
+
+        asked = self._actor.settings.options(concurrency_group=_HEALTH).remote()
+        if self._has_answered and not ray.wait([asked], timeout=self._settings.hang_seconds)[0]:
+            log.warning("the scheduler hangs, and is restarted")
+            self._has_answered = False
+            ray.kill(self._actor, no_restart=False)

@@ -15,6 +15,8 @@ from reverie.services.cluster.calls import result
 from reverie.services.cluster.process import ActorProcess
 from reverie.substrate import ReverieError
 
+ASK_SECONDS = 1.0  # for an answer that can be done without
+
 
 @dataclass(eq=False)
 class Member:

@@ -4,7 +4,7 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import ray
 
@@ -18,6 +18,7 @@ from reverie.services.settings import START_SECONDS, FleetSettings
 _PREFIX = "substrate"
 _WHO = "a substrate's actor"
 _HEALTH = "health"  # a thread of its own, which no call that waits for the substrate can take
+_THREADS = 16  # for the scheduler's calls, of which a few at most wait for the substrate
 _LOOKS = 3  # a hang is counted in parts, so that a pause of the scheduler itself is not taken for one
 
 log = logging.getLogger("reverie")
@@ -64,10 +65,13 @@ class ActorProcess:
             answers = (ray.wait([call, check], timeout=hang_seconds / _LOOKS)[0] for _ in range(_LOOKS))
             answered = next(filter(None, answers), [])
             if call not in answered and not (answered and result(check, _WHO)):
-                log.warning("the actor at %s hangs, and is ended", self.node)
-                self.end()
-                raise Lost(f"{_WHO} hung")
+                self.end_hung()
         return result(call, _WHO)
+
+    def end_hung(self) -> NoReturn:
+        log.warning("the actor at %s hangs, and is ended", self.node)
+        self.end()
+        raise Lost(f"{_WHO} hung")
 
     def end(self) -> None:
         """Its node kills the process if that does not answer, which frees the lock on its file."""
@@ -80,7 +84,7 @@ def _start(node: Node) -> Any:
         "name": f"{_PREFIX}/{node.id}/{uuid.uuid4().hex}",
         "lifetime": "detached",
         "num_cpus": 0,
-        "max_concurrency": 16,
+        "max_concurrency": _THREADS,
         "enable_task_events": False,  # the head would keep one for each turn to dream
         "scheduling_strategy": pinned_to(node.id),
     }

@@ -166,9 +166,8 @@ def start_node(arguments: list[str]) -> None:
     ray = _import_ray(RAY_AUTH_MODE=os.environ.get("RAY_AUTH_MODE", "token"))
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = True  # `ray start --address` insists on it
     ray._private.services.get_node_ip_address = lambda *_: node_address
-    ray._private.node.Node.start_ray_client_server = lambda _: (
-        None
-    )  # a way to run code that nothing here uses
+    # A way to run code that nothing here uses.
+    ray._private.node.Node.start_ray_client_server = lambda _: None
     _end_with_raylet(ray)
     from ray.scripts.scripts import start
 

@@ -24,6 +24,7 @@ class Sleepers:
     """None of it is stored: a substrate that it does not know is simply woken to be asked."""
 
     def __init__(self) -> None:
+        self.is_cut_off = False  # no gateway is running, so the streams' clocks stand
         self._sleepers: dict[str, Sleeper] = {}
         self._alarms: dict[str, float] = {}
         self._dreamers: dict[str, None] = {}  # that had to make room before they were rested, in order
@@ -36,6 +37,8 @@ class Sleepers:
     def add(self, name: str, sleep: Sleep, made_room: bool) -> None:
         with self._changed:
             self._sleepers[name] = Sleeper(sleep, time.monotonic())
+            if self.is_cut_off:  # it was closed just before its clock would have been stopped
+                self.stop_clocks()
             if sleep.timers.due_seconds is not None:
                 self.set_alarm(name, max(sleep.timers.due_seconds, _LEAST_SLEEP_SECONDS))
             if sleep.wants_to_dream and made_room:
@@ -82,6 +85,7 @@ class Sleepers:
 
     def stop_clocks(self) -> None:
         with self._changed:
+            self.is_cut_off = True
             for name, sleeper in self._sleepers.items():
                 sleep = replace(sleeper.sleep, timers=replace(sleeper.sleep.timers, clock=None))
                 self._sleepers[name] = replace(sleeper, sleep=sleep)

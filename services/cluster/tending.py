@@ -12,6 +12,7 @@ from reverie.protos.errors import Unavailable
 from reverie.services.cluster.calls import Lost
 from reverie.services.cluster.fleet import Fleet
 from reverie.services.cluster.members import Member
+from reverie.services.cluster.room import RoomFinder
 from reverie.services.settings import FleetSettings
 from reverie.substrate import ReverieError
 
@@ -24,6 +25,7 @@ log = logging.getLogger("reverie")
 class Tender:
     def __init__(self, settings: FleetSettings) -> None:
         self.fleet = Fleet(settings, self._tend)
+        self.room = RoomFinder(settings, self.fleet)
         self.restarts = 0
         self.dreamt_at = self.buried_at = 0.0
         self._settings = settings
@@ -54,25 +56,29 @@ class Tender:
                     time.sleep(_POLL_SECONDS)
 
     def _open(self, member: Member) -> None:
-        sleeper = self.fleet.sleepers.get(member.name)
+        sleepers = self.fleet.sleepers
+        sleeper = sleepers.get(member.name)
         timers = (sleeper.sleep.timers, sleeper.slept_seconds) if sleeper else (None, 0.0)
         try:
-            member.process.wait(member.process.send("open", member.assignment, *timers))
+            member.process.wait(member.process.send("open", member.assignment, *timers, sleepers.is_cut_off))
         except ReverieError as error:
             self.fleet.remove(member, is_reusable=not isinstance(error, Unavailable))
             log.error("cannot wake: %s", error, extra={"substrate": member.name})
             member.opened.set_exception(error)
         else:
-            self.fleet.sleepers.remove(member.name)
+            sleepers.remove(member.name)
             member.opened.set_result(None)
 
     def _meet_need(self, member: Member) -> None:
-        release_seconds = self._settings.release_seconds
-        need, memory_mb = member.call("wait_for_need", min(_POLL_SECONDS, release_seconds), release_seconds)
+        release_seconds, hang_seconds = self._settings.release_seconds, self._settings.hang_seconds
+        poll_seconds = min(_POLL_SECONDS, release_seconds)
+        need, memory_mb = member.call("wait_for_need", poll_seconds, release_seconds, hang_seconds)
         if memory_mb not in (None, member.memory_mb):
-            self.fleet.resize(member, memory_mb)
+            self.room.resize(member, memory_mb)
         if need == "dream":
             member.process.wait(self._dreams[member.node_id].submit(self._give_turn, member).result())
+        elif need == "replacement":
+            member.process.end_hung()
         elif need == "release":
             self.fleet.release(member, release_seconds)
 

@@ -16,8 +16,11 @@ from reverie.substrate.storage.database import decoding
 from reverie.substrate.storage.directory import DataDirectory
 from reverie.substrate.storage.errors import InUse
 from reverie.substrate.storage.files import open_file
-from reverie.substrate.storage.ownership import Ownership
+from reverie.substrate.storage.names import file_name
+from reverie.substrate.storage.ownership import POLL_SECONDS, Ownership
 from reverie.substrate.storage.writers import Position, Writers
+
+_IN_USE_SECONDS = 0.5  # another look at a file holds it for a moment
 
 
 def _directory(data_dir: Path) -> DataDirectory:
@@ -39,10 +42,15 @@ def names(data_dir: Path) -> list[str]:
 
 
 def describe(data_dir: Path, name: str) -> Listing:
-    for _ in range(10):  # another look at the file holds it for a moment
+    deadline = time.monotonic() + _IN_USE_SECONDS
+    while time.monotonic() < deadline:
         with suppress(InUse):
-            return Listing(*_directory(data_dir).summary(name), state="asleep")
-        time.sleep(0.05)
+            return _listing(data_dir, name)
+        time.sleep(POLL_SECONDS)
+    return _listing(data_dir, name)
+
+
+def _listing(data_dir: Path, name: str) -> Listing:
     return Listing(*_directory(data_dir).summary(name), state="asleep")
 
 
@@ -51,7 +59,7 @@ def describe_all(data_dir: Path, wanted: list[str]) -> dict[str, Listing]:
     listings = {}
     for name in wanted:
         with suppress(ReverieError):
-            listings[name] = Listing(*_directory(data_dir).summary(name), state="asleep")
+            listings[name] = _listing(data_dir, name)
     return listings
 
 
@@ -60,7 +68,7 @@ def position(data_dir: Path, name: str, writer: str) -> Position | None:
     check_label(writer, "a writer's name")
     describe(data_dir, name)  # refuses a file that is missing, or that another process has
     path, writers = _directory(data_dir).file(name), Writers()
-    ownership = Ownership(name, path, wait_seconds=1)
+    ownership = Ownership(name, path, _IN_USE_SECONDS)
     try:
         with open_file(path) as contents, decoding(path):
             if contents.journal_length:
@@ -79,6 +87,24 @@ def create(data_dir: Path, name: str, preset: str, dream: bool, options: dict[st
 def delete(data_dir: Path, name: str) -> None:
     _directory(data_dir).delete(name)
     clear_transfers(data_dir, name)
+    set_mark(live_mark(data_dir, name), False)
+
+
+def live_mark(data_dir: Path, name: str) -> Path:
+    """An empty file, which is there while the server moves the stream's time, so that a restart goes on."""
+    return data_dir / "live" / file_name(name)
+
+
+def set_mark(mark: Path, is_set: bool) -> None:
+    if is_set:
+        mark.parent.mkdir(0o700, exist_ok=True)
+        mark.touch(0o600)
+    else:
+        mark.unlink(missing_ok=True)
+
+
+def live_names(data_dir: Path) -> list[str]:
+    return [name for name in names(data_dir) if live_mark(data_dir, name).exists()]
 
 
 def transfers(data_dir: Path, name: str) -> Path:

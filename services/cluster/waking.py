@@ -77,7 +77,7 @@ class Waker:
             listing = sleeper.sleep.listing if sleeper else self._placement.on_file(name, volume.describe)
             check_memory(listing.options, self._settings.max_memory_mb)
             holders = self._placement.holders(name, self._placement.nodes.survey())
-            member = self._fleet.start(name, holders, memory_cost_mb(listing.options), purpose)
+            member = self._tender.room.start(name, holders, memory_cost_mb(listing.options), purpose)
             member.listing = replace(listing, state="awake")
             return member, True
 
@@ -106,3 +106,5 @@ class Waker:
             log.warning("%s", error, extra={"substrate": name})
             if isinstance(error, Unavailable | Exhausted | InUse):
                 retry(name, _ALARM_RETRY_SECONDS)
+        except Exception as error:  # whatever it was, the other alarms still need this thread
+            log.error("cannot wake: %r", error, extra={"substrate": name})

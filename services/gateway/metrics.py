@@ -20,6 +20,7 @@ from reverie.services.cluster.link import SchedulerLink
 from reverie.substrate.errors import ReverieError
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_LOGGED_CODES = "INTERNAL", "DATA_LOSS", "RESOURCE_EXHAUSTED"  # a caller's own mistakes are only counted
 
 # For each awake substrate: the metric's kind, name and help, and the field of Stats that it shows.
 _FROM_STATS = (
@@ -62,11 +63,7 @@ class Metrics(Collector):
         code = code_of(error).name if error else "OK"
         self._calls.labels(method, code).inc()
         self._call_seconds.labels(method).observe(seconds)
-        if code in (
-            "INTERNAL",
-            "DATA_LOSS",
-            "RESOURCE_EXHAUSTED",
-        ):  # a caller's own mistakes are only counted
+        if code in _LOGGED_CODES:
             log.error("%s", error, extra={"method": method, "reason": error and error.reason})
 
     def collect(self) -> Iterator[Metric]:

@@ -28,6 +28,9 @@ _CHECK_PERIOD_SECONDS = 1.0
 _CHECK_SECONDS = 5.0
 _GIVE_UP_SECONDS = 60.0  # without a scheduler. Then exiting lets a service manager start everything afresh
 _DRAIN_SECONDS = 10.0
+_STOP_CLOCKS_SECONDS = 2.0
+_SIGNAL_LOOKS = 4  # between checks, so that a signal is soon heeded
+_HEALTH_THREADS = 64
 
 log = logging.getLogger("reverie")
 
@@ -54,8 +57,8 @@ def run(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:
         on_ready(address)
         while not stopping:
             server.check()
-            for _ in range(4):
-                time.sleep(0 if stopping else _CHECK_PERIOD_SECONDS / 4)
+            for _ in range(_SIGNAL_LOOKS):
+                time.sleep(0 if stopping else _CHECK_PERIOD_SECONDS / _SIGNAL_LOOKS)
     log.info("stopped")
 
 
@@ -127,9 +130,7 @@ class _Server:
         except OSError as error:
             if asked:
                 raise InvalidInput(f"cannot serve metrics on {asked}: {listening.cause_of(error)}") from None
-            address = stack.enter_context(
-                self._metrics.serve("127.0.0.1:0")
-            )  # another server has the usual one
+            address = stack.enter_context(self._metrics.serve("127.0.0.1:0"))  # the usual one is taken
         log.info("serving metrics", extra={"address": address})
 
     def _set_ready(self, ready: bool) -> None:
@@ -143,7 +144,8 @@ class _Server:
     def check(self) -> None:
         gateway, asked_at = self._gateway, time.monotonic()
         try:
-            status = self._scheduler.check(_CHECK_SECONDS, gateway.watchers.watched())
+            patience_seconds = min(_CHECK_SECONDS, self._settings.fleet.hang_seconds)
+            status = self._scheduler.check(patience_seconds, gateway.watchers.watched())
         except ReverieError as error:
             self._note_problem(str(error))
             if time.monotonic() - self._answered_at > _GIVE_UP_SECONDS:
@@ -165,20 +167,24 @@ class _Server:
         log.info("draining")
         self._set_ready(False)
         self._gateway.calls.drain()
-        if self._settings.ray_address:  # the actors run on for the next gateway
-            with suppress(ReverieError):
-                self._scheduler.call("stop_clocks", timeout=_CHECK_SECONDS)
+        self._stop_clocks()
         self._grpc.stop(_DRAIN_SECONDS).wait()
-        with suppress(ReverieError):
-            self._scheduler.check(_CHECK_SECONDS, set())  # else it is not worth waiting for
-            if not self._settings.ray_address:
+        self._stop_clocks()  # the last batches have started theirs again
+        if not self._settings.ray_address:  # on a cluster, the actors run on for the next gateway
+            with suppress(ReverieError):
+                self._scheduler.check(_CHECK_SECONDS, set())  # else it is not worth waiting for
                 self._scheduler.call("release_all", timeout=_GIVE_UP_SECONDS)
-                self._scheduler.check(_CHECK_SECONDS, set())
+                self._scheduler.check(_CHECK_SECONDS, set())  # for its log
+
+    def _stop_clocks(self) -> None:
+        """A source that cannot get through is not silent."""
+        with suppress(ReverieError):
+            self._scheduler.call("stop_clocks", timeout=_STOP_CLOCKS_SECONDS)
 
 
 def _health_service() -> Any:
     """It needs no token, so it has threads of its own: a stranger's stalled calls cannot take the others'."""
-    threads = ThreadPoolExecutor(64, "health")
+    threads = ThreadPoolExecutor(_HEALTH_THREADS, "health")
     service = health.HealthServicer(experimental_thread_pool=threads)
     service.Check = partial(service.Check)
     service.Check.experimental_thread_pool = threads

@@ -8,6 +8,7 @@ LEAST_DELAY_SECONDS = 1.5  # many logs give only whole seconds
 _DELAY_MARGIN = 2.0  # times the longest delay seen of late
 _DELAY_HALF_LIFE_SECONDS = 3600.0
 MAX_DELAY_SECONDS = 600.0  # an event that is later than this is a stray, and no sign of buffering
+_LONGEST_RECONNECT_SECONDS = 120.0  # gRPC's clients wait the longer the longer an outage lasts, up to this
 
 
 class LiveClock:
@@ -22,12 +23,17 @@ class LiveClock:
         self._delay = 0.0
         self._was_idle = False
 
+    def restart(self, stream_time: float, outage_seconds: float, now: float) -> None:
+        """Go on from where the stream stood, once its senders have had the time to come back."""
+        self.latest, self._was_idle = stream_time, False
+        self._seen_at = now + min(max(outage_seconds, 0.0), _LONGEST_RECONNECT_SECONDS)
+
     def note(self, events: Events, now: float) -> None:
         if events.times is None or not len(times := events.times[~np.isnan(events.times)]):
             return
-        elapsed = now - self._seen_at
+        elapsed = max(now - self._seen_at, 0.0)
         self._delay *= 0.5 ** (elapsed / _DELAY_HALF_LIFE_SECONDS)
-        if self.latest is not None and self._was_idle:
+        if self.latest is not None and self._was_idle and elapsed:
             delay = self.latest + elapsed - float(times.min())
             self._delay = max(self._delay, delay if delay <= MAX_DELAY_SECONDS else 0.0)
         self.latest, self._seen_at, self._was_idle = float(times[-1]), now, False

@@ -108,6 +108,7 @@ class Servicer:
             with open_file(path) as file:
                 check_memory(file.header.get("options", {}), self._max_memory_mb)
             self.stored.replace_with(path)
+            self.host.is_live = False
         return pb.ReplaceSubstrateResponse(substrate=self.answers.describe())
 
     def _export(self) -> Iterator[pb.ExportSubstrateResponse]:

@@ -3,17 +3,24 @@
 import os
 import threading
 import time
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from processes import wait_until
 from stores import cases, directory_at
 
 from reverie.services.cluster.actor import SubstrateActor
 from reverie.services.cluster.awake import Assignment, AwakeSubstrate
+from reverie.services.cluster.progress import Progress
 from reverie.services.cluster.ray_logs import remove_old_logs
-from reverie.services.hosting.host import Host
+from reverie.services.hosting import host
 from reverie.services.hosting.traffic import Released
+from reverie.substrate import Events
+from reverie.substrate.batch import Batch
 from reverie.substrate.storage.stored import StoredSubstrate
+
+OUTAGE_SECONDS = 60
 
 
 @pytest.fixture
@@ -29,7 +36,7 @@ def release(awake):
 
 def test_time_asleep_counts_toward_each_keys_own_time_out(assignment):
     def wake(sleep, slept_seconds):
-        awake = AwakeSubstrate(assignment, sleep and sleep.timers, slept_seconds)
+        awake = AwakeSubstrate(assignment, Progress(), sleep and sleep.timers, slept_seconds)
         return awake, awake.servicer.stored
 
     awake, stored = wake(None, 0)
@@ -49,36 +56,78 @@ def test_time_asleep_counts_toward_each_keys_own_time_out(assignment):
     assert release(awake).timers.due_seconds is None
 
 
-def test_an_exception_does_not_end_the_chores(assignment, monkeypatch):
-    rounds = []
-    monkeypatch.setattr(Host, "do_chores", lambda _: rounds.append(1) or 1 / 0)
-    awake = AwakeSubstrate(assignment, None, 0)
-    wait_until(lambda: len(rounds) > 2)
+def test_an_exception_does_not_end_the_time_outs(assignment, monkeypatch):
+    awake, failures = AwakeSubstrate(assignment, Progress()), []
+    stored = awake.servicer.stored
+    stored.configure(key_timeout_seconds=0.01)
+
+    def fail_once(_):
+        monkeypatch.undo()
+        failures.append(stored.open_keys())
+        raise ZeroDivisionError
+
+    with stored._journalled.lock:
+        stored.observe(["open"], ["stuck"])
+        monkeypatch.setattr(stored, "observe_batch", fail_once)
+    wait_until(lambda: not stored.open_keys())
+    assert failures == [["stuck"]]
     release(awake)
 
 
-@pytest.mark.parametrize("spins", [True, False])
-def test_a_dream_that_spins_is_stuck_but_one_that_waits_for_a_snapshot_is_not(assignment, monkeypatch, spins):
-    actor, begun, over = SubstrateActor(), threading.Event(), threading.Event()
+@pytest.mark.parametrize(("age_seconds", "kinds"), [(0, ["silence"]), (86_400, [])])
+def test_a_live_stream_that_does_not_come_back_after_a_restart_is_silent(
+    assignment, monkeypatch, age_seconds, kinds
+):
+    def kinds_after(seconds, is_cut_off=False):
+        """It is opened with no timers, as by a server that has just started."""
+        awake = AwakeSubstrate(assignment, Progress(), is_cut_off=is_cut_off)
+        with monkeypatch.context() as patch:
+            patch.setattr(host, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + seconds))
+            awake.servicer.host.do_chores()
+        found = [alert.kind for alert in awake.servicer.stored.alerts()]
+        release(awake)
+        return found
+
+    awake = AwakeSubstrate(assignment, Progress())
+    times = time.time() - age_seconds - OUTAGE_SECONDS + np.arange(-6000, 0) / 20
+    with monkeypatch.context() as patch:  # so that its clock has not run before the outage
+        patch.setattr(host.LiveClock, "due_time", lambda *_: None)
+        awake.servicer.host.observe(Batch(Events.of(["ok"] * len(times), times=times)))
+        release(awake)
+    assert kinds_after(OUTAGE_SECONDS - 10) == []  # its senders may still be backing off
+    assert kinds_after(3600, is_cut_off=True) == []
+    assert kinds_after(OUTAGE_SECONDS + 60) == kinds
+
+
+@pytest.mark.parametrize("is_working", [True, False])
+def test_a_job_that_waits_is_stuck_unless_some_thread_works(is_working):
+    progress, started = Progress(), time.thread_time()
+    with progress.job():
+        while is_working and time.thread_time() - started < 1:  # as a snapshot would
+            assert not progress.is_stuck(0.4)
+        wait_until(lambda: is_working or progress.is_stuck(1))
+    assert not progress.is_stuck(0)
+
+
+def test_a_dream_that_spins_is_stuck(assignment, monkeypatch):
+    actor, over = SubstrateActor(), threading.Event()
 
     def dream(*_):
-        begun.set()
-        while not over.wait(0 if spins else None):
+        while not over.wait(0):
             pass
         return 1
 
     monkeypatch.setattr(StoredSubstrate, "dream", dream)
-    actor.open(assignment, None, 0)
+    actor.open(assignment, None, 0, False)
     actor._awake.servicer.stored.observe(*cases(2000))
-    wait_until(lambda: actor.wait_for_need("stay", 1, 100)[0] == "dream")
+    wait_until(lambda: actor.wait_for_need("stay", 1, 100, 100)[0] == "dream")
     (dreaming := threading.Thread(target=actor.dream, args=["stay"])).start()
     try:
-        assert begun.wait(30)
-        time.sleep(0.2)
-        wait_until(lambda: actor.is_sound(0.1) != spins)
+        wait_until(lambda: not actor.is_sound(0.1))
     finally:
         over.set()
         dreaming.join()
+    assert actor.is_sound(100)
     with pytest.raises(Released):
         actor.stats("an earlier stay")
     release(actor._awake)

@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 import threading
+import time
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -15,8 +17,8 @@ import pytest
 from clusters import OWN_HOST_NAME, Cluster
 from processes import wait_until
 from servers import Server
-from stores import cases
-from wire import assert_same_scores, code_of, raw_stub
+from stores import beat, cases
+from wire import assert_same_scores, bearer, code_of, raw_stub
 
 from reverie.clients import Client, NodeLost, Unavailable
 from reverie.protos import reverie_pb2 as pb
@@ -162,51 +164,93 @@ class TestSeparateDirectories:
         assert done.returncode == 0, done.stderr
         assert '"token": "ship"' in done.stdout
 
-    def test_a_gateway_that_restarts_finds_its_running_actors(self, first, pair):
-        before = [(remote.stats().pid, remote.digest()) for remote in pair]
-        assert first.stop() == 0
-        first.arguments += ["--max-substrates", "50"]  # other limits, so it also replaces the scheduler
-        first.start()
-        assert [(remote.stats().pid, remote.digest()) for remote in pair] == before
-
-
-def test_with_shared_storage_a_substrate_resumes_on_another_node(tmp_path):
-    with (
-        Cluster(tmp_path, shared=True) as cluster,
-        gateway(cluster, "--shared-storage") as server,
-        server.client(retry_seconds=120) as client,
+    def test_a_gateway_that_restarts_finds_its_running_actors_whose_clocks_stood_meanwhile(
+        self, first, second, pair
     ):
-        _, remote = one_on_each_node(cluster, client)
+        second.kill()
+        with first.client() as client:
+            live = client.create("live", memory_mb=8)
+            before = [(remote.stats().pid, remote.digest()) for remote in pair]
+            live.stats()
+            beat(live)
+            assert first.stop() == 0
+            first.arguments += ["--max-substrates", "50"]  # other limits, so it also replaces the scheduler
+            stopped_at = time.time()
+            first.start()
+            down_seconds = time.time() - stopped_at
+            assert [(remote.stats().pid, remote.digest()) for remote in pair] == before
+            assert next(live.watch()).kind == "silence"
+            assert live.stats().time < time.time() - down_seconds
+
+
+class TestHeadWithNoCpus:
+    """Each goes on from the last. The workers have host names of their own, and all see one volume."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def cluster(cls, tmp_path_factory):
+        if subprocess.run([*OWN_HOST_NAME, "true"], capture_output=True).returncode:
+            pytest.skip("needs a namespace for the host name")
+        with Cluster(tmp_path_factory.mktemp("cluster"), nodes=1, head_cpus=0) as running:
+            yield running
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def client(cls, first):
+        with first.client(retry_seconds=120) as connected:
+            yield connected
+
+    def add_worker(self, cluster, node, **options):
+        volume = str(cluster.data_dir(1))
+        cluster.add_node(node, host=f"worker-{node}", memory_mb=1000, REVERIE_DATA_DIR=volume, **options)
+
+    def test_it_waits_for_a_worker(self, cluster, first, client):
+        with pytest.raises(urllib.error.HTTPError, match="503"):
+            first.http("/readyz")
+        with first.client(retry_seconds=0) as impatient, pytest.raises(Unavailable, match="no worker"):
+            impatient.create("early")
+        self.add_worker(cluster, 1)
+        assert cluster.node_of(client.create("early", dream=False, memory_mb=600).stats().pid) == 1
+        wait_until(lambda: first.metric("reverie_ready"))
+
+    def test_no_node_runs_rays_client_server_or_memory_monitor(self, cluster):
+        processes = [process for node in cluster.nodes.values() for process in node.tree()]
+        assert not [process for process in processes if "ray.util.client.server" in process.cmdline()]
+        logs = [log.read_text() for log in Path(cluster.scratch).glob("session_latest/logs/raylet*.out")]
+        assert len(logs) == 2 and all("MemoryMonitor disabled" in log for log in logs)
+
+    def test_a_reset_to_less_memory_leaves_room_for_the_next_large_substrate(self, first, client):
+        early, never = client.substrate("early"), threading.Event()
+        requests = chain([pb.ObserveRequest(substrate="early")], iter(never.wait, True))
+        with raw_stub(first.address) as stub:
+            next(
+                holding := stub.Observe(requests, metadata=bearer(TOKEN))
+            )  # with no writer, so it stays awake
+            early.reset(memory_mb=8)
+            large = client.create("large", memory_mb=500)
+            assert len(large.observe(["a"])) == 1
+            assert [each.state for each in client.summaries()] == ["awake", "awake"]
+            holding.cancel()
+        never.set()
+        client.delete("large")
+
+    def test_a_worker_that_is_killed_is_followed_at_once_by_another_on_its_volume(self, cluster, client):
+        remote = client.substrate("early")
+        remote.reset("default")
         with traffic(remote):
             cluster.remove_node(1)
-        assert cluster.node_of(remote.stats().pid) == 0
+            self.add_worker(cluster, 2)
+        assert cluster.node_of(remote.stats().pid) == 2
 
-
-def test_a_head_with_no_cpus_waits_for_a_worker_and_takes_its_successor(tmp_path):
-    if subprocess.run([*OWN_HOST_NAME, "true"], capture_output=True).returncode:
-        pytest.skip("needs a namespace for the host name")
-    with (
-        Cluster(tmp_path, nodes=1, head_cpus=0) as cluster,
-        gateway(cluster) as server,
-        server.client(retry_seconds=120) as client,
-    ):
-        assert not [p for p in cluster.nodes[0].tree() if "ray.util.client.server" in p.cmdline()]
-        with pytest.raises(urllib.error.HTTPError, match="503"):
-            server.http("/readyz")
-        with server.client(retry_seconds=0) as impatient, pytest.raises(Unavailable, match="no worker"):
-            impatient.create("early")
-
-        cluster.add_node(1, host="first")
-        remote = client.create("early", dream=False)
-        remote.observe(["a", "b"])
-        assert cluster.node_of(remote.stats().pid) == 1
-        wait_until(lambda: server.metric("reverie_ready"))
-
-        # The successor is refused at first, since the other is still there, and on the same volume.
-        first = cluster.nodes[2] = cluster.nodes[1]
-        cluster.add_node(1, host="second")
-        wait_until(lambda: "shares its data directory" in server.log.read_text())
-        next(process for process in first.tree() if process.name() == "raylet").terminate()
-        assert first.process.wait(60) == 1  # so that its container is restarted
-        assert not remote.observe(["a"]).novel[0]
-        assert cluster.node_of(remote.stats().pid) == 1
+    def test_with_shared_storage_a_substrate_resumes_on_another_node(self, cluster, first, client):
+        self.add_worker(cluster, 3)
+        wait_until(lambda: re.search(r"worker-3 \S+ \S+ shares its data directory", first.log.read_text()))
+        first.stop()
+        first.arguments.append("--shared-storage")
+        first.start()
+        remote, worker = client.substrate("early"), cluster.nodes[2]
+        remote.reset()
+        with traffic(remote):
+            next(process for process in worker.tree() if process.name() == "raylet").terminate()
+            assert worker.process.wait(60) == 1  # so that its container is restarted
+        assert cluster.node_of(remote.stats().pid) == 3

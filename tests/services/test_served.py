@@ -2,10 +2,15 @@
 
 import os
 import random
+import re
 import signal
+import socket
+import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -137,6 +142,24 @@ def test_a_stream_that_never_pauses_gets_a_share_of_ticks(dreamer):
         dreamer.observe(tokens[:500])
 
 
+def is_awake(client, name):
+    return {listing.name: listing.state for listing in client.summaries()}[name] == "awake"
+
+
+def test_others_dream_on_past_a_stuck_dream(client, name, dreamer):
+    stuck = client.create(name)
+    wait_until(lambda: stuck.stats().pid != dreamer.stats().pid and is_awake(client, name))
+    stuck.observe(noise(100_000))
+    actor = psutil.Process(wait_until(lambda: (stats := stuck.stats()).ticks_since_token and stats).pid)
+    actor.suspend()
+    try:
+        dreamer.observe(noise(1000))
+        wait_until(lambda: dreamer.stats().ticks_since_token)
+        assert actor.status() == psutil.STATUS_STOPPED  # it has not been replaced yet
+    finally:
+        actor.resume()
+
+
 def test_a_killed_actor_comes_back_in_the_middle_of_a_call(server, remote, monkeypatch):
     tokens, keys = cases(200_000)
     pid, restarts = remote.stats().pid, server.metric("reverie_restarts_total")
@@ -155,7 +178,7 @@ def test_a_killed_scheduler_comes_back_to_its_running_actors(server, client, dre
     stats = wait_until(lambda: (stats := dreamer.stats()).rested and stats)
     assert stats.dream_ticks > 0
     assert stats.pid == actor
-    assert {listing.name: listing.state for listing in client.summaries()}[dreamer.name] == "awake"
+    assert is_awake(client, dreamer.name)
     wait_until(lambda: server.scheduler_pid() != scheduler)
 
 
@@ -307,6 +330,15 @@ def test_health_is_open_and_reflection_is_not(server):
         assert code_of(lambda: reflect(iter(requests))) == StatusCode.UNAUTHENTICATED
         assert SERVICE.full_name in str(next(reflect(iter(requests), metadata=bearer(server.token))))
     assert server.http("/readyz") == server.http("/livez") == "ok\n"
+
+
+def test_the_compose_health_check_takes_no_proxy(server):
+    compose = (Path(__file__).parents[2] / "deploy/compose.yaml").read_text()
+    check = re.search(r'"(import urllib.*)"', compose)[1].replace("127.0.0.1:7879", server.metrics_address)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = {"http_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        subprocess.run([sys.executable, "-c", check], env=env, check=True)
 
 
 def test_metrics_follow_the_substrate(server, remote):

@@ -1,6 +1,7 @@
 """`reverie serve` itself: starting, stopping, sleeping and waking."""
 
 import json
+import re
 import shutil
 import signal
 import sqlite3
@@ -14,7 +15,7 @@ import psutil
 import pytest
 from processes import is_alive, wait_until
 from servers import REVERIE, Server, clean_env
-from stores import cases, directory_at
+from stores import beat, cases, directory_at
 from wire import assert_same_scores, bearer, raw_stub
 
 from reverie.clients import Exhausted
@@ -118,6 +119,21 @@ def test_the_whole_server_drains_and_comes_back_under_a_client(crowded):
         local = Substrate(memory_mb=8)
         assert_same_scores(call.result(), local.observe(tokens, keys))
         assert remote.digest() == local.digest()
+
+
+def test_what_a_killed_server_was_waiting_for_falls_due_after_its_restart(crowded):
+    with crowded.client() as client:
+        for name in NAMES[5:]:  # else each start lists them all
+            directory_at(crowded.data_dir).file(name).unlink()
+        timed, live = client.substrate(NAMES[3]), client.create("live", memory_mb=8)
+        timed.configure(key_timeout_seconds=2)
+        beat(live)
+        timed.observe(["open"], ["stuck"])
+        crowded.kill()
+        crowded.start()
+    # Only metrics are asked, which wake nothing.
+    wait_until(lambda: crowded.metric(f'reverie_tokens_total{{substrate="{timed.name}"}}') == 2)
+    wait_until(lambda: re.search(r'"waking.*"live"', crowded.log.read_text()))  # so its clock runs again
 
 
 def test_what_cannot_work_is_refused_in_one_line(server, tmp_path):

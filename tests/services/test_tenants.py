@@ -4,13 +4,14 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 from floods import flood, prepare
 from processes import is_alive, wait_until
 from servers import Server
-from stores import cases, raise_alert
+from stores import beat, cases, raise_alert
 from wire import assert_same_scores
 
 from reverie.services.gateway.budget import MAX_UNSENT_BYTES
@@ -21,7 +22,9 @@ from reverie.substrate import END, NotFound, Substrate
 def small(tmp_path_factory):
     """It has the memory for one substrate at a time."""
     limits = ["--actors", 1, "--max-memory-mb", 300, "--hang-seconds", 2]
-    with Server(tmp_path_factory.mktemp("small") / "data", *limits) as server:
+    folder = tmp_path_factory.mktemp("small")
+    env = {"PYTHONPATH": str(Path(__file__).parents[1] / "support/deadlocking"), "DEADLOCKS": str(folder)}
+    with Server(folder / "data", *limits, env=env) as server:
         yield server
 
 
@@ -98,15 +101,6 @@ def test_a_watched_substrate_sleeps_until_its_key_times_out(client):
         list(alerts)
 
 
-def test_a_sleeping_substrate_is_woken_for_a_silence(client):
-    tenant = create(client, "beating", dream=True)
-    changes = tenant.watch_changes()
-    next(changes)
-    tenant.observe(["beat"] * 20_000, times=[time.time() - step / 10 for step in range(20_000, 0, -1)])
-    create(client, "other").stats()
-    assert next(alert for news in changes for alert in news.alerts).kind in ("silence", "rate")
-
-
 def test_a_dream_that_was_cut_short_is_finished_in_a_lull(small, client):
     tenant = create(client, "dreamer", dream=True)
     other = create(client, "other")
@@ -115,11 +109,16 @@ def test_a_dream_that_was_cut_short_is_finished_in_a_lull(small, client):
     wait_until(lambda: small.metric('reverie_rested{substrate="dreamer"}'))
 
 
-def test_a_stopped_actor_is_replaced_and_holds_up_no_list(client):
+@pytest.mark.parametrize("is_deadlocked", [False, True])
+def test_a_hung_actor_is_replaced_and_holds_up_no_list(small, client, is_deadlocked):
     tenant, (tokens, keys) = create(client, "hung"), cases(2000)
     scores = [tenant.observe(tokens[:1000], keys[:1000])]
     actor = psutil.Process(tenant.stats().pid)
-    actor.suspend()
+    if is_deadlocked:
+        (order := small.data_dir.with_name(str(actor.pid))).touch()
+        wait_until(lambda: not order.exists())
+    else:
+        actor.suspend()
     assert [(each.name, each.problem) for each in client.summaries()] == [("hung", "")]
     scores.append(tenant.observe(tokens[1000:], keys[1000:]))
     assert_same_scores(scores, Substrate(memory_mb=8).observe(tokens, keys))
@@ -133,6 +132,24 @@ def test_a_flood_that_never_reads_leaves_room_for_others(small, client):
         wait_until(lambda: small.metric("reverie_open_streams") <= 5)  # 16 MB each, and the tenant's own
         assert len(tenant.observe(["y" * 4000] * 1000)) == 1000
     wait_until(lambda: small.metric("reverie_held_bytes") == 0)
+
+
+def test_a_sleeping_substrate_is_woken_for_a_silence(small, client):
+    tenant = create(client, "beating", dream=True)
+    changes = tenant.watch_changes()
+    next(changes)
+    beat(tenant)
+    create(client, "other").stats()
+    assert next(alert for news in changes for alert in news.alerts).kind in ("silence", "rate")
+
+
+def test_a_hung_scheduler_is_restarted_and_a_sleepers_key_still_times_out(small, client):
+    create(client, "timed", key_timeout_seconds=2).observe(["open"], ["stuck"])
+    put_to_sleep(client, "timed")
+    scheduler = psutil.Process(small.scheduler_pid())
+    scheduler.suspend()
+    wait_until(lambda: not is_alive(scheduler))
+    wait_until(lambda: small.metric('reverie_tokens_total{substrate="timed"}') == 2)  # which wakes nothing
 
 
 def test_the_server_stops_in_spite_of_a_hung_actor(small):

@@ -1,4 +1,4 @@
-"""A real Ray cluster on loopback. Each node has one CPU and, unless shared, a data directory of its own."""
+"""A real Ray cluster on loopback. Each node has one CPU and a data directory of its own."""
 
 import os
 import secrets
@@ -12,8 +12,8 @@ OWN_HOST_NAME = ["unshare", "--map-root-user", "--uts"]
 
 
 class Cluster:
-    def __init__(self, folder, nodes=2, shared=False, head_cpus=1):
-        self.folder, self.size, self.shared, self.head_cpus = folder, nodes, shared, head_cpus
+    def __init__(self, folder, nodes=2, head_cpus=1):
+        self.folder, self.size, self.head_cpus = folder, nodes, head_cpus
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.scratch = tempfile.mkdtemp(prefix="reverie-", dir="/tmp")  # socket paths must be short
@@ -21,9 +21,9 @@ class Cluster:
         self.nodes = {}
 
     def data_dir(self, node):
-        return self.folder / ("shared" if self.shared else f"node-{node}")
+        return self.folder / f"node-{node}"
 
-    def add_node(self, node, host=None, **env):
+    def add_node(self, node, host=None, memory_mb=None, **env):
         """Start node number `node`, or bring it back with its data. Node 0 is the head.
 
         A `host` name needs a namespace of its own.
@@ -33,6 +33,7 @@ class Cluster:
         command += [f"--num-cpus={1 if node else self.head_cpus}"]
         command += ["--node-ip-address=127.0.0.1", f"--temp-dir={self.scratch}"]
         command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+        command += [f"--memory={memory_mb << 20}"] if memory_mb else []
         if host:
             command = [*OWN_HOST_NAME, "sh", "-c", 'hostname "$0" && exec "$@"', host, *command]
         env = {

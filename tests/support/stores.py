@@ -4,6 +4,7 @@ import random
 import resource
 import shutil
 import tempfile
+import time
 from contextlib import contextmanager
 
 from reverie.substrate import END
@@ -48,6 +49,12 @@ def raise_alert(substrate, key="odd-one"):
         substrate.observe([*STEPS, END] * 1000, keys)
     substrate.observe(["open", "check", "explode"], [key] * 3)
     return substrate.alerts()[-1]
+
+
+def beat(substrate):
+    """A live stream, so steady that a short silence stands out."""
+    now = time.time()
+    substrate.observe(["beat"] * 20_000, times=[now - step / 50 for step in range(20_000, 0, -1)])
 
 
 def crashed(directory):
