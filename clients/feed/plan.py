@@ -1,13 +1,14 @@
 """Turns the names that the user gave into inputs, and finds the files that turn up later."""
 
 import os
+import re
 import time
 from pathlib import Path
 
 from reverie.clients.blocks import Format, Notify, counted
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.kinds import TABLE, InputKinds
-from reverie.clients.feed.messages import MessageInput, is_url, message_input
+from reverie.clients.feed.messages import SOURCES, MessageInput, is_url, message_input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import text_format
 from reverie.clients.formats.tables.options import TableOptions
@@ -18,6 +19,7 @@ from reverie.clients.transforms.endings import Endings
 from reverie.substrate.errors import InvalidInput
 
 WAIT_SECONDS = 0.2
+_SCHEME = re.compile(r"[a-z][a-z0-9+]*://")
 
 
 class InputPlan:
@@ -34,6 +36,8 @@ class InputPlan:
             if len(names) > 1:
                 raise InvalidInput("a URL is fed by itself: run one feed for each, into the same substrate")
             self.inputs = [message_input(names[0], options, stored or {})]
+        elif scheme := next(filter(None, map(_SCHEME.match, names)), None):
+            raise InvalidInput(f"{scheme[0]} cannot be read: a URL starts with {':// or '.join(SOURCES)}://")
         else:
             self._plan_files(names)
 

@@ -72,14 +72,15 @@ def run(
         with _stopping_on_signals(feeder):
             feeder.run()
         interrupted = feeder.stopping and not feeder.live
-        says_what_helps = counts.attributes and plan.inputs[0].is_table
-        if not feeder.stopping and (target.is_durable or showing.report or says_what_helps):
+        if not feeder.stopping and (target.is_durable or showing.report or _columns(counts, plan.inputs[0])):
             feeder.dreams.at_end()  # otherwise nothing would come of it
         status.clear()
         stats = target.substrate.stats()
         notes = _notes(counts, plan.inputs, stats, dropped := stats.dropped_keys - dropped_before)
         if counts.tokens and (warming := warm_up_state(stats, counts.ends > 0)) != feeder.warm_up.waiting:
             notes += filter(None, [warming])
+        if showing.key_output and not counts.keyed:
+            notes.append("There are no keys to score: --key or --key-pattern says what they are.")
         if not learning.learn:
             notes.append("Nothing was learned or stored.")
         if interrupted:
@@ -120,10 +121,15 @@ def _stopping_on_signals(feeder: Feeder) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _columns(counts: FeedCounts, first: Input) -> set[str]:
+    """Those of a table that became attributes. A set of series has no token to predict."""
+    return counts.attributes if first.settings.get("token column", "none") != "none" else set()
+
+
 def _notes(counts: FeedCounts, inputs: list[Input], stats: Stats, dropped_keys: int) -> list[str]:
     notes, settings = list(dict.fromkeys(note for each in inputs for note in each.notes)), inputs[0].settings
-    if counts.attributes and inputs[0].is_table:
-        helped = sorted({name for slot in stats.slots for name in slot.attributes} & counts.attributes)
+    if columns := _columns(counts, inputs[0]):
+        helped = sorted({name for slot in stats.slots for name in slot.attributes} & columns)
         notes.append(f"Columns that help to predict: {', '.join(helped) or 'none so far'}.")
     if "key-pattern" in settings and counts.tokens and not counts.keyed:
         notes.append("No line matched --key-pattern.")

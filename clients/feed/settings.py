@@ -22,7 +22,7 @@ def substrate_options(
     if key_budget is not None:
         options["key_alert_budget"] = _share(key_budget, "--key-alert-budget")
     if key_timeout is not None:
-        unit = "s" if re.fullmatch(r"[\d.]+", key_timeout) else ""
+        unit = "s" if re.fullmatch(r"\d+(\.\d+)?", key_timeout) else ""
         options["key_timeout_seconds"] = read_seconds(key_timeout + unit, "--key-timeout")
     return options
 

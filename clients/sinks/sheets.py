@@ -39,7 +39,8 @@ _FORECAST_COLUMNS = (
 
 def cell(text: str) -> str:
     """An apostrophe keeps text from being run as a formula, or taken for END."""
-    return FORMULA.sub("'", text)
+    is_plain = text[:1].isalnum() and text.isprintable() and ";" not in text  # as most are, and quick to tell
+    return text if is_plain else FORMULA.sub("'", text)
 
 
 def cells(texts: Texts, spell: Callable[[str], str] = cell) -> pa.Array:

@@ -148,3 +148,12 @@ def test_a_served_feed_counts_the_keys_that_the_server_ended(server, name):
         wait_until(lambda: not client.substrate(name).open_keys())
         live.process.stdin.close()
         assert "Keys       5 ended" in live.stop(None).err
+
+
+def test_another_kind_of_url_is_refused_without_its_secret(feed):
+    status, _, error = feed("https://me:plumjam@127.0.0.1/app.log")
+    assert status == 1 and "otlp:// or kafka://" in error and "plumjam" not in error
+
+
+def test_it_says_why_a_file_of_keys_is_empty(feed, log):
+    assert "no keys to score" in feed(log, "--key-output", "keys.csv").out
