@@ -45,15 +45,19 @@ class Location:
     server: str | None = None
     tls_ca: Path | None = None
 
+    @property
+    def folder(self) -> Path:
+        return data_path(self.data_dir)
+
     def directory(self, wait_seconds: float = WAIT_SECONDS) -> DataDirectory:
         from reverie.substrate.storage.directory import DataDirectory
 
-        return DataDirectory(data_path(self.data_dir), time.monotonic, wait_seconds)
+        return DataDirectory(self.folder, time.monotonic, wait_seconds)
 
     def served(self) -> bool:
         from reverie.protos.access import find_server
 
-        return bool(self.server or find_server(data_path(self.data_dir)))
+        return bool(self.server or find_server(self.folder))
 
     def client(self) -> Client | None:
         """A client of the server that was named, or else of the one on the data directory, if any."""
@@ -61,7 +65,7 @@ class Location:
             return None
         from reverie.clients import Client
 
-        return Client(self.server, data_dir=data_path(self.data_dir), ca_file=self.tls_ca)
+        return Client(self.server, data_dir=self.folder, ca_file=self.tls_ca)
 
     def owner(self, name: str) -> Client | None:
         """A client of the local command, such as `feed --follow`, that has the substrate and shares it."""
@@ -71,7 +75,7 @@ class Location:
             return None
         from reverie.clients import Client
 
-        token = read_token(data_path(self.data_dir))
+        token = read_token(self.folder)
         return Client(address, token, tls=False, retry_seconds=OWNER_RETRY_SECONDS)
 
     def delete(self, name: str, abandon: bool = False) -> None:

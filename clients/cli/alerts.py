@@ -12,14 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reverie.clients.cli.common import (
-    DataDirOption,
     JsonOption,
     NotifyOption,
-    ServerOption,
     SubstrateOption,
-    TlsCaOption,
 )
-from reverie.clients.location import Location, data_path, open_hosted, open_substrate
+from reverie.clients.location import Location, open_hosted, open_substrate
 from reverie.clients.terminal import note, print_json
 
 if TYPE_CHECKING:
@@ -32,19 +29,17 @@ FollowOption = Annotated[bool, typer.Option("--follow", "-f", help="Keep showing
 
 
 def alerts(
+    location: Location,
     substrate: SubstrateOption = None,
     after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only alerts after this one.")] = 0,
     follow: FollowOption = False,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Show the stored alerts, oldest first."""
     from reverie.clients.sinks.display import alert_object, format_alert
 
     with suppress(KeyboardInterrupt):
-        for news, finder in _news(Location(data_dir, server, tls_ca), substrate, follow, after, "alerts"):
+        for news, finder in _news(location, substrate, follow, after, "alerts"):
             after = 0 if news.was_reset else after
             for alert in (each for each in news.raised if each.id > after):
                 text = finder.text(alert)
@@ -52,25 +47,23 @@ def alerts(
 
 
 def incidents(
+    location: Location,
     substrate: SubstrateOption = None,
     after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only incidents after this one.")] = 0,
     follow: FollowOption = False,
     notify: NotifyOption = None,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Show the stored incidents, oldest first. With --follow, also each opening, growth and ending."""
     from reverie.clients.sinks.bulletin import Bulletin
     from reverie.clients.sinks.display import IncidentObjects
     from reverie.clients.sinks.notifier import Notifier
 
-    location, objects = Location(data_dir, server, tls_ca), IncidentObjects()
+    objects = IncidentObjects()
     finder: LineFinder  # a reset may bring another
     name, bulletin = location.choose(substrate), Bulletin(lambda alert: finder.text(alert), live=True)
     with (
-        Notifier(notify or (), name, data_path(data_dir) / "notified", note) as notifier,
+        Notifier(notify or (), name, location.folder / "notified", note) as notifier,
         suppress(KeyboardInterrupt),
     ):
         for news, finder in _news(location, name, follow, after, "incidents"):  # noqa: B007
@@ -128,19 +121,17 @@ def _news(
 
 
 def accept(
+    location: Location,
     ids: Annotated[list[int], typer.Argument(metavar="ID", help="As shown by `reverie alerts`.")],
     incident: Annotated[
         bool, typer.Option("--incident", "-i", help="The ids are those of incidents.")
     ] = False,
     substrate: SubstrateOption = None,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Say that what these alerts saw is normal."""
     from reverie.substrate.errors import NotFound
 
-    location, noun = Location(data_dir, server, tls_ca), "incident" if incident else "alert"
+    noun = "incident" if incident else "alert"
     name = location.choose(substrate)
     with open_substrate(location, name) as opened:
         stored = (

@@ -1,9 +1,14 @@
 """The options that commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from reverie.clients.location import Location
 
 DataDirOption = Annotated[
     Path | None,
@@ -43,6 +48,25 @@ NotifyOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+
+
+def with_location(command: Callable[..., Any]) -> Callable[..., Any]:
+    """On the command line, a command's `location` is three options."""
+    parameters = dict(inspect.signature(command, eval_str=True).parameters)
+    if not parameters.pop("location", None):
+        return command
+
+    @wraps(command)
+    def run(data_dir: Path | None, server: str | None, tls_ca: Path | None, **others: Any) -> Any:
+        return command(Location(data_dir, server, tls_ca), **others)
+
+    for name, option in ("data_dir", DataDirOption), ("server", ServerOption), ("tls_ca", TlsCaOption):
+        parameters[name] = inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option
+        )
+    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    return run
 
 
 def given_name(argument: str | None, option: str | None) -> str | None:

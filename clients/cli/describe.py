@@ -6,12 +6,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from reverie.clients.cli.common import (
-    DataDirOption,
     JsonOption,
     NameArgument,
-    ServerOption,
     SubstrateOption,
-    TlsCaOption,
     given_name,
 )
 from reverie.clients.location import Location, open_substrate
@@ -24,13 +21,10 @@ LISTED = ("name", "preset", "tokens", "size_bytes", "state", "problem")
 
 
 def list_(
+    location: Location,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """List the substrates, without loading them."""
-    location = Location(data_dir, server, tls_ca)
     if client := location.client():
         with client:
             rows = [{field: getattr(each, field) for field in LISTED} for each in client.summaries()]
@@ -75,15 +69,12 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
 
 
 def inspect(
+    location: Location,
     name: NameArgument = None,
     substrate: SubstrateOption = None,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Show what a substrate holds. `reverie dreams` explains its slots."""
-    location = Location(data_dir, server, tls_ca)
     name = location.choose(given_name(name, substrate))
     with open_substrate(location, name) as opened:
         stats, options, tokeniser = opened.stats(), opened.options, opened.tokeniser
@@ -133,19 +124,16 @@ def _listed(settings: dict[str, Any] | None) -> str:
 
 
 def tokens(
+    location: Location,
     name: NameArgument = None,
     substrate: SubstrateOption = None,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """List the tokens that it has learned, commonest first, with their counts, rates and times."""
     from reverie.clients.sinks.display import shown
     from reverie.clients.sinks.times import json_time, moment
     from reverie.substrate.alerts.phrases import per_time
 
-    location = Location(data_dir, server, tls_ca)
     with open_substrate(location, location.choose(given_name(name, substrate))) as opened:
         learned = sorted(opened.templates(), key=lambda each: -each.count)
     if as_json:

@@ -7,12 +7,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from reverie.clients.cli.common import (
-    DataDirOption,
     JsonOption,
     NameArgument,
-    ServerOption,
     SubstrateOption,
-    TlsCaOption,
     given_name,
 )
 from reverie.clients.location import Location, open_substrate
@@ -27,15 +24,12 @@ _LEGEND = "In a template, * is a token that matters, _ is any token, and $x is o
 
 
 def dreams(
+    location: Location,
     name: NameArgument = None,
     substrate: SubstrateOption = None,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Say what dreams have found, what each finding saves, what was inferred, and what was retired."""
-    location = Location(data_dir, server, tls_ca)
     with open_substrate(location, location.choose(given_name(name, substrate))) as opened:
         stats = opened.stats()
     if as_json:

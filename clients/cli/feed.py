@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, NotifyOption, ServerOption, TlsCaOption
+from reverie.clients.cli.common import NotifyOption
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.location import Location, data_path
+from reverie.clients.location import Location
 from reverie.clients.terminal import note
 
 
@@ -18,6 +18,7 @@ def _option(name: str, metavar: str | None, description: str) -> Any:
 
 
 def feed(
+    location: Location,
     files: Annotated[
         list[str],
         typer.Argument(
@@ -117,9 +118,6 @@ def feed(
     kafka_config: Annotated[
         Path | None, _option("--kafka-config", "FILE", "Kafka: SASL, TLS and other settings.")
     ] = None,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> int:
     """Learn from logs, tables or text, and print the alerts."""
     from reverie.clients.blocks import NetworkOptions
@@ -137,14 +135,14 @@ def feed(
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")
     columns = tuple(end_token or ()), open_within, tuple(attribute or ()), tuple(ignore or ())
     table = TableOptions(table_format, key, token, time_column, *columns, date_order)
-    network = NetworkOptions(data_path(data_dir), tls_cert, tls_key, allow_plaintext, kafka_config)
+    network = NetworkOptions(location.folder, tls_cert, tls_key, allow_plaintext, kafka_config)
     reading = InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding, network)
     options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
     learning = Learning(not no_learn, normal, again)
     showing = Showing(json, alerts_only, report, output, key_output)
     live = follow or any(is_url(name) or (is_pipe(name) and not Path(name).is_dir()) for name in files)
 
-    location, folder = Location(data_dir, server, tls_ca), data_path(data_dir) / "notified"
+    folder = location.folder / "notified"
     is_stored = bool(substrate and learning.learn)
     with (
         Notifier(notify or (), substrate or "feed", folder if is_stored else None, note, relearn) as notifier,

@@ -4,21 +4,19 @@ from typing import Annotated
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
+from reverie.clients.cli.common import JsonOption, SubstrateOption
 from reverie.clients.cli.predict import ContextArgument, read_context
 from reverie.clients.location import Location, open_substrate
 from reverie.clients.terminal import note, print_json, printable
 
 
 def generate(
+    location: Location,
     context: ContextArgument = None,
     substrate: SubstrateOption = None,
     length: Annotated[int, typer.Option(metavar="N", min=1, help="The most tokens to sample.")] = 200,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Another seed gives another sample.")] = 0,
     as_json: JsonOption = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Sample a continuation, up to the end of a key.
 
@@ -28,7 +26,6 @@ def generate(
     from reverie.clients.sinks.forecasts import clearly
     from reverie.substrate.tokens import END
 
-    location = Location(data_dir, server, tls_ca)
     with open_substrate(location, location.choose(substrate)) as opened:
         given = read_context(opened, context) or []
         tokens, kind = opened.generate(given, length, seed), (opened.tokeniser or {}).get("tokens")

@@ -20,6 +20,7 @@ from reverie.clients.cli import (
     speed,
     ui,
 )
+from reverie.clients.cli.common import with_location
 from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
 from reverie.clients.formats.tables.without_pandas import do_without_pandas
 from reverie.clients.terminal import note
@@ -63,7 +64,7 @@ for _command in (
     bench.bench,
     speed.speed,
 ):
-    app.command(_command.__name__.rstrip("_"))(_command)
+    app.command(_command.__name__.rstrip("_"))(with_location(_command))
 
 
 def run(arguments: list[str]) -> int:

@@ -11,9 +11,7 @@ import typer
 from reverie.clients.cli.common import (
     DataDirOption,
     NameArgument,
-    ServerOption,
     SubstrateOption,
-    TlsCaOption,
     given_name,
 )
 from reverie.clients.location import Location, open_substrate, stored_forms
@@ -26,11 +24,9 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 
 
 def forget(
+    location: Location,
     keys: Annotated[list[str], typer.Argument(metavar="KEY", help="Exactly as they were in the input.")],
     substrate: SubstrateOption = None,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Erase keys, and the tokens and alerts that mention them, from memory and disk.
 
@@ -38,7 +34,6 @@ def forget(
     """
     from reverie.substrate.storage.remains import find_remains
 
-    location = Location(data_dir, server, tls_ca)
     name = location.choose(substrate)
     with open_substrate(location, name) as opened, TemporaryDirectory() as folder:
         tokeniser = opened.tokeniser
@@ -58,15 +53,12 @@ def forget(
 
 
 def export(
+    location: Location,
     arguments: NameAndFile,
     substrate: SubstrateOption = None,
     force: Force = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Write a substrate to one portable file."""
-    location = Location(data_dir, server, tls_ca)
     name, file = _name_and_file(arguments, substrate, force)
     name = location.choose(name)
     with open_substrate(location, name) as opened:
@@ -102,18 +94,15 @@ def _name_and_file(arguments: list[str], substrate: str | None, force: bool) -> 
 
 
 def import_(
+    location: Location,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `reverie export` or `Substrate.save`.")],
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="Default: the file's name without its ending.")
     ] = None,
     substrate: SubstrateOption = None,
     memory_mb: Annotated[int | None, typer.Option(metavar="MB", help="Give it another memory cap.")] = None,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Make a new substrate from an exported file."""
-    location = Location(data_dir, server, tls_ca)
     name = given_name(name, substrate) or file.stem
     overrides = {} if memory_mb is None else {"memory_mb": memory_mb}
     if client := location.client():
@@ -125,15 +114,13 @@ def import_(
 
 
 def delete(
+    location: Location,
     name: NameArgument = None,
     substrate: SubstrateOption = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first on a terminal.")] = False,
     abandon: Annotated[
         bool, typer.Option("--abandon", help="Free the name even if the substrate's node is lost.")
     ] = False,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Remove a substrate and all that it learned."""
     from reverie.substrate.errors import InvalidInput
@@ -142,5 +129,5 @@ def delete(
         raise InvalidInput("name the substrate to delete")
     if not yes and sys.stdin.isatty():
         typer.confirm(f"Delete {name!r} and all that it learned?", abort=True, err=True)
-    Location(data_dir, server, tls_ca).delete(name, abandon)
+    location.delete(name, abandon)
     note(f"Deleted '{name}'.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, JsonOption, ServerOption, SubstrateOption, TlsCaOption
+from reverie.clients.cli.common import JsonOption, SubstrateOption
 from reverie.clients.location import Location, copy_state, open_hosted, stored_forms
 from reverie.clients.terminal import note, print_json, print_table, printable
 
@@ -29,6 +29,7 @@ _COMPARED_TOKENS, _COMPARED_CHARACTERS = 5000, 200
 
 
 def predict(
+    location: Location,
     context: ContextArgument = None,
     substrate: SubstrateOption = None,
     key: Annotated[str | None, typer.Option(metavar="KEY", help="Forecast this key.")] = None,
@@ -39,9 +40,6 @@ def predict(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write a spreadsheet in place of printing.")
     ] = None,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Show the likeliest next tokens.
 
@@ -56,7 +54,6 @@ def predict(
     if output and (explain or as_json):
         raise InvalidInput("--output writes CSV, so it cannot go with --explain or --json")
 
-    location = Location(data_dir, server, tls_ca)
     name = location.choose(substrate)
     with open_hosted(location, name) as (opened, host):
         if every_open_key:

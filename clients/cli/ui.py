@@ -4,20 +4,17 @@ from typing import Annotated
 
 import typer
 
-from reverie.clients.cli.common import DataDirOption, ServerOption, TlsCaOption
-from reverie.clients.location import Location, data_path
+from reverie.clients.location import Location
 
 DEFAULT_PORT = 7880
 _SHUTDOWN_SECONDS = 2  # that a slow page may hold up Ctrl-C
 
 
 def ui(
+    location: Location,
     port: Annotated[
         int, typer.Option("--port", min=0, max=65_535, help="Where to listen, on loopback; 0: any free port.")
     ] = DEFAULT_PORT,
-    data_dir: DataDirOption = None,
-    server: ServerOption = None,
-    tls_ca: TlsCaOption = None,
 ) -> None:
     """Serve a live page of the substrates, their incidents, templates, keys and dreams."""
     from contextlib import suppress
@@ -30,9 +27,9 @@ def ui(
     from reverie.services.listening import listen
 
     listener = listen(f"{HOST}:{port}")
-    known = Secrets(ensure_token(data_path(data_dir)))
+    known = Secrets(ensure_token(location.folder))
     config = uvicorn.Config(
-        make_app(Location(data_dir, server, tls_ca), known),
+        make_app(location, known),
         log_level="error",
         proxy_headers=False,
         ws="none",
