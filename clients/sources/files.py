@@ -1,7 +1,7 @@
 """A text file that is read once over many runs, however it grows and rotates in between."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -155,8 +155,9 @@ class TextFile:
             return last.fits(other) if last.offset else other.stat().st_ino == last.inode
 
         files = self._open_since(stack, relatives(self.path), last)
-        if not (heir := next(filter(is_marked, files), None)) and last.inode:
-            # A folder that has a log of this name is another program's, or a backup.
+        heir = next(filter(is_marked, files), None)
+        if not heir and last.inode and (last.offset or self._inode() != last.inode):
+            # It has left the folder. One that has a log of this name is another program's, or a backup.
             paths = [
                 path for path in relatives(self.path, far=True) if not path.with_name(self.path.name).exists()
             ]
@@ -164,6 +165,11 @@ class TextFile:
             if heir := next(filter(is_marked, far), None):
                 files += [other for other in far if other.path.parent == heir.path.parent]
         return sorted(files, key=lambda other: age_of(other.path, other.stat())), heir
+
+    def _inode(self) -> int | None:
+        with suppress(FileNotFoundError):
+            return self.path.stat().st_ino
+        return None
 
     def _open_since(self, stack: ExitStack, paths: list[Path], last: Mark) -> list[OpenFile]:
         files = []

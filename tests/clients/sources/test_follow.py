@@ -235,3 +235,14 @@ def test_a_file_edited_in_the_middle_is_refused(log):
     log.path.write_text(log.path.read_text().replace("line 40", "a new line\nline 40"))
     with pytest.raises(InvalidInput, match="has changed"):
         log.feed()
+
+
+def test_a_log_that_stays_in_place_is_not_looked_for_in_other_folders(tmp_path, monkeypatch):
+    searched = []
+    monkeypatch.setattr(
+        "reverie.clients.sources.rotation._around", lambda folder: searched.append(folder) or []
+    )
+    (path := tmp_path / "app.log").write_text("INFO one\n")
+    blocks = follow(TextFile(path, Reading(Lines(), print)), print)
+    assert list(next(block for block in blocks if len(block.events)).events.tokens) == ["INFO one"]
+    assert not searched
