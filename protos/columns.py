@@ -1,4 +1,4 @@
-"""Tokens, keys and scores to and from the wire, with no Python loop over a batch."""
+"""A batch to and from the wire, with no Python loop over its tokens."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,17 +8,15 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.convert import decode, encode
-from reverie.protos.limits import CONTRACT, MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS
+from reverie.protos.limits import MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS
 from reverie.substrate.batch import Batch
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.events import Events
 from reverie.substrate.limits import MAX_TOP_K
-from reverie.substrate.results import FORECAST_SCORES, PERCENTILES, SCORE_TYPES, Prediction, Scores
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, END_INDEX, Column
 
-_ALWAYS_SENT = ("surprise", "hit", "novel", "fresh", "alert")
+_LENGTH_DELIMITED = 2  # protobuf's wire type
 _FEW = 32  # up to here, Python lists beat numpy's fixed costs
 
 
@@ -27,9 +25,17 @@ def _fill(message: Message, field: str, values: NDArray[Any], dtype: str) -> Non
     if len(values) <= _FEW:
         getattr(message, field).extend(values.tolist())
         return
+    message.MergeFromString(packed(message.DESCRIPTOR.fields_by_name[field].number, values, dtype))
+
+
+def packed_tag(field_number: int) -> int:
+    return field_number << 3 | _LENGTH_DELIMITED
+
+
+def packed(field_number: int, values: NDArray[Any], dtype: str) -> bytes:
+    """A repeated field of numbers of one width, as it is on the wire."""
     data = values.astype(dtype, copy=False).tobytes()
-    length_delimited_tag = message.DESCRIPTOR.fields_by_name[field].number << 3 | 2
-    message.MergeFromString(_varint(length_delimited_tag) + _varint(len(data)) + data)
+    return _varint(packed_tag(field_number)) + _varint(len(data)) + data
 
 
 def _array(field: Sequence[Any], dtype: str) -> NDArray[Any]:
@@ -135,31 +141,3 @@ def needs_contract(batch: Batch) -> bool:
     events = batch.events
     is_plain = events.times is None and not events.attributes and isinstance(events.source, str)
     return not is_plain or batch.forecast or events.files is not None or bool(batch.other_bookmarks)
-
-
-def encode_scores(scores: Scores) -> pb.ObserveResponse:
-    response = pb.ObserveResponse(contract=CONTRACT)
-    for field in _ALWAYS_SENT:
-        _fill(response, field, getattr(scores, field), SCORE_TYPES[field])
-    if not np.isnan(scores.key_score).all():
-        _fill(response, "key_score", scores.key_score, "<f4")
-        response.key_reason = scores.key_reason.tobytes()
-    for field in FORECAST_SCORES if len(scores.next_seconds) else ():
-        _fill(response, field, getattr(scores, field).ravel(), "<f4")
-    for predictions in scores.predictions:
-        response.predictions.add(predictions=encode(predictions))
-    return response
-
-
-def decode_scores(response: pb.ObserveResponse) -> Scores:
-    columns = {field: _array(getattr(response, field), SCORE_TYPES[field]) for field in _ALWAYS_SENT}
-    count = len(response.surprise)
-    columns["key_score"] = (
-        _array(response.key_score, "<f4") if response.key_score else np.full(count, np.nan, "<f4")
-    )
-    columns["key_reason"] = np.frombuffer(bytearray(response.key_reason or count), np.uint8)
-    for field in FORECAST_SCORES if response.next_seconds else ():
-        columns[field] = _array(getattr(response, field), "<f4").reshape(-1, len(PERCENTILES))
-    return Scores(
-        **columns, predictions=[decode(p.predictions, list[Prediction]) for p in response.predictions]
-    )

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 
 from reverie.clients.remote.transport import Transport
 from reverie.protos import access
+from reverie.protos import reverie_pb2 as pb
 from reverie.protos.channels import channel_options
 from reverie.protos.errors import Unauthenticated, Unavailable
 from reverie.protos.limits import CONTRACT, FILE_PART_BYTES
@@ -25,6 +26,7 @@ T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 PathLike = str | os.PathLike[str]
 
+_OBSERVE = "/reverie.v1.SubstrateService/Observe"
 RETRY_SECONDS = 30.0
 _FIRST_CONTACT_SECONDS = 2.0  # a server that was never reached is more likely mistyped than restarting
 # Between attempts. An actor is often back at once, and a server within seconds.
@@ -100,6 +102,10 @@ class Connection:
             if self._channel is None:  # not sooner, as an asynchronous channel belongs to the running loop
                 self._channel = self._connect()
                 self._stub = SubstrateServiceStub(self._channel)
+                # Its responses stay bytes, for `decode_scores`.
+                self._stub.Observe = self._channel.stream_stream(
+                    _OBSERVE, pb.ObserveRequest.SerializeToString
+                )
             if self._token is None:  # this machine's token is never offered to another machine
                 self._token = access.read_token(self._data_dir if access.is_loopback(self.address) else None)
             metadata = [access.authorization(self._token)] if self._token else []

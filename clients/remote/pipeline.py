@@ -11,9 +11,10 @@ from typing import NamedTuple
 from reverie.clients.remote.connection import Connection
 from reverie.clients.remote.merging import MergedCalls, WaitingCalls
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.columns import decode_scores, encode_batch, needs_contract
+from reverie.protos.columns import encode_batch, needs_contract
 from reverie.protos.errors import Unavailable
 from reverie.protos.limits import MAX_BATCH_PREDICTIONS, MAX_BATCH_TOKENS, MAX_MESSAGE_BYTES
+from reverie.protos.scores import decode_scores
 from reverie.substrate import ReverieError, Scores
 from reverie.substrate.batch import Batch
 from reverie.substrate.storage.errors import WriterExpired
@@ -67,12 +68,14 @@ class _ObserveCall:
         part.request.writer, part.request.offset = writer, offset + part.start
         self.send(part.request)
 
-    async def receive(self, writer: str) -> pb.ObserveResponse:
-        response: pb.ObserveResponse | None = await self._connection.read(self.call)
-        if response is None:
+    async def receive(self, writer: str, needs_contract: bool = False) -> Scores:
+        if (frame := await self._connection.read(self.call)) is None:
             raise Unavailable("the server ended the stream")
+        scores, response = decode_scores(frame)
         self.offsets[writer] = response.next_offset
-        return response
+        if needs_contract:  # the server may have been swapped for an older one
+            self._connection.need_contract(response.contract)
+        return scores
 
     async def offset(self, substrate: str, writer: str) -> int:
         if writer not in self.offsets:
@@ -109,21 +112,18 @@ class WritePipeline:
         if self._stream and self._stream.call.done():
             self.close()
         try:
-            responses = await self._send(batch)
-            if needs_contract(batch):  # the server may have been swapped for an older one
-                self._connection.need_contract(min(response.contract for response in responses))
-            group.outcome = Scores.join([decode_scores(response) for response in responses])
+            group.outcome = Scores.join(await self._send(batch))
         except BaseException as error:
             self.close()  # responses may be on their way that nobody will read
             if not isinstance(error, ReverieError):
                 raise
             group.outcome = error
 
-    async def _send(self, batch: Batch) -> list[pb.ObserveResponse]:
-        """One response for each piece, however often it was sent."""
+    async def _send(self, batch: Batch) -> list[Scores]:
+        """Once for each piece, however often it was sent."""
         parts, name, offset = split(self._substrate, batch), batch.writer, batch.offset
         unanswered: deque[Piece] = deque()
-        responses: list[pb.ObserveResponse] = []
+        responses: list[Scores] = []
         may_start_over = offset is None  # until some of this call may have been learned
         failing_since = None
         while True:
@@ -140,7 +140,7 @@ class WritePipeline:
                         stream.send_at(writer, offset, part)
                     if not unanswered:
                         return responses
-                    responses.append(await stream.receive(writer))
+                    responses.append(await stream.receive(writer, needs_contract(batch)))
                     unanswered.popleft()
                     may_start_over, failing_since = False, None
             except Unavailable as error:

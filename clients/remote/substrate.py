@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from copy import copy
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -47,8 +48,9 @@ class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
             message(pb.ObserveRequest, writer=batch.writer, offset=batch.offset)
         if needs_contract(batch):
             self._connection.need_contract(self._contract)
-        # A copy, as the caller may reuse its lists.
-        return await self._pipeline.observe(batch.part(0, len(batch)))
+        # A caller that is not blocked may reuse its lists meanwhile.
+        own = copy(batch) if self._connection.transport.is_blocking else batch.part(0, len(batch))
+        return await self._pipeline.observe(own)
 
     async def predict(
         self,

@@ -21,6 +21,7 @@ class Transport:
     """Waits on the running event loop."""
 
     api: Any = grpc.aio
+    is_blocking = False
 
     async def result(self, value: Any) -> Any:
         """The outcome of a gRPC method that returns one value."""
@@ -52,6 +53,7 @@ class BlockingTransport(Transport):
     """Blocks the calling thread."""
 
     api = grpc
+    is_blocking = True
 
     async def result(self, value: Any) -> Any:
         return value

@@ -28,6 +28,8 @@ from reverie.substrate.errors import InvalidInput
 
 Frames = Iterator[bytes]
 
+_KEPT_BYTES = 16 << 20  # gRPC may keep a stream's last batch if that is within its share of these
+
 
 class Gateway:
     def __init__(self, scheduler: SchedulerLink, metrics: Metrics) -> None:
@@ -84,9 +86,9 @@ class Gateway:
         """Only the first batch can wake the substrate: a later one must find out that its stream was cut."""
 
         def forwarded(is_answered: Future[bool]) -> Frames:
-            yield from _flushed(first)
+            yield from self._flushed(first)
             if is_answered.result():
-                yield from _flushed(iter(later_batch, None))
+                yield from self._flushed(iter(later_batch, None))
 
         def later_batch() -> bytes | None:
             frame = next(frames, None)
@@ -114,6 +116,13 @@ class Gateway:
             if self.calls.is_draining:
                 call.cut_if_quiet()
         self.calls.refuse_if_draining()
+
+    def _flushed(self, batches: Iterable[bytes]) -> Frames:
+        for batch in batches:
+            yield batch
+            if len(batch) * len(self.calls.streams) > _KEPT_BYTES:
+                del batch
+                yield rpc.FILLER
 
     def _relay_watch(self, call: RelayedCall, frames: Frames) -> Frames:
         request, call.is_endless = rpc.parse(pb.WatchRequest, _first(frames)), True
@@ -184,11 +193,3 @@ def _substrate_of(frame: bytes) -> str:
 def _begun(responses: Frames) -> Frames:
     """The same, once the first has come: an error before that is raised here."""
     return chain(iter(list(islice(responses, 1))), responses)
-
-
-def _flushed(batches: Iterable[bytes]) -> Frames:
-    for batch in batches:
-        yield batch
-        if len(batch) > rpc.LARGE_FRAME_BYTES:
-            del batch
-            yield rpc.FILLER

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.columns import decode_batch, encode_scores
+from reverie.protos.columns import decode_batch
 from reverie.protos.errors import Unavailable
+from reverie.protos.scores import encode_scores
 from reverie.services.hosting.host import Host
 from reverie.substrate import InvalidInput
 from reverie.substrate.batch import Claim
@@ -23,7 +24,7 @@ class ObserveStream:
         self._claims: dict[str, Claim] = {}
         self._holds = False
 
-    def answer(self, request: pb.ObserveRequest) -> pb.ObserveResponse:
+    def answer(self, request: pb.ObserveRequest) -> bytes:
         traffic = self._host.traffic
         if request.substrate not in ("", self._host.stored.name):
             raise InvalidInput("a stream serves one substrate: open another for the next")
@@ -38,9 +39,7 @@ class ObserveStream:
             if self.is_new:
                 self._stack.enter_context(traffic.cut_on_closing(self._cut))
                 self.is_new = False
-            response = encode_scores(scores)
-        response.next_offset = next_offset
-        return response
+            return encode_scores(scores, next_offset)
 
     def _claim(self, writer: str) -> Claim:
         if writer not in self._claims:

@@ -94,7 +94,7 @@ class Servicer:
             with self._decoded(pb.ObserveRequest, frame, context) as request:
                 if stream.is_new:
                     self._check_name(request.substrate)
-                return stream.answer(request).SerializeToString()
+                return stream.answer(request)
 
         with ExitStack() as stack:
             stream = ObserveStream(self.host, stack, context.cancel)

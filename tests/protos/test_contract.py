@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 
 from reverie.protos import convert, errors, limits, status
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.columns import decode_batch, decode_scores, encode_batch, encode_scores
+from reverie.protos.columns import decode_batch, encode_batch
+from reverie.protos.scores import decode_scores, encode_scores
 from reverie.substrate import END, Events, InvalidInput, Prediction, ReverieError, Scores
 from reverie.substrate import errors as substrate_errors
 from reverie.substrate import limits as substrate_limits
@@ -79,16 +81,24 @@ def test_a_batch_crosses_the_wire_unchanged(events, repeats):
         assert (list(batch.events.keys), list(batch.events.lines)) == (keys, lines)
 
 
-@pytest.mark.parametrize("count", [0, 1, 33, 20_000])
-def test_scores_cross_the_wire_unchanged(count):
-    rng = np.random.default_rng(count)
+@pytest.mark.parametrize("count", [0, 1, 33, 128, 20_000])
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_scores_cross_the_wire_unchanged_and_any_protobuf_reads_them(count, is_plain):
+    rng, scores = np.random.default_rng(count), Scores.unknown(count, forecast=not is_plain)
+    for name, column in scores.columns().items():
+        if not (is_plain and name.startswith("key")):
+            column[:] = rng.integers(2 if column.dtype == bool else 200, size=column.shape)
     predictions = [[Prediction(END, 0.5), Prediction("", 0.25)]] * min(count, 40)
-    scores = Scores(rng.random(count, np.float32), *(rng.random((4, count)) < 0.5), predictions)
-    received = decode_scores(across_the_wire(encode_scores(scores)))
-    for field in "surprise", "hit", "novel", "fresh", "alert":
-        assert getattr(received, field).dtype == getattr(scores, field).dtype
-        assert np.array_equal(getattr(received, field), getattr(scores, field))
-    assert received.predictions == predictions
+    frame = encode_scores(replace(scores, predictions=predictions), next_offset=7)
+    (received, rest), message = decode_scores(frame), pb.ObserveResponse.FromString(frame)
+    for name, column in scores.columns().items():
+        np.testing.assert_array_equal(getattr(received, name), column, strict=True)
+        is_left_out = is_plain and name.startswith("key")
+        assert list(getattr(message, name)) == ([] if is_left_out else column.ravel().tolist())
+    assert received.predictions == predictions and received.surprise.flags.writeable
+    assert rest.next_offset == message.next_offset == 7
+    if is_plain:  # as release 0.1 sends them
+        assert np.array_equal(decode_scores(message.SerializeToString())[0].alert, scores.alert)
 
 
 def test_options_stay_exact():

@@ -8,7 +8,7 @@ import pytest
 from stores import directory_at
 
 from reverie.clients import Client
-from reverie.protos import columns, convert
+from reverie.protos import convert, scores
 from reverie.services.hosting import clock, host
 from reverie.services.hosting.servicer import share
 from reverie.substrate import Events, ReverieError
@@ -57,7 +57,7 @@ def test_a_watcher_hears_an_incident_open_and_end(hosted):
 
 
 def test_an_older_server_is_sent_tokens_but_no_times(hosted, monkeypatch):
-    for module in columns, convert:
+    for module in scores, convert:
         monkeypatch.setattr(module, "CONTRACT", 0)
     with share(hosted, TOKEN) as address, Client(address, TOKEN) as client:
         web = client.substrate("web")
