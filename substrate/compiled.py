@@ -8,6 +8,7 @@ import mmap
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -19,7 +20,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-import reverie.substrate.compiling  # noqa: F401  (it listens from its import on)
+import reverie.substrate.compiler.compiling  # noqa: F401  (it listens from its import on)
 from reverie.substrate.compiler.bundles import Bundle as Bundle
 from reverie.substrate.compiler.cache import enable_cache
 from reverie.substrate.compiler.pipeline import Pipeline
@@ -36,6 +37,7 @@ real = cast(Callable[[Any], float], np.float64)
 flag = cast(Callable[[Any], bool], np.bool_)
 
 _HUGE_PAGE_BYTES = 2 << 20
+_MADV_POPULATE_WRITE = 23
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 
 _IMPORT = re.compile(r"^from (reverie[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -106,6 +108,19 @@ def reserve(rows: int, dtype: DTypeLike) -> Array:
         memory.madvise(mmap.MADV_NOHUGEPAGE, 0, _HUGE_PAGE_BYTES)
         memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE_BYTES)
     return np.frombuffer(memory, dtype, rows)
+
+
+def page_in(table: Array) -> None:
+    """Take all of a reserved table's memory now. Page by page, as hashes land, costs three times as much."""
+    with suppress(OSError):  # only Linux knows how
+        cast(Any, table.base).obj.madvise(_MADV_POPULATE_WRITE)
+
+
+def give_back(table: Array, kept_rows: int) -> None:
+    """Free the pages of a reserved table that lie past these rows."""
+    start = -(-kept_rows * table.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE
+    if start < table.nbytes:
+        cast(Any, table.base).obj.madvise(mmap.MADV_DONTNEED, start)
 
 
 def layout(**fields: Any) -> np.dtype[Any]:

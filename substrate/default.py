@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from reverie.substrate.compiled import Array, reserve
+from reverie.substrate.compiled import Array, page_in, reserve
 from reverie.substrate.dreams.dreamer import Dreamer
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine import explaining, learning, persistence
@@ -15,6 +15,7 @@ from reverie.substrate.engine.pool import FIRST_SETS, SET_BYTES, WAYS
 from reverie.substrate.engine.queries import add_queries
 from reverie.substrate.engine.ranking import RANK, new_ranker
 from reverie.substrate.engine.retirement import Retired
+from reverie.substrate.engine.shrinking import shrink
 from reverie.substrate.learner import Contents
 from reverie.substrate.limits import MAX_MEMORY_MB, MIN_MEMORY_MB
 from reverie.substrate.options import Options
@@ -26,10 +27,12 @@ from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import Texts
 
 _WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
-_POOL_SHARE = 0.55  # of `memory_mb`; the stream's tables and the dreams have the rest
-_KEY_BYTES = 540  # for each key, in the tables of all parts
-_LEAST_SHARE = 0.2  # of the pool, which it keeps whatever else is needed
-_TIMED_SHARE = 0.17  # what forecasts and detectors take when full, keys' rows included, once there are times
+# Shares of `memory_mb`, and bytes for each key that may be open. `tests/endurance.py` checks their sum.
+_POOL_SHARE = 0.52  # the vocabulary, the first step of keys, replay and dreams have the rest
+_STORED_POOL_SHARE = 0.55  # a file of format 1 may hold a pool this large
+_COLUMNS_SHARE = 0.13  # which forecasts and detectors take from it, once there are times or attributes
+_KEY_BYTES, _TIMED_KEY_BYTES = 540, 180
+_LEAST_SHARE = 0.1  # of the pool, which it keeps whatever else is needed
 
 
 class DefaultOptions(Options):
@@ -43,10 +46,11 @@ class DefaultOptions(Options):
 class DefaultLearner:
     def __init__(self, options: DefaultOptions, stream: Stream) -> None:
         self._stream, self._retired = stream, Retired(stream)
-        max_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
-        self._timed_bytes = int(_TIMED_SHARE * (options.memory_mb << 20))
-        self._extra_keys = 0  # that the pool has made room for
-        self._model = new_model(stream.tables.vocabulary.rows, max_sets)
+        self._pool_sets = int(_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
+        self._columns_bytes = int(_COLUMNS_SHARE * (options.memory_mb << 20))
+        self._allowed_keys = stream.keys.allowed  # that the pool has made room for
+        room = int(_STORED_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
+        self._model = new_model(stream.tables.vocabulary.rows, room)
         self._ranker, self._shortlists = new_ranker(stream.replay), reserve(2 * STRIDE, SHORTLIST)
         self._no_shortlists, self._no_ranks = self._shortlists[:0], np.zeros((0, 0), RANK)
         self._with_queries = reserve(2 * STRIDE, EVENT)
@@ -54,23 +58,26 @@ class DefaultLearner:
         self._slots = Slots(self._model, stream, self._retired)
         self._corrector = Corrector(stream, options.memory_mb, self._retired)
         self._dreamer = Dreamer(self._model, stream, self._slots, self._corrector)
+        self._limit_pool()
 
     @property
     def rested(self) -> bool:
         return self._dreamer.rested
 
     def observe(self, events: Array, learn: bool) -> None:
-        if self._extra_keys != self._stream.keys.extra_keys:
-            self._limit_pool()
+        if self._allowed_keys != self._stream.keys.allowed:
+            self._make_room()
         stride = self._stream.stride
+        if stride and stride.fills_tables:
+            page_in(self._model.connections)
         if stride and (self._corrector.columns.in_use or len(stride.stamps) or stride.attributes.names):
             self._observe_stride(stride, events, self._no_ranks)
         else:
             learning.observe(self._model, events, learn, self._no_shortlists, self._ranker, self._no_ranks)
 
     def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
-        if self._extra_keys != self._stream.keys.extra_keys:
-            self._limit_pool()
+        if self._allowed_keys != self._stream.keys.allowed:
+            self._make_room()
         events = stride.rows
         rows, ranked = self._with_queries[: 2 * len(events)], self._blank_ranks(len(events), top_k)
         add_queries(events, self._stream.tables.contexts, self._latest, rows)
@@ -92,30 +99,36 @@ class DefaultLearner:
                 self._corrector.observe(stride, span, some, self._shortlists, ranked[span])
             if column:
                 columns.add(column)
-                self._limit_pool()
+                self._make_room()
             start = stop
 
+    def _make_room(self) -> None:
+        self._limit_pool()
+        shrink(self._model.pool)
+
     def _limit_pool(self) -> None:
-        """The cells give up what many keys, times and attributes need, unless they have taken it already."""
-        pool, self._extra_keys = self._model.pool, self._stream.keys.extra_keys
-        needed = self._extra_keys * _KEY_BYTES
-        if self._corrector.columns.in_use:
-            needed += self._corrector.full_bytes + self._timed_bytes * self._corrector.columns.timed
-        least = max(int(_LEAST_SHARE * len(pool.sets)), FIRST_SETS)
-        pool.size["max_sets"] = max(len(pool.sets) - needed // SET_BYTES, least)
+        """The cells give up what many keys, times and attributes need."""
+        pool, keys, columns = self._model.pool, self._stream.keys, self._corrector.columns
+        self._allowed_keys, needed = keys.allowed, (keys.allowed - keys.step) * _KEY_BYTES
+        if columns.in_use:
+            needed += self._columns_bytes + self._corrector.full_bytes
+            needed += keys.allowed * (_TIMED_KEY_BYTES * columns.timed + columns.keys[0].nbytes)
+        least = max(int(_LEAST_SHARE * self._pool_sets), FIRST_SETS)
+        pool.size["max_sets"] = max(self._pool_sets - needed // SET_BYTES, least)
 
     def _rank(self, events: Array, top_k: int) -> tuple[Array, bool]:
         """Also returns whether attributes had a say."""
-        query, ranked = events[:1], self._blank_ranks(1, top_k)
-        learning.observe(self._model, query, False, self._shortlists, self._ranker, ranked)
-        corrected = bool(self._corrector.live) and self._corrector.rerank(query, self._shortlists, ranked)
-        return ranked[0, :top_k], corrected
+        ranked = self._blank_ranks(len(events), top_k)
+        learning.observe(self._model, events, False, self._shortlists, self._ranker, ranked)
+        corrected = bool(self._corrector.live) and self._corrector.rerank(events, self._shortlists, ranked)
+        return ranked[:, :top_k], corrected
 
-    def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
-        return [pair for pair in self._rank(events, top_k)[0].tolist() if pair[1]]
+    def predict(self, events: Array, top_k: int) -> tuple[Array, Array]:
+        ranked = self._rank(events, top_k)[0]
+        return ranked["token"], ranked["chance"]
 
     def explain(self, events: Array, tokens: list[int]) -> list[Evidence]:
-        _, corrected = self._rank(events, 1)
+        _, corrected = self._rank(events[:1], 1)
         evidence = explaining.explain(self._model, self._stream, events[0], self._ranker.recall[0], tokens)
         if corrected:
             # They go first: the cells vote much the same whatever the attributes are.

@@ -18,7 +18,7 @@ class Contents(NamedTuple):
 
 
 class Learner(Protocol):
-    """Made as `Learner(options, stream)`. Tokens are ids, and `events` are rows of `stream.events.EVENT`.
+    """Made as `Learner(options, stream)`. Tokens are ids, and `events` are rows of `stream.rows.EVENT`.
 
     Nothing may depend on how events are split over calls, or ticks.
     """
@@ -34,8 +34,11 @@ class Learner(Protocol):
         count known tokens by `novel`, not by its size.
         """
 
-    def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
-        """The likeliest tokens in the context of `events[0]`, best first. Changes nothing."""
+    def predict(self, events: Array, top_k: int) -> tuple[Array, Array]:
+        """A row of the likeliest tokens for each event's context, and one of their chances, padded with 0.
+
+        The events are of one key, and all as far as it has come or all further. It changes nothing.
+        """
 
     def explain(self, events: Array, tokens: list[int]) -> list[Evidence]:
         """The cells that vote for these tokens in the context of `events[0]`. Changes nothing."""
@@ -69,3 +72,9 @@ class PredictsAlong(Protocol):
 
     def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
         """Observe the rows, and give the ids and chances that `predict` would after each, padded with 0."""
+
+
+def likeliest(learner: Learner, events: Array, top_k: int) -> list[tuple[int, float]]:
+    """In the context of `events[0]`, best first."""
+    tokens, chances = learner.predict(events[:1], top_k)
+    return [pair for pair in zip(tokens[0].tolist(), chances[0].tolist(), strict=True) if pair[1]]

@@ -12,6 +12,7 @@ from reverie.substrate.results import Scores
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.texts import END_HASH, Texts, read
 
+_FILLING_TOKENS = 2000
 MISSING = END_HASH  # among an attribute's values
 
 
@@ -58,12 +59,20 @@ class Stride:
     first: int = 0
     position: int = 0  # how many tokens the substrate had observed before `rows[0]`
 
+    @property
+    def fills_tables(self) -> bool:
+        """Whether the stream now grows long enough to touch most pages of a hashed table."""
+        return self.position < _FILLING_TOKENS <= self.position + len(self.rows)
+
 
 class Part:
     """Nothing may depend on how events are split over strides, or ticks over calls."""
 
     def observe(self, stride: Stride) -> None:
-        """The learner has scored the rows."""
+        """The learner may be scoring the rows meanwhile, in another thread."""
+
+    def conclude(self, stride: Stride) -> None:
+        """The learner has scored the rows, and every part has observed them."""
 
     def advance(self, time: float) -> None:
         """It is this late, and no event has come."""

@@ -17,7 +17,7 @@ class RankedRows(Sequence[list[Prediction]]):
     def __init__(self, count: int, top_k: int) -> None:
         self._numbers, self._chances = np.zeros((count, top_k), np.int64), np.zeros((count, top_k))
         self._tokens: list[Token] = []
-        self._filled = self._named = 0
+        self.top_k, self._filled, self._named = top_k, 0, 0
 
     def add(self, ids: NDArray[np.int64], chances: NDArray[np.float64]) -> None:
         """The next rows, best first. A chance of 0 means no prediction."""

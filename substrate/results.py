@@ -97,11 +97,16 @@ class Scores:
     @staticmethod
     def unknown(count: int, forecast: bool = False) -> "Scores":
         """NaN and false throughout: scores that are not held, or not yet worked out."""
-        columns = {}
-        for name, dtype in SCORE_TYPES.items():
-            shape = (count * forecast, len(PERCENTILES)) if name in FORECAST_SCORES else (count,)
-            columns[name] = np.full(shape, np.nan if dtype == "<f4" else 0, dtype)
-        return Scores(**columns, predictions=[])
+        flags, numbers = (
+            np.zeros((5, count), np.bool_),
+            np.empty((2, count), np.float32),
+        )
+        numbers.fill(np.nan)
+        waits = remainders = NO_FORECASTS
+        if forecast:
+            waits, remainders = np.full((2, count, len(PERCENTILES)), np.nan, np.float32)
+        hit, novel, fresh, alert, reason = flags[0], flags[1], flags[2], flags[3], flags[4].view(np.uint8)
+        return Scores(numbers[0], hit, novel, fresh, alert, [], numbers[1], reason, waits, remainders)
 
     def shaped(self, top_k: bool, forecast: bool) -> "Scores":
         """With predictions and forecasts just if they are wanted; unknown ones if it had none."""

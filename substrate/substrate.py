@@ -11,17 +11,15 @@ from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.alerts import Alerts
 from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
 from reverie.substrate.batch import Batch
-from reverie.substrate.compiled import Array
 from reverie.substrate.compiler.first_run import compile_once
 from reverie.substrate.errors import DamagedFile, InvalidInput
 from reverie.substrate.interface import SubstrateVerbs
-from reverie.substrate.learner import PredictsAlong, RemembersKeys
+from reverie.substrate.learner import RemembersKeys, likeliest
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.oddness.oddness import Oddness
 from reverie.substrate.part import Part
 from reverie.substrate.presets import PRESETS, parse_options
-from reverie.substrate.ranked import RankedRows
 from reverie.substrate.results import (
     Alert,
     Changes,
@@ -29,7 +27,6 @@ from reverie.substrate.results import (
     Forecast,
     Incident,
     LearnedToken,
-    Prediction,
     Predictions,
     Scores,
     Stats,
@@ -39,14 +36,11 @@ from reverie.substrate.storage.files import read_file, write_file
 from reverie.substrate.storage.records import typed
 from reverie.substrate.stream import intake
 from reverie.substrate.stream.rows import FIRST_ID
-from reverie.substrate.stream.stream import STRIDE, Stream
+from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import EMPTY_HASH, read
-from reverie.substrate.striding import addressed, stride_over
+from reverie.substrate.striding import Strider, named
 from reverie.substrate.timing.timing import Timing
 from reverie.substrate.tokens import Token
-
-_STRIDE_PER_MB = 256  # events, so that staging them takes little of a small memory
-_RANKS_AT_ONCE = 2 * STRIDE  # predictions in a stride, so that they stay in the processor's cache
 
 
 class Substrate(SubstrateVerbs):
@@ -74,7 +68,7 @@ class Substrate(SubstrateVerbs):
             "oddness": self.oddness,
             "alerts": self._alerts,
         }
-        self._longest = min(STRIDE, _STRIDE_PER_MB * self._options.scale_mb)
+        self._strider = Strider(self.stream, self._learner, self._parts, self._options.scale_mb)
         self._dream_ticks = self._ticks_at_last_token = 0
         self._lock = threading.RLock()
 
@@ -116,50 +110,10 @@ class Substrate(SubstrateVerbs):
 
     def apply(self, batch: Batch) -> Scores:
         """Score and learn a batch, whoever sent it."""
-        events, top_k, count, stream = batch.events, batch.top_k, len(batch), self.stream
-        tokens, keys, staged = addressed(events.tokens), addressed(events.keys), stream.tables.staged
-        stride = stride_over(batch, staged)
-        along = self._learner if top_k and isinstance(self._learner, PredictsAlong) else None
-        ranked, predictions = RankedRows(count, top_k) if along else None, []
-        longest = self._longest if not top_k else min(self._longest, _RANKS_AT_ONCE // top_k) if along else 1
         with self._lock:
-            stream.stride, stride.position = stride, stream.position
-            try:
-                while (first := stride.first) < count:
-                    wanted = min(longest, count - first)
-                    admitted = intake.stage_events(
-                        stream.tables, tokens, keys, stride.sources, first, wanted, batch.learn, batch.normal
-                    )
-                    rows = stride.rows = staged[:admitted]
-                    stride.stamps = stream.stamp(rows, events.times, first)
-                    if along and ranked:
-                        ranked.add(*along.observe_and_predict(stride, top_k))
-                    else:
-                        self._learner.observe(rows, batch.learn)
-                    for part in self._parts.values():
-                        part.observe(stride)
-                    stride.first, stride.position = first + admitted, stride.position + admitted
-                    if admitted < wanted:
-                        if ranked and stream.tables.counters["blocked"][0] == intake.VOCABULARY:
-                            ranked.name(stream.token)  # while their ids still hold
-                        self._renumber(stream.tidy())
-                    elif top_k and not along:
-                        intake.stage_key(stream.tables, rows["key"][0])
-                        predictions.append(self._name(self._learner.predict(rows, top_k)))
-                    self._ticks_at_last_token = self._dream_ticks
-                if ranked:
-                    ranked.name(stream.token)
-                stride.scores.predictions = ranked or predictions
-            finally:
-                stream.stride = None
-        return stride.scores
-
-    def _renumber(self, new_ids: Array | None) -> None:
-        """Tell all that hold token ids, if tokens were dropped."""
-        if new_ids is not None:
-            self._learner.renumber(new_ids)
-            for part in self._parts.values():
-                part.renumber(new_ids)
+            if len(batch):
+                self._ticks_at_last_token = self._dream_ticks
+            return self._strider.take(batch)
 
     def advance(self, time: Any) -> None:
         """Say that it is this late, and that no event has come. It may raise silence and overdue alerts."""
@@ -213,12 +167,9 @@ class Substrate(SubstrateVerbs):
                 intake.stage_context(tables, read(context, "token").hashes)
             else:
                 fresh = intake.stage_key(tables, EMPTY_HASH if key is None else read([key], "key").hashes[0])
-            ranked = self._learner.predict(tables.staged, top_k)
+            ranked = likeliest(self._learner, tables.staged, top_k)
             evidence = self._learner.explain(tables.staged, [token for token, _ in ranked]) if explain else ()
-            return Predictions(self._name(ranked), fresh, evidence)
-
-    def _name(self, ranked: list[tuple[int, float]]) -> list[Prediction]:
-        return [Prediction(self.stream.token(token), chance) for token, chance in ranked]
+            return Predictions(named(self.stream, ranked), fresh, evidence)
 
     def excite(self, ticks: int) -> int:
         """Dream for up to this many ticks. Returns the ticks used, which are fewer once it is rested."""
@@ -268,7 +219,7 @@ class Substrate(SubstrateVerbs):
         texts = read(sequence_of(keys), "key")
         with self._lock:
             self.stream.forget(texts)
-            self._renumber(self.stream.forget_tokens(Mentions(texts)))
+            self._strider.renumber(self.stream.forget_tokens(Mentions(texts)))
             if isinstance(self._learner, RemembersKeys):
                 self._learner.forget(texts)
             for part in self._parts.values():

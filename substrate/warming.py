@@ -14,20 +14,7 @@ _FEW_ORDERS = 5
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that no later call waits for that."""
-    _use_all(Substrate(memory_mb=4))
-
-
-def warm_up_share(share: int) -> None:
-    """As `warm_up`, but each of several processes starts with other kernels."""
-    for name in _SHARES[share].split():
-        # The research presets have next to no kernels, so with one a part need not wait for the engine's.
-        substrate = Substrate(memory_mb=4) if name == "learner" else Substrate("frozen")
-        substrate._parts = {key: part for key, part in substrate._parts.items() if key == name}
-        _use_times_and_attributes(substrate, orders=_FEW_ORDERS)
-    warm_up()
-
-
-def _use_all(substrate: Substrate) -> None:
+    substrate = Substrate(memory_mb=4)
     substrate.observe(pack([str(number) for number in range(5000)]))  # enough to overflow the vocabulary
     numbers = np.random.default_rng(0).integers(9, size=(60, 2)).tolist()
     substrate.observe(
@@ -43,6 +30,16 @@ def _use_all(substrate: Substrate) -> None:
     _use_times_and_attributes(substrate)
     Substrate.restore(substrate.snapshot())
     Substrate("frozen").observe(["a"])
+
+
+def warm_up_share(share: int) -> None:
+    """Compile the kernels that one of several processes starts with."""
+    for name in _SHARES[share].split():
+        # The research presets have next to no kernels, so with one a part need not wait for the engine's.
+        substrate = Substrate(memory_mb=4) if name == "learner" else Substrate("frozen")
+        for other in substrate._parts.keys() - {name}:
+            del substrate._parts[other]
+        _use_times_and_attributes(substrate, orders=_FEW_ORDERS)
 
 
 def _use_times_and_attributes(substrate: Substrate, orders: int = 300) -> None:

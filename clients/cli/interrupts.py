@@ -10,7 +10,7 @@ _SIGNALLED_STATUS = 128  # plus the signal's number, as a shell reports it
 
 
 def _is_compiling() -> bool:
-    module = sys.modules.get("reverie.substrate.compiling")  # to import it would slow every command
+    module = sys.modules.get("reverie.substrate.compiler.compiling")  # to import it would slow every command
     return bool(getattr(getattr(module, "compiling", None), "depth", 0))
 
 

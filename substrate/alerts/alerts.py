@@ -62,6 +62,8 @@ class Alerts(Part):
             self._names.add(names if files is None else [*names, *files.column().values])
         for detector in self._own.values():
             detector.observe(stride)
+
+    def conclude(self, stride: Stride) -> None:
         found, notices = self._verdicts.judge(stride), self._take_notices()
         if not (found or notices or self.log.grouping.open_count):
             return

@@ -12,7 +12,6 @@ from reverie.substrate.results import Alert, Point, Prediction
 from reverie.substrate.tokens import END
 
 Signature = Annotated[int, Field(ge=0, lt=1 << 64)]
-_CRITICAL_STRENGTH = 10.0  # of a value, in times the usual
 _EARLY_POINTS = MAX_HISTORY_POINTS // 3  # a long history keeps its start, which shows the usual
 
 
@@ -28,13 +27,13 @@ class Entry(BaseModel):
     key: str
     token: str | None
     surprise: float = 0.0
-    expected: list[tuple[str | None, float]] = []
+    expected: list[tuple[str | None, float]] = Field(default_factory=list)
     reason: str
     source: str
     line: int
     count: int = 1
     accepted: bool = False
-    patterns: list[Signature] = []  # what accepting it accepts, of the judge's...
+    patterns: list[Signature] = Field(default_factory=list)  # what accepting it accepts, of the judge's...
     subject: Signature | None = None  # ...and of a detector's
     log: str = ""  # whose it is, if `source` is only the file that has its line
     time: float | None = None
@@ -45,7 +44,7 @@ class Entry(BaseModel):
     lasting: bool = False
     incident: int = 0
     revision: int = 0
-    history: list[Point] = Field(default=[], max_length=MAX_HISTORY_POINTS)
+    history: list[Point] = Field(default_factory=list, max_length=MAX_HISTORY_POINTS)
     unit: str = ""
 
     @property
@@ -66,11 +65,11 @@ class Entry(BaseModel):
             )
             self.reason = quoted(self.token or "").join(parts)
         self.count = max(notice.count, 1) if notice.count or notice.change == "open" else self.count
-        self.critical |= notice.critical or (self.kind == "value" and notice.strength >= _CRITICAL_STRENGTH)
+        self.critical |= notice.critical
         self.unit = notice.unit or self.unit
         if notice.history:
             points = [point for point in self.history if point.time < notice.history[0].time]
-            points += [Point(*map(float, point)) for point in notice.history]
+            points += notice.history
             del points[_EARLY_POINTS : _EARLY_POINTS + max(len(points) - MAX_HISTORY_POINTS, 0)]
             self.history = points
 

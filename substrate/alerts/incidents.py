@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from reverie.substrate.alerts.entries import Entry
 from reverie.substrate.alerts.phrases import quoted, time_of_day
@@ -28,7 +28,7 @@ class Group(BaseModel):
 
     id: int
     revision: int = 0
-    alerts: list[int] = []
+    alerts: list[int] = Field(default_factory=list)
     open: bool = False
     open_alerts: int = 0
     has_condition: bool = False
@@ -74,7 +74,7 @@ class Group(BaseModel):
             return False
         if entry.time is None or self.start is None or self.end is None:
             near = self.open_alerts > 0 or first_position <= self.last_position + self._linger_events()
-            return near and (entry.is_condition or not alone)  # with no times, nothing ties a key to the rest
+            return near and not stands_alone(entry, timed=False)
         since = entry.start if entry.is_condition and entry.start is not None else entry.time
         if entry.time < self.start - self._linger_seconds():
             return False
@@ -105,12 +105,19 @@ class Group(BaseModel):
         )
 
 
+def stands_alone(entry: Entry, timed: bool) -> bool:
+    """With no times, nothing ties an odd key to the rest."""
+    return not timed and not entry.is_condition and _is_of_key(entry)
+
+
 def _is_of_key(entry: Entry) -> bool:
     return bool(entry.key) and entry.kind in ("token", "key")
 
 
 def _rank(entry: Entry) -> int:
-    """What has come says more than what has not. A new error ranks with a rise."""
+    """What has come says more than what has not. A new error ranks with a rise, and a size last."""
+    if entry.kind == "value" and entry.unit in ("bytes", "size"):
+        return 0
     return _RANKS["rate" if entry.is_condition and entry.kind == "token" else entry.kind]
 
 
@@ -123,13 +130,13 @@ def _severity(members: Sequence[Entry]) -> Literal["info", "warning", "critical"
 def _summary(lead: Entry, members: Sequence[Entry], names: Mapping[str, str]) -> str:
     text = lead.worded(names)
     if lead.subject is None:
-        token = "END" if lead.token is None else quoted(lead.token)
+        token = "its end" if lead.token is None else quoted(lead.token)
         where = f" in {names[lead.whose]}" if lead.whose else ""
         text = f"{lead.key} is odd at {token}: {text}" if lead.key else f"{token} is odd{where}: {text}"
     elif lead.kind == "overdue":
         text = f"{lead.key}: {text}"
-    if lead.start is not None:
-        text += f", {'at' if lead.subject is None else 'since'} {time_of_day(lead.start)}"
+    if lead.start is not None and lead.kind != "overdue":
+        text += f", {'since' if lead.is_condition else 'at'} {time_of_day(lead.start)}"
     if keys := sum(entry.count for entry in members if entry.kind == "overdue" and entry is not lead):
         text += f"; {keys:,} more overdue" if lead.kind == "overdue" else f"; {keys:,} overdue"
     others = sorted({names[entry.whose] for entry in members if entry.whose not in ("", lead.whose)})

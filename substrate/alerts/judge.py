@@ -21,6 +21,7 @@ from reverie.substrate.compiled import (
     routine,
     signed,
 )
+from reverie.substrate.stream.intake import keep_for_replay
 from reverie.substrate.stream.rows import END_ID, EXPECTED, STEP_FIELDS
 
 TALLY = layout(surprise="f8", hits="i8")
@@ -222,6 +223,6 @@ def judge(
         tally.surprise += event.surprise
         tally.hits += event.hit
         if learn:
-            state.replay[index(replay_row)] = event
+            keep_for_replay(event, state.replay[index(replay_row)])
             replay_row = replay_row + 1 if replay_row + 1 < len(state.replay) else 0
     return found

@@ -21,7 +21,6 @@ class Notice(NamedTuple):
     reason: str = ""  # a clause that stands alone, with {source} or {token} in it. Empty keeps the last.
     since: float | None = None  # when the trouble began; on `resolve`, when it ended. None is now.
     count: int = 0  # type: ignore[assignment]  # the events that it covers so far
-    strength: float = 1.0  # how many times the usual it is, or the inverse, whichever is above 1
     source: int = 0  # its hash
     token: str = ""
     key: str = ""

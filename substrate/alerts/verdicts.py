@@ -11,7 +11,7 @@ from reverie.substrate.alerts.log import AlertLog
 from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
 from reverie.substrate.alerts.sources import SourceNames
 from reverie.substrate.alerts.traffic.levels import NO_LEVEL, ROUTINE
-from reverie.substrate.compiled import Array, Record, reserve
+from reverie.substrate.compiled import Array, Record, page_in, reserve
 from reverie.substrate.options import Options
 from reverie.substrate.part import Stride
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
@@ -20,6 +20,7 @@ from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.tokens import END
 
 _NO_LINES = np.zeros(0, np.int64)
+_UNLIKELY_STEP = "one of its steps was very unlikely"
 _PATTERNS_PER_MB = 128
 _SETTLED_SECONDS = 300.0  # until then, a program's timers are still going off for the first time
 _UNLEVELLED_SECONDS = 1800.0  # a line that does not say that it is bad must be odd against a longer past
@@ -52,6 +53,8 @@ class Judge:
     def judge(self, stride: Stride) -> int:
         """Fill in the scores, and count the findings."""
         stream, replay_row, lines, scores = self._stream, -1, stride.events.lines, stride.scores
+        if stride.fills_tables:
+            page_in(self._state.patterns)
         if stride.learn:
             replay_row = stream.learned % len(stream.replay)
             stream.learned += len(stride.rows)
@@ -156,11 +159,11 @@ def _reason(signal: int, earlier: int, novel: bool, at_end: bool) -> str:
     if signal == TOKEN and earlier == MAX_TOKEN_REPEATS - 1:
         return f"it has now alerted {MAX_TOKEN_REPEATS} times, and from here on counts as a lasting change"
     if earlier:
-        times = "once" if earlier == 1 else f"{earlier} times"
-        return f"the same has alerted {times} before, and was not accepted"
+        what = {TOKEN: "it is rare here", SHAPE: "few have had this set of steps"}.get(signal, _UNLIKELY_STEP)
+        return f"{what}; the same has alerted {'once' if earlier == 1 else f'{earlier} times'} before"
     if signal == TOKEN:
         return (
             "it has never been seen before" if novel else "it is far less likely than tokens here usually are"
         )
-    what = "none before it had this set of steps" if signal == SHAPE else "one of its steps was very unlikely"
+    what = "none before it had this set of steps" if signal == SHAPE else _UNLIKELY_STEP
     return f"it ended when more was expected, and {what}" if at_end else what

@@ -16,11 +16,13 @@ from pkgutil import resolve_name
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
+from reverie.substrate.beside import cores
 from reverie.substrate.compiled import stamp_of
-from reverie.substrate.compiling import compiling
+from reverie.substrate.compiler.compiling import compiling
 from reverie.substrate.stream.intake import stage_events
 
 _WARMING = "reverie.substrate.warming"
+_LOG_WARMING = "reverie.clients.formats.logs.warming"  # the only other kernels that users wait for
 _MAX_HELPERS = 2  # each takes some hundreds of megabytes, and more would only wait for the longest kernel
 _begun = False
 
@@ -33,23 +35,26 @@ def compile_once() -> None:
     if not (marker := _marker()) or marker.exists():
         return
     with global_compiler_lock, compiling, ExitStack() as helpers:
-        for share in range(1, 1 + min(_cores() - 1, _MAX_HELPERS)):
+        for share in range(1, 1 + min(cores() - 1, _MAX_HELPERS)):
             with suppress(OSError):  # what a helper leaves undone is done here
                 helpers.enter_context(_helper(share))
-        resolve_name(f"{_WARMING}:warm_up_share")(0)
+        _compile(0)
     with suppress(OSError):
         marker.touch()
+
+
+def _compile(share: int) -> None:
+    resolve_name(f"{_WARMING}:warm_up_share")(share)
+    for module in (_LOG_WARMING, _WARMING) if share else (_WARMING, _LOG_WARMING):
+        resolve_name(f"{module}:warm_up")()
 
 
 def _marker() -> Path | None:
     """None if there is no cache. It lies among the kernels, so it goes when they do."""
     folder = stage_events._cache.cache_path  # type: ignore[attr-defined]
-    stamp = zlib.crc32(f"{numba.__version__} {sys.implementation.cache_tag}".encode(), stamp_of(_WARMING))
+    versions = numba.__version__, sys.implementation.cache_tag, stamp_of(_WARMING), stamp_of(_LOG_WARMING)
+    stamp = zlib.crc32(repr(versions).encode())
     return Path(folder, f"compiled-{stamp:08x}") if folder else None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -73,4 +78,4 @@ def help_with(share: int) -> None:
         os._exit(0)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-    resolve_name(f"{_WARMING}:warm_up_share")(share)
+    _compile(share)

@@ -19,7 +19,8 @@ SEARCH_FIELDS = {
     "first": "i8",
     "stop": "i8",
     "fruitless": "i8",  # rounds begun since it last found something, or the stream changed
-    "surprise": "f8",  # the stream's, when the last round began
+    "surprise": "f8",  # the highest that the stream had at the start of a round since it backed off...
+    "least_surprise": "f8",  # ...and the lowest
 }
 # A round is worth its cost only when a fair part of what it would see is new: an eighth, within these bounds.
 _LEAST_WAIT, _MOST_WAIT = 32, 2048
@@ -107,9 +108,9 @@ class Search(DreamKind):
         return new >= longer or self.has_changed()
 
     def has_changed(self) -> bool:
-        """Whether the stream is unlike what the last round saw."""
-        before, now = float(self.state["surprise"]), self._surprise()
-        return max(before, now) > _CHANGE * min(before, now) + _CHANGE_BITS
+        """Whether the stream is unlike all that its fruitless rounds saw."""
+        least, most, now = self.state["least_surprise"], self.state["surprise"], self._surprise()
+        return bool(now > _CHANGE * most + _CHANGE_BITS or least > _CHANGE * now + _CHANGE_BITS)
 
     def _surprise(self) -> float:
         """Of the newest events. The sum is of whole numbers, so that it is the same on every processor."""
@@ -120,9 +121,11 @@ class Search(DreamKind):
 
     def start_round(self) -> None:
         state = self.state
+        now, fresh = self._surprise(), not self.backed_off
         state["stop"], state["first"] = self.seen, max(self.seen - self.capacity, 0)
         state["fruitless"] = 1 if self.has_changed() else min(state["fruitless"] + 1, _MAX_FRUITLESS)
-        state["surprise"] = self._surprise()
+        state["surprise"] = now if fresh else max(state["surprise"], now)
+        state["least_surprise"] = now if fresh else min(state["least_surprise"], now)
 
     def is_sound(self) -> bool:
         first, stop = self.state["first"], self.state["stop"]

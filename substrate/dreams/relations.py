@@ -20,7 +20,7 @@ from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, grow, is_crowded
 from reverie.substrate.engine.preferences import ensure, settle
 from reverie.substrate.engine.templates import FIRST_SLOT, SELECTORS, SKIP, inferred, selector_template
-from reverie.substrate.stream.rows import END_ID, EVENT, START, UNKNOWN, WINDOW
+from reverie.substrate.stream.rows import END_ID, REPLAYED, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 _MAX_FACTS = 1 << 15
@@ -206,7 +206,7 @@ class Relations(Search):
     def _write(self) -> int:
         state, (height, width) = self.state, self._completion.table("known").shape
         if self.model.selectors[state["selector"]]["related"]:  # it may have lost its place meanwhile
-            _write_row(self.model, self._state, self._completion.grid, width, np.zeros(1, EVENT))
+            _write_row(self.model, self._state, self._completion.grid, width, np.zeros(1, REPLAYED))
         state["written"] += 1
         if state["written"] >= height:
             state["stage"], state["written"] = _SEEKING, 0

@@ -7,18 +7,29 @@ say. Tokens are only compared, so any layout of a fact will do.
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN
-from reverie.substrate.compiled import Array, flag, inline, kernel, layout, lowest_bit, matches, routine
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    flag,
+    inline,
+    kernel,
+    layout,
+    lowest_bit,
+    matches,
+    routine,
+    signed,
+)
 from reverie.substrate.dreams.rectangles import BLANK
 from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 
 ANCHORS = 48
 LEAST_FACTS = 12
-SAMPLE = 2048
+SAMPLE, _GLANCE = 2048, 768
 ANCHOR_LIST = layout(tokens=("u4", ANCHORS))
 _ANSWER = WINDOW  # in a sample, the row after those of the window's positions
 _TABLE = 4 * SAMPLE
 SCRATCH = layout(
-    sample=("u4", (WINDOW + 1, SAMPLE)),
+    sample=("u4", (WINDOW + 1, SAMPLE + 16)),  # padded, or its rows would share places in the cache
     distinct=("i8", WINDOW + 1),
     stamp="u8",  # entries of the table are live only if they carry it, which saves clearing it
     marks=("u8", _TABLE),
@@ -70,25 +81,34 @@ def _is_operand(distinct: int, size: int) -> bool:
     return 3 <= distinct <= BLANK and 4 * size * size >= distinct * distinct * distinct
 
 
+@routine
+def _take_sample(replay: Array, rows: Array, scratch: Record, first: int, stop: int) -> int:
+    """Newest first. Returns the work done."""
+    for at in range(first, stop):
+        event = replay[rows[len(rows) - 1 - at]]
+        for back in range(WINDOW):
+            scratch.sample[back, at] = event.window[back]
+        scratch.sample[_ANSWER, at] = event.token
+    return 30 * (stop - first)
+
+
 @kernel
 def find_operands(replay: Array, rows: Array, scratches: Array) -> tuple[int, int, int, int]:
     """The two positions that best decide the answers of these events, or -1; how many repeats bear that out;
     and the work done."""
     scratch, size = scratches[0], min(len(rows), SAMPLE)
-    for at in range(size):
-        event = replay[rows[len(rows) - 1 - at]]
-        for back in range(WINDOW):
-            scratch.sample[back, at] = event.window[back]
-        scratch.sample[_ANSWER, at] = event.token
-    work, best, best_merit = 30 * size, (-1, -1, 0), -(1 << 30)
-    for back in range(_ANSWER, -1, -1):
-        glance = min(size, 768)
+    glance, best, best_merit = min(size, _GLANCE), (-1, -1, 0), -(1 << 30)
+    work = _take_sample(replay, rows, scratch, signed(0), glance)
+    # Most sites fail here, and soonest at the nearest positions.
+    for turn in range(WINDOW + 1):
+        back = turn - 1 if turn else _ANSWER
         same, different, _ = _compare(scratches, glance, back, back, flag(True))
         scratch.distinct[back] = glance - same - different
         work += 4 * glance
         decides_alone = back != _ANSWER and same >= LEAST_FACTS and 4 * different <= same
         if decides_alone or not 3 <= scratch.distinct[_ANSWER] <= BLANK:
             return -1, -1, 0, work
+    work += _take_sample(replay, rows, scratch, glance, size)
     for far in range(WINDOW):
         for near in range(far if _is_operand(scratch.distinct[far], size) else 0):
             if _is_operand(scratch.distinct[near], size):

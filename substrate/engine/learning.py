@@ -11,22 +11,26 @@ from reverie.substrate.compiled import (
     kernel,
     lowest_bit,
     prefetch,
+    real,
     signed,
 )
 from reverie.substrate.engine import ranking
 from reverie.substrate.engine.leaders import find_leaders, leader, list_leaders
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
-from reverie.substrate.engine.queries import is_query
+from reverie.substrate.engine.queries import ranking_of
 from reverie.substrate.engine.teaching import teach_cells
-from reverie.substrate.engine.templates import ORDERS, make_plan, selector_template
+from reverie.substrate.engine.templates import ORDERS, make_plan, planned_template
 from reverie.substrate.engine.training import audit_slot, train_connections
 from reverie.substrate.engine.voting import close_vote, escape_rate, escaped_chance, hold_vote, novelty
 from reverie.substrate.stream.rows import END_ID, EXPECTED, UNKNOWN
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 _CACHED_SETS = 8192  # the busy cells of a pool this small stay in the processor's cache
-_SURE_CHANCE, _SURE_SAMPLE = 0.98, 8  # when this sure and right, train one time in 8, 8 times as hard
+# A likely token moves the connections little. So above each of these chances they are trained half as often,
+# and twice as hard; but only above the last, while they are young.
+_FAIR_CHANCE, _GOOD_CHANCE, _HIGH_CHANCE, _SURE_CHANCE = 0.4, 0.75, 0.92, 0.98
+_SURE_HALVINGS, _YOUNG_TOKENS = 3, 8192
 
 
 @inline
@@ -61,9 +65,11 @@ def _learn(model: Model, event: Record, plan: Record, actual: int, chance: float
     totals.learned += 1
     dice = signed(mix(np.uint64(totals.learned)) >> np.uint64(32))
     audit_slot(model, dice >> 8, actual)
-    sure = workings.candidate[index(actual)].chance > _SURE_CHANCE
-    if not sure or dice & (_SURE_SAMPLE - 1) == 0:
-        train_connections(model, actual, _SURE_SAMPLE if sure else 1.0)
+    voted = workings.candidate[index(actual)].chance
+    halvings = (voted > _FAIR_CHANCE) + (voted > _GOOD_CHANCE) + (voted > _HIGH_CHANCE)
+    sample = 1 << (halvings if totals.learned > _YOUNG_TOKENS else _SURE_HALVINGS * (voted > _SURE_CHANCE))
+    if dice & (sample - 1) == 0:
+        train_connections(model, actual, real(sample))
     teach_cells(model, event, plan, chance)
     if is_crowded(model.pool):
         grow(model.pool)
@@ -74,21 +80,20 @@ def _fetch_sets(model: Model, event: Record, plan: Record, selectors: int) -> No
     """A cell is two dependent reads away: first its set's tags, and then, in `_fetch_cells`, itself."""
     for order in range(1, ORDERS):
         prefetch(model.pool.sets[index(set_of(model.pool, plan.contexts[order]))])
-    plan.fetching = 0
     while selectors:
-        template = selector_template(model.vocabulary, model.selectors[index(lowest_bit(selectors))], event)
+        template = planned_template(model.vocabulary, model.selectors, lowest_bit(selectors), event, plan)
         prefetch(model.pool.sets[index(set_of(model.pool, template))])
-        plan.fetched[index(plan.fetching)] = template
-        plan.fetching += 1
         selectors &= selectors - 1
 
 
 @inline
-def _fetch_cells(model: Model, plan: Record) -> None:
+def _fetch_cells(model: Model, plan: Record, selectors: int) -> None:
     for order in range(1, ORDERS):
         prefetch_cell(model.pool, plan.contexts[order])
-    for number in range(plan.fetching):
-        prefetch_cell(model.pool, plan.fetched[index(number)])
+    selectors &= plan.known
+    while selectors:
+        prefetch_cell(model.pool, plan.selected[index(lowest_bit(selectors))])
+        selectors &= selectors - 1
 
 
 @kernel
@@ -104,7 +109,7 @@ def observe(
             planned += 1
         if model.pool.size[0].sets > _CACHED_SETS and at + 3 < len(events):
             _fetch_sets(model, events[index(at + 3)], plans[index((at + 3) & (PLANS - 1))], lately)
-            _fetch_cells(model, plans[index((at + 1) & (PLANS - 1))])
+            _fetch_cells(model, plans[index((at + 1) & (PLANS - 1))], lately)
 
         event, plan = events[at], plans[index(at & (PLANS - 1))]
         hold_vote(model, event, plan)
@@ -112,8 +117,9 @@ def observe(
         event.sure = workings.sure
         if len(shortlists) and not workings.sure:
             list_leaders(workings, shortlists[at])
-        if is_query(events, at, ranked):
-            ranking.rank(model, ranker, event, ranked[at >> 1])
+        query = ranking_of(events, at, ranked)
+        if query >= 0:
+            ranking.rank(model, ranker, event, ranked[query])
             close_vote(model)
             continue
         actual = signed(model.tokens[event.token].candidate)

@@ -42,7 +42,6 @@ WORKINGS = layout(
     sure="?",  # the deepest has never been wrong, so no other cell was consulted
     consulted="i8",  # a bit for each selector that has a template here...
     present="i8",  # ...and for each that also has a cell
-    template=("u8", SELECTORS),
     cell=("i8", VOTERS),  # where each voter's cell is
     scale=("f8", VOTERS),  # what one unit of its mass adds to a base
     row=("i8", VOTERS),  # its row of connections

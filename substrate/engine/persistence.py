@@ -28,7 +28,7 @@ from reverie.substrate.engine.templates import (
     are_slot_templates,
 )
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import UNKNOWN
+from reverie.substrate.stream.rows import UNKNOWN, move_down
 
 _STORED_CELL = layout(cell=CELL, worth="u1")
 _FLAT_CELL = np.dtype(
@@ -160,10 +160,8 @@ def _renumber_cells(pool: Pool, new_ids: Array) -> None:
 def renumber(model: Model, new_ids: Array) -> None:
     _renumber_cells(model.pool, new_ids)
     tokens = model.tokens[: len(new_ids)]
-    kept = tokens[np.append(UNKNOWN, np.flatnonzero(new_ids))]
-    tokens[:] = 0
-    tokens[: len(kept)] = kept
-    totals, counts = model.totals[0], kept["count"]
+    move_down(tokens, np.append(UNKNOWN, np.flatnonzero(new_ids)))
+    totals, counts = model.totals[0], tokens["count"]
     totals["known"], totals["counts"], totals["favourite"] = (
         np.count_nonzero(counts),
         counts.sum(),

@@ -1,7 +1,7 @@
 """Queries are event rows with no token yet: they ask what would come next.
 
-To predict after each event of a stride, the kernels take the events and their queries in turn. The last row
-is always a query, so a lone row is one too.
+To predict after each event of a stride, the kernels take the events and their queries in turn. Or they take
+nothing but queries.
 """
 
 from reverie.substrate.compiled import Array, gil_kernel, index, inline, signed
@@ -10,9 +10,9 @@ from reverie.substrate.stream.rows import END_ID, START
 
 
 @inline
-def is_query(events: Array, at: int, ranked: Array) -> bool:
-    """`ranked` has a ranking to fill for each query, and is empty if there are none."""
-    return len(ranked) > 0 and (len(events) - at) & 1 == 1
+def ranking_of(events: Array, at: int, ranked: Array) -> int:
+    """A query's row in `ranked`, which is empty if there are none; -1 for any other event."""
+    return at if len(ranked) == len(events) else at >> 1 if len(ranked) and at & 1 else -1
 
 
 @gil_kernel

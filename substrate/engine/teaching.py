@@ -83,4 +83,4 @@ def teach_cells(model: Model, event: Record, plan: Record, chance: float) -> Non
         selector = index(lowest_bit(consulted))
         consulted &= consulted - 1
         at = workings.cell[selector + index(ORDERS)]
-        teach_selector(model, model.selectors[selector], event, at, workings.template[selector])
+        teach_selector(model, model.selectors[selector], event, at, plan.selected[selector])

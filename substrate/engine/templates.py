@@ -41,12 +41,13 @@ SELECTORS = FIRST_SLOT + MAX_SLOTS
 PLAN = layout(
     contexts=("u8", ORDERS),
     trace="u8",  # four bits each of the hashes of two longer contexts
-    fetching="i8",  # how many selectors' cells are being fetched ahead; only speed depends on these two
-    fetched=("u8", SELECTORS),
+    known="i8",  # a bit for each selector whose template has been worked out
+    selected=("u8", SELECTORS),
 )
 
 NO_TEMPLATE = np.uint64(0)
 _FACTORS = np.array([pow(int(GOLDEN), 2 * part + 3, 1 << 64) for part in range(PARTS)], np.uint64)
+_MATCH_SALT = np.uint64(WHOLE_WINDOW * WINDOW * int(GOLDEN) % (1 << 64))  # as in `masked_hash`
 _BODY = np.uint64((1 << 56) - 1)
 
 
@@ -98,7 +99,7 @@ def inferred(template: Hash) -> Hash:
 
 @inline
 def make_plan(vocabulary: Array, event: Record, plan: Record) -> None:
-    """Work out an event's context templates."""
+    """Work out an event's context templates, and with them the match's."""
     total = np.uint64(0)
     for order in range(ORDERS):
         total += _term(vocabulary, event, order)
@@ -109,3 +110,14 @@ def make_plan(vocabulary: Array, event: Record, plan: Record) -> None:
     for back in range(_TRACE_DEPTHS[0], _TRACE_DEPTHS[1]):
         total += _term(vocabulary, event, back)
     plan.trace |= (total >> np.uint64(60)) << np.uint64(4)
+    for back in range(_TRACE_DEPTHS[1], WINDOW):
+        total += _term(vocabulary, event, back)
+    plan.selected[0], plan.known = seal(MATCH, total + _MATCH_SALT), 1
+
+
+@inline
+def planned_template(vocabulary: Array, selectors: Array, selector: int, event: Record, plan: Record) -> Hash:
+    if not plan.known >> selector & 1:
+        plan.selected[index(selector)] = selector_template(vocabulary, selectors[index(selector)], event)
+        plan.known |= 1 << selector
+    return plan.selected[index(selector)]

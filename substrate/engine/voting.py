@@ -22,13 +22,14 @@ from reverie.substrate.engine.preferences import (
     overflow_mass,
     own_mass,
 )
-from reverie.substrate.engine.templates import ORDERS, inferred, selector_template
+from reverie.substrate.engine.templates import ORDERS, inferred, planned_template
 from reverie.substrate.stream.rows import END_ID, UNKNOWN, WINDOW
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 # Shorter contexts still add to the bases, but stop voting past this many candidates or below this much mass.
 _ENOUGH_CANDIDATES = 3
-_NEGLIGIBLE_MASS = 0.05
+_NEGLIGIBLE_MASS = 0.12
+_STEADY_RUN = 8  # a cell that has had one token this many times in a row is not in doubt
 _SELECTOR_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
 
 
@@ -50,15 +51,14 @@ def _find_contexts(model: Model, event: Record, plan: Record, workings: Record) 
 def _find_selectors(model: Model, event: Record, plan: Record, workings: Record) -> None:
     pool, consulted, present = model.pool, 0, 0
     selectors = 0 if workings.sure else model.totals[0].selectors
-    if workings.depth < ORDERS or pool.cells[index(workings.cell[ORDERS - 1])].size < 2:
-        selectors &= ~1  # the match cell is for when even the longest context is ambiguous
+    longest = pool.cells[index(workings.cell[ORDERS - 1] * (workings.depth == ORDERS))]
+    if workings.depth < ORDERS or longest.size < 2 or longest.run >= _STEADY_RUN:
+        selectors &= ~1  # the match cell is for when even the longest context is in doubt
     while selectors:
         selector = index(lowest_bit(selectors))
         bit = selectors & -selectors
         selectors ^= bit
-        template = workings.template[selector] = selector_template(
-            model.vocabulary, model.selectors[selector], event
-        )
+        template = planned_template(model.vocabulary, model.selectors, signed(selector), event, plan)
         if template:
             at = locate(pool, template)
             if at == ABSENT and model.selectors[selector].related:

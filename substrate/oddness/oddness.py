@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reverie.substrate.compiled import Array
+from reverie.substrate.compiled import Array, page_in
 from reverie.substrate.compiler.bundles import members
 from reverie.substrate.oddness import scoring
 from reverie.substrate.oddness.counts import new_counts, place, used
@@ -31,6 +31,8 @@ class Oddness(Part):
     def observe(self, stride: Stride) -> None:
         if stride.events.keys is None:
             return
+        for counted in members(self.counts).values() if stride.fills_tables else ():
+            page_in(counted)
         self._counted |= stride.learn
         table, scores = stride.attributes, stride.scores
         scoring.score(

@@ -1,4 +1,4 @@
-"""Turns tokens and keys into events, and keeps the replay buffer."""
+"""Turns tokens and keys into events."""
 
 import numpy as np
 
@@ -58,6 +58,13 @@ def copy_context(source: Record, target: Record) -> None:
     target.own_stream, target.resumed = source.own_stream, source.resumed
     if source.resumed:
         target.counts, target.members, target.length = 0, 0, -1
+
+
+@inline
+def keep_for_replay(event: Record, kept: Record) -> None:
+    copy_items(kept.window, event.window)
+    kept.counts, kept.members, kept.length = event.counts, event.members, event.length
+    kept.key, kept.token, kept.surprise, kept.sure = event.key, event.token, event.surprise, event.sure
 
 
 @inline

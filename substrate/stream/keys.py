@@ -11,11 +11,13 @@ from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import absent, strings
 from reverie.substrate.stream.habits import are_held_up, fade, final_silence
 from reverie.substrate.stream.intake import Tables
+from reverie.substrate.stream.rows import move_down
 from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import EMPTY_HASH
 
-_SLICE_ROWS = 1024  # moved or stored at a time, so that no table is copied whole
+_SLICE_ROWS = 1024  # stored at a time, so that no table is copied whole
 _SPARE_ROWS = 2048  # so that a few keys are not swept at every turn
+_CLOSED_DIVISOR = 8  # closed keys' rows are at most an eighth of what is allowed, once that is reached
 _STEPS = 4  # keys take their capacity in steps, so that the learner can have what they do not need
 _ROOM_DIVISOR = 4  # making room frees a quarter, by number and by size
 
@@ -26,15 +28,14 @@ class Keys:
         self._followers: dict[str, Array] = {}
         self.sweeps = 0
         self.capacity = int(self._counters["max_keys"])
-        self._step = self.capacity // _STEPS
+        self.step = self.capacity // _STEPS
         self._allow(1)
         # So many new keys, however long, take no more than the room that is made at a time.
         self.check_period = int(self._counters["max_key_bytes"]) // MAX_KEY_BYTES // _ROOM_DIVISOR
         self.sweep()
 
     def _allow(self, steps: int) -> None:
-        self._counters["max_keys"] = steps * self._step
-        self.extra_keys = (steps - 1) * self._step  # beyond the first step
+        self.allowed = self._counters["max_keys"] = steps * self.step
 
     def add_table(self, name: str, dtype: np.dtype[np.void]) -> Array:
         table = self._followers[name] = reserve(len(self._tables.contexts), dtype)
@@ -84,9 +85,8 @@ class Keys:
         self._counters["absent"] = absent.add(self._tables.absent, count, key_hashes, fate)
 
     def make_room(self) -> None:
-        allowed = int(self._counters["max_keys"])
-        if self._counters["open_keys"] >= allowed and allowed < self.capacity:
-            self._allow(allowed // self._step + 1)
+        if self._counters["open_keys"] >= self.allowed and self.allowed < self.capacity:
+            self._allow(self.allowed // self.step + 1)
         else:
             self._drop()
 
@@ -112,16 +112,15 @@ class Keys:
         rows = np.flatnonzero(contexts["length"])
         strings.keep(self._tables.keys, rows)
         for table in contexts, *self._followers.values():
-            whole_rows = _bytes_of(table[: len(contexts)])
-            if table is contexts or whole_rows.max(initial=0):  # an unused table takes no memory
-                for start in range(0, len(rows), _SLICE_ROWS):
-                    moved = whole_rows.take(rows[start : start + _SLICE_ROWS], axis=0)
-                    whole_rows[start : start + len(moved)] = moved
-                whole_rows[len(rows) :] = 0
+            used = table[: len(contexts)]
+            if table is contexts or _bytes_of(used).max(initial=0):  # an unused table takes no memory
+                move_down(used, rows)
         self.sweeps += 1
         counters["open_keys"], counters["own_streams"] = len(rows), np.count_nonzero(contexts["own_stream"])
         counters["open_key_bytes"] = self._tables.keys.head["text_bytes"][0]
-        counters["max_key_rows"] = 2 * len(rows) + _SPARE_ROWS
+        counters["max_key_rows"] = min(
+            2 * len(rows) + _SPARE_ROWS, self.allowed + self.allowed // _CLOSED_DIVISOR
+        )
 
     def save(self) -> Iterator[Chunk]:
         tables, rows = self._tables, self.open_rows()
@@ -134,7 +133,7 @@ class Keys:
         if _bytes_of(tables.habits).any():
             yield from chunks_of("key_habits", tables.habits)
         yield from chunks_of("absent_keys", tables.absent[: self._counters["absent"]])
-        if self.extra_keys:
+        if self.allowed > self.step:
             yield from chunks_of("allowed_keys", np.array([self._counters["max_keys"]]))
 
     def load(self, reader: Reader) -> None:
@@ -154,7 +153,7 @@ class Keys:
             tables.absent[counters["absent"] :][: len(part)] = part
             counters["absent"] += len(part)
         allowed = max([1, len(keys), *reader.table("allowed_keys", np.int64, 1).tolist()])
-        self._allow(min(math.ceil(allowed / self._step), _STEPS))
+        self._allow(min(math.ceil(allowed / self.step), _STEPS))
         self.sweep()
 
 

@@ -1,6 +1,8 @@
 """An event is one token together with the context that it came in. It is all that a learner sees."""
 
-from reverie.substrate.compiled import layout
+import numpy as np
+
+from reverie.substrate.compiled import Array, layout
 
 # Token ids. The vocabulary numbers real tokens after these three.
 UNKNOWN = 0  # never learned, or dropped since
@@ -45,6 +47,9 @@ EVENT = layout(
     **_KEY_FLAGS,
 )
 
+# What the replay buffer keeps of an event.
+REPLAYED = layout(**CONTEXT, key="u8", token="u4", surprise="f4", sure="?")
+
 KEY = layout(
     **CONTEXT,
     seen=("u8", 4),  # a Bloom filter of its tokens, behind `members`
@@ -61,3 +66,20 @@ KEY = layout(
     unlearned="?",
     normal="?",
 )
+
+_SLICE_ROWS = 1024
+
+
+def renumber_ids(ids: Array, new_ids: Array) -> None:
+    """A slice at a time, as numpy makes copies three times as large, and the allocator keeps them."""
+    for start in range(0, len(ids), _SLICE_ROWS):
+        ids[start : start + _SLICE_ROWS] = new_ids.take(ids[start : start + _SLICE_ROWS])
+
+
+def move_down(table: Array, kept: Array) -> None:
+    """Move some rows, which must rise, to the front, and clear the rest. Likewise a slice at a time."""
+    rows = table.view(np.uint8).reshape(len(table), table.itemsize)  # numpy would go field by field
+    for start in range(0, len(kept), _SLICE_ROWS):
+        moved = rows.take(kept[start : start + _SLICE_ROWS], axis=0)
+        rows[start : start + len(moved)] = moved
+    rows[len(kept) :] = 0

@@ -12,7 +12,7 @@ from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import clock, intake, strings
 from reverie.substrate.stream.habits import HABITS
 from reverie.substrate.stream.keys import Keys
-from reverie.substrate.stream.rows import CONTEXT, END_ID, EVENT, FIRST_ID, KEY, UNKNOWN
+from reverie.substrate.stream.rows import END_ID, EVENT, FIRST_ID, KEY, REPLAYED, UNKNOWN, renumber_ids
 from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, Token
@@ -24,7 +24,6 @@ _TOKENS, _TOKEN_BYTES = 1024, 48 << 10
 _KEYS, _KEY_BYTES, _ABSENT_KEYS = 640, 40 << 10, 4096
 _REPLAY_EVENTS, _MAX_REPLAY_EVENTS = 512, 1 << 17
 
-_REPLAY_FIELDS = (*CONTEXT, "key", "token", "surprise", "sure")
 _NO_TIMES = np.zeros(0)
 _POSITIONS = layout(observed="i8", learned="i8")
 
@@ -45,7 +44,7 @@ class Stream:
             np.zeros(1, HABITS),
             reserve(_ABSENT_KEYS * scale_mb, np.uint64),
         )
-        self.replay = reserve(min(_REPLAY_EVENTS * scale_mb, _MAX_REPLAY_EVENTS), EVENT)
+        self.replay = reserve(min(_REPLAY_EVENTS * scale_mb, _MAX_REPLAY_EVENTS), REPLAYED)
         self.learned = 0  # events that have joined the replay buffer
         # While a batch is being observed, for a learner that uses times or attributes.
         self.stride: Stride | None = None
@@ -136,7 +135,7 @@ class Stream:
     def forget(self, keys: Texts) -> None:
         self.keys.forget(keys.hashes)
         replay = self.replay[: self.learned]
-        replay[np.isin(replay["key"], keys.hashes)] = np.zeros((), EVENT)
+        replay[np.isin(replay["key"], keys.hashes)] = np.zeros((), REPLAYED)
 
     def forget_tokens(self, mentions: Mentions) -> Array | None:
         """Drop the tokens that mention forgotten keys. Returns the new ids if there were any."""
@@ -166,7 +165,7 @@ class Stream:
         strings.keep(self.tables.vocabulary, rows)
         keys, replay = self.tables.contexts[: self._counters["open_keys"]], self.replay[: self.learned]
         for ids in _token_columns(keys, replay):
-            ids[...] = new_ids.take(ids)
+            renumber_ids(ids, new_ids)
         return new_ids
 
     def save(self) -> Iterator[Chunk]:
@@ -178,7 +177,7 @@ class Stream:
             yield from chunks_of("clock", self._clock)
         newest = self.learned % len(self.replay)
         for part in self.replay[newest : self.learned], self.replay[:newest]:
-            yield from chunks_of("replay", part, _REPLAY_FIELDS)
+            yield from chunks_of("replay", part)
 
     def load(self, reader: Reader) -> None:
         positions, tables = np.zeros(1, _POSITIONS), self.tables
@@ -191,7 +190,7 @@ class Stream:
         if reader.has("clock"):
             reader.into("clock", self._clock)
             self._timed = True
-        replay = reader.table("replay", EVENT, min(self.learned, len(self.replay)), _REPLAY_FIELDS)
+        replay = reader.table("replay", REPLAYED, min(self.learned, len(self.replay)))
         self.replay[np.arange(self.learned - len(replay), self.learned) % len(self.replay)] = replay
         for ids in _token_columns(tables.contexts[: self._counters["open_keys"]], replay):
             require(ids.max(initial=0) < self.token_ids, "token ids")

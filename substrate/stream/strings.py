@@ -128,4 +128,7 @@ def fill(strings: Strings, hashes: Array, sizes: Array, text: Array) -> None:
 
 
 def keep(strings: Strings, rows: Array) -> None:
-    fill(strings, *extract(strings, rows))
+    """`rows` must rise, so that the text can move down where it lies."""
+    _gather(strings, rows, strings.text)
+    sizes = strings.rows["size"][rows]
+    fill(strings, strings.rows["hash"][rows], sizes, strings.text[: sizes.sum()])

@@ -1,8 +1,10 @@
 """Asks a learner what it would expect after tokens that have not come. Nothing is changed."""
 
+from typing import Any
+
 import numpy as np
 
-from reverie.substrate.compiled import Array, gil_kernel
+from reverie.substrate.compiled import Array, copy_items, gil_kernel
 from reverie.substrate.learner import Learner
 from reverie.substrate.stream.intake import advance_context, copy_context
 from reverie.substrate.stream.rows import CONTEXT, KEY
@@ -10,18 +12,18 @@ from reverie.substrate.stream.stream import Stream
 
 
 @gil_kernel
-def _extend(contexts: Array, source: int, target: int, token: int, vocabulary: Array, events: Array) -> None:
-    event, context, before = events[0], contexts[target], contexts[source]
-    copy_context(before, event)
-    copy_context(before, context)
-    for word in range(len(context.seen)):
-        context.seen[word] = before.seen[word]
-    event.token, event.text, event.fresh = token, vocabulary[token].hash, event.length == 0
-    advance_context(context, event)
-    if event.length < 0:  # its start stays unknown
-        context.counts, context.members, context.length = 0, 0, -1
-    copy_context(context, event)
-    event.fresh = False
+def _extend(contexts: Array, steps: Array, first_target: int, vocabulary: Array, events: Array) -> None:
+    for at in range(len(events)):
+        event, context, before = events[at], contexts[first_target + at], contexts[steps[0, at]]
+        copy_context(before, event)
+        copy_context(before, context)
+        copy_items(context.seen, before.seen)
+        event.token, event.text, event.fresh = steps[1, at], vocabulary[steps[1, at]].hash, event.length == 0
+        advance_context(context, event)
+        if event.length < 0:  # its start stays unknown
+            context.counts, context.members, context.length = 0, 0, -1
+        copy_context(context, event)
+        event.fresh = False
 
 
 class LookAhead:
@@ -35,10 +37,13 @@ class LookAhead:
         for field in CONTEXT:
             self._contexts[field][0] = self._events[field][0]
 
-    def move(self, source: int, token: int, target: int) -> None:
-        """Make context `target` that of `source` and then a token, and go there."""
-        _extend(self._contexts, source, target, token, self._vocabulary, self._events)
+    def move(self, sources: Any, tokens: Any, first_target: int) -> None:
+        """Add a token to each of these contexts, and go to the results, numbered from `first_target` on."""
+        if len(self._events) != len(tokens):
+            self._events = self._events.take(np.zeros(len(tokens), np.int64))
+        steps = np.array([sources, tokens], np.int64)
+        _extend(self._contexts, steps, first_target, self._vocabulary, self._events)
 
-    def predict(self, top_k: int) -> list[tuple[int, float]]:
-        """In the context last moved to."""
+    def predict(self, top_k: int) -> tuple[Array, Array]:
+        """In the contexts last moved to."""
         return self._learner.predict(self._events, top_k)

@@ -1,7 +1,6 @@
 """Samples a continuation."""
 
 import random
-from itertools import accumulate
 
 from reverie.substrate.learner import Learner
 from reverie.substrate.limits import MAX_TOP_K
@@ -27,13 +26,12 @@ def sample_continuation(
     ahead = LookAhead(stream, learner, 1, of_key=not len(context))
     dice, tokens = random.Random(seed), list[int]()
     while len(tokens) < length and END_ID not in tokens[-1:]:
-        ranked = ahead.predict(_FIRST_TOP_K)
-        if len(ranked) == _FIRST_TOP_K and sum(chance for _, chance in ranked) < _DRAWN_SHARE:
-            ranked = ahead.predict(MAX_TOP_K)
-        if not ranked:
+        [ranked], [chances] = ahead.predict(_FIRST_TOP_K)
+        if chances[-1] and chances.sum() < _DRAWN_SHARE:
+            [ranked], [chances] = ahead.predict(MAX_TOP_K)
+        if not chances[0]:
             break
-        totals = list(accumulate(chance for _, chance in ranked))
-        drawn = dice.random() * min(totals[-1], _DRAWN_SHARE)
-        tokens.append(next(token for (token, _), total in zip(ranked, totals, strict=True) if total >= drawn))
-        ahead.move(0, tokens[-1], 0)
+        totals = chances.cumsum()
+        tokens.append(int(ranked[totals.searchsorted(dice.random() * min(totals[-1], _DRAWN_SHARE))]))
+        ahead.move([0], tokens[-1:], 0)
     return tokens

@@ -27,7 +27,6 @@ from reverie.substrate.timing.timers import (
     MAX_ALLOWANCE,
     Timers,
     expire,
-    judge_wait,
     limit_seconds,
     note_departure,
     set_due,
@@ -46,12 +45,6 @@ class Inputs(NamedTuple):
     first: int
     sources: Array
     attributes: Attributes
-
-
-class Outputs(NamedTuple):
-    waits: Array  # for each row of the stride
-    next_seconds: Array  # for each event of the batch, or empty
-    remaining_seconds: Array
 
 
 @inline
@@ -74,13 +67,10 @@ def _open_key(key: Record) -> None:
 
 
 @inline
-def _end_wait(tables: TimingTables, key: Record, seconds: float, judged: Record) -> None:
+def _end_wait(tables: TimingTables, key: Record, seconds: float) -> None:
     head, place = tables.head[0], find_profile(tables.profiles, key.token)
-    if place != NO_PROFILE:
-        profile = tables.profiles[index(place)]
-        judge_wait(profile, seconds, judged)
-        if head.learn:
-            note_departure(profile, key, seconds, head.clock, head.normal)
+    if head.learn and place != NO_PROFILE:
+        note_departure(tables.profiles[index(place)], key, seconds, head.clock, head.normal)
     chance, share = random_share(head, signed(_FOR_WAIT)), learned_share(tables.profiles, place, signed(WAIT))
     if head.learn and chance < share:
         learn_duration(tables, place, signed(WAIT), situation_of(key, head), seconds, chance / share)
@@ -97,20 +87,20 @@ def observe(
     tables: TimingTables,
     timers: Timers,
     inputs: Inputs,
-    outputs: Outputs,
+    next_seconds: Array,
+    remaining_seconds: Array,
     start: int,
     stop: int,
     key_budget: float,
 ) -> tuple[int, int]:
     """Take the rows from `start` to `stop`, but halt before one at whose time keys are overdue.
 
-    Returns where it halted, and how many they are.
+    Returns where it halted, and how many they are. The seconds are by event of the batch, or empty.
     """
     head, profiles = tables.head[0], tables.profiles
     for at in range(start, stop):
-        event, stamp, judged = inputs.events[index(at)], inputs.stamps[index(at)], outputs.waits[index(at)]
+        event, stamp = inputs.events[index(at)], inputs.stamps[index(at)]
         key, time, number = tables.keys[event.key_row], stamp.time, inputs.first + at
-        judged.bits = judged.usual_seconds = 0.0
         if not math.isnan(time):
             _move_clock(head, time)
             if time == head.clock and timers.earliest[1] <= time:
@@ -128,11 +118,11 @@ def observe(
             time = math.nan
         ends = event.token == END_ID
         if key.timed and stamp.gap >= 0 and (time > key.time or (time == key.time and not ends)):
-            _end_wait(tables, key, time - key.time, judged)
+            _end_wait(tables, key, time - key.time)
         key.timer, key.missed, due = NO_TIMER, 0, math.inf
 
         if ends:
-            judged.bits, place = 0.0, find_profile(profiles, key.token)
+            place = find_profile(profiles, key.token)
             if head.learn and place != NO_PROFILE:
                 profiles[index(place)].ends = True
             # An END with no time, such as a time-out's, is taken to be at the key's last event.
@@ -156,12 +146,12 @@ def observe(
                 key.due = due = head.clock + limit_seconds(profile)
         set_due(timers, signed(event.key_row), due)
 
-        if len(outputs.next_seconds):
+        if len(next_seconds):
             if ends:
-                for percentile in range(outputs.remaining_seconds.shape[1]):
-                    outputs.remaining_seconds[number, percentile] = 0.0
+                for percentile in range(remaining_seconds.shape[1]):
+                    remaining_seconds[number, percentile] = 0.0
             else:
-                forecast(tables, key, outputs.next_seconds[number], outputs.remaining_seconds[number])
+                forecast(tables, key, next_seconds[number], remaining_seconds[number])
     return stop, 0
 
 

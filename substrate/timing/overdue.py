@@ -13,7 +13,7 @@ from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import read
 from reverie.substrate.timing.distribution import MIDDLE
 from reverie.substrate.timing.state import NO_TIMER, PAUSED, RUNNING, WAIT, TimingTables
-from reverie.substrate.timing.timers import LEAST_MARGIN, Timers
+from reverie.substrate.timing.timers import Timers
 
 _NAMED_KEYS = 20  # of those that fall due at one moment; the last one's count covers the rest
 
@@ -89,9 +89,7 @@ class Overdue:
                     _subject(int(key["token"]), waited),
                     position,
                     f"no step for {duration(waited)} after {{token}}; the usual wait is {duration(usual)}",
-                    since=float(key["due"]),
                     count=1,
-                    strength=waited / usual if usual else LEAST_MARGIN,
                     source=int(key["source"]),
                     token=token,
                     key=strings.text_of(names.keys, row),

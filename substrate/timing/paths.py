@@ -4,9 +4,11 @@ Following the top prediction can loop for ever. So this spreads the key's probab
 then over theirs, and collects what reaches END. Unlikely routes are merged, so that they stay few.
 """
 
-from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
+from reverie.substrate.compiled import Array
 from reverie.substrate.stream.rows import END_ID
 from reverie.substrate.timing.ahead import LookAhead
 
@@ -17,7 +19,9 @@ _BRANCHES = 12  # next steps of a route
 _NOISE = 0.005  # steps and outcomes less likely than this are the learner's doubt, and not routes
 _UNSETTLED_SHARE = 0.01  # the search stops when no more than this has yet to end
 
-Steps = tuple[int, "Steps"] | None  # a last token, and those before it
+# Routes are the columns of an array with these rows. A share is a route's own chance and that of the routes
+# merged into it. A context is the number of the one that it had before its last token.
+_SHARE, _CHANCE, _TOKEN, _CONTEXT = range(4)
 
 
 class Prospect(NamedTuple):
@@ -28,77 +32,65 @@ class Prospect(NamedTuple):
     work: int
 
 
-class _PathSoFar(NamedTuple):
-    share: float  # its own chance, and that of the routes merged into it
-    chance: float
-    token: int
-    context: int  # the one that it had before its token
-    steps: Steps
-
-
-def _merged(routes: list[_PathSoFar]) -> list[_PathSoFar]:
+def _merged(routes: Array) -> Array:
     """One for each last token: the likeliest, with the shares of all."""
-    alike = defaultdict(list)
-    for route in routes:
-        alike[route.token].append(route)
-    return [
-        _PathSoFar(sum(route.share for route in group), *max(group, key=lambda route: route.chance)[1:])
-        for group in alike.values()
-    ]
+    if not routes.size:
+        return routes
+    routes = routes[:, np.lexsort((-routes[_CHANCE], routes[_TOKEN]))]
+    firsts = np.append(True, routes[_TOKEN, 1:] != routes[_TOKEN, :-1]).nonzero()[0]
+    merged = routes[:, firsts]
+    merged[_SHARE] = np.add.reduceat(routes[_SHARE], firsts)
+    return merged
 
 
-def _branches(ahead: LookAhead, route: _PathSoFar, context: int) -> list[_PathSoFar]:
-    ranked = ahead.predict(_BRANCHES)
-    ranked = [each for each in ranked if each[1] >= _NOISE * ranked[0][1] or each[0] == END_ID]
-    whole = sum(chance for _, chance in ranked)
-    return [
-        _PathSoFar(
-            route.share * chance / whole, route.chance * chance / whole, token, context, (token, route.steps)
-        )
-        for token, chance in ranked
-    ]
+def _ranked(routes: Array) -> Array:
+    return routes[:, (-routes[_SHARE]).argsort(kind="stable")]
 
 
-def _listed(steps: Steps) -> list[int]:
-    tokens = []
-    while steps:
-        token, steps = steps
-        tokens.append(token)
+def _branches(ahead: LookAhead, routes: Array, first_context: int) -> Array:
+    """Of routes that have just been moved to the contexts from `first_context` on."""
+    tokens, chances = ahead.predict(_BRANCHES)
+    chances = chances * ((chances >= _NOISE * chances[:, :1]) | (tokens == END_ID))
+    parents, ranks = chances.nonzero()
+    shares = routes[:_TOKEN, parents] * (chances[parents, ranks] / chances.sum(axis=1)[parents])
+    return np.array([*shares, tokens[parents, ranks], first_context + parents])
+
+
+def _path(taken: Array, context: int) -> list[int]:
+    tokens = [END_ID]
+    while context:
+        tokens.append(int(taken[_TOKEN, context]))
+        context = int(taken[_CONTEXT, context])
     return tokens[::-1]
 
 
 def search(ahead: LookAhead, last_token: int, max_work: int) -> Prospect:
     """The path is the likeliest one to the likeliest outcome, given that a key which may go on does."""
-    routes, work = _branches(ahead, _PathSoFar(1.0, 1.0, last_token, 0, None), 0), 1
-    ends_now = sum(route.share for route in routes if route.token == END_ID)
-    routes = [route for route in routes if route.token != END_ID]
-    unsettled = _UNSETTLED_SHARE * max(1 - ends_now, 1 - FINISHED_CHANCE)
-    ended: list[_PathSoFar] = []  # each with its last token before END
-    while work < max_work and sum(route.share for route in routes) > unsettled:
-        routes.sort(key=lambda route: route.share, reverse=True)
+    taken, work = np.empty((_CONTEXT + 1, max_work)), 1  # the route that led to each context
+    taken[:, 0] = 1.0, 1.0, last_token, 0
+    routes = _branches(ahead, taken, 0)
+    ends_now = float(routes[_SHARE, routes[_TOKEN] == END_ID].sum())
+    unsettled, ends = _UNSETTLED_SHARE * max(1 - ends_now, 1 - FINISHED_CHANCE), []
+    while True:
+        ends.append(routes[:, (ending := routes[_TOKEN] == END_ID)])
+        routes = _ranked(routes[:, ~ending])
+        if work >= max_work or routes[_SHARE].sum() <= unsettled:
+            break
         # Those far behind the first can wait, and be merged.
-        count = sum(
-            route.share >= _NOISE * routes[0].share for route in routes[: min(_WIDTH, max_work - work)]
-        )
-        followed, routes = routes[:count], _merged(routes[count:])
-        for route in followed:
-            ahead.move(route.context, route.token, work)
-            for branch in _branches(ahead, route, work):
-                if branch.token == END_ID:
-                    ended.append(branch._replace(token=route.token))
-                else:
-                    routes.append(branch)
-            work += 1
+        shares = routes[_SHARE, : min(_WIDTH, max_work - work)]
+        count = int(np.count_nonzero(shares >= _NOISE * shares[0]))
+        followed = taken[:, work : work + count] = routes[:, :count]
+        ahead.move(followed[_CONTEXT], followed[_TOKEN], work)
+        routes = np.concatenate([_merged(routes[:, count:]), _branches(ahead, followed, work)], axis=1)
+        work += count
 
-    ended = _merged(ended)
-    if ends_now >= FINISHED_CHANCE:
-        path = [END_ID]
-    elif ended:
-        path = _listed(max(ended, key=lambda route: route.share).steps)
-    else:
+    ended = np.concatenate(ends, axis=1)
+    ended[_TOKEN] = taken[_TOKEN, ended[_CONTEXT].astype(np.int64)]  # each by its last token before END
+    later = _ranked(_merged(ended[:, ended[_CONTEXT] > 0]))
+    if ends_now < FINISHED_CHANCE and not later.size:
         return Prospect([], [], work)
-    ended = _merged([*ended, _PathSoFar(ends_now, ends_now, last_token, 0, None)])
-    ended.sort(key=lambda route: route.share, reverse=True)
-    ended = [route for route in ended if route.share >= _NOISE * ended[0].share]
-    whole = sum(route.share for route in ended)
-    return Prospect(path, [(route.token, route.share / whole) for route in ended], work)
+    path = _path(taken, 0 if ends_now >= FINISHED_CHANCE else int(later[_CONTEXT, 0]))
+    shares, _, tokens, _ = _ranked(_merged(ended))
+    shares = shares[shares >= _NOISE * shares[0]]
+    outcomes = zip(tokens.astype(np.int64).tolist(), (shares / shares.sum()).tolist(), strict=False)
+    return Prospect(path, list(outcomes), work)

@@ -6,15 +6,13 @@ out. So a token is trusted only while nearly all keys do move on from it.
 
 import math
 
-from reverie.substrate.arithmetic import log2
-from reverie.substrate.compiled import Array, Bundle, Record, gil_kernel, index, inline, layout, real
-from reverie.substrate.timing.distribution import LEVELS, MIDDLE, rank
-from reverie.substrate.timing.lanes import LANES
+from reverie.substrate.compiled import Array, Bundle, Record, gil_kernel, index, inline
+from reverie.substrate.timing.distribution import MIDDLE
 from reverie.substrate.timing.profiles import NO_PROFILE, find_profile
 from reverie.substrate.timing.state import ALONE, NO_TIMER, TOGETHER, WAIT
 
 # A timer runs for some times the longest normal wait: the more, the further that lies above the median.
-LEAST_MARGIN, _MAX_MARGIN = 3.0, 12.0
+_LEAST_MARGIN, _MAX_MARGIN = 3.0, 12.0
 _LEAST_SECONDS = 2.0  # since many logs give only whole seconds
 _WARM_UP_WAITS = 30
 _FORGIVEN_SHARE = 0.03  # of a trusted token's keys that never move on
@@ -22,12 +20,6 @@ _RECENT_WAITS = 2048  # counts are halved at this many
 _LONGEST_FADING = 1 - 1 / 4096  # for each wait, so that one long wait is not the standard for ever
 _STOP_LIMITS = 10  # a stop of all keys that lasts this many timers is a lasting change
 MAX_ALLOWANCE = 30.0
-
-_LEAST_RANKED_WAITS, _MAX_BITS = 20, 30.0
-_RANK_BITS = (0.0, *(round(-math.log2(1 - float(level)), 3) for level in LEVELS))
-
-# How unusual an event's wait was: about -log2 of the chance of one as long, and the median.
-JUDGED_WAIT = layout(bits="f4", usual_seconds="f4")
 
 
 class Timers(Bundle):
@@ -49,21 +41,8 @@ def set_due(timers: Timers, row: int, due: float) -> None:
 @inline
 def limit_seconds(profile: Record) -> float:
     longest, usual = profile.longest_seconds, profile.estimators[WAIT].durations.thresholds[MIDDLE]
-    margin = min(max(math.sqrt(longest / usual), LEAST_MARGIN), _MAX_MARGIN) if usual > 0 else _MAX_MARGIN
+    margin = min(max(math.sqrt(longest / usual), _LEAST_MARGIN), _MAX_MARGIN) if usual > 0 else _MAX_MARGIN
     return float(max(margin * longest, _LEAST_SECONDS))
-
-
-@inline
-def judge_wait(profile: Record, seconds: float, judged: Record) -> None:
-    durations = profile.estimators[WAIT].durations
-    if durations.seen >= _LEAST_RANKED_WAITS:
-        judged.usual_seconds = durations.thresholds[MIDDLE]
-        passed = rank(durations, seconds)
-        bits = _RANK_BITS[passed]
-        if passed == LANES:
-            top = real(durations.thresholds[LANES - 1]) or _LEAST_SECONDS
-            bits = min(bits, log2(real(durations.seen))) + 2 * log2(max(seconds / top, 1.0))
-        judged.bits = min(bits, _MAX_BITS)
 
 
 @inline

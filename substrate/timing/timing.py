@@ -12,7 +12,7 @@ from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
 from reverie.substrate.results import Forecast
 from reverie.substrate.snapshot import Chunk, Reader, require
-from reverie.substrate.stream.stream import STRIDE, Stream
+from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.timing import learning, persistence
 from reverie.substrate.timing.features import Attributes
@@ -20,7 +20,7 @@ from reverie.substrate.timing.forecasts import forecast_all
 from reverie.substrate.timing.generation import sample_continuation
 from reverie.substrate.timing.overdue import Overdue
 from reverie.substrate.timing.state import KEY_TIMING, NEVER, new_tables
-from reverie.substrate.timing.timers import JUDGED_WAIT, expire
+from reverie.substrate.timing.timers import expire
 from reverie.substrate.tokens import Token
 
 _OVERDUE_SHARE = 0.5  # of the key alert budget
@@ -35,7 +35,6 @@ class Timing(Part):
         self._tables = new_tables(options.scale_mb, keys, stream.tables.vocabulary.rows)
         self._head, self._overdue = self._tables.head[0], Overdue(stream, self._tables)
         self._key_budget = _OVERDUE_SHARE * options.key_alert_budget
-        self.waits = np.zeros(STRIDE, JUDGED_WAIT)  # for the rows of the last stride that had stamps
         self.notices: list[Notice] = []
 
     @property
@@ -49,13 +48,13 @@ class Timing(Part):
         self._head["learn"], self._head["normal"] = stride.learn, stride.normal
         attributes = Attributes(given.hashes, given.numeric, given.values, np.full(len(given.names), -1))
         inputs = learning.Inputs(stride.rows, stride.stamps, first, stride.sources, attributes)
-        outputs = learning.Outputs(self.waits, stride.scores.next_seconds, stride.scores.remaining_seconds)
+        seconds = stride.scores.next_seconds, stride.scores.remaining_seconds
         done = 0
         while done < count:
             timers, stop = self._overdue.timers(), self._overdue.resume(stride, done)
             if stop > done:
                 done, overdue = learning.observe(
-                    self._tables, timers, inputs, outputs, done, stop, self._key_budget
+                    self._tables, timers, inputs, *seconds, done, stop, self._key_budget
                 )
                 self._report(overdue, stride.position + done)
 

@@ -9,7 +9,7 @@ import pytest
 from numba.core import event
 from streams import columns, interleave, medley, noise
 
-from reverie.substrate import END, Substrate, arithmetic, pack, warm_up
+from reverie.substrate import END, Substrate, arithmetic, default, pack, warm_up
 from reverie.substrate.compiler.pipeline import Pipeline
 
 
@@ -105,6 +105,30 @@ def test_a_full_substrate_is_as_deterministic_as_an_empty_one():
         broken = Substrate.restore(broken.snapshot())
     assert broken.digest() == whole.digest()
     assert whole.stats().cells > 0.95 * whole.stats().cell_capacity
+
+
+def test_a_full_pool_makes_room_for_times_and_keeps_what_is_worth_most():
+    whole, broken = Substrate(memory_mb=4), Substrate(memory_mb=4)
+    cycle, times = list("abcdefgh") * 200, 1e9 + np.arange(1600)
+    for substrate in whole, broken:
+        substrate.observe(cycle + noise(60_000, 500))
+    full = whole.stats().cells
+    whole.observe(noise(1600, 500), times=times)
+    for part in np.split(np.arange(1600), [1, 700]):
+        broken.observe(np.take(noise(1600, 500), part), times=times[part])
+        broken = Substrate.restore(broken.snapshot())
+    assert broken.digest() == whole.digest()
+    assert whole.stats().cells <= whole.stats().cell_capacity < 0.8 * full
+    assert whole.predict(list("abc"))[0].token == "d"
+
+
+def test_a_pool_as_large_as_format_1_allowed_opens_whole(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(default, "_POOL_SHARE", 0.55)
+        older = Substrate(memory_mb=4)
+        older.observe(noise(60_000, 500))
+    assert older.stats().cells > Substrate(memory_mb=4).stats().cell_capacity
+    assert Substrate.restore(older.snapshot()).digest() == older.digest()
 
 
 def test_forget_erases_a_key_and_keeps_what_it_taught():

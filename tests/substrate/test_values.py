@@ -50,13 +50,13 @@ def readings(days, seed=0):
 
 def test_a_pause_in_each_second_does_not_add_up_to_a_slowdown():
     seconds, durations = requests(100, *((second + 0.9, second + 1.1) for second in range(60, 100)), rate=500)
-    assert not alerts_of(seconds, duration=durations)
+    assert not alerts_of(seconds, duration_seconds=durations)
 
 
 @pytest.mark.parametrize("rate", [2, 30, 300])
 def test_a_slowdown_opens_within_ten_seconds_and_resolves(rate):
     seconds, durations = requests(200, (100, 130), rate=rate)
-    [alert] = alerts_of(seconds, duration=durations)
+    [alert] = alerts_of(seconds, duration_seconds=durations)
     assert 100 < alert.time - START < 110
     assert (alert.start - START, alert.end - START) == pytest.approx((100, 130), abs=5)
     assert alert.count == pytest.approx(30 * rate, rel=0.25)
@@ -74,7 +74,7 @@ CALM = {
 }
 
 
-@pytest.mark.parametrize("name", ["duration", "size", "amount"])
+@pytest.mark.parametrize("name", ["duration_seconds", "size_bytes", "amount"])
 @pytest.mark.parametrize("kind", CALM)
 def test_steady_noise_and_counters_raise_nothing(kind, name):
     random = np.random.default_rng(1)
@@ -86,13 +86,13 @@ def test_steady_noise_and_counters_raise_nothing(kind, name):
 
 def test_one_pause_that_holds_up_many_requests_is_no_shift():
     seconds, durations = requests(100, (60, 61.5), rate=300, factor=100)
-    assert alerts_of(seconds, duration=durations) == []
+    assert alerts_of(seconds, duration_seconds=durations) == []
 
 
 def test_a_slow_fifth_is_found_although_the_median_stays():
     seconds, durations = requests(300, rate=30)
     durations[(seconds > 200) & (np.arange(len(seconds)) % 5 == 0)] *= 30
-    [alert] = alerts_of(seconds, duration=durations)
+    [alert] = alerts_of(seconds, duration_seconds=durations)
     assert "often reaches" in alert.reason
     assert 200 < alert.time - START < 215
 
@@ -101,13 +101,13 @@ def test_a_source_has_not_slowed_because_its_slow_token_is_commoner():
     seconds, durations = requests(400)
     slow = np.random.default_rng(0).random(len(seconds)) < np.where(seconds < 300, 0.1, 0.9)
     tokens = np.where(slow, "report", "page").tolist()
-    assert alerts_of(seconds, tokens=tokens, duration=durations * np.where(slow, 20, 1)) == []
+    assert alerts_of(seconds, tokens=tokens, duration_seconds=durations * np.where(slow, 20, 1)) == []
 
 
 def test_a_source_speaks_for_tokens_that_are_too_rare_to_judge():
     seconds, durations = requests(200, (150, 180))
     [alert] = alerts_of(
-        seconds, tokens=[f"page {at % 500}" for at in range(len(seconds))], duration=durations
+        seconds, tokens=[f"page {at % 500}" for at in range(len(seconds))], duration_seconds=durations
     )
     assert alert.time - START < 160
 
@@ -131,14 +131,20 @@ def test_a_cases_amount_counts_once():
 
 def test_a_lasting_change_becomes_usual_and_its_undoing_is_no_news():
     seconds, durations = requests(4000, (300, 2500), rate=3)
-    [alert] = alerts_of(seconds, duration=durations)
+    [alert] = alerts_of(seconds, duration_seconds=durations)
     assert alert.end - START == pytest.approx(900, abs=10)
 
 
 def test_a_passing_change_alerts_again_until_it_is_a_habit_and_then_only_if_it_is_worse():
     seconds, durations = requests(3000, *((start, start + 20) for start in range(200, 3000, 200)), rate=5)
     durations[seconds > 2790] *= np.where(seconds[seconds > 2790] // 20 == 140, 10, 1)
-    assert [(a.time - START) // 200 for a in alerts_of(seconds, duration=durations)] == [1, 2, 3, 4, 14]
+    assert [(a.time - START) // 200 for a in alerts_of(seconds, duration_seconds=durations)] == [
+        1,
+        2,
+        3,
+        4,
+        14,
+    ]
 
 
 def test_a_nightly_slowdown_is_learned():
@@ -146,13 +152,13 @@ def test_a_nightly_slowdown_is_learned():
         (day * DAY + hour * HOUR, day * DAY + hour * HOUR + 900) for day, hour in enumerate([3, 3, 3, 3, 15])
     ]
     seconds, durations = requests(5 * DAY, *slow, rate=0.1)
-    assert [(a.time - START) // DAY for a in alerts_of(seconds, duration=durations)] == [0, 1, 4]
+    assert [(a.time - START) // DAY for a in alerts_of(seconds, duration_seconds=durations)] == [0, 1, 4]
 
 
 @pytest.mark.parametrize("accepted_after", [1150, 1900])
 def test_what_was_accepted_alerts_no_more(accepted_after):
     seconds, durations = requests(400, (100, 130), (300, 330))
-    events = events_of(seconds, duration=durations)
+    events = events_of(seconds, duration_seconds=durations)
     substrate = fed(events[:accepted_after])
     substrate.accept(value_alerts(substrate)[0].id)
     assert len(value_alerts(fed(events[accepted_after:], substrate))) == 1
@@ -160,13 +166,13 @@ def test_what_was_accepted_alerts_no_more(accepted_after):
 
 def test_normal_history_raises_nothing_and_excuses_its_like():
     seconds, durations = requests(400, (100, 130), (300, 330))
-    events = events_of(seconds, duration=durations)
+    events = events_of(seconds, duration_seconds=durations)
     assert value_alerts(fed(events[2000:], fed(events[:2000], normal=True))) == []
 
 
 def test_without_learning_a_change_alerts_and_never_becomes_usual():
     seconds, durations = requests(2000, (300, 2000), rate=3)
-    events = events_of(seconds, duration=durations)
+    events = events_of(seconds, duration_seconds=durations)
     [alert] = value_alerts(fed(events[600:], fed(events[:600]), learn=False))
     assert alert.open
 
@@ -174,7 +180,7 @@ def test_without_learning_a_change_alerts_and_never_becomes_usual():
 @pytest.mark.parametrize("by_events", [False, True])
 def test_an_alert_resolves_when_its_values_stop(by_events):
     seconds, durations = requests(120, (100, 120))
-    substrate = fed(events_of(seconds, duration=durations))
+    substrate = fed(events_of(seconds, duration_seconds=durations))
     assert value_alerts(substrate)[0].open
     if by_events:
         substrate.observe(["tick"] * 100, times=START + 120.0 + np.arange(100))
@@ -221,7 +227,7 @@ def troubled_stream(seed):
     load = random.normal(50, 1, len(gauge_seconds)) + 40 * (gauge_seconds // 300 == 20)
     tokens = random.choice(["a", "b", "c"], len(seconds)).tolist()
     gauge = events_of(gauge_seconds, ["load"] * len(load), load=load)
-    events = Events.join([events_of(seconds, tokens, duration=durations), gauge])
+    events = Events.join([events_of(seconds, tokens, duration_seconds=durations), gauge])
     return events[np.argsort(events.times)]
 
 
@@ -239,7 +245,7 @@ def test_results_do_not_depend_on_batches_or_restarts(seed):
 
 def test_an_open_alert_goes_on_in_more_memory():
     seconds, durations = requests(200, (100, 130))
-    events = events_of(seconds, duration=durations)
+    events = events_of(seconds, duration_seconds=durations)
     grown = Substrate.restore(fed(events[:1150]).snapshot(), memory_mb=32)
     assert value_alerts(fed(events[1150:], grown)) == value_alerts(fed(events))
 
@@ -267,7 +273,7 @@ def test_damaged_state_is_refused(table, column, value):
 @pytest.mark.parametrize(
     ("name", "numbers", "texts"),
     [
-        ("duration", (1.2345, 0.00052), ("1.23 s", "520 µs")),
+        ("duration_seconds", (1.2345, 0.00052), ("1.23 s", "520 µs")),
         ("upstreamTimeMs", (310.4, 0), ("310 ms", "0 s")),
         ("body_bytes", (21_345, 667), ("21.3 kB", "667 B")),
         ("requests_per_sec", (12_345.6, 0.5), ("12,300", "0.5")),

@@ -18,6 +18,7 @@ from reverie.substrate.compiled import Array, reserve
 from reverie.substrate.options import Options
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import strings
+from reverie.substrate.stream.rows import move_down
 
 # Together about 6% of the memory, and no more than anybody needs.
 _SERIES_PER_MB, _MIN_SERIES, _MAX_SERIES = 32, 256, 1 << 16
@@ -78,11 +79,8 @@ def make_room(state: TrafficState) -> None:
 
 
 def _keep(rows: Array, kept: Array) -> Array:
-    """Move some rows to the front, and clear the rest."""
     if len(kept) < len(rows):
-        words = rows.view(np.uint8).reshape(len(rows), -1)  # numpy would copy field by field
-        words[: len(kept)] = words[kept]
-        words[len(kept) :] = 0
+        move_down(rows, kept)
     return rows[: len(kept)]
 
 

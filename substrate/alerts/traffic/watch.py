@@ -18,7 +18,7 @@ from reverie.substrate.alerts.traffic.state import (
     NEW_ERROR,
     TrafficState,
 )
-from reverie.substrate.compiled import Array, flag, gil_kernel, index, layout, routine, signed
+from reverie.substrate.compiled import Array, flag, index, kernel, layout, routine, signed
 from reverie.substrate.stream import strings
 from reverie.substrate.stream.rows import END_ID
 
@@ -41,9 +41,11 @@ def _ring(state: TrafficState, number: int) -> None:
             source = state.sources[other]
             if reading and clock.abandoned_at(source) <= head.now and not head.stop:
                 silence.abandon(head, state.series, source)
-            if clock.stream_due(source) <= head.now:
-                until = max(clock.reached(head.now, source), source.due)
-                silence.ring(head, state.series, source, state.cycles[other], until)
+            if clock.stream_due(source) < NEVER / 2 and not head.stop:
+                # Its events have put off what was due. Found only then, each would cost a sweep.
+                overdue, reached = clock.stream_due(source) <= head.now, clock.reached(head.now, source)
+                source.due = source.due if overdue else min(source.due, reached)
+                silence.ring(head, state.series, source, state.cycles[other], max(reached, source.due))
             due = min(due, clock.stream_due(source), clock.abandoned_at(source) if reading else NEVER)
         head.due = due
 
@@ -68,7 +70,7 @@ def _settle_leap(state: TrafficState, time: float) -> None:
         head.due = min(head.due, clock.stream_due(source))
 
 
-@gil_kernel
+@kernel
 def watch(
     state: TrafficState,
     events: Array,

@@ -34,7 +34,6 @@ class Extent(NamedTuple):
 class Wording(NamedTuple):
     reason: str
     events: int  # the events that came, or that did not
-    strength: float
     critical: bool
 
 
@@ -45,7 +44,7 @@ def word(series: Record, extent: Extent, timed: bool) -> Wording:
     if cause == MISSED_BEAT:
         missed = max(round(seconds / series["period"]) - 1, 1)
         reason = f"{{token}} has not come in {{source}} for {duration(seconds)}"
-        return Wording(f"{reason}, usually every {duration(series['period'])}", missed, missed + 1, False)
+        return Wording(f"{reason}, usually every {duration(series['period'])}", missed, False)
     expected = usual * span
     if not series["whole"]:
         expected = seconds * series["start_pace"] if timed else usual / (1 + usual) * (count + span)
@@ -54,22 +53,20 @@ def word(series: Record, extent: Extent, timed: bool) -> Wording:
     if series["whole"]:
         state = f"has been silent for {duration(seconds)}" if cause == SILENT else f"has {per_time(rate)}"
         critical = cause == SILENT or (cause == FALL and strength >= _CRITICAL_STRENGTH)
-        return Wording(f"{{source}} {state}, usually {per_time(usual)}", covered, strength, critical)
+        return Wording(f"{{source}} {state}, usually {per_time(usual)}", covered, critical)
 
     share, usually = count / max(count + span, 1.0), f"usually {percent(usual / (1 + usual))}"
     if cause == NEW_ERROR:
         times = "" if count == 1 else f", {count:,.0f} times"
-        return Wording(
-            f"new error in {{source}}{times}: {{token}}", covered, count, count >= _CRITICAL_ERRORS
-        )
+        return Wording(f"new error in {{source}}{times}: {{token}}", covered, count >= _CRITICAL_ERRORS)
     if not usual:
         usually = "usually almost none" if series["start_count"] else "and is new"
     if not count:
-        return Wording(f"{{token}} has gone from {{source}}, {usually} of it", covered, strength, False)
+        return Wording(f"{{token}} has gone from {{source}}, {usually} of it", covered, False)
     reason = f"{{token}} is {percent(share)} of {{source}}, {usually}"
     grave = series["start_count"] > 0 or series["level"] == ERROR or share >= _FLOOD_SHARE
     critical = rising and grave and share >= _CRITICAL_SHARE and strength >= _CRITICAL_STRENGTH
-    return Wording(reason, covered, strength, bool(critical))
+    return Wording(reason, covered, bool(critical))
 
 
 def extent(series: Record, source: Record, elapsed: float) -> Extent:
@@ -108,7 +105,6 @@ def notice(
         words.reason,
         since=float((series["end_time"] if change == "resolve" else start) + shift) if timed else None,
         count=words.events,
-        strength=float(words.strength),
         source=int(source["hash"]),
         history=() if series["lasting"] else tuple(history),
         unit=unit(series),

@@ -22,7 +22,7 @@ class Meaning(NamedTuple):
 
     @property
     def noise(self) -> float:
-        return _NOISE_SECONDS / self.scale if self.kind == DURATION and self.scale else 0.0
+        return _NOISE_SECONDS / (self.scale or 1.0) if self.kind == DURATION else 0.0
 
     def texts(self, first: float, second: float) -> tuple[str, str]:
         """With as many digits as it takes to tell them apart."""
@@ -45,8 +45,8 @@ def meaning_of(name: str) -> Meaning:
     words = [word.lower() for word in _WORD.findall(name)] or [""]
     if words[-1] in _LABEL_WORDS:
         return Meaning(LABEL)
-    if name == "duration" or (words[-1] in _UNIT_SECONDS and "per" not in words):
-        return Meaning(DURATION, _UNIT_SECONDS.get(words[-1], 1.0))
+    if words[-1] in _UNIT_SECONDS and "per" not in words:
+        return Meaning(DURATION, _UNIT_SECONDS[words[-1]])
     if name == "size" or words[-1] == "bytes":
-        return Meaning(SIZE, 1.0)
+        return Meaning(SIZE, float(words[-1] == "bytes"))
     return Meaning(DURATION if words[-1] in _DURATION_WORDS else NUMBER)

@@ -8,7 +8,7 @@ from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.values import episodes, reasons
 from reverie.substrate.alerts.values.gauges import DIFFERENCE, GLARING, READING
 from reverie.substrate.alerts.values.names import meaning_of
-from reverie.substrate.alerts.values.series import BEGIN, END, FIRST_VIEW, NOTHING, SETTLE
+from reverie.substrate.alerts.values.series import BEGIN, END, FALL, FIRST_VIEW, NOTHING, SETTLE
 from reverie.substrate.alerts.values.tables import ValueTables
 from reverie.substrate.alerts.values.usual import DURATION, NUMBER, SIZE
 from reverie.substrate.compiled import Record
@@ -18,6 +18,7 @@ _SOURCE_STRENGTH = 1.5  # below this, the trouble is in a few tokens, and they s
 _MILD_STRENGTH, _MILD_SECONDS = 3.0, 20.0  # durations often double for a moment, and sizes too
 # A gauge's first days show what it does daily, and its first week what it does weekly, however wild that is.
 _SETTLED_SECONDS = {READING: 2 * 86400.0, DIFFERENCE: 8 * 86400.0}
+_CRITICAL_STRENGTH = 10.0
 _UNITS = {DURATION: "seconds", SIZE: "bytes"}
 
 
@@ -59,7 +60,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
             return end(tables, row, occasion.position, lasting=True, learn=True)
     if not was_announced and (not holds or _is_excused(series, source, whole, meaning.kind)):
         return None
-    series["announced"] = True
+    series["announced"], strength = True, episodes.current(series).strength
     return Notice(
         "grow" if was_announced else "open",
         "value",
@@ -68,10 +69,10 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         reasons.reason(series, _subject(occasion.name, whole), meaning),
         reasons.time_at(series, series["began"]),
         count,
-        episodes.current(series).strength,
         occasion.source,
         "" if whole else occasion.token,
         line=occasion.line,
+        critical=strength >= _CRITICAL_STRENGTH and meaning.kind != SIZE,  # a size is seldom the fault itself
         first_position=int(series["first_position"]),
         history=reasons.history(series, meaning.scale or 1.0),
         unit=_UNITS[meaning.kind] if meaning.scale else occasion.name,
@@ -79,6 +80,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
 
 
 def _subject(name: str, whole: bool) -> str:
+    name = name.removesuffix("_seconds").removesuffix("_bytes")  # its figures have their own units
     if whole:
         return name
     return "{token}" if name == "value" else f"{name} of {{token}}"
@@ -92,8 +94,11 @@ def _is_excused(series: Record, source: Record | None, whole: bool, kind: int) -
     if series["cause"] >= FIRST_VIEW:
         return False
     strength = episodes.current(series).strength
-    mild = kind != NUMBER and strength < _MILD_STRENGTH and series["clock"] - series["began"] < _MILD_SECONDS
-    return mild or (whole and strength < _SOURCE_STRENGTH) or episodes.is_habit(series)
+    quicker = kind == DURATION and series["cause"] == FALL and not whole  # one token's, which harms nobody
+    mild = (kind != NUMBER and strength < _MILD_STRENGTH) or quicker
+    if mild and series["clock"] - series["began"] < _MILD_SECONDS:
+        return True
+    return (whole and strength < _SOURCE_STRENGTH) or episodes.is_habit(series)
 
 
 def end(tables: ValueTables, row: int, position: int, lasting: bool, learn: bool) -> Notice | None:
@@ -117,7 +122,6 @@ def end(tables: ValueTables, row: int, position: int, lasting: bool, learn: bool
         position,
         since=reasons.time_at(series, series["recovery_clock"]),
         count=int(series["recovery_count"] - series["first_count"]),
-        strength=episodes.current(series).strength,
         lasting=lasting,
     )
 

@@ -22,9 +22,9 @@ from reverie.substrate.compiled import (
     Array,
     Record,
     bits_float,
-    gil_kernel,
     index,
     inline,
+    kernel,
     routine,
     signed,
 )
@@ -120,7 +120,7 @@ def _judge(series: Record, attribute: Record, value: float, steps: Steps, gauge:
         series.until_sample -= 1
 
 
-@gil_kernel
+@kernel
 def watch(
     tables: ValueTables,
     numbers: NumberColumns,

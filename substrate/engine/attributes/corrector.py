@@ -30,9 +30,9 @@ class Corrector:
 
     @property
     def full_bytes(self) -> int:
-        """What it would take if its tables, and the keys', were full."""
+        """What it would take if its tables were full, beside the keys' values."""
         tables = self.tables
-        values = self.columns.keys.nbytes + tables.values[: self.columns.keys.shape[1]].nbytes
+        values = tables.values[: self.columns.keys.shape[1]].nbytes
         return int(values + tables.occasions.nbytes + tables.weights.nbytes)
 
     @property
@@ -47,7 +47,7 @@ class Corrector:
         observe(self.tables, self.live, self.columns.keys, rows, stride.learn, given, shortlists, ranked)
 
     def rerank(self, queries: Array, shortlists: Array, ranked: Array) -> bool:
-        """Correct the ranking of a lone query. Returns whether any slot had a say."""
+        """Correct the rankings of one key's queries. Returns whether any slot had a say in the last."""
         query, chosen = queries[0], self.live
         if not query["key"]:
             return False

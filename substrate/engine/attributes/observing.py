@@ -12,7 +12,7 @@ from reverie.substrate.engine.attributes.occasions import write_occasion
 from reverie.substrate.engine.attributes.tables import TRIAL, AttributeTables
 from reverie.substrate.engine.attributes.values import age_flags, burst_size, note_attribute, note_stamp
 from reverie.substrate.engine.model import LEADERS
-from reverie.substrate.engine.queries import is_query
+from reverie.substrate.engine.queries import ranking_of
 from reverie.substrate.engine.ranking import offer
 from reverie.substrate.stream.rows import EXPECTED, UNKNOWN
 
@@ -99,8 +99,8 @@ def observe(
     counts, spare, corrected = tables.counts[0], len(tables.occasions) - 1, False
     next_row = counts.recorded % spare
     for at in range(len(events)):
-        event, query, known = events[at], is_query(events, at, ranked), np.uint32(0)
-        values = keys[event.key_row]
+        event, ranking, known = events[at], ranking_of(events, at, ranked), np.uint32(0)
+        values, query = keys[event.key_row], ranking >= 0
         for column in range(0 if event.fresh else len(values)):
             known = np.uint32(known | values[column])
         learned, corrected = learn and not query, False
@@ -110,7 +110,7 @@ def observe(
             if corrected:
                 correct(tables, row, slots)
             if query:
-                _rerank(tables.correction[0], ranked[at >> 1])
+                _rerank(tables.correction[0], ranked[ranking])
             else:
                 _meet(tables, row, slots, event, learn)
             if learned:

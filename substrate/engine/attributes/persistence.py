@@ -8,7 +8,7 @@ from reverie.substrate.compiled import Array, layout
 from reverie.substrate.engine.attributes import slots
 from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, OCCASION, AttributeTables
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import START, UNKNOWN
+from reverie.substrate.stream.rows import START, UNKNOWN, renumber_ids
 
 _SIZES = layout(recorded="i8", places="i8")
 _MAX_WEIGHT = 1e6
@@ -98,7 +98,7 @@ def load(tables: AttributeTables, reader: Reader, columns: int, token_ids: int) 
 
 def renumber(tables: AttributeTables, new_ids: Array) -> None:
     for ids in _token_columns(tables):
-        ids[...] = new_ids.take(ids)
+        renumber_ids(ids, new_ids)
 
 
 def forget(tables: AttributeTables, columns: int, keys: Array) -> None:

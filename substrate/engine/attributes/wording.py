@@ -68,7 +68,8 @@ def describe_slot(tables: AttributeTables, columns: Columns, number: int) -> Slo
     slot = tables.slots[number]
     if not (subjects := [_subject(columns, *term) for term in _terms(slot)]):
         return None
-    causes = in_prose([*subjects, *_CONTEXTS[slot["context"]]])
+    named = (subject.replace("key's age", "the key's age") for subject in subjects)
+    causes = in_prose([*named, *_CONTEXTS[slot["context"]]])
     return Slot(
         _kind(slot),
         _template(slot, "***", subjects, "?"),

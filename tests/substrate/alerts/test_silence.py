@@ -48,6 +48,13 @@ def test_one_source_is_silent_by_the_time_of_another():
     assert alert.source == "worker" and alert.time < MONDAY + 310
 
 
+def test_among_many_sources_only_the_one_that_stops_is_silent():
+    sources = {f"app{number}": arrivals(2, 400, seed=number) for number in range(40)}
+    sources["app17"] = sources["app17"][sources["app17"] < 300]
+    (alert,) = merged(**sources).alerts()
+    assert alert.source == "app17" and alert.time < MONDAY + 330
+
+
 def test_a_silence_outlasts_a_restart_of_its_reader():
     substrate = merged(web=SECONDS, worker=SECONDS[SECONDS < 300] + 0.01)
     substrate.pause(["web", "worker"])

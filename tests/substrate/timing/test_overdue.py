@@ -141,13 +141,3 @@ def test_a_forgotten_key_is_not_overdue():
     substrate.forget(["stuck"])
     substrate.advance(start + DAY)
     assert not overdue(substrate)
-
-
-def test_the_bits_of_waits_are_as_rare_as_they_say():
-    substrate, log, bits = Substrate(), log_of(order, 5000), []
-    for start in range(0, len(log.tokens), 500):
-        part = log.part(start, start + 500)
-        part.feed(substrate)
-        bits += substrate._timing.waits["bits"][:500][[token == "ship" for token in part.tokens]].tolist()
-    for least in 1, 3, 5:
-        assert 0.3 < np.mean(np.array(bits) > least) * 2**least < 2
