@@ -44,11 +44,13 @@ class SubstrateHandle:
         """Erase all that the substrate holds. With no arguments, it keeps its settings."""
         response = await self._call("ResetSubstrate", preset=preset, options=convert.encode_options(options))
         self._describe(response.substrate)
+        self._pipeline.forget_offsets()
 
     async def replace_with(self, path: PathLike) -> None:
         """Put a file that `save` wrote in the place of all that the substrate holds, in one step."""
         first = self._request("ReplaceSubstrate", {})
         self._describe((await self._connection.upload("ReplaceSubstrate", first, path)).substrate)
+        self._pipeline.forget_offsets()
 
     async def save(self, path: PathLike) -> None:
         """Export to a local file, for `Substrate.load` or `import_file`. Only its owner can read it."""

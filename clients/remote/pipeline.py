@@ -78,11 +78,11 @@ class _ObserveCall:
         return scores
 
     async def offset(self, substrate: str, writer: str) -> int:
-        if writer not in self.offsets:
+        while (offset := self.offsets.get(writer)) is None:
             # Unlike GetPosition, an empty batch also fences out what an older stream still has on its way.
             self.send(pb.ObserveRequest(substrate=substrate, writer=writer))
             await self.receive(writer)
-        return self.offsets[writer]
+        return offset
 
 
 class WritePipeline:
@@ -154,6 +154,11 @@ class WritePipeline:
                     raise
                 self.close()  # the offset that went stale was ours, not the caller's: ask again
                 may_start_over, offset, batch.offset = False, None, None
+
+    def forget_offsets(self) -> None:
+        """The substrate's writers have changed. Finding that out from a refusal would cost a new stream."""
+        if stream := self._stream:
+            stream.offsets = {}
 
     def close(self) -> None:
         stream, self._stream = self._stream, None
