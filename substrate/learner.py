@@ -68,7 +68,10 @@ class RemembersKeys(Protocol):
 
 @runtime_checkable
 class PredictsAlong(Protocol):
-    """For a learner that can predict after each event of a stride. Others get one event at a time."""
+    """For a learner that can predict after each event of a stride. Others get one event at a time.
+
+    It must not read the keys or the replay buffer in `observe`, as another thread is moving them on.
+    """
 
     def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
         """Observe the rows, and give the ids and chances that `predict` would after each, padded with 0."""

@@ -58,6 +58,12 @@ class Stride:
     stamps: Array  # STAMP; empty until the stream has had a time
     first: int = 0
     position: int = 0  # how many tokens the substrate had observed before `rows[0]`
+    place: int = 0  # of `rows[0]` among the stream's staged rows, which have room for two strides
+    is_cut_short: bool = False  # a table must be tidied before the next event
+
+    def move_on(self) -> None:
+        self.first += len(self.rows)
+        self.position += len(self.rows)
 
     @property
     def fills_tables(self) -> bool:
@@ -72,7 +78,7 @@ class Part:
         """The learner may be scoring the rows meanwhile, in another thread."""
 
     def conclude(self, stride: Stride) -> None:
-        """The learner has scored the rows, and every part has observed them."""
+        """The learner has scored the rows, and every part has observed them. The next may be staged."""
 
     def advance(self, time: float) -> None:
         """It is this late, and no event has come."""

@@ -1,5 +1,10 @@
-"""Takes a batch through the stream, the learner and the parts, a stride at a time."""
+"""Takes a batch through the stream, the learner and the parts, a stride at a time.
 
+A stride is staged, then learned and watched, and then concluded. The learner takes most of the time, so a
+second thread does the rest meanwhile: it concludes the stride before, watches this one and stages the next.
+"""
+
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -28,55 +33,86 @@ class Strider:
         self._longest = min(STRIDE, _STRIDE_PER_MB * scale_mb)
 
     def take(self, batch: Batch) -> Scores:
-        stream = self._stream
-        stride = stream.stride = _stride_over(batch, stream)
+        stride = _stride_over(batch, self._stream)
         try:
             self._take_all(stride, batch.top_k)
         finally:
-            stream.stride = None
+            self._stream.stride = None
         return stride.scores
 
     def _take_all(self, stride: Stride, top_k: int) -> None:
-        stream, events, tables = self._stream, stride.events, self._stream.tables
-        given, count = (_addressed(events.tokens), _addressed(events.keys), stride.sources), len(events)
+        stream, count, tables = self._stream, len(stride.events), self._stream.tables
         ranked, predictions = RankedRows(count, top_k) if top_k and self._along else None, []
         longest = min(self._longest, _RANKS_AT_ONCE // top_k) if ranked else 1 if top_k else self._longest
-        while (first := stride.first) < count:
-            wanted = min(longest, count - first)
-            admitted = intake.stage_events(tables, *given, first, wanted, stride.learn, stride.normal)
-            rows = stride.rows = tables.staged[:admitted]
-            stride.stamps = stream.stamp(rows, events.times, first)
-            self._take_stride(stride, ranked)
-            stride.first, stride.position = first + admitted, stride.position + admitted
-            if admitted < wanted:
+        # Queries read the keys' contexts, and other learners the replay buffer, which must not have moved on.
+        # With times, the second thread already has as much to do as the first.
+        overlaps = count > longest and self._along and not top_k and stride.events.times is None
+        while stride.first < count:
+            if overlaps:
+                stride = self._take_overlapping(stride)
+            else:
+                self._stage(stride, longest)
+                self._work(None, stride, None, ranked)
+            self._conclude(stride)
+            stride.move_on()
+            if stride.is_cut_short:
                 if ranked and tables.counters["blocked"][0] == intake.VOCABULARY:
                     ranked.name(stream.token)  # while their ids still hold
                 self.renumber(stream.tidy())
             elif top_k and not ranked:
-                intake.stage_key(tables, rows["key"][0])
-                predictions.append(named(stream, likeliest(self._learner, rows, top_k)))
+                intake.stage_key(tables, stride.rows["key"][0])
+                predictions.append(named(stream, likeliest(self._learner, stride.rows, top_k)))
         if ranked:
             ranked.name(stream.token)
         stride.scores.predictions = ranked or predictions
 
-    def _take_stride(self, stride: Stride, ranked: RankedRows | None) -> None:
+    def _take_overlapping(self, stride: Stride) -> Stride:
+        """Up to the batch's end, or until a table needs tidying. Returns the last, which is not concluded."""
+        behind = None
+        self._stage(stride, self._longest)
+        while not stride.is_cut_short and stride.first + len(stride.rows) < len(stride.events):
+            ahead = replace(stride, place=self._longest - stride.place)
+            ahead.move_on()
+            self._work(behind, stride, ahead, None)
+            behind, stride = stride, ahead
+        self._work(behind, stride, None, None)
+        return stride
+
+    def _work(
+        self, behind: Stride | None, stride: Stride, ahead: Stride | None, ranked: RankedRows | None
+    ) -> None:
         if len(stride.rows) >= _SHARED_STRIDE:
-            side_by_side(partial(self._learn, stride, ranked), partial(self._watch, stride))
+            side_by_side(partial(self._learn, stride, ranked), partial(self._attend, behind, stride, ahead))
         else:
             self._learn(stride, ranked)
-            self._watch(stride)
-        for part in self._parts.values():
-            part.conclude(stride)
+            self._attend(behind, stride, ahead)
+
+    def _stage(self, stride: Stride, longest: int) -> None:
+        stream, events, first = self._stream, stride.events, stride.first
+        room = stream.tables.staged[stride.place : stride.place + min(longest, len(events) - first)]
+        given = _addressed(events.tokens), _addressed(events.keys), stride.sources
+        admitted = intake.stage_events(stream.tables, *given, first, room, stride.learn, stride.normal)
+        stride.rows, stride.is_cut_short = room[:admitted], admitted < len(room)
+        stride.stamps = stream.stamp(stride)
 
     def _learn(self, stride: Stride, ranked: RankedRows | None) -> None:
+        self._stream.stride = stride
         if ranked and self._along:
             ranked.add(*self._along.observe_and_predict(stride, ranked.top_k))
         else:
             self._learner.observe(stride.rows, stride.learn)
 
-    def _watch(self, stride: Stride) -> None:
+    def _attend(self, behind: Stride | None, stride: Stride, ahead: Stride | None) -> None:
+        if behind:
+            self._conclude(behind)
         for part in self._parts.values():
             part.observe(stride)
+        if ahead:
+            self._stage(ahead, self._longest)
+
+    def _conclude(self, stride: Stride) -> None:
+        for part in self._parts.values():
+            part.conclude(stride)
 
     def renumber(self, new_ids: Array | None) -> None:
         """Tell all that hold token ids, if tokens were dropped."""

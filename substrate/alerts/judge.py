@@ -16,6 +16,7 @@ from reverie.substrate.compiled import (
     gil_kernel,
     index,
     inline,
+    kernel,
     layout,
     real,
     routine,
@@ -166,7 +167,7 @@ def _judge_key(
     return bool(finding.earlier >= 0)
 
 
-@gil_kernel
+@kernel
 def judge(
     state: JudgeState,
     events: Array,

@@ -126,17 +126,17 @@ def stage_events(
     keys: tuple[int, Array, Array],
     sources: Array,
     first: int,
-    count: int,
+    staged: Array,
     learn: bool,
     normal: bool,
 ) -> int:
-    """Stage up to `count` events, and return how many. It stops early where a table needs tidying.
+    """Fill `staged` from event `first` on, and return how many. It stops early where a table needs tidying.
 
     `tokens` and `keys` are `Texts`, with the address of the list. No key hashes means the unkeyed stream.
     `sources` has a hash for each event, or one for all.
     """
     counters, keyed = tables.counters[0], len(keys[2]) > 0
-    for done in range(count):
+    for done in range(len(staged)):
         at = first + done
         ahead = min(at + 8, len(tokens[2]) - 1)
         fetch(tables.vocabulary, tokens[2][ahead])
@@ -162,7 +162,7 @@ def stage_events(
         if learn:
             tables.uses[token] = min(tables.uses[token] + 1, MAX_USES)
 
-        key, event = tables.contexts[key_row], tables.staged[done]
+        key, event = tables.contexts[key_row], staged[done]
         copy_context(key, event)
         event.token, event.text, event.key, event.key_row = token, token_hash, key_hash, key_row
         event.novel, event.fresh = novel, fresh
@@ -179,7 +179,7 @@ def stage_events(
             counters.open_key_bytes -= tables.keys.rows[key_row].size
         else:
             advance_context(key, event)
-    return count
+    return len(staged)
 
 
 @gil_kernel

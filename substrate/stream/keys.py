@@ -42,8 +42,13 @@ class Keys:
         return table
 
     @property
+    def row_count(self) -> int:
+        """Those of closed keys included, until they are swept up."""
+        return len(strings.in_use(self._tables.keys))
+
+    @property
     def _contexts(self) -> Array:
-        return self._tables.contexts[: len(strings.in_use(self._tables.keys))]
+        return self._tables.contexts[: self.row_count]
 
     def open_rows(self) -> Array:
         return self._by_silence(self._contexts["length"] > 0)

@@ -40,7 +40,7 @@ class Stream:
             reserve(self.max_tokens, np.uint16),
             strings.new_strings(key_rows, _KEY_BYTES * scale_mb * 9 // 8 + 2 * MAX_KEY_BYTES),
             reserve(key_rows + 1, KEY),
-            reserve(STRIDE, EVENT),
+            reserve(2 * STRIDE, EVENT),
             np.zeros(1, HABITS),
             reserve(_ABSENT_KEYS * scale_mb, np.uint64),
         )
@@ -49,7 +49,7 @@ class Stream:
         # While a batch is being observed, for a learner that uses times or attributes.
         self.stride: Stride | None = None
         self.keys = Keys(self.tables)
-        self._clock, self._stamps = np.zeros(1, clock.CLOCK), reserve(STRIDE, clock.STAMP)
+        self._clock, self._stamps = np.zeros(1, clock.CLOCK), reserve(2 * STRIDE, clock.STAMP)
         self._no_stamps, self._timed = self._stamps[:0], False
         self.key_times = self.key_table("key_times", clock.KEY_TIMES)
         self._counters = counters[0]
@@ -85,14 +85,16 @@ class Stream:
         """
         return self.keys.add_table(name, dtype)
 
-    def stamp(self, rows: Array, times: Array | None, first: int) -> Array:
-        """The stamps of staged rows, which start at `times[first]`."""
+    def stamp(self, stride: Stride) -> Array:
+        """The stamps of rows that have just been staged."""
+        times, count = stride.events.times, len(stride.rows)
         if times is None and not self._timed:
             return self._no_stamps
-        own = _NO_TIMES if times is None else np.ascontiguousarray(times[first : first + len(rows)])
-        clock.stamp(self._clock, self.key_times, rows, own, self._stamps)
+        own = _NO_TIMES if times is None else np.ascontiguousarray(times[stride.first : stride.first + count])
+        stamps = self._stamps[stride.place : stride.place + count]
+        clock.stamp(self._clock, self.key_times, stride.rows, own, stamps)
         self._timed = self._timed or self.time is not None
-        return self._stamps[: len(rows)] if self._timed else self._no_stamps
+        return stamps if self._timed else self._no_stamps
 
     def advance(self, time: float) -> bool:
         return clock.advance(self._clock[0], time)

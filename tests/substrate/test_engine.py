@@ -107,6 +107,24 @@ def test_a_full_substrate_is_as_deterministic_as_an_empty_one():
     assert whole.stats().cells > 0.95 * whole.stats().cell_capacity
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_batch_whose_strides_overlap_gives_what_short_ones_do(seed):
+    """Tokens and keys overflow on the way, and attributes arrive late."""
+    rng, count = np.random.default_rng(seed), 40_000
+    tokens = [END if draw < 0.1 else str(int(draw**-4)) for draw in rng.random(count)]
+    tokens[15_000:25_000] = map(str, range(10_000))
+    keys = (np.arange(count) // 9 + rng.integers(50, size=count)).astype(str).tolist()
+    late = {
+        f"a{n}": np.where(np.arange(count) > 3000 * n, rng.integers(3, size=count), np.nan) for n in range(12)
+    }
+    whole, broken, parts = Substrate(memory_mb=8), Substrate(memory_mb=8), []
+    for part in (slice(at, at + 500) for at in range(0, count, 500)):
+        attributes = {name: values[part] for name, values in late.items()}
+        parts.append(broken.observe(tokens[part], keys[part], attributes=attributes))
+    assert columns(*parts) == columns(whole.observe(tokens, keys, attributes=late))
+    assert broken.digest() == whole.digest()
+
+
 def test_a_full_pool_makes_room_for_times_and_keeps_what_is_worth_most():
     whole, broken = Substrate(memory_mb=4), Substrate(memory_mb=4)
     cycle, times = list("abcdefgh") * 200, 1e9 + np.arange(1600)

@@ -43,7 +43,7 @@ class Columns:
     def _fit_keys(self) -> None:
         width = next(width for width in _WIDTHS if width >= len(self.names))
         if width != self.keys.shape[1]:
-            kept = self.keys[: self._stream.open_rows().max(initial=0) + 1, :width]
+            kept = self.keys[: self._stream.keys.row_count, :width]
             self.keys = self._key_table(width)
             self.keys[: len(kept), : kept.shape[1]] = kept
 
