@@ -18,7 +18,7 @@ from reverie.substrate.engine import ranking
 from reverie.substrate.engine.leaders import find_leaders, leader, list_leaders
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
-from reverie.substrate.engine.queries import ranking_of
+from reverie.substrate.engine.queries import is_answered_next, ranking_of
 from reverie.substrate.engine.teaching import teach_cells
 from reverie.substrate.engine.templates import ORDERS, make_plan, planned_template
 from reverie.substrate.engine.training import audit_slot, train_connections
@@ -103,6 +103,7 @@ def observe(
     """`shortlists` has a row to fill for each event, or none at all. Some events may be queries."""
     workings, totals, plans, planned = model.workings[0], model.totals[0], model.plans, 0
     lately = 0  # the selectors that were consulted of late, and so are worth fetching
+    is_open = False  # the last row was a query, and its vote holds for this one
     for at in range(len(events)):
         while planned < min(at + 4, len(events)):
             make_plan(model.vocabulary, events[index(planned)], plans[index(planned & (PLANS - 1))])
@@ -112,7 +113,8 @@ def observe(
             _fetch_cells(model, plans[index((at + 1) & (PLANS - 1))], lately)
 
         event, plan = events[at], plans[index(at & (PLANS - 1))]
-        hold_vote(model, event, plan)
+        if not is_open:
+            hold_vote(model, event, plan)
         lately = workings.consulted | (lately if at & 3 else 0)
         event.sure = workings.sure
         if len(shortlists) and not workings.sure:
@@ -120,8 +122,13 @@ def observe(
         query = ranking_of(events, at, ranked)
         if query >= 0:
             ranking.rank(model, ranker, event, ranked[query])
-            close_vote(model)
+            is_open = is_answered_next(events, at, ranked)
+            if is_open:
+                plans[index((at + 1) & (PLANS - 1))] = plan  # with the templates that the vote worked out
+            else:
+                close_vote(model)
             continue
+        is_open = False
         actual = signed(model.tokens[event.token].candidate)
         chance = _score(model, event, workings, actual)
         close_vote(model)

@@ -15,6 +15,14 @@ def ranking_of(events: Array, at: int, ranked: Array) -> int:
     return at if len(ranked) == len(events) else at >> 1 if len(ranked) and at & 1 else -1
 
 
+@inline
+def is_answered_next(events: Array, at: int, ranked: Array) -> bool:
+    """Whether the row after this query is the very event that it asks about."""
+    following = events[index(min(at + 1, len(events) - 1))]
+    in_turn = len(ranked) < len(events) and at + 1 < len(events)
+    return bool(in_turn and following.key_row == events[at].key_row and not following.fresh)
+
+
 @gil_kernel
 def add_queries(events: Array, contexts: Array, latest: Array, rows: Array) -> None:
     """Put a query for its key after each event. `latest` is scratch, with a place for each key's row.
