@@ -32,8 +32,9 @@ class Progress:
 
     @contextmanager
     def dream(self) -> Iterator[None]:
-        clock = time.pthread_getcpuclockid(threading.get_ident())
-        self._dream = clock, time.clock_gettime(clock)
+        if hasattr(time, "pthread_getcpuclockid"):  # macOS has none
+            clock = time.pthread_getcpuclockid(threading.get_ident())
+            self._dream = clock, time.clock_gettime(clock)
         try:
             yield
         finally:
@@ -43,9 +44,8 @@ class Progress:
         """A short turn to dream has spun for that long, or a job has waited while no thread worked."""
         dream = self._dream
         with self._lock:
-            return bool(dream and time.clock_gettime(dream[0]) - dream[1] >= seconds) or self._is_deadlocked(
-                seconds
-            )
+            has_spun = bool(dream and time.clock_gettime(dream[0]) - dream[1] >= seconds)
+            return has_spun or self._is_deadlocked(seconds)
 
     def _is_deadlocked(self, seconds: float) -> bool:
         if not (jobs := self._jobs.copy()):
