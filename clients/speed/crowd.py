@@ -3,12 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from itertools import cycle
 
-import psutil
-
 from reverie.clients import AsyncClient, Client
+from reverie.clients.speed.processes import summed
 from reverie.clients.speed.rows import SpeedFigure
 from reverie.clients.speed.workloads import made_up
 from reverie.substrate.limits import MAX_TICKS
@@ -42,11 +41,7 @@ async def _rates(connect: Callable[[], AsyncClient], clients: int, seconds: floa
 
 
 def _cpu_seconds(pid: int) -> float:
-    total, server = 0.0, psutil.Process(pid)
-    for process in server, *server.children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:2])
-    return total
+    return summed(pid, lambda process: sum(process.cpu_times()[:2]))
 
 
 def measure(

@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import psutil
 
 from reverie.substrate import ReverieError
 
@@ -28,3 +30,12 @@ def running(command: Sequence[str]) -> Iterator[tuple[int, str]]:
             yield process.pid, words[-1]
         finally:
             process.terminate()
+
+
+def summed(pid: int, measure: Callable[[psutil.Process], float]) -> float:
+    """Over a process and all that it has started."""
+    total, parent = 0.0, psutil.Process(pid)
+    for process in parent, *parent.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += measure(process)
+    return total

@@ -4,11 +4,9 @@ import asyncio
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-
-import psutil
 
 from reverie.clients import AsyncClient, Client, RemoteSubstrate
+from reverie.clients.speed.processes import summed
 from reverie.clients.speed.rows import SpeedFigure
 
 _ROUNDS = 2  # of wakes, after the round of first calls
@@ -17,11 +15,7 @@ _TIMEOUT_SECONDS = 3600  # so that every tenant's keys stay open throughout
 
 def _memory_mb(pid: int) -> float:
     """Pages that several processes share are counted once."""
-    total, server = 0, psutil.Process(pid)
-    for process in server, *server.children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 2**20
+    return summed(pid, lambda process: process.memory_full_info().pss) / 2**20
 
 
 def _call_ms(tenant: RemoteSubstrate, number: int) -> float:

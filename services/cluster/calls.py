@@ -5,6 +5,8 @@ from typing import Any
 from reverie.protos.errors import Unavailable
 from reverie.substrate.errors import ReverieError
 
+HEALTH = "health"  # an actor's thread for checks, which no call that waits for a substrate can take
+
 
 class Lost(Unavailable):
     """The actor, worker or node that had the call is gone."""
@@ -39,3 +41,15 @@ def pinned_to(node_id: str) -> Any:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
+
+
+def lasting_actor(name: str, node_id: str, threads: int) -> dict[str, Any]:
+    """The options of an actor that outlives its maker, and takes no CPU from tasks."""
+    return {
+        "name": name,
+        "lifetime": "detached",
+        "num_cpus": 0,
+        "max_concurrency": threads,
+        "enable_task_events": False,  # the head would keep one for each turn to dream
+        "scheduling_strategy": pinned_to(node_id),
+    }

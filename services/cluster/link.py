@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from reverie.protos.errors import Unavailable
 from reverie.services import logs
-from reverie.services.cluster.calls import Lost, live_nodes, pinned_to, result
+from reverie.services.cluster.calls import HEALTH, Lost, lasting_actor, live_nodes, result
 from reverie.services.settings import START_SECONDS, FleetSettings
 from reverie.substrate import Cursor
 from reverie.substrate.errors import ReverieError
@@ -16,8 +16,7 @@ _NAME = "scheduler"
 _WHO = "the scheduler"
 _CALL_SECONDS = 3 * START_SECONDS  # a wake may wait for its turn, for an actor, and for a large file
 _STATUS = "status"  # threads of its own, so that a crowd of wakes does not make the server seem dead
-_HEALTH = "health"
-_GROUPS = {_STATUS: 4, _HEALTH: 1}
+_GROUPS = {_STATUS: 4, HEALTH: 1}
 _THREADS = 256  # for the other calls, of which each wake that is waiting takes one
 
 log = logging.getLogger("reverie")
@@ -73,16 +72,7 @@ class SchedulerLink:
 
         from reverie.services.cluster.scheduler import Scheduler
 
-        options = {
-            "name": _NAME,
-            "get_if_exists": True,
-            "lifetime": "detached",
-            "num_cpus": 0,
-            "max_restarts": -1,
-            "max_concurrency": _THREADS,
-            "enable_task_events": False,
-            "scheduling_strategy": pinned_to(self._head_id),
-        }
+        options = lasting_actor(_NAME, self._head_id, _THREADS) | {"get_if_exists": True, "max_restarts": -1}
         scheduler: Any = ray.remote(concurrency_groups=_GROUPS)(Scheduler)  # type: ignore[call-overload]
         self._actor = scheduler.options(**options).remote(self._settings)
 
@@ -114,7 +104,7 @@ class SchedulerLink:
         """Its status may only be slow, so it is asked something that waits for nothing."""
         import ray
 
-        asked = self._actor.settings.options(concurrency_group=_HEALTH).remote()
+        asked = self._actor.settings.options(concurrency_group=HEALTH).remote()
         if self._has_answered and not ray.wait([asked], timeout=self._settings.hang_seconds)[0]:
             log.warning("the scheduler hangs, and is restarted")
             self._has_answered = False

@@ -10,14 +10,13 @@ import ray
 
 from reverie.services.cluster.actor import SubstrateActor
 from reverie.services.cluster.awake import Assignment
-from reverie.services.cluster.calls import Lost, pinned_to, result
+from reverie.services.cluster.calls import HEALTH, Lost, lasting_actor, result
 from reverie.services.cluster.endpoint import Endpoint
 from reverie.services.cluster.nodes import Node
 from reverie.services.settings import START_SECONDS, FleetSettings
 
 _PREFIX = "substrate"
 _WHO = "a substrate's actor"
-_HEALTH = "health"  # a thread of its own, which no call that waits for the substrate can take
 _THREADS = 16  # for the scheduler's calls, of which a few at most wait for the substrate
 _LOOKS = 3  # a hang is counted in parts, so that a pause of the scheduler itself is not taken for one
 
@@ -61,7 +60,7 @@ class ActorProcess:
         """Its result, however long that takes, as long as the actor shows that it is alive."""
         hang_seconds = self._settings.hang_seconds
         while not ray.wait([call], timeout=hang_seconds / _LOOKS)[0]:
-            check = self._handle.is_sound.options(concurrency_group=_HEALTH).remote(hang_seconds)
+            check = self._handle.is_sound.options(concurrency_group=HEALTH).remote(hang_seconds)
             answers = (ray.wait([call, check], timeout=hang_seconds / _LOOKS)[0] for _ in range(_LOOKS))
             answered = next(filter(None, answers), [])
             if call not in answered and not (answered and result(check, _WHO)):
@@ -80,15 +79,8 @@ class ActorProcess:
 
 def _start(node: Node) -> Any:
     """It reserves no memory from Ray, which could not follow its substrates. The fleet does that count."""
-    options = {
-        "name": f"{_PREFIX}/{node.id}/{uuid.uuid4().hex}",
-        "lifetime": "detached",
-        "num_cpus": 0,
-        "max_concurrency": _THREADS,
-        "enable_task_events": False,  # the head would keep one for each turn to dream
-        "scheduling_strategy": pinned_to(node.id),
-    }
+    options = lasting_actor(f"{_PREFIX}/{node.id}/{uuid.uuid4().hex}", node.id, _THREADS)
     return _ACTOR.options(**options).remote()
 
 
-_ACTOR: Any = ray.remote(concurrency_groups={_HEALTH: 1})(SubstrateActor)  # type: ignore[call-overload]
+_ACTOR: Any = ray.remote(concurrency_groups={HEALTH: 1})(SubstrateActor)  # type: ignore[call-overload]

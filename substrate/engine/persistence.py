@@ -10,6 +10,7 @@ from reverie.substrate.engine.pool import (
     ABSENT,
     CELL,
     FIRST_SETS,
+    SETS_AT_ONCE,
     WAYS,
     WIDTH,
     Pool,
@@ -39,7 +40,6 @@ _FLAT_CELL = np.dtype(
     }
 )
 _TOKEN_FIELDS = ("count", "last_unkeyed")
-_SETS_AT_ONCE = 1024
 
 
 @kernel
@@ -87,8 +87,8 @@ def save(model: Model, token_ids: int) -> Iterator[Chunk]:
     yield from chunks_of("connections", model.connections[used])
     sets = int(model.pool.size["sets"][0])
     yield from chunks_of("pool_size", model.pool.size, ("sets", "cells"))
-    for first in range(0, sets, _SETS_AT_ONCE):
-        stop = min(first + _SETS_AT_ONCE, sets)
+    for first in range(0, sets, SETS_AT_ONCE):
+        stop = min(first + SETS_AT_ONCE, sets)
         rows = np.empty((stop - first) * WAYS, _STORED_CELL)
         yield from chunks_of("cells", rows[: _export(model.pool, first, stop, rows)].view(_FLAT_CELL))
 
@@ -120,7 +120,7 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
     for rows in reader.parts("cells", _FLAT_CELL, sets * WAYS):
         # Cells come in the order of their sets and never thinly, so a small file cannot touch much memory.
         placed = int(model.pool.size["cells"][0]) + len(rows)
-        require(_last_set(model.pool, rows["template"].copy()) <= 2 * placed + _SETS_AT_ONCE, "cells")
+        require(_last_set(model.pool, rows["template"].copy()) <= 2 * placed + SETS_AT_ONCE, "cells")
         kinds = rows["template"] >> np.uint64(56)
         require(rows["tokens"].max(initial=0) < token_ids and rows["size"].max(initial=0) <= SPILLED, "cells")
         require(((kinds >= CONTEXT) & (kinds <= OVERFLOW) & (rows["latest"] <= WIDTH)).all(), "cells")

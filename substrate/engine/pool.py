@@ -1,6 +1,7 @@
 """The bounded pool of cells. A template can live in one set of eight; the least worthy of them makes way.
 
-The pool starts small and doubles in place. Which of its set's places a cell has decides nothing.
+The pool starts small and doubles in place, and `shrinking.py` undoes that.
+Which of its set's places a cell has decides nothing.
 """
 
 import numpy as np
@@ -23,6 +24,7 @@ from reverie.substrate.compiled import (
 WAYS = 8
 WIDTH = 8  # preferences in a cell
 FIRST_SETS = 64
+SETS_AT_ONCE = 1024  # that numpy works on, so that its copies stay small
 _SPLITS = 8
 ABSENT = -1
 

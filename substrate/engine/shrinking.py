@@ -3,9 +3,7 @@
 import numpy as np
 
 from reverie.substrate.compiled import give_back
-from reverie.substrate.engine.pool import CELL, WAYS, Pool
-
-_SETS_AT_ONCE = 1024
+from reverie.substrate.engine.pool import CELL, SETS_AT_ONCE, WAYS, Pool
 
 
 def shrink(pool: Pool) -> None:
@@ -15,7 +13,7 @@ def shrink(pool: Pool) -> None:
         return
     while (stop := int(size["sets"])) > size["max_sets"]:
         half = (int(size["mask"]) + 1) // 2
-        first = max(stop - _SETS_AT_ONCE, int(size["max_sets"]), half)
+        first = max(stop - SETS_AT_ONCE, int(size["max_sets"]), half)
         size["cells"] -= _merge(pool, slice(first - half, stop - half), slice(first, stop))
         size["sets"], size["mask"] = first, size["mask"] >> (first == half)
     give_back(pool.cells, int(size["sets"]) * WAYS)

@@ -11,11 +11,10 @@ from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import absent, strings
 from reverie.substrate.stream.habits import are_held_up, fade, final_silence
 from reverie.substrate.stream.intake import Tables
-from reverie.substrate.stream.rows import move_down
+from reverie.substrate.stream.rows import SLICE_ROWS, move_down
 from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import EMPTY_HASH
 
-_SLICE_ROWS = 1024  # stored at a time, so that no table is copied whole
 _SPARE_ROWS = 2048  # so that a few keys are not swept at every turn
 _CLOSED_DIVISOR = 8  # closed keys' rows are at most an eighth of what is allowed, once that is reached
 _STEPS = 4  # keys take their capacity in steps, so that the learner can have what they do not need
@@ -131,7 +130,7 @@ class Keys:
         tables, rows = self._tables, self.open_rows()
         yield from save_strings("keys", tables.keys, rows)
         for name, table in {"contexts": tables.contexts, **self._followers}.items():
-            slices = [rows[start : start + _SLICE_ROWS] for start in range(0, len(rows), _SLICE_ROWS)]
+            slices = [rows[start : start + SLICE_ROWS] for start in range(0, len(rows), SLICE_ROWS)]
             if any(table[field][some].any() for some in slices for field in table.dtype.names or ()):
                 for some in slices:
                     yield from chunks_of(name, table[some])

@@ -67,19 +67,19 @@ KEY = layout(
     normal="?",
 )
 
-_SLICE_ROWS = 1024
+SLICE_ROWS = 1024  # copied at a time, so that no table is copied whole
 
 
 def renumber_ids(ids: Array, new_ids: Array) -> None:
     """A slice at a time, as numpy makes copies three times as large, and the allocator keeps them."""
-    for start in range(0, len(ids), _SLICE_ROWS):
-        ids[start : start + _SLICE_ROWS] = new_ids.take(ids[start : start + _SLICE_ROWS])
+    for start in range(0, len(ids), SLICE_ROWS):
+        ids[start : start + SLICE_ROWS] = new_ids.take(ids[start : start + SLICE_ROWS])
 
 
 def move_down(table: Array, kept: Array) -> None:
     """Move some rows, which must rise, to the front, and clear the rest. Likewise a slice at a time."""
     rows = table.view(np.uint8).reshape(len(table), table.itemsize)  # numpy would go field by field
-    for start in range(0, len(kept), _SLICE_ROWS):
-        moved = rows.take(kept[start : start + _SLICE_ROWS], axis=0)
+    for start in range(0, len(kept), SLICE_ROWS):
+        moved = rows.take(kept[start : start + SLICE_ROWS], axis=0)
         rows[start : start + len(moved)] = moved
     rows[len(kept) :] = 0
