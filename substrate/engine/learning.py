@@ -29,7 +29,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH
 _CACHED_SETS = 8192  # the busy cells of a pool this small stay in the processor's cache
 # A likely token moves the connections little. So above each of these chances they are trained half as often,
 # and twice as hard; but only above the last, while they are young.
-_FAIR_CHANCE, _GOOD_CHANCE, _HIGH_CHANCE, _SURE_CHANCE = 0.4, 0.75, 0.92, 0.98
+_FAIR_CHANCE, _GOOD_CHANCE, _HIGH_CHANCE, _SURE_CHANCE = 0.55, 0.75, 0.92, 0.98
 _SURE_HALVINGS, _YOUNG_TOKENS = 3, 8192
 
 

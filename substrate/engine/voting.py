@@ -27,8 +27,8 @@ from reverie.substrate.stream.rows import END_ID, UNKNOWN, WINDOW
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 # Shorter contexts still add to the bases, but stop voting past this many candidates or below this much mass.
-_ENOUGH_CANDIDATES = 3
-_NEGLIGIBLE_MASS = 0.12
+_ENOUGH_CANDIDATES = 4
+_NEGLIGIBLE_MASS = 0.15
 _STEADY_RUN = 8  # a cell that has had one token this many times in a row is not in doubt
 _SELECTOR_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
 
