@@ -123,7 +123,10 @@ class DefaultLearner:
         corrected = bool(self._corrector.live) and self._corrector.rerank(events, self._shortlists, ranked)
         return ranked[:, :top_k], corrected
 
-    def predict(self, events: Array, top_k: int) -> tuple[Array, Array]:
+    def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
+        return [pair for pair in self._rank(events[:1], top_k)[0][0].tolist() if pair[1]]
+
+    def predict_each(self, events: Array, top_k: int) -> tuple[Array, Array]:
         ranked = self._rank(events, top_k)[0]
         return ranked["token"], ranked["chance"]
 

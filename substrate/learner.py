@@ -34,11 +34,8 @@ class Learner(Protocol):
         count known tokens by `novel`, not by its size.
         """
 
-    def predict(self, events: Array, top_k: int) -> tuple[Array, Array]:
-        """A row of the likeliest tokens for each event's context, and one of their chances, padded with 0.
-
-        The events are of one key, and all as far as it has come or all further. It changes nothing.
-        """
+    def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
+        """The likeliest tokens in the context of `events[0]`, best first. Changes nothing."""
 
     def explain(self, events: Array, tokens: list[int]) -> list[Evidence]:
         """The cells that vote for these tokens in the context of `events[0]`. Changes nothing."""
@@ -68,7 +65,7 @@ class RemembersKeys(Protocol):
 
 @runtime_checkable
 class PredictsAlong(Protocol):
-    """For a learner that can predict after each event of a stride. Others get one event at a time.
+    """For a learner that can predict for many events at once. Others get one event at a time.
 
     It must not read the keys or the replay buffer in `observe`, as another thread is moving them on.
     """
@@ -76,8 +73,5 @@ class PredictsAlong(Protocol):
     def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
         """Observe the rows, and give the ids and chances that `predict` would after each, padded with 0."""
 
-
-def likeliest(learner: Learner, events: Array, top_k: int) -> list[tuple[int, float]]:
-    """In the context of `events[0]`, best first."""
-    tokens, chances = learner.predict(events[:1], top_k)
-    return [pair for pair in zip(tokens[0].tolist(), chances[0].tolist(), strict=True) if pair[1]]
+    def predict_each(self, events: Array, top_k: int) -> tuple[Array, Array]:
+        """Likewise in each event's context. They are of one key: all where it stands, or all further."""

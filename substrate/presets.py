@@ -13,7 +13,7 @@ from reverie.substrate.options import Options
 from reverie.substrate.stream.stream import Stream
 
 
-class PresetSpec(NamedTuple):
+class Preset(NamedTuple):
     learner: Callable[[Any, Stream], Learner]
     options: type[Options]
     settings: Mapping[str, Any]
@@ -22,11 +22,11 @@ class PresetSpec(NamedTuple):
 _EVICTING = {"context_template_eviction": True}
 
 PRESETS = {
-    "default": PresetSpec(DefaultLearner, DefaultOptions, {}),
-    "frozen": PresetSpec(ClassicLearner, ClassicOptions, {}),
-    "lru": PresetSpec(ClassicLearner, ClassicOptions, {**_EVICTING, "context_template_consolidation": False}),
-    "full": PresetSpec(ClassicLearner, ClassicOptions, _EVICTING),
-    "worth": PresetSpec(ClassicLearner, ClassicOptions, {**_EVICTING, "evict_by_worth": True}),
+    "default": Preset(DefaultLearner, DefaultOptions, {}),
+    "frozen": Preset(ClassicLearner, ClassicOptions, {}),
+    "lru": Preset(ClassicLearner, ClassicOptions, {**_EVICTING, "context_template_consolidation": False}),
+    "full": Preset(ClassicLearner, ClassicOptions, _EVICTING),
+    "worth": Preset(ClassicLearner, ClassicOptions, {**_EVICTING, "evict_by_worth": True}),
 }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from reverie.substrate.batch import Batch
 from reverie.substrate.beside import side_by_side
 from reverie.substrate.compiled import Array
-from reverie.substrate.learner import Learner, PredictsAlong, likeliest
+from reverie.substrate.learner import Learner, PredictsAlong
 from reverie.substrate.part import NO_ATTRIBUTES, AttributeTable, Part, Stride
 from reverie.substrate.ranked import RankedRows
 from reverie.substrate.results import Prediction, Scores
@@ -61,7 +61,7 @@ class Strider:
                 self.renumber(stream.tidy())
             elif top_k and not ranked:
                 intake.stage_key(tables, stride.rows["key"][0])
-                predictions.append(named(stream, likeliest(self._learner, stride.rows, top_k)))
+                predictions.append(named(stream, self._learner.predict(stride.rows, top_k)))
         if ranked:
             ranked.name(stream.token)
         stride.scores.predictions = ranked or predictions

@@ -14,7 +14,7 @@ from reverie.substrate.batch import Batch
 from reverie.substrate.compiler.first_run import compile_once
 from reverie.substrate.errors import DamagedFile, InvalidInput
 from reverie.substrate.interface import SubstrateVerbs
-from reverie.substrate.learner import RemembersKeys, likeliest
+from reverie.substrate.learner import RemembersKeys
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.oddness.oddness import Oddness
@@ -167,7 +167,7 @@ class Substrate(SubstrateVerbs):
                 intake.stage_context(tables, read(context, "token").hashes)
             else:
                 fresh = intake.stage_key(tables, EMPTY_HASH if key is None else read([key], "key").hashes[0])
-            ranked = likeliest(self._learner, tables.staged, top_k)
+            ranked = self._learner.predict(tables.staged, top_k)
             evidence = self._learner.explain(tables.staged, [token for token, _ in ranked]) if explain else ()
             return Predictions(named(self.stream, ranked), fresh, evidence)
 

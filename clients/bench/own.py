@@ -15,10 +15,10 @@ from typing import Any, get_type_hints
 from reverie.clients.bench.plain import PlainSubject
 from reverie.clients.bench.play import Subject, takes
 from reverie.clients.bench.steps import Task
-from reverie.clients.bench.variants import Baseline, Preset, Variant
+from reverie.clients.bench.variants import Baseline, PresetVariant, Variant
 from reverie.substrate import PRESETS, InvalidInput
 from reverie.substrate.options import Options
-from reverie.substrate.presets import PresetSpec
+from reverie.substrate.presets import Preset
 
 FORM = "or MODULE:NAME for a module in this folder or on Python's path"
 _named_folders: set[Path] = set()  # of the modules that were named
@@ -94,10 +94,10 @@ def own_variant(spec: str) -> Variant:
     if isinstance(found, Baseline):
         return replace(found, name=spec)
     if hasattr(found, "renumber"):  # it is a `Learner`, for inside a substrate
-        found = PresetSpec(found, get_type_hints(found.__init__).get("options", Options), {})
-    if isinstance(found, PresetSpec):
+        found = Preset(found, get_type_hints(found.__init__).get("options", Options), {})
+    if isinstance(found, Preset):
         PRESETS[spec] = found
-        return Preset(spec)
+        return PresetVariant(spec)
     if inspect.isclass(found) and hasattr(found, "predict"):
         baseline = Baseline(spec, partial(_build, found), _defaults(found))
         if hasattr(found, "learn"):

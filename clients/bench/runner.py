@@ -16,7 +16,7 @@ from reverie.clients.bench.plan import Plan, Run
 from reverie.clients.bench.play import Subject, play
 from reverie.clients.bench.results import Result, Results, versions
 from reverie.clients.bench.steps import Task
-from reverie.clients.bench.variants import Baseline, Preset, Variant
+from reverie.clients.bench.variants import Baseline, PresetVariant, Variant
 from reverie.protos.errors import Unavailable
 from reverie.substrate import PRESETS, InvalidInput, ReverieError, Substrate, warm_up
 
@@ -42,7 +42,7 @@ def run_plan(
 
     from reverie.services.cluster.session import ray_session
 
-    if any(isinstance(variant, Preset) for variant in plan.variants):
+    if any(isinstance(variant, PresetVariant) for variant in plan.variants):
         warm_up()  # compile once, not in every actor
     # Ray reports a lost worker on standard output, where the results go.
     with redirect_stdout(sys.stderr), ray_session(ray_address, workers) as ray:
@@ -90,7 +90,7 @@ def own_preset(variant: Variant) -> Any:
     """The definition of a preset that a script has added, or None."""
     return (
         PRESETS[variant.name]
-        if isinstance(variant, Preset) and variant.name not in _SHIPPED_PRESETS
+        if isinstance(variant, PresetVariant) and variant.name not in _SHIPPED_PRESETS
         else None
     )
 

@@ -17,7 +17,7 @@ from reverie.substrate import PRESETS, InvalidInput, check_options
 
 
 @dataclass(frozen=True)
-class Preset:
+class PresetVariant:
     name: str
     dreams: bool = True
     skills = frozenset(get_args(Skill))
@@ -46,7 +46,7 @@ class Baseline:
         return {**self.options, **like(self.options, options)}
 
 
-Variant = Preset | Baseline
+Variant = PresetVariant | Baseline
 
 
 def like(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,8 +92,12 @@ BASELINES = [
     Baseline("lightgbm", BoostedTrees, skills=frozenset({"forecasts"})),
 ]
 VARIANTS: dict[str, Variant] = {
-    **{name: Preset(name, dreams=name not in ("frozen", "lru")) for name in PRESETS if name != "default"},
-    "default": Preset("default"),
+    **{
+        name: PresetVariant(name, dreams=name not in ("frozen", "lru"))
+        for name in PRESETS
+        if name != "default"
+    },
+    "default": PresetVariant("default"),
     **{baseline.name: baseline for baseline in BASELINES},
 }
 USUAL_VARIANTS: dict[Skill, tuple[str, ...]] = {

@@ -177,14 +177,7 @@ class ClassicLearner:
                 cells.last_match_tick[rehearsed] = self.tick - lag * kept
         return ticks
 
-    def predict(self, events: Array, top_k: int) -> tuple[Array, Array]:
-        tokens, chances = np.zeros((len(events), top_k), np.int64), np.zeros((len(events), top_k))
-        for at in range(len(events)):
-            for rank, pair in enumerate(self._likeliest(events[at:], top_k)):
-                tokens[at, rank], chances[at, rank] = pair
-        return tokens, chances
-
-    def _likeliest(self, events: Array, top_k: int) -> list[tuple[int, float]]:
+    def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
         [(window, _)] = rows_of(events[:1])
         chances, floor = self.vote(window, self.stream.token_ids - END_ID)
         return [(token, chance + floor) for token, chance in ranked(chances, top_k)]

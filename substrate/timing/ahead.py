@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from reverie.substrate.compiled import Array, copy_items, gil_kernel
-from reverie.substrate.learner import Learner
+from reverie.substrate.engine.ranking import RANK
+from reverie.substrate.learner import Learner, PredictsAlong
 from reverie.substrate.stream.intake import advance_context, copy_context
 from reverie.substrate.stream.rows import CONTEXT, KEY
 from reverie.substrate.stream.stream import Stream
@@ -31,6 +32,7 @@ class LookAhead:
 
     def __init__(self, stream: Stream, learner: Learner, count: int, of_key: bool) -> None:
         self._learner, self._vocabulary = learner, stream.tables.vocabulary.rows
+        self._along = learner if isinstance(learner, PredictsAlong) else None
         self._events, self._contexts = stream.tables.staged[:1].copy(), np.zeros(count, KEY)
         row = self._events["key_row"][0] if of_key else -1  # a given context is made in the last row
         self._contexts["seen"][0] = stream.tables.contexts["seen"][row]
@@ -45,5 +47,11 @@ class LookAhead:
         _extend(self._contexts, steps, first_target, self._vocabulary, self._events)
 
     def predict(self, top_k: int) -> tuple[Array, Array]:
-        """In the contexts last moved to."""
-        return self._learner.predict(self._events, top_k)
+        """A row of tokens for each of the contexts last moved to, and one of chances, padded with 0."""
+        if self._along:
+            return self._along.predict_each(self._events, top_k)
+        ranked = np.zeros((len(self._events), top_k), RANK)
+        for at, row in enumerate(ranked):
+            likeliest = self._learner.predict(self._events[at : at + 1], top_k)
+            row[: len(likeliest)] = likeliest
+        return ranked["token"], ranked["chance"]

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from reverie.substrate.learner import Learner, likeliest
+from reverie.substrate.learner import Learner
 from reverie.substrate.results import Forecast, Prediction
 from reverie.substrate.stream import intake
 from reverie.substrate.stream.rows import FIRST_ID, UNKNOWN
@@ -25,7 +25,7 @@ def forecast_all(
     for at, key_hash in enumerate(keys.hashes):
         if not intake.stage_key(stream.tables, key_hash):
             rows[at] = staged_rows[0]
-        predictions.append(likeliest(learner, staged, top_k))
+        predictions.append(learner.predict(staged, top_k))
 
     waits, remainders = np.full((2, len(keys), len(PERCENTILES)), np.nan, np.float32)
     if stream.time is not None:
