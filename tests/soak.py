@@ -108,7 +108,6 @@ def main():
         server.client() as client,
     ):
         remotes = [client.create(f"s{number}", memory_mb=MEMORY_MB) for number in range(SUBSTRATES)]
-        pids = [remote.stats().pid for remote in remotes]
         done, memory, started = threading.Event(), [], time.monotonic()
         with ThreadPoolExecutor(CLIENTS) as pool:
             runs = [pool.submit(run_client, server, n, arguments.pause_seconds, done) for n in range(CLIENTS)]
@@ -120,8 +119,8 @@ def main():
                 done.set()
         tokens, good, bad = zip(*(run.result() for run in runs), strict=True)
         for number, remote in enumerate(remotes):
-            stats = remote.stats()
-            assert (stats.tokens, stats.pid) == (sum(tokens[number::SUBSTRATES]), pids[number])
+            assert remote.stats().tokens == sum(tokens[number::SUBSTRATES])
+        assert server.metric("reverie_restarts_total") == 0
 
     growth = statistics.median(memory[15:]) / statistics.median(memory[8:13])
     print(f"{sum(tokens):,} tokens, {sum(good):,} good requests, none failed; {sum(bad):,} bad ones refused")
