@@ -74,6 +74,13 @@ CALM = {
 }
 
 
+@pytest.mark.parametrize(("factor", "severity"), [(30, "critical"), (1 / 30, "warning")])
+def test_only_a_duration_that_rises_is_critical(factor, severity):
+    seconds, durations = requests(200, (100, 130), factor=factor)
+    [incident] = fed(events_of(seconds, duration_seconds=durations)).incidents()
+    assert incident.severity == severity
+
+
 @pytest.mark.parametrize("name", ["duration_seconds", "size_bytes", "amount"])
 @pytest.mark.parametrize("kind", CALM)
 def test_steady_noise_and_counters_raise_nothing(kind, name):

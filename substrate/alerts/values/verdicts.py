@@ -61,6 +61,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
     if not was_announced and (not holds or _is_excused(series, source, whole, meaning.kind)):
         return None
     series["announced"], strength = True, episodes.current(series).strength
+    is_symptom = meaning.kind == SIZE or _is_quicker(series, meaning.kind)  # and seldom the fault itself
     return Notice(
         "grow" if was_announced else "open",
         "value",
@@ -72,7 +73,7 @@ def decide(tables: ValueTables, row: int, source_row: int, occasion: Occasion) -
         occasion.source,
         "" if whole else occasion.token,
         line=occasion.line,
-        critical=strength >= _CRITICAL_STRENGTH and meaning.kind != SIZE,  # a size is seldom the fault itself
+        critical=strength >= _CRITICAL_STRENGTH and not is_symptom,
         first_position=int(series["first_position"]),
         history=reasons.history(series, meaning.scale or 1.0),
         unit=_UNITS[meaning.kind] if meaning.scale else occasion.name,
@@ -86,6 +87,10 @@ def _subject(name: str, whole: bool) -> str:
     return "{token}" if name == "value" else f"{name} of {{token}}"
 
 
+def _is_quicker(series: Record, kind: int) -> bool:
+    return bool(kind == DURATION and series["cause"] == FALL)
+
+
 def _is_excused(series: Record, source: Record | None, whole: bool, kind: int) -> bool:
     if series["accepted"] or episodes.was_accepted(series):
         return True
@@ -94,7 +99,7 @@ def _is_excused(series: Record, source: Record | None, whole: bool, kind: int) -
     if series["cause"] >= FIRST_VIEW:
         return False
     strength = episodes.current(series).strength
-    quicker = kind == DURATION and series["cause"] == FALL and not whole  # one token's, which harms nobody
+    quicker = _is_quicker(series, kind) and not whole  # one token's, which harms nobody
     mild = (kind != NUMBER and strength < _MILD_STRENGTH) or quicker
     if mild and series["clock"] - series["began"] < _MILD_SECONDS:
         return True
