@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from stores import directory_at
 from streams import columns, interleave, medley, orders
@@ -294,6 +294,7 @@ STEP = st.tuples(st.lists(EVENT, max_size=60), st.booleans(), st.integers(0, 4))
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(steps=st.lists(STEP, max_size=6))
+@example(steps=[([(END, "")], False, 0), ([("a", "")], False, 0)])
 def test_restoring_at_any_point_changes_nothing(preset, steps):
     unbroken, restored = Substrate(preset), Substrate(preset)
     for events, learn, ticks in steps:

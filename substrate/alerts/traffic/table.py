@@ -97,15 +97,12 @@ def _link(series: Array, sources: Array) -> None:
 
 def save(state: TrafficState) -> Iterator[Chunk]:
     names, count = strings.in_use(state.names), state.head["sources"][0]
-    if count or state.head["quiet_position"][0]:
-        yield from chunks_of("traffic", state.head, _SAVED_HEAD)
-        yield from chunks_of("traffic_names", np.ascontiguousarray(names["hash"]))
-        yield from chunks_of("traffic_series", state.series[: len(names)])
-        yield from chunks_of("traffic_sources", state.sources[:count])
-        yield from chunks_of(
-            "traffic_cycles", state.cycles[np.flatnonzero(state.sources["has_time"][:count])]
-        )
-        yield from chunks_of("traffic_sightings", state.sightings)
+    yield from chunks_of("traffic", state.head, _SAVED_HEAD)
+    yield from chunks_of("traffic_names", np.ascontiguousarray(names["hash"]))
+    yield from chunks_of("traffic_series", state.series[: len(names)])
+    yield from chunks_of("traffic_sources", state.sources[:count])
+    yield from chunks_of("traffic_cycles", state.cycles[np.flatnonzero(state.sources["has_time"][:count])])
+    yield from chunks_of("traffic_sightings", state.sightings)
 
 
 def load(state: TrafficState, reader: Reader) -> None:

@@ -95,7 +95,7 @@ class TrafficWatch(Part):
         ]
         self._state = table.new_state(self._options)
         self._head, position = self._state.head[0], self._stream.position
-        self._head["complete"] = False
+        self._head["complete"] = not position
         self._head["quiet_position"] = position + min(position, _RELEARNING_EVENTS)
 
     def next_due(self) -> float | None:
@@ -194,11 +194,13 @@ class TrafficWatch(Part):
             yield Slot("period", self._token(one), 0.0, detail)
 
     def save(self) -> Iterator[Chunk]:
-        return table.save(self._state)
+        if self._stream.position:
+            yield from table.save(self._state)
 
     def load(self, header: object, reader: Reader) -> None:
+        if self._stream.position and not reader.has("traffic"):  # format 1 kept no rates
+            self._head["complete"] = False
         table.load(self._state, reader)
-        self._head["complete"] &= bool(len(self._series) or not self._stream.position)
 
 
 def _in_python(compiled: Any) -> Any:
