@@ -62,6 +62,7 @@ class _ObserveCall:
         self.send, requests = connection.transport.outbox()
         self.call = connection.start("Observe", requests)
         self.offsets: dict[str, int] = {}
+        self.was_answered = False
         weakref.finalize(self, self.send, None).atexit = False  # for a client that is dropped unclosed
 
     def send_at(self, writer: str, offset: int, part: Piece) -> None:
@@ -72,7 +73,7 @@ class _ObserveCall:
         if (frame := await self._connection.read(self.call)) is None:
             raise Unavailable("the server ended the stream")
         scores, response = decode_scores(frame)
-        self.offsets[writer] = response.next_offset
+        self.offsets[writer], self.was_answered = response.next_offset, True
         if needs_contract:  # the server may have been swapped for an older one
             self._connection.need_contract(response.contract)
         return scores
@@ -144,9 +145,11 @@ class WritePipeline:
                     unanswered.popleft()
                     may_start_over, failing_since = False, None
             except Unavailable as error:
+                has_worked = self._stream and self._stream.was_answered
                 self.close()
                 may_start_over &= not unanswered
-                failing_since = await self._connection.back_off(error, failing_since)
+                if not has_worked:  # else its substrate may only have gone to sleep, which is no outage
+                    failing_since = await self._connection.back_off(error, failing_since)
             except WriterExpired:
                 if name is None:
                     self._own_writer = _new_name()

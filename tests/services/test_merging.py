@@ -12,6 +12,7 @@ from wire import assert_same_scores
 from reverie.clients import AsyncClient, Client
 from reverie.services.hosting.host import Host
 from reverie.services.hosting.servicer import share
+from reverie.services.hosting.traffic import Released
 from reverie.substrate import InvalidInput, LimitExceeded, Substrate
 from reverie.substrate.storage.errors import DiskFull, WriterExpired
 
@@ -89,6 +90,18 @@ async def test_a_failed_commit_is_told_to_all_who_shared_it(host, remote):
     assert [type(each) for each in rest] == [DiskFull] * 8
     assert len(str(rest[0]).encode()) == 1000
     assert len(await remote.observe(["b"])) == 1
+
+
+def test_a_stream_that_is_cut_for_a_sleep_fails_no_client_that_will_not_wait(host):
+    def sleep_at_the_second():
+        if len(host.sizes) == 2:
+            raise Released
+
+    host.before = sleep_at_the_second
+    with Client(host.address, TOKEN, retry_seconds=0) as client:
+        remote = client.substrate("s")
+        assert [len(remote.observe([token])) for token in "ab"] == [1, 1]
+    assert (host.sizes, host.stored.tokens) == ([1, 1, 1], 2)
 
 
 async def test_when_the_sender_of_a_shared_batch_is_cancelled_the_others_get_their_scores(host, remote):
