@@ -20,6 +20,7 @@ from reverie.clients.feed.writer import StoredPlaces
 from reverie.clients.sinks.display import nearby, place
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
 from reverie.substrate import Events, Scores, warm_up
+from reverie.substrate.alerts.traffic.table import MAX_SOURCES
 
 MAX_BATCH_TOKENS = 32_768  # one commit on a server, and too few to overflow the alert log
 WAIT_SECONDS = 0.1
@@ -92,8 +93,14 @@ class Feeder:
         first, target = self._group.first, self._target
         target.prepare(first.settings, first.live)
         keys = max(first.most_open_keys, getattr(first.endings, "most_open_keys", 0))
-        if keys and (memory_mb := target.make_room(keys)):
+        if keys and (memory_mb := target.make_room_for_keys(keys)):
             self._status.say(f"{keys:,} keys are open at once, so the cap on memory is now {memory_mb:,} MB.")
+        if memory_mb := target.make_room_for_sources(logs := len(self._group.sources)):
+            self._status.say(f"{logs:,} logs are read at once, so the cap on memory is now {memory_mb:,} MB.")
+        if logs > MAX_SOURCES:
+            self._status.say(
+                f"Only {MAX_SOURCES:,} logs can be watched for rates and silence: split the feed."
+            )
         self._outlet.begin(self._learning.learn, first.settings)
         self._is_prepared = True
 

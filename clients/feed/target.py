@@ -9,11 +9,12 @@ from typing import Any, Self
 from reverie.clients.location import Location, Opened, Recipe, copy_state, open_hosted
 from reverie.services.hosting.host import Host
 from reverie.substrate import NamedSubstrate, NotFound, ReverieError, Substrate
+from reverie.substrate.alerts.traffic.table import MAX_SOURCES, SOURCES_PER_MB
 from reverie.substrate.storage.stored import StoredSubstrate
 from reverie.substrate.storage.tokeniser import changes_tokens, check_tokeniser
 
 DEFAULT_KEY_TIMEOUT_SECONDS = 300.0
-_KEY_HEADROOM = 1.1
+_HEADROOM = 1.1
 
 
 class Target:
@@ -95,15 +96,22 @@ class Target:
         if options:
             substrate.configure(**options)
 
-    def make_room(self, keys: int) -> int | None:
-        """Raise the memory cap so that this many more keys can be open, unless the user has set it.
+    def make_room_for_keys(self, count: int) -> int | None:
+        """So that this many more can be open. Returns the new cap on memory, if there is one."""
+        stats = self.substrate.stats()
+        return self._raise_cap((stats.open_keys + count) / stats.key_capacity)
 
-        Returns the new cap, if there is one.
-        """
-        stats, memory_mb = self.substrate.stats(), self.substrate.options.get("memory_mb")
-        if "memory_mb" in self._options or not memory_mb or stats.open_keys + keys < stats.key_capacity:
+    def make_room_for_sources(self, count: int) -> int | None:
+        """Likewise, so that each is watched for rates and silence, as far as any substrate can."""
+        watched = SOURCES_PER_MB * self.substrate.options.get("memory_mb", MAX_SOURCES)
+        return self._raise_cap(min(count, MAX_SOURCES - 1) / watched)
+
+    def _raise_cap(self, needed_share: float) -> int | None:
+        """A cap that the user has set stays."""
+        memory_mb = self.substrate.options.get("memory_mb")
+        if "memory_mb" in self._options or not memory_mb or needed_share < 1:
             return None
-        memory_mb = int(memory_mb * _KEY_HEADROOM * (stats.open_keys + keys) / stats.key_capacity) + 1
+        memory_mb = int(memory_mb * _HEADROOM * needed_share) + 1
         self.substrate.configure(memory_mb=memory_mb)
         return int(memory_mb)
 

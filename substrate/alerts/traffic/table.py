@@ -22,7 +22,7 @@ from reverie.substrate.stream.rows import move_down
 
 # Together about 6% of the memory, and no more than anybody needs.
 _SERIES_PER_MB, _MIN_SERIES, _MAX_SERIES = 32, 256, 1 << 16
-_SOURCES_PER_MB, _MIN_SOURCES, _MAX_SOURCES = 4, 16, 1 << 12
+SOURCES_PER_MB, _MIN_SOURCES, MAX_SOURCES = 4, 16, 1 << 12
 _SIGHTINGS = 256
 _SAVED_HEAD = tuple(name for name in HEAD.names or () if name not in ("tokens_alert", "normal", "stop"))
 
@@ -30,7 +30,7 @@ _SAVED_HEAD = tuple(name for name in HEAD.names or () if name not in ("tokens_al
 def new_state(options: Options) -> TrafficState:
     scale_mb = options.scale_mb
     series = min(max(_SERIES_PER_MB * scale_mb, _MIN_SERIES), _MAX_SERIES)
-    sources = min(max(_SOURCES_PER_MB * scale_mb, _MIN_SOURCES), _MAX_SOURCES)
+    sources = min(max(SOURCES_PER_MB * scale_mb, _MIN_SOURCES), MAX_SOURCES)
     head = np.zeros(1, HEAD)
     head["leap_row"], head["complete"], head["learn"] = -1, True, True
     head["tokens_alert"] = options.token_alert_budget > 0

@@ -157,3 +157,13 @@ def test_another_kind_of_url_is_refused_without_its_secret(feed):
 
 def test_it_says_why_a_file_of_keys_is_empty(feed, log):
     assert "no keys to score" in feed(log, "--key-output", "keys.csv").out
+
+
+@pytest.mark.parametrize("given", [[], ["--memory-mb", "256"]])
+def test_very_many_logs_raise_the_cap_on_memory_unless_it_was_given(feed, given):
+    Path("logs").mkdir()
+    for number in range(1030):
+        Path(f"logs/app{number}.log").write_text("2026-03-02 09:00:00 INFO started\n")
+    assert ("1,030 logs are read at once" in feed("logs", "-s", "app", *given).err) == (not given)
+    with open_substrate(Location(), "app") as substrate:
+        assert substrate.options["memory_mb"] == (256 if given else 284)
