@@ -41,6 +41,9 @@ def decode_scores(frame: bytes) -> tuple[Scores, pb.ObserveResponse]:
         columns[name] = np.frombuffer(bytearray(view[at : at + size]), SCORE_TYPES[name])
         at += size
     rest = pb.ObserveResponse.FromString(frame[at:])
+    for field, values in rest.ListFields():  # any other writer, such as a proxy, may order them otherwise
+        if field.name in SCORE_TYPES:
+            columns[field.name] = np.fromiter(values, SCORE_TYPES[field.name])
     if not columns:
         return Scores.unknown(0), rest
     if "key_score" not in columns:

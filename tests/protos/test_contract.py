@@ -97,8 +97,8 @@ def test_scores_cross_the_wire_unchanged_and_any_protobuf_reads_them(count, is_p
         assert list(getattr(message, name)) == ([] if is_left_out else column.ravel().tolist())
     assert received.predictions == predictions and received.surprise.flags.writeable
     assert rest.next_offset == message.next_offset == 7
-    if is_plain:  # as release 0.1 sends them
-        assert np.array_equal(decode_scores(message.SerializeToString())[0].alert, scores.alert)
+    for name, column in decode_scores(message.SerializeToString())[0].columns().items():
+        np.testing.assert_array_equal(column, getattr(scores, name), strict=True)
 
 
 def test_options_stay_exact():
