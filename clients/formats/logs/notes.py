@@ -38,6 +38,8 @@ class LogNotes:
         found = [times if self._timed else "no times", *names[:_LISTED_NAMES]]
         if len(names) > _LISTED_NAMES:
             found.append(f"and {len(names) - _LISTED_NAMES} more")
+        if names and not self._timed:
+            found = [*found[1:], "but no times"]
         notes = [f"Read as a log ({styles}{envelopes}), with {', '.join(found)}."]
         if self._lacks_year:
             notes.append("Dates with no year were placed in the year before the log was last written.")
