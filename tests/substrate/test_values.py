@@ -81,7 +81,7 @@ def test_only_a_duration_that_rises_is_critical(factor, severity):
     assert incident.severity == severity
 
 
-@pytest.mark.parametrize("name", ["duration_seconds", "size_bytes", "amount"])
+@pytest.mark.parametrize("name", ["duration", "duration_seconds", "size", "size_bytes", "amount"])
 @pytest.mark.parametrize("kind", CALM)
 def test_steady_noise_and_counters_raise_nothing(kind, name):
     random = np.random.default_rng(1)
