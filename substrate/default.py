@@ -27,7 +27,7 @@ from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import Texts
 
 _WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
-# Shares of `memory_mb`, and bytes for each key that may be open. `tests/endurance.py` checks their sum.
+# Shares of `memory_mb`, and bytes for each key that may be open. `tests/endurance.py` measures their sum.
 _POOL_SHARE = 0.52  # the vocabulary, the first step of keys, replay and dreams have the rest
 _STORED_POOL_SHARE = 0.55  # a file of format 1 may hold a pool this large
 _COLUMNS_SHARE = 0.13  # which forecasts and detectors take from it, once there are times or attributes

@@ -97,10 +97,7 @@ class Scores:
     @staticmethod
     def unknown(count: int, forecast: bool = False) -> "Scores":
         """NaN and false throughout: scores that are not held, or not yet worked out."""
-        flags, numbers = (
-            np.zeros((5, count), np.bool_),
-            np.empty((2, count), np.float32),
-        )
+        flags, numbers = np.zeros((5, count), np.bool_), np.empty((2, count), np.float32)
         numbers.fill(np.nan)
         waits = remainders = NO_FORECASTS
         if forecast:

@@ -99,21 +99,25 @@ class Target:
     def make_room_for_keys(self, count: int) -> int | None:
         """So that this many more can be open. Returns the new cap on memory, if there is one."""
         stats = self.substrate.stats()
-        return self._raise_cap((stats.open_keys + count) / stats.key_capacity)
+        return self._raise_cap(self._memory_mb * (stats.open_keys + count) / stats.key_capacity)
 
     def make_room_for_sources(self, count: int) -> int | None:
         """Likewise, so that each is watched for rates and silence, as far as any substrate can."""
-        watched = SOURCES_PER_MB * self.substrate.options.get("memory_mb", MAX_SOURCES)
-        return self._raise_cap(min(count, MAX_SOURCES - 1) / watched)
+        # One short of the most, so that a cap which is just enough for the most is not raised.
+        return self._raise_cap(min(count, MAX_SOURCES - 1) / SOURCES_PER_MB)
 
-    def _raise_cap(self, needed_share: float) -> int | None:
+    @property
+    def _memory_mb(self) -> int:
+        """0 for a preset that has no cap."""
+        return int(self.substrate.options.get("memory_mb", 0))
+
+    def _raise_cap(self, needed_mb: float) -> int | None:
         """A cap that the user has set stays."""
-        memory_mb = self.substrate.options.get("memory_mb")
-        if "memory_mb" in self._options or not memory_mb or needed_share < 1:
+        if "memory_mb" in self._options or not 0 < self._memory_mb <= needed_mb:
             return None
-        memory_mb = int(memory_mb * _HEADROOM * needed_share) + 1
+        memory_mb = int(_HEADROOM * needed_mb) + 1
         self.substrate.configure(memory_mb=memory_mb)
-        return int(memory_mb)
+        return memory_mb
 
     @property
     def is_relearning(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from reverie.substrate.alerts.entries import Entry
-from reverie.substrate.alerts.incidents import Group, stands_alone
+from reverie.substrate.alerts.incidents import Group, needs_times_to_join
 from reverie.substrate.compiled import Array
 from reverie.substrate.snapshot import require
 
@@ -43,7 +43,7 @@ class Grouping:
         """The incident that an alert belongs to."""
         if entry.key in self._by_key:
             return self.groups[self._by_key[entry.key].incident]
-        if stands_alone(entry, timed=entry.time is not None):
+        if entry.time is None and needs_times_to_join(entry):
             return None
         for number in (
             *sorted(self._open, reverse=True),

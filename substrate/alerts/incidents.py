@@ -74,7 +74,7 @@ class Group(BaseModel):
             return False
         if entry.time is None or self.start is None or self.end is None:
             near = self.open_alerts > 0 or first_position <= self.last_position + self._linger_events()
-            return near and not stands_alone(entry, timed=False)
+            return near and not needs_times_to_join(entry)
         since = entry.start if entry.is_condition and entry.start is not None else entry.time
         if entry.time < self.start - self._linger_seconds():
             return False
@@ -105,9 +105,9 @@ class Group(BaseModel):
         )
 
 
-def stands_alone(entry: Entry, timed: bool) -> bool:
+def needs_times_to_join(entry: Entry) -> bool:
     """With no times, nothing ties an odd key to the rest."""
-    return not timed and not entry.is_condition and _is_of_key(entry)
+    return not entry.is_condition and _is_of_key(entry)
 
 
 def _is_of_key(entry: Entry) -> bool:

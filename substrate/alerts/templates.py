@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Array, Record, inline, layout, reserve
 from reverie.substrate.results import LearnedToken
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import FIRST_ID, UNKNOWN, move_down
+from reverie.substrate.stream.rows import FIRST_ID, renumber_rows
 from reverie.substrate.stream.stream import Stream
 
 _TEMPLATE = layout(count="i8", source="u8", timed_count="i8", first_time="f8", last_time="f8")
@@ -47,7 +45,7 @@ class Templates:
         return sorted(listed, key=lambda learned: -learned.count)
 
     def renumber(self, new_ids: Array) -> None:
-        move_down(self.rows[: len(new_ids)], np.append(UNKNOWN, np.flatnonzero(new_ids)))
+        renumber_rows(self.rows, new_ids)
 
     def save(self) -> Iterator[Chunk]:
         yield from chunks_of("templates", self.in_use)

@@ -12,7 +12,7 @@ from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
 from reverie.substrate.engine.templates import FIRST_SLOT, SELECTORS
 from reverie.substrate.results import Slot
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import WINDOW
+from reverie.substrate.stream.rows import WINDOW, renumber_ids
 from reverie.substrate.stream.stream import Stream
 
 _RENT_BITS = 0.001  # for each token, since every slot slows every token
@@ -72,7 +72,7 @@ class Slots:
 
     def renumber(self, new_ids: Array) -> None:
         ids = self.examples.view(np.uint32)
-        ids[...] = new_ids[ids]
+        renumber_ids(ids, new_ids)
 
     def save(self) -> Iterator[Chunk]:
         if self.examples["token"].any():

@@ -29,7 +29,7 @@ from reverie.substrate.engine.templates import (
     are_slot_templates,
 )
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import UNKNOWN, move_down
+from reverie.substrate.stream.rows import UNKNOWN, renumber_rows
 
 _STORED_CELL = layout(cell=CELL, worth="u1")
 _FLAT_CELL = np.dtype(
@@ -159,9 +159,8 @@ def _renumber_cells(pool: Pool, new_ids: Array) -> None:
 
 def renumber(model: Model, new_ids: Array) -> None:
     _renumber_cells(model.pool, new_ids)
-    tokens = model.tokens[: len(new_ids)]
-    move_down(tokens, np.append(UNKNOWN, np.flatnonzero(new_ids)))
-    totals, counts = model.totals[0], tokens["count"]
+    renumber_rows(model.tokens, new_ids)
+    totals, counts = model.totals[0], model.tokens["count"][: len(new_ids)]
     totals["known"], totals["counts"], totals["favourite"] = (
         np.count_nonzero(counts),
         counts.sum(),

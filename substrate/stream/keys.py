@@ -11,12 +11,12 @@ from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import absent, strings
 from reverie.substrate.stream.habits import are_held_up, fade, final_silence
 from reverie.substrate.stream.intake import Tables
-from reverie.substrate.stream.rows import SLICE_ROWS, move_down
+from reverie.substrate.stream.rows import SLICE_ROWS, bytes_of, move_down
 from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import EMPTY_HASH
 
 _SPARE_ROWS = 2048  # so that a few keys are not swept at every turn
-_CLOSED_DIVISOR = 8  # closed keys' rows are at most an eighth of what is allowed, once that is reached
+CLOSED_DIVISOR = 8  # closed keys' rows are at most an eighth of what is allowed, once that is reached
 _STEPS = 4  # keys take their capacity in steps, so that the learner can have what they do not need
 _ROOM_DIVISOR = 4  # making room frees a quarter, by number and by size
 
@@ -117,13 +117,13 @@ class Keys:
         strings.keep(self._tables.keys, rows)
         for table in contexts, *self._followers.values():
             used = table[: len(contexts)]
-            if table is contexts or _bytes_of(used).max(initial=0):  # an unused table takes no memory
+            if table is contexts or bytes_of(used).max(initial=0):  # an unused table takes no memory
                 move_down(used, rows)
         self.sweeps += 1
         counters["open_keys"], counters["own_streams"] = len(rows), np.count_nonzero(contexts["own_stream"])
         counters["open_key_bytes"] = self._tables.keys.head["text_bytes"][0]
         counters["max_key_rows"] = min(
-            2 * len(rows) + _SPARE_ROWS, self.allowed + self.allowed // _CLOSED_DIVISOR
+            2 * len(rows) + _SPARE_ROWS, self.allowed + self.allowed // CLOSED_DIVISOR
         )
 
     def save(self) -> Iterator[Chunk]:
@@ -134,7 +134,7 @@ class Keys:
             if any(table[field][some].any() for some in slices for field in table.dtype.names or ()):
                 for some in slices:
                     yield from chunks_of(name, table[some])
-        if _bytes_of(tables.habits).any():
+        if bytes_of(tables.habits).any():
             yield from chunks_of("key_habits", tables.habits)
         yield from chunks_of("absent_keys", tables.absent[: self._counters["absent"]])
         if self.allowed > self.step:
@@ -159,8 +159,3 @@ class Keys:
         allowed = max([1, len(keys), *reader.table("allowed_keys", np.int64, 1).tolist()])
         self._allow(min(math.ceil(allowed / self.step), _STEPS))
         self.sweep()
-
-
-def _bytes_of(table: Array) -> Array:
-    """numpy would otherwise go field by field."""
-    return table.view(np.uint8).reshape(len(table), table.itemsize)

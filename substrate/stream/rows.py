@@ -78,8 +78,18 @@ def renumber_ids(ids: Array, new_ids: Array) -> None:
 
 def move_down(table: Array, kept: Array) -> None:
     """Move some rows, which must rise, to the front, and clear the rest. Likewise a slice at a time."""
-    rows = table.view(np.uint8).reshape(len(table), table.itemsize)  # numpy would go field by field
+    rows = bytes_of(table)
     for start in range(0, len(kept), SLICE_ROWS):
         moved = rows.take(kept[start : start + SLICE_ROWS], axis=0)
         rows[start : start + len(moved)] = moved
     rows[len(kept) :] = 0
+
+
+def renumber_rows(table: Array, new_ids: Array) -> None:
+    """For a table that has a row for each token id."""
+    move_down(table[: len(new_ids)], np.append(UNKNOWN, np.flatnonzero(new_ids)))
+
+
+def bytes_of(table: Array) -> Array:
+    """numpy would otherwise go field by field."""
+    return table.view(np.uint8).reshape(len(table), table.itemsize)

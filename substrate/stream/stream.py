@@ -11,7 +11,7 @@ from reverie.substrate.part import Stride
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import clock, intake, strings
 from reverie.substrate.stream.habits import HABITS
-from reverie.substrate.stream.keys import Keys
+from reverie.substrate.stream.keys import CLOSED_DIVISOR, Keys
 from reverie.substrate.stream.rows import END_ID, EVENT, FIRST_ID, KEY, REPLAYED, UNKNOWN, renumber_ids
 from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import Texts
@@ -31,7 +31,7 @@ _POSITIONS = layout(observed="i8", learned="i8")
 class Stream:
     def __init__(self, scale_mb: int) -> None:
         self.max_tokens, max_keys = _TOKENS * scale_mb, _KEYS * scale_mb
-        key_rows = max_keys + max_keys // 8
+        key_rows = max_keys + max_keys // CLOSED_DIVISOR
         counters = np.zeros(1, intake.COUNTERS)
         counters["max_keys"], counters["max_key_bytes"] = max_keys, _KEY_BYTES * scale_mb
         self.tables = intake.Tables(

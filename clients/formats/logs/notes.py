@@ -35,11 +35,10 @@ class LogNotes:
         envelopes = "".join(f", inside {envelope}" for envelope in (DOCKER, CRI, JOURNAL) if envelope in seen)
         times = "times" if self._timed == self._events else f"times on {counted(self._timed, 'event')}"
         names = sorted(self._names)
-        found = [times if self._timed else "no times", *names[:_LISTED_NAMES]]
+        found = names[:_LISTED_NAMES]
         if len(names) > _LISTED_NAMES:
             found.append(f"and {len(names) - _LISTED_NAMES} more")
-        if names and not self._timed:
-            found = [*found[1:], "but no times"]
+        found = [times, *found] if self._timed else [*found, "but no times" if found else "no times"]
         notes = [f"Read as a log ({styles}{envelopes}), with {', '.join(found)}."]
         if self._lacks_year:
             notes.append("Dates with no year were placed in the year before the log was last written.")
