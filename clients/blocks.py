@@ -22,6 +22,16 @@ Mask = NDArray[np.bool_]
 _NO_EVENTS = Events(Texts([], NO_INDEXES, np.zeros(0, np.uint64)), lines=np.zeros(0, np.int64))
 
 
+class Quote(NamedTuple):
+    """An event as an incident shows it, after the secret rules."""
+
+    text: str
+    trace_id: str = ""
+
+
+Quoter = Callable[[int, float | None], Quote | None]  # takes an event's line and time
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Events on their way to a substrate, with their place in their source."""
@@ -35,6 +45,7 @@ class Block:
     on_commit: Callable[[], None] | None = None  # for a source whose sender waits for that
     running: bytes | None = None  # what to store, with the bookmark, of the keys that are left open
     idle_at: float | None = None  # on an empty block: a live source had nothing more, by `time.monotonic`
+    quote: Quoter | None = None  # in place of `text`, where an event is not a line of it
 
     @staticmethod
     def idle(at: float) -> "Block":
@@ -54,6 +65,7 @@ class Cut(NamedTuple):
     events: Events  # the source fills in its own name
     held: int = 0  # bytes at the end that were left for the next cut
     order: Integers | None = None
+    quote: Quoter | None = None  # for the block
 
 
 @dataclass(eq=False)

@@ -137,7 +137,7 @@ def _decode_attributes(messages: Sequence[pb.Attribute]) -> dict[str, Any]:
 
 
 def needs_contract(batch: Batch) -> bool:
-    """Whether a server from before `CONTRACT` would pass over some of it."""
+    """Whether a server from before contract 2 would pass over some of it."""
     events = batch.events
     is_plain = events.times is None and not events.attributes and isinstance(events.source, str)
     return not is_plain or batch.forecast or events.files is not None or bool(batch.other_bookmarks)

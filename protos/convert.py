@@ -18,6 +18,7 @@ from reverie.substrate.storage.writers import Position
 from reverie.substrate.tokens import END, Token
 
 _TOKENS = (Token, Token | None)
+_LABELS = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def encode(value: Any, kind: Any = None) -> Any:
         )
     if kind in _TOKENS and value is not None:
         return {"end": True} if value is END else {"text": value}
-    if isinstance(value, str | int | float | None):
+    if isinstance(value, str | int | float | None) or kind == _LABELS:
         return value
     if fields := _field_types(value.__class__):
         return {name: encode(getattr(value, name), declared) for name, declared in fields.items()}
@@ -96,6 +97,8 @@ def decode(message: Any, kind: Any) -> Any:
         return Prediction(END if message.end else message.token, message.probability)
     if kind in _TOKENS:
         return END if message.end else message.text
+    if kind == _LABELS:
+        return dict(sorted(message.items()))
     if (container := get_origin(kind)) is dict:
         return dict(decode(item, Prediction) for item in message)
     if container in (list, tuple):

@@ -1,6 +1,6 @@
 """Limits of the wire. Those on tokens, keys and top-k are in `reverie.substrate.limits`."""
 
-CONTRACT = 2  # rises when a request gains a field that an older server would pass over
+CONTRACT = 3  # rises when a request gains a field that an older server would pass over
 MAX_FORECAST_KEYS = 1000  # in one request
 MAX_BATCH_TOKENS = 131_072
 MAX_BATCH_PREDICTIONS = 131_072  # a batch's tokens times its top_k

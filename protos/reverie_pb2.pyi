@@ -812,7 +812,7 @@ class ObserveResponse(_message.Message):
     next_offset: _builtins.int
     """the stored offset of the writer, where its next batch starts"""
     contract: _builtins.int
-    """which fields the server knows: 2 from times and attributes on, and 0 before"""
+    """which fields the server knows: 3 from `among` on, 2 from times and attributes on, and 0 before"""
     key_reason: _builtins.bytes
     """why: one byte for each item, or empty likewise"""
     @_builtins.property
@@ -964,6 +964,8 @@ class PredictRequest(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     TOP_K_FIELD_NUMBER: _builtins.int
     EXPLAIN_FIELD_NUMBER: _builtins.int
+    AMONG_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
     substrate: _builtins.str
     empty_context: _builtins.bool
     """a context of no tokens, which a list cannot tell from none"""
@@ -977,6 +979,16 @@ class PredictRequest(_message.Message):
 
     @_builtins.property
     def context_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def among(self) -> Global___Tokens:
+        """These need a server whose `contract` is 3 or more.
+        if set, only these are listed
+        """
+
+    @_builtins.property
+    def exclude(self) -> Global___Tokens:
+        """these never are"""
+
     def __init__(
         self,
         *,
@@ -987,10 +999,12 @@ class PredictRequest(_message.Message):
         key: _builtins.str | None = ...,
         top_k: _builtins.int | None = ...,
         explain: _builtins.bool = ...,
+        among: Global___Tokens | None = ...,
+        exclude: Global___Tokens | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "_top_k", b"_top_k", "key", b"key", "top_k", b"top_k"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "_top_k", b"_top_k", "among", b"among", "exclude", b"exclude", "key", b"key", "top_k", b"top_k"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "_top_k", b"_top_k", "context", b"context", "context_indexes", b"context_indexes", "empty_context", b"empty_context", "explain", b"explain", "key", b"key", "substrate", b"substrate", "top_k", b"top_k"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "_top_k", b"_top_k", "among", b"among", "context", b"context", "context_indexes", b"context_indexes", "empty_context", b"empty_context", "exclude", b"exclude", "explain", b"explain", "key", b"key", "substrate", b"substrate", "top_k", b"top_k"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__key: _TypeAlias = _typing.Literal["key"]  # noqa: Y015
     _WhichOneofArgType__key: _TypeAlias = _typing.Literal["_key", b"_key"]  # noqa: Y015
@@ -1002,6 +1016,32 @@ class PredictRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__top_k) -> _WhichOneofReturnType__top_k | None: ...
 
 Global___PredictRequest: _TypeAlias = PredictRequest  # noqa: Y015
+
+@_typing.final
+class Tokens(_message.Message):
+    """In either form of ObserveRequest.tokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    INDEXES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+        indexes: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indexes", b"indexes", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tokens: _TypeAlias = Tokens  # noqa: Y015
 
 @_typing.final
 class PredictResponse(_message.Message):
@@ -1142,10 +1182,19 @@ class Forecast(_message.Message):
     PREDICTIONS_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
+    FIRST_TIME_FIELD_NUMBER: _builtins.int
+    WAITED_SECONDS_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     fresh: _builtins.bool
     """the key is not open, so this is the forecast for a start"""
     last_time: _builtins.float
+    first_time: _builtins.float
+    """of its first event"""
+    waited_seconds: _builtins.float
+    """from its last event to the stream's time"""
+    deadline: _builtins.float
+    """the last `deadline_time` that its events had"""
     @_builtins.property
     def last_token(self) -> Global___Token: ...
     @_builtins.property
@@ -1180,16 +1229,87 @@ class Forecast(_message.Message):
         predictions: _abc.Iterable[Global___Prediction] | None = ...,
         path: _abc.Iterable[Global___Token] | None = ...,
         outcomes: _abc.Iterable[Global___Prediction] | None = ...,
+        first_time: _builtins.float | None = ...,
+        waited_seconds: _builtins.float = ...,
+        deadline: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_time", b"_last_time", "last_time", b"last_time", "last_token", b"last_token"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_first_time", b"_first_time", "_last_time", b"_last_time", "deadline", b"deadline", "first_time", b"first_time", "last_time", b"last_time", "last_token", b"last_token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_time", b"_last_time", "fresh", b"fresh", "key", b"key", "last_time", b"last_time", "last_token", b"last_token", "next_seconds", b"next_seconds", "outcomes", b"outcomes", "path", b"path", "predictions", b"predictions", "remaining_seconds", b"remaining_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_first_time", b"_first_time", "_last_time", b"_last_time", "deadline", b"deadline", "first_time", b"first_time", "fresh", b"fresh", "key", b"key", "last_time", b"last_time", "last_token", b"last_token", "next_seconds", b"next_seconds", "outcomes", b"outcomes", "path", b"path", "predictions", b"predictions", "remaining_seconds", b"remaining_seconds", "waited_seconds", b"waited_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
+    _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015
+    _WhichOneofReturnType__first_time: _TypeAlias = _typing.Literal["first_time"]  # noqa: Y015
+    _WhichOneofArgType__first_time: _TypeAlias = _typing.Literal["_first_time", b"_first_time"]  # noqa: Y015
     _WhichOneofReturnType__last_time: _TypeAlias = _typing.Literal["last_time"]  # noqa: Y015
     _WhichOneofArgType__last_time: _TypeAlias = _typing.Literal["_last_time", b"_last_time"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline) -> _WhichOneofReturnType__deadline | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__first_time) -> _WhichOneofReturnType__first_time | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__last_time) -> _WhichOneofReturnType__last_time | None: ...
 
 Global___Forecast: _TypeAlias = Forecast  # noqa: Y015
+
+@_typing.final
+class GetChancesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    REACH_FIELD_NUMBER: _builtins.int
+    WITHIN_SECONDS_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """at most 1,000"""
+
+    @_builtins.property
+    def reach(self) -> Global___Token:
+        """unset: END"""
+
+    @_builtins.property
+    def within_seconds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """from now: one for all keys, or one for each. Unset: ever"""
+
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        reach: Global___Token | None = ...,
+        within_seconds: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reach", b"reach"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "reach", b"reach", "substrate", b"substrate", "within_seconds", b"within_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChancesRequest: _TypeAlias = GetChancesRequest  # noqa: Y015
+
+@_typing.final
+class GetChancesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def chances(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """one for each key"""
+
+    def __init__(
+        self,
+        *,
+        chances: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chances", b"chances"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChancesResponse: _TypeAlias = GetChancesResponse  # noqa: Y015
 
 @_typing.final
 class GenerateRequest(_message.Message):
@@ -1534,6 +1654,7 @@ class GetStatsResponse(_message.Message):
     LAST_INCIDENT_ID_FIELD_NUMBER: _builtins.int
     OPEN_INCIDENTS_FIELD_NUMBER: _builtins.int
     RETIRED_SLOTS_FIELD_NUMBER: _builtins.int
+    UNWATCHED_FIELD_NUMBER: _builtins.int
     preset: _builtins.str
     tokens: _builtins.int
     """observed, learned or not"""
@@ -1568,6 +1689,10 @@ class GetStatsResponse(_message.Message):
     def slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]: ...
     @_builtins.property
     def retired_slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]: ...
+    @_builtins.property
+    def unwatched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """what did not fit the memory, each as a sentence"""
+
     def __init__(
         self,
         *,
@@ -1595,10 +1720,11 @@ class GetStatsResponse(_message.Message):
         last_incident_id: _builtins.int = ...,
         open_incidents: _builtins.int = ...,
         retired_slots: _abc.Iterable[Global___Slot] | None = ...,
+        unwatched: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_time", b"_time", "due", b"due", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_time", b"_time", "cell_capacity", b"cell_capacity", "cells", b"cells", "dream_ticks", b"dream_ticks", "dropped_keys", b"dropped_keys", "due", b"due", "hit_rate", b"hit_rate", "key_alerts_ready", b"key_alerts_ready", "key_capacity", b"key_capacity", "last_alert_id", b"last_alert_id", "last_incident_id", b"last_incident_id", "learned_tokens", b"learned_tokens", "mean_surprise", b"mean_surprise", "open_incidents", b"open_incidents", "open_keys", b"open_keys", "pid", b"pid", "preset", b"preset", "rested", b"rested", "retired_slots", b"retired_slots", "slots", b"slots", "ticks_since_token", b"ticks_since_token", "time", b"time", "token_alerts_ready", b"token_alerts_ready", "tokens", b"tokens", "vocabulary", b"vocabulary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_time", b"_time", "cell_capacity", b"cell_capacity", "cells", b"cells", "dream_ticks", b"dream_ticks", "dropped_keys", b"dropped_keys", "due", b"due", "hit_rate", b"hit_rate", "key_alerts_ready", b"key_alerts_ready", "key_capacity", b"key_capacity", "last_alert_id", b"last_alert_id", "last_incident_id", b"last_incident_id", "learned_tokens", b"learned_tokens", "mean_surprise", b"mean_surprise", "open_incidents", b"open_incidents", "open_keys", b"open_keys", "pid", b"pid", "preset", b"preset", "rested", b"rested", "retired_slots", b"retired_slots", "slots", b"slots", "ticks_since_token", b"ticks_since_token", "time", b"time", "token_alerts_ready", b"token_alerts_ready", "tokens", b"tokens", "unwatched", b"unwatched", "vocabulary", b"vocabulary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
     _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
@@ -1623,12 +1749,15 @@ class Slot(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     EXAMPLES_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """skip, copy, relation, attribute or time"""
     template: _builtins.str
     gain_bits: _builtins.float
     """what it saved for each token that it was tried on"""
     detail: _builtins.str
+    rule: _builtins.str
+    """what it says, in the user's words"""
     @_builtins.property
     def attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """those that it reads"""
@@ -1646,10 +1775,11 @@ class Slot(_message.Message):
         detail: _builtins.str = ...,
         attributes: _abc.Iterable[_builtins.str] | None = ...,
         examples: _abc.Iterable[_builtins.str] | None = ...,
+        rule: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "detail", b"detail", "examples", b"examples", "gain_bits", b"gain_bits", "kind", b"kind", "template", b"template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "detail", b"detail", "examples", b"examples", "gain_bits", b"gain_bits", "kind", b"kind", "rule", b"rule", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1965,6 +2095,26 @@ class Alert(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class WhereEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
@@ -1985,6 +2135,9 @@ class Alert(_message.Message):
     OPEN_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    SERVICE_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """starts at 1 and rises by one"""
     kind: _builtins.str
@@ -2014,6 +2167,9 @@ class Alert(_message.Message):
     """the trouble goes on"""
     unit: _builtins.str
     """of the history"""
+    severity: _builtins.str
+    """info, warning or critical"""
+    service: _builtins.str
     @_builtins.property
     def token(self) -> Global___Token:
         """the odd token; for a key, its most surprising step"""
@@ -2023,6 +2179,10 @@ class Alert(_message.Message):
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
         """of its series"""
+
+    @_builtins.property
+    def where(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """its slice; empty for a whole service"""
 
     def __init__(
         self,
@@ -2047,10 +2207,13 @@ class Alert(_message.Message):
         open: _builtins.bool = ...,
         history: _abc.Iterable[Global___Point] | None = ...,
         unit: _builtins.str = ...,
+        severity: _builtins.str = ...,
+        service: _builtins.str = ...,
+        where: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "_time", b"_time", "end", b"end", "start", b"start", "time", b"time", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "_time", b"_time", "accepted", b"accepted", "count", b"count", "end", b"end", "expected", b"expected", "history", b"history", "id", b"id", "incident", b"incident", "key", b"key", "kind", b"kind", "line", b"line", "open", b"open", "position", b"position", "reason", b"reason", "revision", b"revision", "source", b"source", "start", b"start", "surprise", b"surprise", "time", b"time", "token", b"token", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "_time", b"_time", "accepted", b"accepted", "count", b"count", "end", b"end", "expected", b"expected", "history", b"history", "id", b"id", "incident", b"incident", "key", b"key", "kind", b"kind", "line", b"line", "open", b"open", "position", b"position", "reason", b"reason", "revision", b"revision", "service", b"service", "severity", b"severity", "source", b"source", "start", b"start", "surprise", b"surprise", "time", b"time", "token", b"token", "unit", b"unit", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
@@ -2100,9 +2263,29 @@ Global___Point: _TypeAlias = Point  # noqa: Y015
 
 @_typing.final
 class Incident(_message.Message):
-    """Alerts that overlap in time, or concern one key."""
+    """Alerts that began together, or concern one key."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class WhereEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ID_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
@@ -2120,6 +2303,12 @@ class Incident(_message.Message):
     SAMPLE_FIELD_NUMBER: _builtins.int
     ACCEPTED_FIELD_NUMBER: _builtins.int
     LASTING_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    RAISED_FIELD_NUMBER: _builtins.int
+    SERVICE_FIELD_NUMBER: _builtins.int
+    SUSPECTS_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """starts at 1 and rises by one"""
     revision: _builtins.int
@@ -2141,6 +2330,12 @@ class Incident(_message.Message):
     accepted: _builtins.bool
     lasting: _builtins.bool
     """it did not recover, but has become the usual"""
+    kind: _builtins.str
+    """of the alert that its summary tells"""
+    raised: _builtins.float
+    """the stream's time when it first became a warning or critical"""
+    service: _builtins.str
+    """the one most likely at fault"""
     @_builtins.property
     def alerts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """their ids"""
@@ -2149,6 +2344,18 @@ class Incident(_message.Message):
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def suspects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the services that are involved, likeliest first"""
+
+    @_builtins.property
+    def where(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """the slice that explains it, if one does"""
+
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___Line]:
+        """its evidence: up to five"""
+
     def __init__(
         self,
         *,
@@ -2168,21 +2375,326 @@ class Incident(_message.Message):
         sample: _builtins.str = ...,
         accepted: _builtins.bool = ...,
         lasting: _builtins.bool = ...,
+        kind: _builtins.str = ...,
+        raised: _builtins.float | None = ...,
+        service: _builtins.str = ...,
+        suspects: _abc.Iterable[_builtins.str] | None = ...,
+        where: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        lines: _abc.Iterable[Global___Line] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "end", b"end", "start", b"start"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_raised", b"_raised", "_start", b"_start", "end", b"end", "raised", b"raised", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "accepted", b"accepted", "alerts", b"alerts", "count", b"count", "end", b"end", "first_position", b"first_position", "id", b"id", "keys", b"keys", "last_position", b"last_position", "lasting", b"lasting", "open", b"open", "revision", b"revision", "sample", b"sample", "severity", b"severity", "sources", b"sources", "start", b"start", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_raised", b"_raised", "_start", b"_start", "accepted", b"accepted", "alerts", b"alerts", "count", b"count", "end", b"end", "first_position", b"first_position", "id", b"id", "keys", b"keys", "kind", b"kind", "last_position", b"last_position", "lasting", b"lasting", "lines", b"lines", "open", b"open", "raised", b"raised", "revision", b"revision", "sample", b"sample", "service", b"service", "severity", b"severity", "sources", b"sources", "start", b"start", "summary", b"summary", "suspects", b"suspects", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__raised: _TypeAlias = _typing.Literal["raised"]  # noqa: Y015
+    _WhichOneofArgType__raised: _TypeAlias = _typing.Literal["_raised", b"_raised"]  # noqa: Y015
     _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
     _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__raised) -> _WhichOneofReturnType__raised | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
 
 Global___Incident: _TypeAlias = Incident  # noqa: Y015
+
+@_typing.final
+class Line(_message.Message):
+    """One event that shows an incident."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    TRACE_ID_FIELD_NUMBER: _builtins.int
+    QUOTED_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """its token, until a feed has quoted the raw line"""
+    source: _builtins.str
+    line: _builtins.int
+    """0 if Observe was not told"""
+    time: _builtins.float
+    trace_id: _builtins.str
+    quoted: _builtins.bool
+    """`text` is the raw line"""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        source: _builtins.str = ...,
+        line: _builtins.int = ...,
+        time: _builtins.float | None = ...,
+        trace_id: _builtins.str = ...,
+        quoted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "line", b"line", "quoted", b"quoted", "source", b"source", "text", b"text", "time", b"time", "trace_id", b"trace_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
+    _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time) -> _WhichOneofReturnType__time | None: ...
+
+Global___Line: _TypeAlias = Line  # noqa: Y015
+
+@_typing.final
+class Update(_message.Message):
+    """An entry of the outbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    INCIDENT_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """starts at 1 and rises by one, so a gap shows how many were dropped"""
+    change: _builtins.str
+    """opened, worsened or ended"""
+    time: _builtins.float
+    """the stream's"""
+    @_builtins.property
+    def incident(self) -> Global___Incident:
+        """as it was then, but with the lines that it has now"""
+
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        change: _builtins.str = ...,
+        time: _builtins.float | None = ...,
+        incident: Global___Incident | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "incident", b"incident", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time", b"_time", "change", b"change", "incident", b"incident", "number", b"number", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
+    _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time) -> _WhichOneofReturnType__time | None: ...
+
+Global___Update: _TypeAlias = Update  # noqa: Y015
+
+@_typing.final
+class ReadOutboxRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    after: _builtins.int
+    """a number. Unset: from the oldest that is stored"""
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadOutboxRequest: _TypeAlias = ReadOutboxRequest  # noqa: Y015
+
+@_typing.final
+class ReadOutboxResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UPDATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def updates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Update]:
+        """at most 200: ask again until there are none"""
+
+    def __init__(
+        self,
+        *,
+        updates: _abc.Iterable[Global___Update] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["updates", b"updates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadOutboxResponse: _TypeAlias = ReadOutboxResponse  # noqa: Y015
+
+@_typing.final
+class QuoteRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___Line]:
+        """each is matched by its source, line and time"""
+
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        lines: _abc.Iterable[Global___Line] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuoteRequest: _TypeAlias = QuoteRequest  # noqa: Y015
+
+@_typing.final
+class QuoteResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuoteResponse: _TypeAlias = QuoteResponse  # noqa: Y015
+
+@_typing.final
+class UndoAcceptRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    incident_id: _builtins.int
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        incident_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoAcceptRequest: _TypeAlias = UndoAcceptRequest  # noqa: Y015
+
+@_typing.final
+class UndoAcceptResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoAcceptResponse: _TypeAlias = UndoAcceptResponse  # noqa: Y015
+
+@_typing.final
+class Service(_message.Message):
+    """How one service has fared, from its real counts. A measure that it lacks has no points."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    INSTANCES_FIELD_NUMBER: _builtins.int
+    LAST_TIME_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    DURATION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    instances: _builtins.int
+    """that are at work"""
+    last_time: _builtins.float
+    """of its last event"""
+    @_builtins.property
+    def rate(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """events a second"""
+
+    @_builtins.property
+    def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """the share of its events that failed"""
+
+    @_builtins.property
+    def duration(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """a typical one, in seconds"""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        instances: _builtins.int = ...,
+        last_time: _builtins.float | None = ...,
+        rate: _abc.Iterable[Global___Point] | None = ...,
+        failures: _abc.Iterable[Global___Point] | None = ...,
+        duration: _abc.Iterable[Global___Point] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_last_time", b"_last_time", "last_time", b"last_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_last_time", b"_last_time", "duration", b"duration", "failures", b"failures", "instances", b"instances", "last_time", b"last_time", "name", b"name", "rate", b"rate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__last_time: _TypeAlias = _typing.Literal["last_time"]  # noqa: Y015
+    _WhichOneofArgType__last_time: _TypeAlias = _typing.Literal["_last_time", b"_last_time"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_time) -> _WhichOneofReturnType__last_time | None: ...
+
+Global___Service: _TypeAlias = Service  # noqa: Y015
+
+@_typing.final
+class ListServicesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSTRATE_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    substrate: _builtins.str
+    seconds: _builtins.float
+    """how far back from the stream's time. Unset: an hour"""
+    def __init__(
+        self,
+        *,
+        substrate: _builtins.str = ...,
+        seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "seconds", b"seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "seconds", b"seconds", "substrate", b"substrate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
+
+Global___ListServicesRequest: _TypeAlias = ListServicesRequest  # noqa: Y015
+
+@_typing.final
+class ListServicesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVICES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def services(self) -> _containers.RepeatedCompositeFieldContainer[Global___Service]: ...
+    def __init__(
+        self,
+        *,
+        services: _abc.Iterable[Global___Service] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["services", b"services"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListServicesResponse: _TypeAlias = ListServicesResponse  # noqa: Y015
 
 @_typing.final
 class Cursor(_message.Message):
@@ -2218,7 +2730,10 @@ class Changes(_message.Message):
     ALERTS_FIELD_NUMBER: _builtins.int
     INCIDENTS_FIELD_NUMBER: _builtins.int
     LAST_ALERT_ID_FIELD_NUMBER: _builtins.int
+    LAST_UPDATE_FIELD_NUMBER: _builtins.int
     last_alert_id: _builtins.int
+    last_update: _builtins.int
+    """the number of the outbox's last entry"""
     @_builtins.property
     def cursor(self) -> Global___Cursor:
         """to ask with next time"""
@@ -2238,10 +2753,11 @@ class Changes(_message.Message):
         alerts: _abc.Iterable[Global___Alert] | None = ...,
         incidents: _abc.Iterable[Global___Incident] | None = ...,
         last_alert_id: _builtins.int = ...,
+        last_update: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "cursor", b"cursor", "incidents", b"incidents", "last_alert_id", b"last_alert_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "cursor", b"cursor", "incidents", b"incidents", "last_alert_id", b"last_alert_id", "last_update", b"last_update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

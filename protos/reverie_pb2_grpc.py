@@ -94,6 +94,11 @@ class SubstrateServiceStub:
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsRequest.SerializeToString,
                 response_deserializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsResponse.FromString,
                 _registered_method=True)
+        self.GetChances = channel.unary_unary(
+                '/reverie.v1.SubstrateService/GetChances',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.GetChancesRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.GetChancesResponse.FromString,
+                _registered_method=True)
         self.Generate = channel.unary_unary(
                 '/reverie.v1.SubstrateService/Generate',
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.GenerateRequest.SerializeToString,
@@ -178,6 +183,26 @@ class SubstrateServiceStub:
                 '/reverie.v1.SubstrateService/AcceptIncident',
                 request_serializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentRequest.SerializeToString,
                 response_deserializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentResponse.FromString,
+                _registered_method=True)
+        self.UndoAccept = channel.unary_unary(
+                '/reverie.v1.SubstrateService/UndoAccept',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.UndoAcceptRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.UndoAcceptResponse.FromString,
+                _registered_method=True)
+        self.ReadOutbox = channel.unary_unary(
+                '/reverie.v1.SubstrateService/ReadOutbox',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.ReadOutboxRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.ReadOutboxResponse.FromString,
+                _registered_method=True)
+        self.Quote = channel.unary_unary(
+                '/reverie.v1.SubstrateService/Quote',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.QuoteRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.QuoteResponse.FromString,
+                _registered_method=True)
+        self.ListServices = channel.unary_stream(
+                '/reverie.v1.SubstrateService/ListServices',
+                request_serializer=reverie_dot_protos_dot_reverie__pb2.ListServicesRequest.SerializeToString,
+                response_deserializer=reverie_dot_protos_dot_reverie__pb2.ListServicesResponse.FromString,
                 _registered_method=True)
         self.GetChanges = channel.unary_unary(
                 '/reverie.v1.SubstrateService/GetChanges',
@@ -274,6 +299,13 @@ class SubstrateServiceServicer:
 
     def GetForecasts(self, request, context):
         """Says when and how keys will go on. Changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetChances(self, request, context):
+        """Says how likely open keys are to come to a token in time. Changes nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -395,6 +427,34 @@ class SubstrateServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UndoAccept(self, request, context):
+        """Takes back the acceptance of an incident. The incident stays closed, and its like alerts again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadOutbox(self, request, context):
+        """Gives the next entries of the outbox: each opening, rise in severity and ending of an incident.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Quote(self, request, context):
+        """Gives incidents' lines their raw text, which only a feed has.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListServices(self, request, context):
+        """Sends each service's rate, failures and duration of late, in parts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetChanges(self, request, context):
         """Gives the alerts and incidents that have changed since a cursor.
         """
@@ -471,6 +531,11 @@ def add_SubstrateServiceServicer_to_server(servicer, server):
                     servicer.GetForecasts,
                     request_deserializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsRequest.FromString,
                     response_serializer=reverie_dot_protos_dot_reverie__pb2.GetForecastsResponse.SerializeToString,
+            ),
+            'GetChances': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetChances,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.GetChancesRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.GetChancesResponse.SerializeToString,
             ),
             'Generate': grpc.unary_unary_rpc_method_handler(
                     servicer.Generate,
@@ -556,6 +621,26 @@ def add_SubstrateServiceServicer_to_server(servicer, server):
                     servicer.AcceptIncident,
                     request_deserializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentRequest.FromString,
                     response_serializer=reverie_dot_protos_dot_reverie__pb2.AcceptIncidentResponse.SerializeToString,
+            ),
+            'UndoAccept': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoAccept,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.UndoAcceptRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.UndoAcceptResponse.SerializeToString,
+            ),
+            'ReadOutbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadOutbox,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.ReadOutboxRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.ReadOutboxResponse.SerializeToString,
+            ),
+            'Quote': grpc.unary_unary_rpc_method_handler(
+                    servicer.Quote,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.QuoteRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.QuoteResponse.SerializeToString,
+            ),
+            'ListServices': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListServices,
+                    request_deserializer=reverie_dot_protos_dot_reverie__pb2.ListServicesRequest.FromString,
+                    response_serializer=reverie_dot_protos_dot_reverie__pb2.ListServicesResponse.SerializeToString,
             ),
             'GetChanges': grpc.unary_unary_rpc_method_handler(
                     servicer.GetChanges,
@@ -892,6 +977,33 @@ class SubstrateService:
             '/reverie.v1.SubstrateService/GetForecasts',
             reverie_dot_protos_dot_reverie__pb2.GetForecastsRequest.SerializeToString,
             reverie_dot_protos_dot_reverie__pb2.GetForecastsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetChances(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/GetChances',
+            reverie_dot_protos_dot_reverie__pb2.GetChancesRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.GetChancesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1351,6 +1463,114 @@ class SubstrateService:
             '/reverie.v1.SubstrateService/AcceptIncident',
             reverie_dot_protos_dot_reverie__pb2.AcceptIncidentRequest.SerializeToString,
             reverie_dot_protos_dot_reverie__pb2.AcceptIncidentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoAccept(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/UndoAccept',
+            reverie_dot_protos_dot_reverie__pb2.UndoAcceptRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.UndoAcceptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadOutbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/ReadOutbox',
+            reverie_dot_protos_dot_reverie__pb2.ReadOutboxRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.ReadOutboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Quote(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/Quote',
+            reverie_dot_protos_dot_reverie__pb2.QuoteRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.QuoteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListServices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/reverie.v1.SubstrateService/ListServices',
+            reverie_dot_protos_dot_reverie__pb2.ListServicesRequest.SerializeToString,
+            reverie_dot_protos_dot_reverie__pb2.ListServicesResponse.FromString,
             options,
             channel_credentials,
             insecure,

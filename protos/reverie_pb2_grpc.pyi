@@ -62,6 +62,8 @@ class SubstrateServiceStub:
     """Says what is likely next. Changes nothing."""
     GetForecasts: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GetForecastsRequest, _reverie_pb2.GetForecastsResponse]
     """Says when and how keys will go on. Changes nothing."""
+    GetChances: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GetChancesRequest, _reverie_pb2.GetChancesResponse]
+    """Says how likely open keys are to come to a token in time. Changes nothing."""
     Generate: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GenerateRequest, _reverie_pb2.GenerateResponse]
     """Samples a continuation. Changes nothing."""
     Advance: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.AdvanceRequest, _reverie_pb2.AdvanceResponse]
@@ -94,6 +96,14 @@ class SubstrateServiceStub:
     """Sends the stored incidents after an id, in parts."""
     AcceptIncident: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.AcceptIncidentRequest, _reverie_pb2.AcceptIncidentResponse]
     """Accepts each alert of an incident."""
+    UndoAccept: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.UndoAcceptRequest, _reverie_pb2.UndoAcceptResponse]
+    """Takes back the acceptance of an incident. The incident stays closed, and its like alerts again."""
+    ReadOutbox: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.ReadOutboxRequest, _reverie_pb2.ReadOutboxResponse]
+    """Gives the next entries of the outbox: each opening, rise in severity and ending of an incident."""
+    Quote: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.QuoteRequest, _reverie_pb2.QuoteResponse]
+    """Gives incidents' lines their raw text, which only a feed has."""
+    ListServices: _grpc.UnaryStreamMultiCallable[_reverie_pb2.ListServicesRequest, _reverie_pb2.ListServicesResponse]
+    """Sends each service's rate, failures and duration of late, in parts."""
     GetChanges: _grpc.UnaryUnaryMultiCallable[_reverie_pb2.GetChangesRequest, _reverie_pb2.GetChangesResponse]
     """Gives the alerts and incidents that have changed since a cursor."""
     ListTemplates: _grpc.UnaryStreamMultiCallable[_reverie_pb2.ListTemplatesRequest, _reverie_pb2.ListTemplatesResponse]
@@ -128,6 +138,8 @@ class SubstrateServiceAsyncStub(SubstrateServiceStub):
     """Says what is likely next. Changes nothing."""
     GetForecasts: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GetForecastsRequest, _reverie_pb2.GetForecastsResponse]  # type: ignore[assignment]
     """Says when and how keys will go on. Changes nothing."""
+    GetChances: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GetChancesRequest, _reverie_pb2.GetChancesResponse]  # type: ignore[assignment]
+    """Says how likely open keys are to come to a token in time. Changes nothing."""
     Generate: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GenerateRequest, _reverie_pb2.GenerateResponse]  # type: ignore[assignment]
     """Samples a continuation. Changes nothing."""
     Advance: _aio.UnaryUnaryMultiCallable[_reverie_pb2.AdvanceRequest, _reverie_pb2.AdvanceResponse]  # type: ignore[assignment]
@@ -160,6 +172,14 @@ class SubstrateServiceAsyncStub(SubstrateServiceStub):
     """Sends the stored incidents after an id, in parts."""
     AcceptIncident: _aio.UnaryUnaryMultiCallable[_reverie_pb2.AcceptIncidentRequest, _reverie_pb2.AcceptIncidentResponse]  # type: ignore[assignment]
     """Accepts each alert of an incident."""
+    UndoAccept: _aio.UnaryUnaryMultiCallable[_reverie_pb2.UndoAcceptRequest, _reverie_pb2.UndoAcceptResponse]  # type: ignore[assignment]
+    """Takes back the acceptance of an incident. The incident stays closed, and its like alerts again."""
+    ReadOutbox: _aio.UnaryUnaryMultiCallable[_reverie_pb2.ReadOutboxRequest, _reverie_pb2.ReadOutboxResponse]  # type: ignore[assignment]
+    """Gives the next entries of the outbox: each opening, rise in severity and ending of an incident."""
+    Quote: _aio.UnaryUnaryMultiCallable[_reverie_pb2.QuoteRequest, _reverie_pb2.QuoteResponse]  # type: ignore[assignment]
+    """Gives incidents' lines their raw text, which only a feed has."""
+    ListServices: _aio.UnaryStreamMultiCallable[_reverie_pb2.ListServicesRequest, _reverie_pb2.ListServicesResponse]  # type: ignore[assignment]
+    """Sends each service's rate, failures and duration of late, in parts."""
     GetChanges: _aio.UnaryUnaryMultiCallable[_reverie_pb2.GetChangesRequest, _reverie_pb2.GetChangesResponse]  # type: ignore[assignment]
     """Gives the alerts and incidents that have changed since a cursor."""
     ListTemplates: _aio.UnaryStreamMultiCallable[_reverie_pb2.ListTemplatesRequest, _reverie_pb2.ListTemplatesResponse]  # type: ignore[assignment]
@@ -263,6 +283,14 @@ class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_reverie_pb2.GetForecastsResponse, _abc.Awaitable[_reverie_pb2.GetForecastsResponse]]:
         """Says when and how keys will go on. Changes nothing."""
+
+    @_abc_1.abstractmethod
+    def GetChances(
+        self,
+        request: _reverie_pb2.GetChancesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.GetChancesResponse, _abc.Awaitable[_reverie_pb2.GetChancesResponse]]:
+        """Says how likely open keys are to come to a token in time. Changes nothing."""
 
     @_abc_1.abstractmethod
     def Generate(
@@ -397,6 +425,38 @@ class SubstrateServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_reverie_pb2.AcceptIncidentResponse, _abc.Awaitable[_reverie_pb2.AcceptIncidentResponse]]:
         """Accepts each alert of an incident."""
+
+    @_abc_1.abstractmethod
+    def UndoAccept(
+        self,
+        request: _reverie_pb2.UndoAcceptRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.UndoAcceptResponse, _abc.Awaitable[_reverie_pb2.UndoAcceptResponse]]:
+        """Takes back the acceptance of an incident. The incident stays closed, and its like alerts again."""
+
+    @_abc_1.abstractmethod
+    def ReadOutbox(
+        self,
+        request: _reverie_pb2.ReadOutboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.ReadOutboxResponse, _abc.Awaitable[_reverie_pb2.ReadOutboxResponse]]:
+        """Gives the next entries of the outbox: each opening, rise in severity and ending of an incident."""
+
+    @_abc_1.abstractmethod
+    def Quote(
+        self,
+        request: _reverie_pb2.QuoteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_reverie_pb2.QuoteResponse, _abc.Awaitable[_reverie_pb2.QuoteResponse]]:
+        """Gives incidents' lines their raw text, which only a feed has."""
+
+    @_abc_1.abstractmethod
+    def ListServices(
+        self,
+        request: _reverie_pb2.ListServicesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_reverie_pb2.ListServicesResponse], _abc.AsyncIterator[_reverie_pb2.ListServicesResponse]]:
+        """Sends each service's rate, failures and duration of late, in parts."""
 
     @_abc_1.abstractmethod
     def GetChanges(

@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reverie.substrate.batch import Batch
 from reverie.substrate.events import Events, Lines
 from reverie.substrate.results import (
@@ -13,12 +16,15 @@ from reverie.substrate.results import (
     Forecast,
     Incident,
     LearnedToken,
+    Line,
     Predictions,
     Scores,
+    Service,
     Stats,
+    Update,
 )
 from reverie.substrate.storage.writers import Position
-from reverie.substrate.tokens import Token
+from reverie.substrate.tokens import END, Token
 
 Answer = TypeVar("Answer", covariant=True)
 
@@ -85,7 +91,11 @@ class AnySubstrate(SubstrateVerbs, Protocol):
         key: str | None = None,
         top_k: int = 5,
         explain: bool = False,
+        *,
+        among: Iterable[Token] | None = None,
+        exclude: Iterable[Token] | None = None,
     ) -> Predictions: ...
+    def chance(self, keys: Sequence[str], reach: Token = END, within: Any = None) -> NDArray[np.float64]: ...
     def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]: ...
     def advance(self, time: Any) -> None: ...
     def pause(self, sources: Sequence[str], lost: bool = False) -> None: ...
@@ -94,6 +104,10 @@ class AnySubstrate(SubstrateVerbs, Protocol):
     def accept(self, alert_id: int) -> None: ...
     def incidents(self, after: int = 0) -> list[Incident]: ...
     def accept_incident(self, incident_id: int) -> None: ...
+    def undo_accept(self, incident_id: int) -> None: ...
+    def outbox(self, after: int = 0) -> list[Update]: ...
+    def quote(self, lines: Sequence[Line]) -> None: ...
+    def services(self, seconds: float = 3600.0) -> list[Service]: ...
     def changes(self, after: Cursor | None = None) -> Changes: ...
     def templates(self) -> list[LearnedToken]: ...
     def open_keys(self, quiet_since: int | None = None) -> list[str]: ...

@@ -8,6 +8,7 @@ import numpy as np
 
 from reverie.substrate.compiled import Array
 from reverie.substrate.events import Events
+from reverie.substrate.meanings import NOT_LEARNED
 from reverie.substrate.results import Scores
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.texts import END_HASH, Texts, read
@@ -26,11 +27,12 @@ class AttributeTable(NamedTuple):
 
     @staticmethod
     def of(events: Events) -> "AttributeTable":
-        names, values = list(events.attributes), np.empty((len(events.attributes), len(events)), np.uint64)
-        for row, column in zip(values, events.attributes.values(), strict=True):
+        columns = {name: column for name, column in events.attributes.items() if name not in NOT_LEARNED}
+        names, values = list(columns), np.empty((len(columns), len(events)), np.uint64)
+        for row, column in zip(values, columns.values(), strict=True):
             is_text = isinstance(column, Texts)
             row[:] = column.hashes if is_text else np.where(np.isnan(column), MISSING, column.view(np.uint64))  # type: ignore[union-attr]
-        numeric = np.array([not isinstance(column, Texts) for column in events.attributes.values()], np.bool_)
+        numeric = np.array([not isinstance(column, Texts) for column in columns.values()], np.bool_)
         return AttributeTable(names, read(names, "source").hashes, numeric, values)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ PERCENTILES = (10, 50, 90)
 NO_FORECASTS = np.zeros((0, len(PERCENTILES)), np.float32)
 
 Percentiles = tuple[float, float, float]
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # from the least
+AlertKind = Literal["token", "key", "storm", "rate", "silence", "value", "overdue"]
 
 
 class Prediction(NamedTuple):
@@ -136,6 +139,9 @@ class Forecast:
     predictions: list[Prediction]  # its next token
     path: list[Token]  # the likely rest, up to and with END
     outcomes: dict[Token, float]  # the probability of each last token, likeliest first
+    first_time: float | None = None  # of its first event
+    waited_seconds: float = 0.0  # from its last event to the stream's time
+    deadline: float | None = None  # the last `deadline_time` that its events had
 
 
 class Point(NamedTuple):
@@ -152,7 +158,7 @@ class Alert:
     """An entry in the alert log. Ids start at 1 and rise by one."""
 
     id: int
-    kind: Literal["token", "key", "storm", "rate", "silence", "value", "overdue"]
+    kind: AlertKind
     position: int  # how many tokens the substrate had observed before this one
     key: str
     token: Token  # the odd token; for a key, its most surprising step
@@ -171,11 +177,25 @@ class Alert:
     open: bool = False  # the trouble goes on
     history: tuple[Point, ...] = ()  # of its series
     unit: str = ""  # of the history
+    severity: Severity = "info"
+    service: str = ""
+    where: dict[str, str] = field(default_factory=dict)  # its slice; empty for a whole service
+
+
+class Line(NamedTuple):
+    """One event that shows an incident."""
+
+    text: str  # its token, until a feed has quoted the raw line
+    source: str
+    line: int  # 0 if not told
+    time: float | None = None
+    trace_id: str = ""
+    quoted: bool = False  # `text` is the raw line
 
 
 @dataclass(frozen=True)
 class Incident:
-    """Alerts that overlap in time, or concern one key. Ids start at 1 and rise by one."""
+    """Alerts that began together, or concern one key. Ids start at 1 and rise by one."""
 
     id: int
     revision: int  # of its last change
@@ -184,7 +204,7 @@ class Incident:
     open: bool
     first_position: int
     last_position: int
-    severity: Literal["info", "warning", "critical"]
+    severity: Severity  # it never falls
     summary: str
     alerts: tuple[int, ...]  # their ids
     count: int  # of the events that it covers
@@ -193,6 +213,34 @@ class Incident:
     sample: str  # one of its lines, masked
     accepted: bool
     lasting: bool  # it did not recover, but has become the usual
+    kind: AlertKind = "token"  # of the alert that its summary tells
+    raised: float | None = None  # the stream's time when it first became a warning or critical
+    service: str = ""  # the one most likely at fault
+    suspects: tuple[str, ...] = ()  # the services that are involved, likeliest first
+    where: dict[str, str] = field(default_factory=dict)  # the slice that explains it, if one does
+    lines: tuple[Line, ...] = ()  # its evidence: up to five
+
+
+@dataclass(frozen=True)
+class Update:
+    """An entry of the outbox. Numbers start at 1 and rise by one, so a gap shows how many were dropped."""
+
+    number: int
+    change: Literal["opened", "worsened", "ended"]  # one that is only a moment opens, and ends at once
+    time: float | None  # the stream's
+    incident: Incident  # as it was then, but with the lines that it has now
+
+
+@dataclass(frozen=True)
+class Service:
+    """How one service has fared, from its real counts. A measure that it lacks has no points."""
+
+    name: str
+    instances: int  # that are at work
+    last_time: float | None  # of its last event
+    rate: tuple[Point, ...]  # events a second
+    failures: tuple[Point, ...]  # the share of its events that failed
+    duration: tuple[Point, ...]  # a typical one, in seconds
 
 
 class Cursor(NamedTuple):
@@ -210,6 +258,7 @@ class Changes:
     alerts: list[Alert]
     incidents: list[Incident]
     last_alert_id: int
+    last_update: int = 0  # the number of the outbox's last entry
 
 
 @dataclass(frozen=True)
@@ -234,6 +283,7 @@ class Slot:
     detail: str
     attributes: tuple[str, ...] = ()  # those that it reads
     examples: tuple[str, ...] = ()  # of the facts that a relation inferred
+    rule: str = ""  # what it says, in the user's words
 
 
 @dataclass(frozen=True)
@@ -264,3 +314,4 @@ class Stats:
     last_incident_id: int = 0
     open_incidents: int = 0
     retired_slots: tuple[Slot, ...] = ()
+    unwatched: tuple[str, ...] = ()  # what did not fit the memory, each as a sentence

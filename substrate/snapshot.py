@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from reverie.substrate.errors import DamagedFile
 
 # Raise this whenever the same tokens and ticks would lead to another state.
-ENGINE_VERSION = 3
+ENGINE_VERSION = 4
 
 _CHUNK_BYTES = 256 << 10
 

@@ -7,10 +7,22 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.alerts import Alerts
-from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
+from reverie.substrate.arguments import (
+    check_count,
+    check_lines,
+    check_sampling,
+    check_span,
+    check_time,
+    check_within,
+    sequence_of,
+)
 from reverie.substrate.batch import Batch
+from reverie.substrate.choosing import predict_among
 from reverie.substrate.compiler.first_run import compile_once
 from reverie.substrate.errors import DamagedFile, InvalidInput
 from reverie.substrate.interface import SubstrateVerbs
@@ -27,9 +39,12 @@ from reverie.substrate.results import (
     Forecast,
     Incident,
     LearnedToken,
+    Line,
     Predictions,
     Scores,
+    Service,
     Stats,
+    Update,
 )
 from reverie.substrate.snapshot import Chunk, Reader, Snapshot, require
 from reverie.substrate.storage.files import read_file, write_file
@@ -40,7 +55,7 @@ from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import EMPTY_HASH, read
 from reverie.substrate.striding import Strider, named
 from reverie.substrate.timing.timing import Timing
-from reverie.substrate.tokens import Token
+from reverie.substrate.tokens import END, Token
 
 
 class Substrate(SubstrateVerbs):
@@ -144,6 +159,16 @@ class Substrate(SubstrateVerbs):
         with self._lock:
             return self._timing.forecasts(texts, top_k)
 
+    def chance(self, keys: Sequence[str], reach: Token = END, within: Any = None) -> NDArray[np.float64]:
+        """The probability that each open key comes to `reach`, within so many seconds from now.
+
+        `within` is one number, or one for each key. Without it, there is no limit.
+        """
+        texts, token = read(keys, "key"), read([reach], "token")
+        seconds = check_within(within, len(texts))
+        with self._lock:
+            return self._timing.chance(texts, token, seconds)
+
     def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
         """A sampled continuation of `context`, up to END. It changes nothing."""
         texts, (length, seed) = read(context, "token"), check_sampling(length, seed)
@@ -156,8 +181,15 @@ class Substrate(SubstrateVerbs):
         key: str | None = None,
         top_k: int = 5,
         explain: bool = False,
+        *,
+        among: Iterable[Token] | None = None,
+        exclude: Iterable[Token] | None = None,
     ) -> Predictions:
-        """The likeliest next tokens after `context`, or for `key`, or else in the unkeyed stream."""
+        """The likeliest next tokens after `context`, or for `key`, or else in the unkeyed stream.
+
+        With `among`, only those tokens are listed. Those in `exclude` never are.
+        """
+        chosen = [None if given is None else read(sequence_of(given), "token") for given in (among, exclude)]
         top_k = check_count("top_k", top_k, 1, MAX_TOP_K)
         if context is not None and key is not None:
             raise InvalidInput("give a context or a key, not both")
@@ -167,7 +199,7 @@ class Substrate(SubstrateVerbs):
                 intake.stage_context(tables, read(context, "token").hashes)
             else:
                 fresh = intake.stage_key(tables, EMPTY_HASH if key is None else read([key], "key").hashes[0])
-            ranked = self._learner.predict(tables.staged, top_k)
+            ranked = predict_among(self._learner, self.stream, top_k, *chosen)
             evidence = self._learner.explain(tables.staged, [token for token, _ in ranked]) if explain else ()
             return Predictions(named(self.stream, ranked), fresh, evidence)
 
@@ -201,6 +233,27 @@ class Substrate(SubstrateVerbs):
         """Accept each of its alerts."""
         with self._lock:
             self._alerts.accept_incident(incident_id)
+
+    def undo_accept(self, incident_id: int) -> None:
+        """Take back an acceptance. The incident stays closed, and its like alerts again."""
+        with self._lock:
+            self._alerts.undo_accept(incident_id)
+
+    def outbox(self, after: int = 0) -> list[Update]:
+        """The next openings, rises and endings of incidents after this number, up to 200 at a time."""
+        with self._lock:
+            return self._alerts.outbox(check_count("after", after, 0, (1 << 64) - 1))
+
+    def quote(self, lines: Sequence[Line]) -> None:
+        """Give incidents' lines their raw text and trace id. Each is matched by its source, line and time."""
+        checked = check_lines(lines)
+        with self._lock:
+            self._alerts.quote(checked)
+
+    def services(self, seconds: float = 3600.0) -> list[Service]:
+        """Each service's rate, failures and duration, over so many seconds up to the stream's time."""
+        with self._lock:
+            return self._alerts.services(check_span(seconds))
 
     def changes(self, after: Cursor | None = None) -> Changes:
         """The alerts and incidents that have changed since the cursor of an earlier answer."""

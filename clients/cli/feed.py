@@ -80,6 +80,16 @@ def feed(
         Literal["day-first", "month-first"] | None,
         _option("--date-order", None, "Tables: how to read 01/02/2026."),
     ] = None,
+    deadline: Annotated[
+        str | None, _option("--deadline", "COLUMN", "Tables: when each key should have ended.")
+    ] = None,
+    time_zone: Annotated[
+        str | None, _option("--time-zone", "ZONE", "The zone of times that state none. Default: UTC.")
+    ] = None,
+    service: Annotated[
+        list[str] | None,
+        _option("--service", "NAME=GLOB", "These files are instances of one service. Repeatable."),
+    ] = None,
     encoding: Annotated[str, _option("--encoding", "NAME", "The encoding, if not UTF-8.")] = "utf-8",
     normal: Annotated[
         bool, _option("--normal", None, "Known-good history: it defines normal, and never alerts.")
@@ -105,6 +115,10 @@ def feed(
     json: Annotated[bool, _option("--json", None, "Print a JSON object for each token.")] = False,
     alerts_only: Annotated[bool, _option("--alerts-only", None, "Print nothing but alerts.")] = False,
     report: Annotated[Path | None, _option("--report", "FILE.html", "Write a page about the run.")] = None,
+    within: Annotated[
+        str | None,
+        _option("--within", "DURATION", "The report ranks open keys by their risk of not ending this soon."),
+    ] = None,
     output: Annotated[Path | None, _option("--output", "FILE.csv", "Write each token's scores.")] = None,
     key_output: Annotated[
         Path | None, _option("--key-output", "FILE.csv", "Write each key's score, oddest first.")
@@ -134,12 +148,22 @@ def feed(
     if no_learn and (normal or relearn):
         raise typer.BadParameter(f"--no-learn cannot go with {'--normal' if normal else '--relearn'}")
     columns = tuple(end_token or ()), open_within, tuple(attribute or ()), tuple(ignore or ())
-    table = TableOptions(table_format, key, token, time_column, *columns, date_order)
+    table = TableOptions(table_format, key, token, time_column, *columns, date_order, deadline, time_zone)
     network = NetworkOptions(location.folder, tls_cert, tls_key, allow_plaintext, kafka_config)
-    reading = InputOptions(tokens, tuple(mask or ()), key_pattern, table, follow, encoding, network)
+    reading = InputOptions(
+        tokens,
+        tuple(mask or ()),
+        key_pattern,
+        table,
+        follow,
+        encoding,
+        network,
+        tuple(service or ()),
+        time_zone,
+    )
     options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
     learning = Learning(not no_learn, normal, again)
-    showing = Showing(json, alerts_only, report, output, key_output)
+    showing = Showing(json, alerts_only, report, output, key_output, within)
     live = follow or any(is_url(name) or (is_pipe(name) and not Path(name).is_dir()) for name in files)
 
     folder = location.folder / "notified"

@@ -20,7 +20,6 @@ from reverie.clients.feed.writer import StoredPlaces
 from reverie.clients.sinks.display import nearby, place
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
 from reverie.substrate import Events, Scores, warm_up
-from reverie.substrate.alerts.traffic.table import MAX_SOURCES
 
 MAX_BATCH_TOKENS = 32_768  # one commit on a server, and too few to overflow the alert log
 WAIT_SECONDS = 0.1
@@ -97,10 +96,6 @@ class Feeder:
             self._status.say(f"{keys:,} keys are open at once, so the cap on memory is now {memory_mb:,} MB.")
         if memory_mb := target.make_room_for_sources(logs := len(self._group.sources)):
             self._status.say(f"{logs:,} logs are read at once, so the cap on memory is now {memory_mb:,} MB.")
-        if logs > MAX_SOURCES:
-            self._status.say(
-                f"Only {MAX_SOURCES:,} logs can be watched for rates and silence: split the feed."
-            )
         self._outlet.begin(self._learning.learn, first.settings)
         self._is_prepared = True
 

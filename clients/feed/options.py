@@ -18,6 +18,8 @@ class InputOptions:
     follow: bool = False
     encoding: str = "utf-8"
     network: NetworkOptions = field(default_factory=NetworkOptions)
+    services: tuple[str, ...] = ()  # each NAME=GLOB
+    time_zone: str | None = None  # of times that state none; None: UTC
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,4 @@ class Showing:
     report: Path | None = None
     output: Path | None = None
     key_output: Path | None = None
+    within: str | None = None  # such as "10d": the report ranks open keys by their risk of taking longer

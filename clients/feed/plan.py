@@ -61,10 +61,10 @@ class InputPlan:
         self._kind = self._kinds.common(kinds, self._named)
         self._format: Format | None = None
         if self._kind != TABLE:
-            if options.table != TableOptions():
+            if options.table != TableOptions(time_zone=options.time_zone):
                 for_tables = "--end-token, --open-within, --date-order, --attribute and --ignore"
                 raise InvalidInput(f"{for_tables} are for tables, which {next(iter(kinds))} is not")
-            self._format = text_format(self._kind, options.masks, options.key_pattern)
+            self._format = text_format(self._kind, options.masks, options.key_pattern, options.time_zone)
         self.inputs = self._inputs(kinds)
 
     @property

@@ -141,7 +141,7 @@ def _notes(counts: FeedCounts, inputs: list[Input], stats: Stats, dropped_keys: 
         notes.append(
             f"{problem}: --memory-mb makes more room, and --key-timeout or --end-token ends keys sooner."
         )
-    return notes
+    return [*notes, *stats.unwatched]
 
 
 def _summarise(rows: list[tuple[str, str]], notes: list[str], showing: Showing, after_alerts: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from reverie.clients.location import Location, Opened, Recipe, copy_state, open_hosted
 from reverie.services.hosting.host import Host
 from reverie.substrate import NamedSubstrate, NotFound, ReverieError, Substrate
-from reverie.substrate.alerts.traffic.table import MAX_SOURCES, SOURCES_PER_MB
+from reverie.substrate.limits import INSTANCES_PER_MB
 from reverie.substrate.storage.stored import StoredSubstrate
 from reverie.substrate.storage.tokeniser import changes_tokens, check_tokeniser
 
@@ -102,9 +102,8 @@ class Target:
         return self._raise_cap(self._memory_mb * (stats.open_keys + count) / stats.key_capacity)
 
     def make_room_for_sources(self, count: int) -> int | None:
-        """Likewise, so that each is watched for rates and silence, as far as any substrate can."""
-        # One short of the most, so that a cap which is just enough for the most is not raised.
-        return self._raise_cap(min(count, MAX_SOURCES - 1) / SOURCES_PER_MB)
+        """Likewise, so that each is watched for rates and silence."""
+        return self._raise_cap(count / INSTANCES_PER_MB)
 
     @property
     def _memory_mb(self) -> int:

@@ -31,7 +31,9 @@ TEXT_FORMATS: dict[str, Callable[[Sequence[str], KeyPattern | None], Format]] = 
 }
 
 
-def text_format(kind: str, masks: Sequence[str] = (), key_pattern: str | None = None) -> Format:
+def text_format(
+    kind: str, masks: Sequence[str] = (), key_pattern: str | None = None, time_zone: str | None = None
+) -> Format:
     if kind not in TEXT_FORMATS:
         raise InvalidInput(f"--tokens takes {', '.join(TEXT_FORMATS)}, not {kind!r}")
     if masks and kind != "log":

@@ -1,6 +1,6 @@
 """A served substrate's alerts and incidents."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -9,7 +9,8 @@ from reverie.protos import reverie_pb2 as pb
 from reverie.protos.convert import decode, encode
 from reverie.protos.errors import Unavailable
 from reverie.substrate import Alert
-from reverie.substrate.results import Changes, Cursor, Incident
+from reverie.substrate.arguments import check_lines, check_span
+from reverie.substrate.results import Changes, Cursor, Incident, Line, Service, Update
 
 _REWATCH_SECONDS = 0.25  # between attempts, while the server is away
 
@@ -61,6 +62,23 @@ class AlertVerbs(SubstrateHandle):
 
     async def accept_incident(self, incident_id: int) -> None:
         await self._call("AcceptIncident", incident_id=incident_id)
+
+    async def undo_accept(self, incident_id: int) -> None:
+        """Take back an acceptance. The incident stays closed, and its like alerts again."""
+        await self._call("UndoAccept", incident_id=incident_id)
+
+    async def outbox(self, after: int = 0) -> list[Update]:
+        """The next openings, rises and endings of incidents after this number, up to 200 at a time."""
+        return list(decode((await self._call("ReadOutbox", after=after)).updates, list[Update]))
+
+    async def quote(self, lines: Sequence[Line]) -> None:
+        """Give incidents' lines their raw text and trace id."""
+        await self._call("Quote", lines=encode(check_lines(lines)))
+
+    async def services(self, seconds: float = 3600.0) -> list[Service]:
+        """Each service's rate, failures and duration, over so many seconds up to the stream's time."""
+        parts = await self._collect("ListServices", seconds=check_span(seconds))
+        return [decode(service, Service) for part in parts for service in part.services]
 
     async def accept(self, alert_id: int) -> None:
         """Declare that what an alert saw is normal."""

@@ -17,7 +17,7 @@ from reverie.protos import access
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.channels import channel_options
 from reverie.protos.errors import Unauthenticated, Unavailable
-from reverie.protos.limits import CONTRACT, FILE_PART_BYTES
+from reverie.protos.limits import FILE_PART_BYTES
 from reverie.protos.reverie_pb2_grpc import SubstrateServiceStub
 from reverie.protos.status import stated_error, transport_error
 from reverie.substrate.errors import InvalidInput, ReverieError
@@ -119,11 +119,12 @@ class Connection:
             return Unauthenticated(f"{error}: set REVERIE_TOKEN, or use the server's data directory")
         return error
 
-    def need_contract(self, contract: int) -> None:
-        if contract < CONTRACT:
+    def need_contract(self, contract: int, needed: int = 2) -> None:
+        if contract < needed:
+            ignored = "times, attributes, forecasts and incidents" if needed == 2 else "among and exclude"
             raise ReverieError(
-                f"the server at {self.address} is an earlier release, which would ignore times,"
-                " attributes, forecasts and incidents: upgrade it"
+                f"the server at {self.address} is an earlier release,"
+                f" which would ignore {ignored}: upgrade it"
             )
 
     async def call_once(self, method: str, request: Any) -> Any:

@@ -6,6 +6,9 @@ from copy import copy
 from functools import wraps
 from typing import Any, ParamSpec
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reverie.clients.remote.alerts import AlertVerbs
 from reverie.clients.remote.connection import message
 from reverie.protos import convert
@@ -13,8 +16,8 @@ from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import needs_contract
 from reverie.protos.convert import decode, encode
 from reverie.protos.limits import MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
-from reverie.substrate import Predictions, Scores, Stats, Token, pack
-from reverie.substrate.arguments import check_count, check_sampling, check_time, sequence_of
+from reverie.substrate import END, Predictions, Scores, Stats, Token, pack
+from reverie.substrate.arguments import check_count, check_sampling, check_time, check_within, sequence_of
 from reverie.substrate.batch import Batch
 from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
@@ -58,6 +61,9 @@ class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
         key: str | None = None,
         top_k: int = 5,
         explain: bool = False,
+        *,
+        among: Iterable[Token] | None = None,
+        exclude: Iterable[Token] | None = None,
     ) -> Predictions:
         """The likeliest next tokens after `context`, or for `key`. Changes nothing."""
         top_k = check_count("top_k", top_k, 1, MAX_TOP_K)
@@ -67,6 +73,11 @@ class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
             fields.update(
                 context=column.values, context_indexes=column.indexes.tolist(), empty_context=not column
             )
+        for name, tokens in ("among", among), ("exclude", exclude):
+            if tokens is not None:
+                self._connection.need_contract(self._contract, 3)
+                column = pack(sequence_of(tokens))
+                fields[name] = {"values": column.values, "indexes": column.indexes.tolist()}
         return convert.decode_answer(await self._call("Predict", **fields))
 
     async def forecast(self, key: str = "") -> Forecast:
@@ -82,6 +93,20 @@ class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
             )
             forecasts += decode(response.forecasts, list[Forecast])
         return forecasts
+
+    async def chance(
+        self, keys: Sequence[str], reach: Token = END, within: Any = None
+    ) -> NDArray[np.float64]:
+        """The probability that each open key comes to `reach`, within so many seconds from now."""
+        keys, token = list(pack(keys, "key")), encode(read([reach], "token")[0], Token)
+        seconds, chances = check_within(within, len(keys)).tolist(), []
+        for start in range(0, len(keys), MAX_FORECAST_KEYS):
+            part = slice(start, start + MAX_FORECAST_KEYS)
+            response = await self._call(
+                "GetChances", keys=keys[part], reach=token, within_seconds=seconds[part]
+            )
+            chances += response.chances[:]
+        return np.array(chances, np.float64)
 
     async def generate(self, context: Sequence[Token] = (), length: int = 200, seed: int = 0) -> list[Token]:
         """A sampled continuation of `context`, up to END. Changes nothing."""

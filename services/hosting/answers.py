@@ -1,7 +1,7 @@
 """The contract's calls that are one verb of the substrate: from the request, to the verb, to the response."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
@@ -9,7 +9,7 @@ from reverie.protos.columns import decode_column
 from reverie.protos.convert import decode, encode
 from reverie.protos.limits import MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
 from reverie.services.settings import check_memory
-from reverie.substrate import Cursor, LimitExceeded, Token, check_options
+from reverie.substrate import END, Cursor, LimitExceeded, Line, Token, check_options
 from reverie.substrate.storage.stored import StoredSubstrate
 
 T = TypeVar("T")
@@ -38,6 +38,8 @@ class Answers:
             request.key if request.HasField("key") else None,
             request.top_k if request.HasField("top_k") else _DEFAULT_TOP_K,
             request.explain,
+            among=_tokens(request, "among"),
+            exclude=_tokens(request, "exclude"),
         )
         return convert.encode_answer(answer)
 
@@ -46,6 +48,14 @@ class Answers:
             raise LimitExceeded(f"one request may ask for at most {MAX_FORECAST_KEYS:,} forecasts")
         top_k = request.top_k if request.HasField("top_k") else _DEFAULT_TOP_K
         return pb.GetForecastsResponse(forecasts=encode(self._stored.forecasts(request.keys[:], top_k)))
+
+    def GetChances(self, request: pb.GetChancesRequest) -> pb.GetChancesResponse:
+        if len(request.keys) > MAX_FORECAST_KEYS:
+            raise LimitExceeded(f"one request may ask for at most {MAX_FORECAST_KEYS:,} chances")
+        reach = decode(request.reach, Token) if request.HasField("reach") else END
+        seconds = request.within_seconds[:]
+        within = seconds[0] if len(seconds) == 1 else seconds or None
+        return pb.GetChancesResponse(chances=self._stored.chance(request.keys[:], reach, within).tolist())
 
     def Generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
         length = request.length if request.HasField("length") else _DEFAULT_LENGTH
@@ -137,9 +147,29 @@ class Answers:
         self._stored.accept_incident(request.incident_id)
         return pb.AcceptIncidentResponse()
 
+    def UndoAccept(self, request: pb.UndoAcceptRequest) -> pb.UndoAcceptResponse:
+        self._stored.undo_accept(request.incident_id)
+        return pb.UndoAcceptResponse()
+
+    def ReadOutbox(self, request: pb.ReadOutboxRequest) -> pb.ReadOutboxResponse:
+        return pb.ReadOutboxResponse(updates=encode(self._stored.outbox(request.after)))
+
+    def Quote(self, request: pb.QuoteRequest) -> pb.QuoteResponse:
+        self._stored.quote(decode(request.lines, list[Line]))
+        return pb.QuoteResponse()
+
+    def ListServices(self, request: pb.ListServicesRequest) -> Iterator[pb.ListServicesResponse]:
+        services = self._stored.services(*[request.seconds] * request.HasField("seconds"))
+        return (pb.ListServicesResponse(services=encode(part)) for part in _in_parts(services))
+
     def Accept(self, request: pb.AcceptRequest) -> pb.AcceptResponse:
         self._stored.accept(request.alert_id)
         return pb.AcceptResponse()
+
+
+def _tokens(request: pb.PredictRequest, field: Literal["among", "exclude"]) -> Sequence[Token] | None:
+    tokens: pb.Tokens = getattr(request, field)
+    return decode_column(tokens.values, tokens.indexes) if request.HasField(field) else None
 
 
 def _in_parts(items: Sequence[T]) -> Iterator[Sequence[T]]:

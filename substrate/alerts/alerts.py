@@ -20,7 +20,7 @@ from reverie.substrate.compiled import Array, Record
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
-from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken, Slot
+from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken, Line, Service, Slot, Update
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import Texts
@@ -187,6 +187,18 @@ class Alerts(Part):
     def accept_incident(self, incident_id: int) -> None:
         for entry in self.log.entries_of(incident_id):
             self.accept(entry.id)
+
+    def undo_accept(self, incident_id: int) -> None:
+        raise NotImplementedError
+
+    def outbox(self, after: int) -> list[Update]:
+        raise NotImplementedError
+
+    def quote(self, lines: Sequence[Line]) -> None:
+        raise NotImplementedError
+
+    def services(self, seconds: float) -> list[Service]:
+        raise NotImplementedError
 
     def renumber(self, new_ids: Array) -> None:
         self._templates.renumber(new_ids)

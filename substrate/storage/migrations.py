@@ -29,8 +29,13 @@ def _format_2(snapshot: Snapshot, host: Fields) -> Snapshot:
     return Snapshot(snapshot.header, chunks())
 
 
+def _format_3(snapshot: Snapshot, host: Fields) -> Snapshot:
+    """A table that format 3 adds starts empty, and so is simply absent."""
+    return snapshot
+
+
 # Step `n` turns format `n + 1` into format `n + 2`. Steps are lazy, so that no second copy is held.
-STEPS: list[Callable[[Snapshot, Fields], Snapshot]] = [_format_2]
+STEPS: list[Callable[[Snapshot, Fields], Snapshot]] = [_format_2, _format_3]
 FORMAT_VERSION = 1 + len(STEPS)
 
 

@@ -147,10 +147,12 @@ class State:
                     if [alert.kind, alert.position] == fields["alert"]:
                         self.substrate.accept(alert.id)
                         break
-            case "accept_incident":
+            case "accept_incident" | "undo_accept" as verb:
                 for incident in self.substrate.incidents():
                     if [incident.id, incident.first_position] == fields["incident"]:
-                        self.substrate.accept_incident(incident.id)
+                        getattr(self.substrate, verb)(incident.id)
+            case "quote":
+                self.substrate.quote(typed(fields["lines"], list))
             case "advance":
                 self.advance(typed(fields["time"], float), typed(fields["by_caller"], bool))
             case "pause":

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reverie.substrate import Substrate, check_options, pack
-from reverie.substrate.arguments import check_count, check_label, check_time, sequence_of
+from reverie.substrate.arguments import check_count, check_label, check_lines, check_time, sequence_of
 from reverie.substrate.batch import Batch, Claim
 from reverie.substrate.errors import NotFound, ReverieError
 from reverie.substrate.events import Events
@@ -22,9 +25,12 @@ from reverie.substrate.results import (
     Forecast,
     Incident,
     LearnedToken,
+    Line,
     Predictions,
     Scores,
+    Service,
     Stats,
+    Update,
 )
 from reverie.substrate.storage.admission import Admission, Admitted
 from reverie.substrate.storage.errors import StorageFailed
@@ -37,7 +43,7 @@ from reverie.substrate.storage.summary import Summary, size_on_disk
 from reverie.substrate.storage.timeouts import Ended, QuietTimer, ends_of
 from reverie.substrate.storage.tokeniser import check_tokeniser
 from reverie.substrate.storage.writers import Position
-from reverie.substrate.tokens import Token
+from reverie.substrate.tokens import END, Token
 
 KEYS_PER_ENTRY = 4096
 
@@ -115,8 +121,20 @@ class StoredSubstrate(SubstrateVerbs):
         key: str | None = None,
         top_k: int = 5,
         explain: bool = False,
+        *,
+        among: Iterable[Token] | None = None,
+        exclude: Iterable[Token] | None = None,
     ) -> Predictions:
-        return self._substrate.predict(context, key, top_k, explain)
+        return self._substrate.predict(context, key, top_k, explain, among=among, exclude=exclude)
+
+    def chance(self, keys: Sequence[str], reach: Token = END, within: Any = None) -> NDArray[np.float64]:
+        return self._substrate.chance(keys, reach, within)
+
+    def outbox(self, after: int = 0) -> list[Update]:
+        return self._substrate.outbox(after)
+
+    def services(self, seconds: float = 3600.0) -> list[Service]:
+        return self._substrate.services(seconds)
 
     def stats(self) -> Stats:
         return self._substrate.stats()
@@ -256,13 +274,24 @@ class StoredSubstrate(SubstrateVerbs):
                 state.substrate.accept(alert.id)
 
     def accept_incident(self, incident_id: int) -> None:
+        self._change_incident("accept_incident", incident_id)
+
+    def undo_accept(self, incident_id: int) -> None:
+        self._change_incident("undo_accept", incident_id)
+
+    def _change_incident(self, verb: str, incident_id: int) -> None:
         with self._journalled.lock:
             incident = next((each for each in self.incidents() if each.id == incident_id), None)
             if incident is None:
                 raise NotFound(f"substrate '{self.name}' has no incident {incident_id}")
-            record = entry("accept_incident", incident=[incident.id, incident.first_position])
+            record = entry(verb, incident=[incident.id, incident.first_position])
             with self._journalled.committing([record]) as state:
-                state.substrate.accept_incident(incident.id)
+                getattr(state.substrate, verb)(incident.id)
+
+    def quote(self, lines: Sequence[Line]) -> None:
+        record = entry("quote", lines=(checked := check_lines(lines)))
+        with self._journalled.lock, self._journalled.committing([record]) as state:
+            state.substrate.quote(checked)
 
     def advance(self, time: Any, by_caller: bool = True) -> None:
         """Once a caller has moved the time, its host does so no more."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reverie.substrate.alerts.notices import Notice
+from reverie.substrate.columns import Numbers
 from reverie.substrate.learner import Learner
 from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
@@ -83,6 +84,10 @@ class Timing(Part):
 
     def forecasts(self, keys: Texts, top_k: int) -> list[Forecast]:
         return forecast_all(self._stream, self._learner, self._tables, keys, top_k)
+
+    def chance(self, keys: Texts, reach: Texts, within_seconds: Numbers) -> Numbers:
+        """`reach` holds one token, and `within_seconds` a number for each key, which may be infinite."""
+        raise NotImplementedError
 
     def generate(self, context: Texts, length: int, seed: int) -> Sequence[Token]:
         tokens = sample_continuation(self._stream, self._learner, context, length, seed)

@@ -35,6 +35,8 @@ class TableOptions:
     attributes: tuple[str, ...] = ()  # columns to use even if they never change within a key
     ignored: tuple[str, ...] = ()
     date_order: str | None = None  # one of DATE_ORDERS; None: the dates must show it
+    deadline: str | None = None  # the column that says when each key should have ended
+    time_zone: str | None = None  # of times that state none; None: UTC
     remembered: Mapping[str, str] = field(default_factory=dict)  # the settings of the substrate to be fed
 
 
