@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from reverie.clients.sources.follow import follow
 from reverie.clients.sources.marks import moved_mark
 from reverie.clients.sources.reader import Reading, read_pipe, storable
 from reverie.clients.sources.rotation import log_of
+from reverie.clients.sources.service_names import FileService
 from reverie.clients.sources.streams import is_pipe
 from reverie.clients.transforms.endings import Endings, end_finished
 from reverie.clients.transforms.in_flight import Earlier
@@ -51,6 +52,7 @@ class Input:
         self.live = self.follows or self.is_pipe
         self.files = [Path(source)]  # to read, oldest first: some of its rotations, and perhaps itself
         self.until_removed = False  # it was found in a folder, so it may go as it came
+        self.service: FileService | None = None  # of its timed events
         self.times_by_arrival = False
         self.most_open_keys = 0  # at once, if that is known by the first block
         self._file: TextFile | None = None
@@ -116,7 +118,14 @@ class Input:
         """Its events as they are written. `share` is how many inputs are being read at once."""
         reading = Reading(self.format, notify, self.encoding, share)
         blocks = self._read_files(history, reading) if self.resumes else read_pipe(self.source, reading)
-        return self._timed(blocks) if self.live and self.settings["tokens"] == "log" else blocks
+        if self.live and self.settings["tokens"] == "log":
+            blocks = self._timed(blocks)
+        return blocks if self.is_table else map(self._with_service, blocks)
+
+    def _with_service(self, block: Block) -> Block:
+        if self.service is None or block.events.times is None or not len(block.events):
+            return block
+        return replace(block, events=self.service.given_to(block.events))
 
     def _read_files(self, history: History, reading: Reading) -> Iterator[Block]:
         path = Path(self.source)

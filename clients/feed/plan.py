@@ -14,6 +14,7 @@ from reverie.clients.formats.choice import text_format
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.patterns import files_of, is_pattern
 from reverie.clients.sources.rotation import files_by_log, unpacked_name
+from reverie.clients.sources.service_names import FileService, ServiceRule, service_of
 from reverie.clients.sources.streams import is_pipe
 from reverie.clients.transforms.endings import Endings
 from reverie.substrate.errors import InvalidInput
@@ -32,7 +33,10 @@ class InputPlan:
         self._kinds = InputKinds(options, (stored or {}).get("tokens"))
         self.inputs: list[Input] = []
         self._patterns: list[str] = []
+        self._rules = list(map(ServiceRule, options.services))
         if any(map(is_url, names)):
+            if self._rules:
+                raise InvalidInput("--service is for files: what comes from a URL names its own services")
             if len(names) > 1:
                 raise InvalidInput("a URL is fed by itself: run one feed for each, into the same substrate")
             self.inputs = [message_input(names[0], options, stored or {})]
@@ -66,6 +70,9 @@ class InputPlan:
                 raise InvalidInput(f"{for_tables} are for tables, which {next(iter(kinds))} is not")
             self._format = text_format(self._kind, options.masks, options.key_pattern, options.time_zone)
         self.inputs = self._inputs(kinds)
+        for rule in self._rules:
+            if not (self.is_watching or any(rule.fits([each.source, *each.files]) for each in self.inputs)):
+                raise InvalidInput(f"no input fits --service {rule.name}={rule.glob}")
 
     @property
     def is_watching(self) -> bool:
@@ -126,13 +133,21 @@ class InputPlan:
         if others := [name for name in kinds if not wanted[name]]:
             self._notify(f"Passed over {counted(len(others), 'file')} of another kind, such as {others[0]}.")
         if self._format is None:
-            return [self._table(source) for source in sources]
+            return [self._with_service(self._table(source)) for source in sources]
         logs = {each.source for each in self.inputs}
         return [
-            self._text(log, files, self._format)
+            self._with_service(self._text(log, files, self._format))
             for log, files in files_by_log(sources, logs).items()
             if log not in logs
         ]
+
+    def _with_service(self, made: Input) -> Input:
+        """The first rule that fits decides. A pipe has no path to be named by."""
+        if rule := next((each for each in self._rules if each.fits([made.source, *made.files])), None):
+            made.service = FileService(rule.name, overrides=True)
+        elif made.resumes:
+            made.service = FileService(service_of(made.source))
+        return made
 
     def _table(self, source: str) -> Input:
         from reverie.clients.feed.tables import table_input

@@ -131,7 +131,7 @@ class BlockReader:
         self._advance(size - cut.held)
         if cut.held < size or len(cut.events):
             events = replace(cut.events, source=storable(self.source))
-            yield Block(events, order=cut.order, text=text, first_line=first_line)
+            yield Block(events, order=cut.order, text=text, first_line=first_line, quote=cut.quote)
 
     def _advance(self, size: int) -> None:
         text, raw = self._unread.take(size)

@@ -13,6 +13,7 @@ from reverie.clients.blocks import Block, Integers
 from reverie.substrate import Events
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTES
+from reverie.substrate.meanings import SERVICE
 from reverie.substrate.stream.texts import EMPTY_HASH, Texts
 
 ROUND_EVENTS = 1 << 14  # are read between two sorts, or half as many as are held, if that is more
@@ -53,7 +54,7 @@ def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Bloc
 
     A live input that has nothing to read holds up no other. When all are so, an idle block is given.
     """
-    lanes, held, names, numbers = list[_Lane](), list[_Held](), set[str](), count()
+    lanes, held, names, numbers = list[_Lane](), list[_Held](), {SERVICE}, count()
     while (new := arrivals()) is not None or lanes:
         lanes += (_Lane(-math.inf, next(numbers), blocks) for blocks in new or ())
         heapq.heapify(lanes)
