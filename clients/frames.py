@@ -41,6 +41,8 @@ def observe_table(
     end_tokens: str | Sequence[str] = (),
     open_within: str | timedelta | None = None,
     date_order: str | None = None,
+    deadline: str | None = None,
+    time_zone: str | None = None,
     learn: bool = True,
     normal: bool = False,
     forecast: bool = False,
@@ -55,7 +57,9 @@ def observe_table(
         open_within = f"{open_within.total_seconds():f}s"
     key, token, time = (None if names is None else "+".join(_texts(names)) for names in (key, token, time))
     columns = _texts(attributes), _texts(ignore)
-    options = TableOptions(None, key, token, time, _texts(end_tokens), open_within, *columns, date_order)
+    options = TableOptions(
+        None, key, token, time, _texts(end_tokens), open_within, *columns, date_order, deadline, time_zone
+    )
     batches = _as_arrow(frame).to_batches(BATCH_ROWS)
 
     def start(options: TableOptions) -> tuple[TableFormat, Iterable[Cut]]:

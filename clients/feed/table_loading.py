@@ -12,8 +12,9 @@ from reverie.clients.blocks import Block, Cut, Notify, counted
 from reverie.clients.durations import read_seconds
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import clean
-from reverie.clients.formats.tables.format import DocumentRows, TableFormat, TextRows, seconds
+from reverie.clients.formats.tables.format import DocumentRows, TableFormat, TextRows
 from reverie.clients.formats.tables.layout import Layout
+from reverie.clients.formats.tables.moments import seconds
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows
 from reverie.clients.formats.tables.sniffing import HEAD_BYTES, format_of
@@ -26,6 +27,7 @@ from reverie.clients.sources.streams import unpacked
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.spool import Spool, Stretch
 from reverie.substrate import Events, InvalidInput
+from reverie.substrate.meanings import DURATION
 
 # Starts reading a table from its top: the format that does it, and the pieces that it will give.
 Start = Callable[[TableOptions], tuple[TableFormat, Iterable[Block | Cut]]]
@@ -97,6 +99,7 @@ class LoadedTable:
         self.is_timed = bool(self.layout.time) and not (as_written and self.layout.time_is_guessed)
         if self.is_timed:
             rows.times.settle(need_durations=needs_times)
+        rows.other_times.settle(self.layout)
         spool.seal(has_dates=rows.times.real)
         self.is_timed &= len(spool.untimed_lines) < spool.count
         if needs_times and spool.count and not self.is_timed:
@@ -113,7 +116,7 @@ class LoadedTable:
         for piece in pieces:
             is_guessed = self.rows.layout and self.rows.layout.time_is_guessed
             self.spool.add(piece.events, None if as_written and is_guessed else piece.order)
-            if self.rows.times.misread:
+            if self.rows.other_times.misread:
                 return False
         return True
 
@@ -132,7 +135,11 @@ class LoadedTable:
         times, has_times = self.rows.times, self.is_timed
         has_times &= times.real and not times.doubt
         known = np.where(stretch.timed, seconds(stretch.order), np.nan) if has_times else None
-        return replace(stretch.events, times=known, attributes=self._attributes.at(stretch.rows))
+        found = {
+            name: each for name, each in stretch.events.attributes.items() if has_times or name != DURATION
+        }
+        found = self._attributes.at(stretch.rows) | found
+        return replace(stretch.events, times=known, attributes=dict(sorted(found.items())))
 
     @property
     def notes(self) -> list[str]:

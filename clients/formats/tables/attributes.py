@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.tables import kinds
 from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.columns import names_hindsight
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.numbers import read_numbers
 from reverie.clients.formats.tables.rows import SERIES_VALUE, Rows, equals, lengths
@@ -53,9 +54,11 @@ class FinishedAttributes(kinds.ColumnChoices):
             self._chosen = {SERIES_VALUE: (read_numbers(values)[0], _set_aside(codes, len(values)))}
             return
         keys = self._load(_KEY)[1] if layout.key else None
-        seen = {_digest(*self._load(_TOKEN))}
+        seen = {_digest(*self._load(name)) for name in (_KEY, _TOKEN)}
         for name in layout.others:
-            reason = kinds.TOO_MANY if len(self.used) == MAX_ATTRIBUTES else kinds.fault_of_name(name)
+            if name in layout.other_times:
+                continue
+            reason = kinds.TOO_MANY if self.is_full(layout) else kinds.fault_of_name(name)
             if reason := reason or self._consider(name, name in layout.named, keys, seen):
                 self.left_out[name] = reason
         self.close()
@@ -74,10 +77,14 @@ class FinishedAttributes(kinds.ColumnChoices):
                 return kinds.CONSTANT
             if digest in seen:
                 return kinds.COPY
-            if keys is not None and _is_per_key(keys, codes, ~blank[codes]):
-                return kinds.PER_KEY
-            if fault := kinds.fault_of_values(name, values, np.bincount(codes), numbers):
+            by_key = None if keys is None else kinds.keys_with_each(keys, codes, ~blank[codes])
+            if fault := kinds.fault_of_values(
+                name, values, np.bincount(codes) if by_key is None else by_key, numbers
+            ):
                 return fault
+            if by_key is not None and names_hindsight(name):
+                return kinds.HINDSIGHT
+            self.per_key += [name] * (by_key is not None)
         seen.add(digest)
         self.used[name] = numbers is not None
         self._chosen[name] = (
@@ -101,15 +108,6 @@ class FinishedAttributes(kinds.ColumnChoices):
 
 def categories(values: pa.Array) -> Texts:
     return read([text or None for text in clean(values.to_pylist(), "attribute")], "value")
-
-
-def _is_per_key(keys: Integers, codes: Integers, filled: NDArray[np.bool_]) -> bool:
-    """Whether each key has one value, copied onto its rows. One that few of its rows have describes those."""
-    value = np.full(keys.max() + 1, -1, codes.dtype)
-    value[keys[filled]] = codes[filled]
-    if (value[keys[filled]] != codes[filled]).any():
-        return False
-    return bool(filled.sum() - (value >= 0).sum() >= (value[keys[~filled]] >= 0).sum())
 
 
 def _digest(values: pa.Array, codes: Integers) -> bytes:

@@ -29,7 +29,14 @@ STANDARD_NAMES = {
     ),
 }
 TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at", "epoch", "unix", "created", "when"}
+START_WORDS = {"start", "started", "begin", "began", "begun"}
 END_WORDS = {"end", "ended", "complete", "completed", "completion", "finish", "finished", "stop"}
+_STEP_WORDS = {"activity", "event", "task", "step", "actual", "stamp", "on", "utc"}
+# A column that is fixed for each key, and has one of these in its name, was filled in once the key had ended.
+_HINDSIGHT_WORDS = END_WORDS | {
+    *("variant", "outcome", "result", "resolution", "final", "last", "current", "closed", "status", "state"),
+    *("duration", "throughput", "elapsed", "anomalous", "anomaly", "label"),
+}
 # A column whose name ends in one of these holds labels, even if they are written in digits.
 _LABEL = re.compile(
     r"(?:[ptu]|gu|uu|user|event|case|item)?id|no|nr|num|number|code|status|state|type|kind|class|category|"
@@ -58,6 +65,15 @@ def is_standard(role: str, name: str) -> bool:
 
 def names_labels(name: str) -> bool:
     return any(map(_LABEL.fullmatch, words(name)[-1:]))
+
+
+def names_hindsight(name: str) -> bool:
+    return not _HINDSIGHT_WORDS.isdisjoint(words(name))
+
+
+def subject(name: str) -> set[str]:
+    """What a column of times is about: `planned` for "Planned End Time", and nothing for the event itself."""
+    return set(words(name)) - TIME_WORDS - START_WORDS - END_WORDS - _STEP_WORDS
 
 
 def names_row_numbers(name: str) -> bool:

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
-from reverie.clients.blocks import NO_ORDER, Cut, Format, Integers, count_newlines
+from reverie.clients.blocks import Cut, Format, count_newlines
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import Role, clean
 from reverie.clients.formats.tables.delimited import DelimitedParser
@@ -14,12 +13,12 @@ from reverie.clients.formats.tables.json_lines import JsonLinesParser
 from reverie.clients.formats.tables.kinds import listed
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.live_attributes import LiveAttributes
+from reverie.clients.formats.tables.moments import OtherTimes
 from reverie.clients.formats.tables.options import DATE_ORDERS, FORMATS, TableOptions, table_format
 from reverie.clients.formats.tables.rows import MAX_ROW_CHARACTERS, Rows, Skipped, column, join_rows
 from reverie.clients.formats.tables.times import TimeReader
 from reverie.clients.formats.tables.xes import XesParser
 from reverie.substrate import Events, InvalidInput, LimitExceeded
-from reverie.substrate.columns import Numbers
 from reverie.substrate.tokens import Column
 
 
@@ -33,11 +32,6 @@ def checked(source: str, options: TableOptions) -> TableOptions:
     return replace(options, format=options.format or table_format(source))
 
 
-def seconds(order: Integers) -> Numbers:
-    """To the microsecond, so that a time in a file is the very float that a program would pass."""
-    return np.where(order == NO_ORDER, np.nan, (order + 500) // 1000 / 1e6)
-
-
 class TableFormat(Format):
     block_bytes = 1 << 20
     max_record_bytes = MAX_ROW_CHARACTERS
@@ -47,6 +41,7 @@ class TableFormat(Format):
         self.options = options
         self.layout: Layout | None = None
         self.times = TimeReader(options.date_order)
+        self.other_times = OtherTimes(self.times)
         self.skipped = Skipped()
         self.attributes: FinishedAttributes | LiveAttributes = LiveAttributes()
         self.parser_notes: list[str] = []
@@ -76,7 +71,9 @@ class TableFormat(Format):
         order = self.times.read(rows.times, rows.lines) if layout.time else None
         keys = self._cleaned(rows.keys, "key") if layout.key else None
         events = Events.of(self._cleaned(rows.tokens, "token"), keys, lines=rows.lines)
-        events.attributes = self.attributes.add(rows, layout) if len(events) else {}
+        if len(events):
+            found = self.attributes.add(rows, layout) | self.other_times.attributes(rows, layout, order)
+            events.attributes = dict(sorted(found.items()))
         return Cut(events, held, order)
 
     def _cleaned(self, texts: pa.Array, role: Role) -> Column:

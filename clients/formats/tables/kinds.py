@@ -6,16 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reverie.clients.blocks import Integers
+from reverie.clients.blocks import Integers, Mask
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.clients.formats.tables.columns import UNDECODED, names_labels
 from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout, holds_times
 from reverie.clients.formats.tables.numbers import are_missing, read_numbers
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTE_NAME_BYTES, MAX_ATTRIBUTES
+from reverie.substrate.meanings import DURATION
 
 # Why a column is left out, in the summary's words.
-PER_KEY = "the same throughout each key, so perhaps hindsight; --attribute uses one"
+HINDSIGHT = "fixed for each key, and named like what is known only afterwards; --attribute uses one"
 IDS = "ids or free text"
 TIMES = "other times"
 CONSTANT = "empty, or one value"
@@ -72,12 +73,30 @@ def fault_of_values(name: str, values: pa.Array, counts: Integers, numbers: Numb
     return IDS if is_unique or is_varied or is_long else None
 
 
+def keys_with_each(keys: Integers, codes: Integers, filled: Mask) -> Integers | None:
+    """If each key has one value, copied onto its rows: how many keys have each. Both are numbered from 0.
+
+    A value that few of its key's rows have describes those rows.
+    """
+    value = np.full(keys.max() + 1, -1, codes.dtype)
+    value[keys[filled]] = codes[filled]
+    if (value[keys[filled]] != codes[filled]).any():
+        return None
+    if filled.sum() - (value >= 0).sum() < max((value[keys[~filled]] >= 0).sum(), 1):
+        return None
+    return np.bincount(value[value >= 0], minlength=codes.max() + 1)
+
+
 class ColumnChoices:
     """Which columns are used and which are not, for the summary."""
 
     def __init__(self) -> None:
         self.used: dict[str, bool] = {}  # whether each is numbers
         self.left_out: dict[str, str] = {}
+        self.per_key: list[str] = []  # those of the used ones that never change within a key
+
+    def is_full(self, layout: Layout) -> bool:
+        return len(self.used) + bool(layout.work) + bool(layout.deadline) >= MAX_ATTRIBUTES
 
     def notes(self, layout: Layout) -> list[str]:
         if not layout.token:
@@ -88,6 +107,12 @@ class ColumnChoices:
         for name, reason in (self.left_out | left_out).items():
             by_reason[reason].append(name)
         notes = [f"Attributes from {listed(used, MAX_ATTRIBUTES)}."] if used else []
+        if layout.work:
+            notes.append(f"{DURATION} is the time from {' to '.join(layout.work)}.")
+        if self.per_key:
+            notes.append(
+                f"Fixed for each key: {listed(self.per_key)}; --ignore any that was filled in later."
+            )
         return notes + [f"Left out {listed(names)}: {reason}." for reason, names in by_reason.items()]
 
 

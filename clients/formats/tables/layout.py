@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from reverie.clients.formats.tables.columns import (
     END_WORDS,
     STANDARD_NAMES,
+    START_WORDS,
     TIME_WORDS,
     UNDECODED,
     find,
@@ -14,12 +15,14 @@ from reverie.clients.formats.tables.columns import (
     names_labels,
     names_row_numbers,
     simplify,
+    subject,
     words,
 )
 from reverie.clients.formats.tables.numbers import MISSING, is_number
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.spellings import is_date, is_epoch
 from reverie.substrate.limits import MAX_ATTRIBUTES
+from reverie.substrate.meanings import DURATION
 
 ROLES = ("key", "token", "time")
 NONE = "none"
@@ -42,6 +45,8 @@ class Layout:
     ignored: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # those past MAX_OTHER_COLUMNS
     time_is_guessed: bool = False  # it was found by its cells, and not by its name
+    work: tuple[str, ...] = ()  # when each event's work started and ended. One of them may be its time.
+    deadline: str = ""
 
     @property
     def roles(self) -> list[str]:
@@ -51,11 +56,16 @@ class Layout:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.roles, *self.others]))
 
+    @property
+    def other_times(self) -> list[str]:
+        """Those of the others that are read as times."""
+        return [name for name in (*self.work, self.deadline) if name and name not in self.roles]
+
     def with_others(self, names: Sequence[str]) -> "Layout":
         """With those of these columns that it does not have yet."""
         taken = {"", *self.roles, *self.ignored}
         new = (name for name in names if name not in taken)
-        others = tuple(dict.fromkeys([*self.named, *self.others, *self.unread, *new]))
+        others = tuple(dict.fromkeys([*self.other_times, *self.named, *self.others, *self.unread, *new]))
         if not self.token:
             return replace(self, others=tuple(name for name in others if not names_row_numbers(name)))
         kept, unread = others[:MAX_OTHER_COLUMNS], others[MAX_OTHER_COLUMNS:]
@@ -79,7 +89,10 @@ class Layout:
 
 def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) -> Layout:
     ignored = _all_of("ignore", options.ignored, names)
-    free = [name for name in names if name not in ignored]
+    deadline = _all_of("deadline", [options.deadline] if options.deadline else [], names)
+    if len(deadline) > 1:
+        raise missing("--deadline takes one column", names)
+    free = [name for name in names if name not in (*ignored, *deadline)]
     key, token, time = (_choose(role, options, names, free) for role in ROLES)
     layout = Layout(key, token, time, named=_all_of("attribute", options.attributes, names), ignored=ignored)
     if both := set(layout.named) & set(ignored):
@@ -88,12 +101,20 @@ def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) 
         found = _time_by_cells([name for name in free if name not in (*key, *token, *layout.named)], sample)
         layout = replace(layout, time=found)
     is_guessed = bool(layout.time) and options.time is None and not is_standard("time", "+".join(layout.time))
-    layout = replace(layout, time_is_guessed=is_guessed).with_others(names)
+    layout = replace(layout, time_is_guessed=is_guessed, deadline="".join(deadline))
+    if token and len(layout.time) == 1 and DURATION not in free:
+        layout = _with_work(layout, [name for name in free if name not in (*key, *token)], sample, options)
+    layout = layout.with_others(names)
     why = None if token else _why_no_series(layout, sample)
     if why is not None or any(map(UNDECODED.search, layout.roles)):
         raise missing(f"{why or ''}{NO_TOKEN}", names)
     told = options.key or options.token or "token column" in options.remembered
-    if token and not key and not told and not all(is_standard("time", name) for name in layout.others):
+    if (
+        token
+        and not key
+        and not told
+        and not all(is_standard("time", name) for name in set(layout.others) - set(layout.other_times))
+    ):
         # One of them may be the key, and without it all the cases would run together.
         raise missing("no column has a standard name for the key: use --key COLUMN, or --key none", names)
     return layout
@@ -149,6 +170,31 @@ def _time_by_cells(names: Sequence[str], sample: Sample) -> tuple[str, ...]:
         if 2 * len(filled) >= len(cells) and not name.startswith("case:") and holds_times(name, filled):
             ranks[name] = 2 * len(set(filled)) > len(filled), bool(END_WORDS.intersection(words(name)))
     return (max(ranks, key=ranks.__getitem__),) if ranks else ()
+
+
+def _with_work(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
+    """With the columns of each event's start and end, if it has two."""
+    time = layout.time[0]
+    keys = list(zip(*(sample.get(name, ()) for name in layout.key), strict=True))
+
+    def is_own(name: str) -> bool:
+        """A case's start or end may be copied onto each of its rows."""
+        cells = sample.get(name, ())
+        is_per_key = len(keys) > len(set(keys)) == len(set(zip(keys, cells, strict=False)))
+        return (
+            subject(name) == subject(time) and not is_per_key and holds_times(f"{name} time", _filled(cells))
+        )
+
+    start, end = (
+        next((name for name in (time, *names) if marks.intersection(words(name)) and is_own(name)), time)
+        for marks in (START_WORDS, END_WORDS)
+    )
+    if start == end:
+        return layout
+    # A substrate that has been fed keeps to its times, by which it knows an export again.
+    if START_WORDS.intersection(words(time)) and options.time is None and not options.remembered:
+        layout = replace(layout, time=(end,), time_is_guessed=not is_standard("time", end))
+    return replace(layout, work=(start, end))
 
 
 def _why_no_series(layout: Layout, sample: Sample) -> str | None:

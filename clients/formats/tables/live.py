@@ -6,11 +6,13 @@ from contextlib import suppress
 
 from reverie.clients.blocks import Cut, Format, counted
 from reverie.clients.formats.tables.delimited import OPEN_QUOTE, DelimitedParser
-from reverie.clients.formats.tables.format import TextRows, seconds
+from reverie.clients.formats.tables.format import TextRows
+from reverie.clients.formats.tables.moments import seconds
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import BadRow, Rows
 from reverie.clients.formats.tables.times import NEEDS_TIME
 from reverie.substrate import InvalidInput
+from reverie.substrate.meanings import DURATION
 
 MAX_LIVE_QUOTED_CHARACTERS = 65_536  # a stray quote holds up the rows after it for no longer than this
 MAX_WARNINGS = 20
@@ -81,4 +83,6 @@ class LiveRows(TextRows):
             self.times.settle(need_durations=bool(self.times.unit or not self.times.numeric))
         if cut.order is not None and self.times.real and not self.times.doubt:
             cut.events.times = seconds(cut.order)
+        elif self.layout and self.layout.work:
+            cut.events.attributes.pop(DURATION, None)
         return cut

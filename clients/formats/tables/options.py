@@ -32,7 +32,7 @@ class TableOptions:
     time: str | None = None
     end_tokens: tuple[str, ...] = ()  # only keys that stop at one of these have finished
     open_within: str | None = None  # such as "7d": keys active this close to the table's end still run
-    attributes: tuple[str, ...] = ()  # columns to use even if they never change within a key
+    attributes: tuple[str, ...] = ()  # columns to use even if they would be left out
     ignored: tuple[str, ...] = ()
     date_order: str | None = None  # one of DATE_ORDERS; None: the dates must show it
     deadline: str | None = None  # the column that says when each key should have ended

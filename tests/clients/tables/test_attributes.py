@@ -78,7 +78,7 @@ def test_what_is_of_no_use_is_left_out_with_its_reason(tmp_path):
     for part in (
         "Attributes from clerk, age (number).",
         "again: a copy",
-        "outcome: the same throughout each key",
+        "outcome: fixed for each key",
         "line, uuid, remark: ids",
         "due: other times",
         "plant: empty, or one value",
@@ -87,10 +87,16 @@ def test_what_is_of_no_use_is_left_out_with_its_reason(tmp_path):
         assert part in notes
 
 
-def test_a_column_that_never_changes_within_a_key_is_used_when_named(tmp_path):
-    amount = [5, 5, 5, 7, 7, 7]
-    assert load(tmp_path, amount=amount)[0] == {}
-    assert load(tmp_path, {"attributes": ("Amount",)}, amount=amount)[0] == {"amount": amount}
+def test_what_is_fixed_for_a_key_is_used_unless_it_is_an_id_or_hindsight(tmp_path):
+    cases = [at // 3 for at in range(600)]
+    amount, kind = [case * 7.5 for case in cases], ["ab"[case % 2] for case in cases]
+    columns = {"amount": amount, "customer type": kind, "Variant": [f"v{case % 5}" for case in cases]}
+    columns |= {"order": [f"o{case}" for case in cases], "serial": [case + 100 for case in cases]}
+    found, notes = load(tmp_path, **columns)
+    assert found == {"amount": amount, "customer type": kind}
+    assert "Fixed for each key: amount, customer type;" in notes
+    assert "order, serial: ids" in notes
+    assert "Variant" in load(tmp_path, {"attributes": ("variant",)}, **columns)[0]
     for option in ("attributes", "ignored"):
         with pytest.raises(InvalidInput, match="no column 'cost' for --"):
             load(tmp_path, {option: ("cost",)}, amount=amount)
@@ -138,19 +144,16 @@ def live(text, lines_at_once, **options):
 
 
 @pytest.mark.parametrize("lines_at_once", [1, 7, 1000])
-def test_a_live_column_is_used_from_the_row_that_shows_it_to_change(lines_at_once):
-    clerk, age = ["x"] * 10 + ["y", "z"] * 40, ["" if at % 3 else at for at in range(90)]
-    text = text_of(clerk=clerk, outcome=[at // 3 for at in range(90)], age=age, amount=[4] * 90)
-    assert cells(live(text, lines_at_once, attributes=("amount",))) == {
-        "clerk": [None] * 10 + clerk[10:],
-        "age": [None if at % 3 or at < 60 else at for at in range(90)],
-        "amount": [4] * 90,
-    }
+def test_a_live_column_is_used_from_its_first_cell(lines_at_once):
+    columns = {"clerk": ["x"] * 10 + ["y", "z"] * 10, "amount": [at // 3 for at in range(30)]}
+    age = [None if at % 3 or at < 9 else at for at in range(30)]
+    assert cells(live(text_of(**columns, age=age), lines_at_once)) == columns | {"age": age}
 
 
-def test_a_live_column_of_ids_is_dropped_once_that_is_clear():
-    found = cells(live(text_of(uuid=[f"e{at}" for at in range(1500)]), 100))["uuid"]
-    assert found[500] == "e500"
+@pytest.mark.parametrize("rows_for_each", [1, 3])
+def test_a_live_column_of_ids_is_dropped_once_that_is_clear(rows_for_each):
+    found = cells(live(text_of(uuid=[f"e{at // rows_for_each}" for at in range(1500)]), 100))["uuid"]
+    assert found[500] == f"e{500 // rows_for_each}"
     assert set(found[1000:]) == {None}
 
 

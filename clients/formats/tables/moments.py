@@ -1,0 +1,82 @@
+"""Makes attributes of a table's other times: how long each event's work took, and when its key is due."""
+
+from copy import deepcopy
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reverie.clients.blocks import NO_ORDER, Integers
+from reverie.clients.formats.tables.layout import Layout
+from reverie.clients.formats.tables.rows import Rows
+from reverie.clients.formats.tables.times import SECOND, TimeReader
+from reverie.substrate.columns import Numbers
+from reverie.substrate.errors import InvalidInput
+from reverie.substrate.meanings import DEADLINE, DURATION
+
+_DAY_SECONDS = 86_400
+_TIME_OF_DAY = r"\d:\d|\d{8}[T_ -]?\d{4}"
+
+
+def seconds(order: Integers) -> Numbers:
+    """To the microsecond, so that a time in a file is the very float that a program would pass."""
+    return np.where(order == NO_ORDER, np.nan, (order + 500) // 1000 / 1e6)
+
+
+def seconds_between(start: Integers, end: Integers) -> Numbers:
+    """NaN where either is missing, or the end comes first."""
+    return np.where((start == NO_ORDER) | (end < start), np.nan, (end - start) / SECOND)
+
+
+class OtherTimes:
+    """`times` reads the events' own. All columns share what any shows about the order of day and month."""
+
+    def __init__(self, times: TimeReader) -> None:
+        self._times = times
+        self._blank = deepcopy(times)
+        self._readers: dict[str, TimeReader] = {}
+
+    @property
+    def misread(self) -> bool:
+        """Whether days were read month-first before a later one showed that they are not."""
+        has_assumed = any(reader.assumed for reader in (self._times, *self._readers.values()))
+        return has_assumed and self._times.date_order == "day-first"
+
+    def attributes(self, rows: Rows, layout: Layout, order: Integers | None) -> dict[str, Numbers]:
+        found = {}
+        if layout.deadline:
+            found[DEADLINE] = self._deadlines(rows, layout.deadline)
+        if layout.work and order is not None:
+            start, end = (order if name in layout.time else self._read(rows, name) for name in layout.work)
+            found[DURATION] = seconds_between(start, end)
+        return found
+
+    def settle(self, layout: Layout) -> None:
+        """Refuses deadlines whose meaning stayed open."""
+        if reader := self._readers.get(layout.deadline):
+            reader.date_order = self._times.date_order
+            if problem := reader.doubt or reader.problem:
+                raise InvalidInput(
+                    f"--deadline {layout.deadline}: {str(problem).partition(': correct it')[0]}"
+                )
+            if not reader.real:
+                raise InvalidInput(
+                    f"--deadline needs dates or epoch times, and {layout.deadline} has other numbers"
+                )
+
+    def _deadlines(self, rows: Rows, name: str) -> Numbers:
+        """What is due on a day is in time until that day is over."""
+        due, reader = seconds(self._read(rows, name)), self._readers[name]
+        if not reader.numeric and name in rows.others:
+            due += _DAY_SECONDS * ~np.asarray(pc.match_substring_regex(rows.others[name], _TIME_OF_DAY))
+        return due if reader.real else np.full(len(due), np.nan)
+
+    def _read(self, rows: Rows, name: str) -> Integers:
+        if name not in self._readers:
+            self._readers[name] = deepcopy(self._blank)
+            self._readers[name].lenient = True
+        reader = self._readers[name]
+        reader.date_order = self._times.date_order
+        order = reader.read(rows.others.get(name, pa.repeat("", len(rows.lines))), rows.lines)
+        self._times.date_order = reader.date_order
+        return order
