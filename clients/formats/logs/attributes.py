@@ -1,60 +1,152 @@
-"""Gathers the levels and measurements of a block's events into columns."""
+"""Gathers the levels, categories and measurements of a block's events into columns."""
+
+import re
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers
+from reverie.clients.formats.logs.byte_classes import HIDDEN, Places
+from reverie.clients.formats.logs.categories import USUAL_NAMES, LogCategory
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
-from reverie.clients.formats.logs.measures import BARE_DURATION, DURATION, SIZE, LogMeasure
+from reverie.clients.formats.logs.measures import BARE_DURATION, COUNT, DURATION, SIZE, LogMeasure
 from reverie.clients.formats.logs.numbers import read_numbers
-from reverie.substrate.tokens import Column
+from reverie.clients.formats.logs.values import read_values
+from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.secrets import hide_secrets, is_secret_name
+from reverie.clients.formats.shortening import MASK
+from reverie.clients.formats.text import decode
+from reverie.substrate.meanings import LEVEL, ROUTE
+from reverie.substrate.tokens import END_INDEX, Column
 
-LEVEL = "level"
-MAX_NAMES = 16  # each costs time at every event
+# Beside the usual names. Each costs time at every event.
+MAX_OTHER_NUMBERS = 12
+MAX_OTHER_CATEGORIES = 6
+MAX_OTHER_VALUES = 100  # a field with more is an id, or free text
+_LISTED_NAMES = 64
+
+_USUAL_NUMBERS = (DURATION, BARE_DURATION, SIZE, COUNT)
+_ACTION = re.compile(r"reset|refresh|change|forgot|verify|validate|revoke|new|create|update|confirm|check")
+_ORIGIN = re.compile("^://[^/]*")
+_AFTER_HOOK = re.compile(rf"(hook[^/]*/{HIDDEN})/.*")  # a webhook's id is followed by its secret
+_HIDDEN_RUN = re.compile(f"{HIDDEN}+")
 
 
 class AttributeNames:
     """The names of a file's attributes: the usual ones, and the first others that its events have."""
 
     def __init__(self) -> None:
-        self._names = {LEVEL, DURATION, BARE_DURATION, SIZE}
+        self._numbers: set[str] = set()
+        self._values: dict[str, set[str]] = {}  # of each other category
+        self.left_out: set[str] = set()  # for want of room
 
-    def admits(self, name: str) -> bool:
-        if admitted := self.has_room_for(name):
-            self._names.add(name)
+    def admits_number(self, name: str) -> bool:
+        if name in _USUAL_NUMBERS or name in self._numbers:
+            return True
+        if admitted := self._has_room(name, len(self._numbers) < MAX_OTHER_NUMBERS):
+            self._numbers.add(name)
         return admitted
 
-    def has_room_for(self, name: str) -> bool:
-        return name != LEVEL and (name in self._names or len(self._names) < MAX_NAMES)
+    def admits_category(self, name: str) -> bool:
+        if name in USUAL_NAMES:
+            return True
+        if name not in self._values and self._has_room(name, len(self._values) < MAX_OTHER_CATEGORIES):
+            self._values[name] = set()
+        return name in self._values and len(self._values[name]) <= MAX_OTHER_VALUES
+
+    def while_few(self, name: str, values: list[str], indexes: Places) -> Places:
+        """A field ends at the event that gives it too many values. Those are in order of appearance."""
+        if (seen := self._values.get(name)) is not None:
+            for at, value in enumerate(values):
+                seen.add(value)
+                if len(seen) > MAX_OTHER_VALUES:
+                    indexes[(indexes == at).argmax() :] = END_INDEX
+                    break
+        return indexes
+
+    def _has_room(self, name: str, is_roomy: bool) -> bool:
+        if name in (LEVEL, *USUAL_NAMES, *_USUAL_NUMBERS) or name in self._numbers or name in self._values:
+            return False
+        if not is_roomy and len(self.left_out) < _LISTED_NAMES:
+            self.left_out.add(name)
+        return is_roomy
 
 
 def attributes_of(
-    lines: LogLines, level_lines: Integers, measures_lines: Integers, names: AttributeNames
+    lines: LogLines, starts: Integers, level_lines: Integers, measures_lines: Integers, names: AttributeNames
 ) -> dict[str, Column | NDArray[np.float64]]:
-    """The two arrays say, for each event, which line to take them from."""
+    """The arrays say, for each event, which line to take its categories, level and numbers from."""
     columns: dict[str, Column | NDArray[np.float64]] = {}
     if ((levels := lines.levels[level_lines]) != NO_LEVEL).any():
         columns[LEVEL] = Column(list(LEVEL_NAMES), levels)
-    if not any(reading.measures for reading in lines.readings):
-        return columns
-    kinds = lines.kinds[measures_lines]
+    if any(reading.categories for reading in lines.readings):
+        columns |= _categories(lines, starts, names)
+    if any(reading.measures for reading in lines.readings):
+        columns |= _numbers(lines, measures_lines, names)
+    return columns
+
+
+def _categories(lines: LogLines, chosen: Integers, names: AttributeNames) -> dict[str, Column]:
+    by_name: dict[str, dict[int, LogCategory]] = {}
+    for kind in np.flatnonzero(np.bincount(lines.kinds[chosen])).tolist():  # in order of appearance
+        for category in lines.readings[kind].categories:
+            if category.name in by_name or names.admits_category(category.name):
+                by_name.setdefault(category.name, {})[kind] = category
+    columns = {}
+    for name, found in by_name.items():
+        offsets = np.full((2, len(lines.readings)), -1, np.int32)
+        offsets[:, list(found)] = np.transpose([(each.at, each.end) for each in found.values()])
+        spans = lines.skeletons.spans(offsets, chosen)
+        written, indexes = read_values(lines.skeletons.text, *spans, are_routes=name == ROUTE)
+        if name == ROUTE:
+            values = list(map(_route, written))
+        else:
+            values = _HIDDEN_RUN.sub(MASK, decode(b"\n".join(written))).split("\n")
+            values = hide_in_column(name, values, "attribute")
+        indexes = names.while_few(name, values, indexes)
+        if MASK in values:
+            indexes[np.take([*(value == MASK for value in values), False], indexes)] = END_INDEX
+        if (indexes != END_INDEX).any():
+            columns[name] = Column(values, indexes)
+    return columns
+
+
+@lru_cache(maxsize=1 << 14)
+def _route(written: bytes) -> str:
+    """In `/token/plumjam` the name of a secret is followed by one, and in `/token/refresh` it is not."""
+    parts = _ORIGIN.sub("", hide_secrets(_AFTER_HOOK.sub(r"\1", decode(written)), HIDDEN)).split("/")
+    return "/".join(
+        MASK if HIDDEN in part or (is_secret_name(before) and not _ACTION.match(part)) else part
+        for before, part in zip(["", *parts], parts, strict=False)
+    )
+
+
+def _numbers(lines: LogLines, chosen: Integers, names: AttributeNames) -> dict[str, NDArray[np.float64]]:
+    """A number whose own name has no room goes by that of its kind, if the line has no other of that."""
+    kinds = lines.kinds[chosen]
     by_name: dict[str, dict[int, LogMeasure]] = {}
-    for kind in np.flatnonzero(np.bincount(kinds)).tolist():  # in order of appearance
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
         for measure in lines.readings[kind].measures:
-            if names.admits(measure.name):
+            if measure.name in by_name or names.admits_number(measure.name):
                 by_name.setdefault(measure.name, {})[kind] = measure
+            elif measure.kind in _USUAL_NUMBERS:
+                by_name.setdefault(measure.kind, {}).setdefault(kind, measure)
+    columns = {}
     for name, measures in by_name.items():
         table = np.full((5, len(lines.readings)), -1.0)
         table[:, list(measures)] = np.transpose(list(map(_row, measures.values())))
-        offsets, with_unit, limits, factors, divisors = table
-        places = lines.skeletons.places(offsets.astype(np.int32), measures_lines)
-        numbers = read_numbers(lines.skeletons.text, places, (with_unit > 0).take(kinds))
-        numbers[numbers >= limits.take(kinds)] = np.nan
+        events = np.flatnonzero((table[0] >= 0).take(kinds))
+        _, with_unit, limits, factors, divisors = table.take(kinds[events], 1)
+        places = lines.skeletons.places(table[0].astype(np.int32), chosen[events])
+        numbers = read_numbers(lines.skeletons.text, places, with_unit > 0)
+        numbers[numbers >= limits] = np.nan
         with np.errstate(over="ignore"):
-            numbers = numbers / divisors.take(kinds) * factors.take(kinds)
+            numbers = numbers / divisors * factors
         if np.isfinite(numbers).any():
-            columns[name] = numbers
+            columns[name] = np.full(len(kinds), np.nan)
+            columns[name][events] = numbers
     return columns
 
 

@@ -14,6 +14,7 @@ HIDDEN = "\x02"  # stands for a key or for what the user masks: flattened like a
 DIGIT, LETTER, HEX, UNIT, ENDS_URL, ENDS_PATH, TRAILS, QUERY, LEADS, JOINS, CLOSES, GLOG = (
     signed(1 << bit) for bit in range(12)
 )
+ENDS_ROUTE, IN_NAMES = signed(1 << 12), signed(1 << 13)
 WORD = DIGIT | LETTER
 SMALL = 0x20  # the bit that makes a letter small
 
@@ -33,6 +34,8 @@ def _classify() -> NDArray[np.int32]:
         JOINS: b".,:/-_",  # what ties a number to a longer one
         CLOSES: b" \"'\\]",  # what may stand between a name and its = or :
         GLOG: b"IWEF",
+        ENDS_ROUTE: b' \n?#;"\\',
+        IN_NAMES: b"._-{}<>:*",  # in a route, with the marks of a router's own templates
     }.items():
         classes[list(members)] |= flag
     return classes

@@ -8,7 +8,7 @@ from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.levels import NO_LEVEL
 from reverie.clients.formats.logs.masking import LEVELS, MAX_TOKEN_CHARS
 from reverie.clients.formats.logs.reading import LineReading
-from reverie.clients.formats.logs.traces import SLOW_QUERY, Role, exception_named
+from reverie.clients.formats.logs.traces import SLOW_QUERY, Role
 from reverie.clients.formats.shortening import MASK, shorten
 
 MAX_MESSAGE_LINES = 3  # enough for a query's verb, table and condition; more would spell out dumps of data
@@ -32,9 +32,8 @@ def read_continued(lines: list[LineReading], roles: list[int]) -> Continued:
     counted = [Role.UNTIMED, Role.SECOND_HALF, *([Role.INDENTED] if _HEADING.search(lines[0].token) else [])]
     said = [lines[at].token for at in untraced[1:] if roles[at] in counted and lines[at].token != SLOW_QUERY]
     message = _LITERAL.sub(MASK, " ".join(said[:MAX_MESSAGE_LINES]))
-    exception = exception_named(
-        line.message for line, role in zip(lines[1:], roles[1:], strict=True) if role == Role.TRACE
-    )
+    named = (line.exception for line, role in zip(lines[1:], roles[1:], strict=True) if role == Role.TRACE)
+    exception = next(filter(None, named), "")
     token = shorten(TRACE_MARK.join(filter(None, [lines[0].token, message])), MAX_TOKEN_CHARS)
     own = [at for at in untraced if at == 0 or roles[at] in (Role.SECOND_HALF, Role.ASIDE)]
     return Continued(

@@ -28,7 +28,7 @@ def events_of(lines: LogLines, starts: Integers, end: int, names: AttributeNames
         Column(values, value_of_text[chosen]),
         None if lines.keys is None else column([lines.keys[at] for at in starts.tolist()]),
         times=None if np.isnan(times).all() else times,
-        attributes=attributes_of(lines, level_lines, measures_lines, names),
+        attributes=attributes_of(lines, starts, level_lines, measures_lines, names),
     )
 
 

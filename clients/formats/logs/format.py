@@ -19,10 +19,9 @@ from reverie.clients.formats.logs.notes import LogNotes
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.reading import LineReadings
 from reverie.clients.formats.logs.skeleton import flatten
-from reverie.clients.formats.logs.traces import settle
 from reverie.substrate import Events
 
-RULES_VERSION = "2"  # stored with a substrate; a change to any line's token needs a new one
+RULES_VERSION = "3"  # stored with a substrate; a change to any line's token needs a new one
 
 
 class Logs(Format):
@@ -61,7 +60,7 @@ class Logs(Format):
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
         ended = text if text.endswith(b"\n") else text + b"\n"
         lines, wrapped = self._read(ended, joins_parts=True)
-        starts = np.flatnonzero(settle(lines.roles, lines.timed, lines.programs, unfinished=hold))
+        starts = np.flatnonzero(lines.settle(unfinished=hold))
 
         taken = len(lines) if final else _lines_to_take(len(lines), starts, wrapped, hold)
         held = 0
@@ -72,7 +71,7 @@ class Logs(Format):
 
         events = events_of(lines, starts, taken, self._names)
         events.lines = ((wrapped.firsts[starts] if wrapped else starts) + first_line).astype(np.int64)
-        self._notes.add(events, lines.styles, self._calendar)
+        self._notes.add(events, lines.styles, self._calendar, self._names)
         return Cut(events, held)
 
     def cut_messages(self, messages: Messages) -> Events:
@@ -87,12 +86,12 @@ class Logs(Format):
             events = with_fields(events, described, categories_of(own, self._names, self._patterns))
         events.lines = numbers + 1
         events.times = messages.times_of(events)
-        self._notes.add(events, lines.styles, self._calendar)
+        self._notes.add(events, lines.styles, self._calendar, self._names)
         return events
 
     def _one_event_each(self, texts: list[bytes]) -> tuple[Events, LogLines]:
         lines, _ = self._read(b"\n".join([*texts, b""]), joins_parts=False)
-        settle(lines.roles, lines.timed, lines.programs, unfinished=False)
+        lines.settle(unfinished=False)
         counts = np.array([text.count(b"\n") + 1 for text in texts])
         return events_of(lines, np.cumsum(counts) - counts, len(lines), self._names), lines
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from reverie.clients.blocks import Mask
 from reverie.clients.formats.logs.dates import Calendar
 from reverie.clients.formats.logs.envelopes import Unwrapped
 from reverie.clients.formats.logs.reading import LineFacts, LineReadings
 from reverie.clients.formats.logs.skeleton import Skeletons
-from reverie.clients.formats.logs.traces import Role
+from reverie.clients.formats.logs.traces import MAX_TRACE_GAP_SECONDS, Role, settle
 
 _FIRST_OF_FORM = LineFacts._fields.index("layout")
 
@@ -25,8 +26,9 @@ class LogLines:
         self.skeletons, self.kinds, self.keys = skeletons, skeletons.kinds, keys
         self.readings = list(map(known.__getitem__, skeletons.shapes))
         table = np.array([reading.facts for reading in self.readings], np.int32)
-        role, level, is_timed, program, time_offset = table.T[:_FIRST_OF_FORM]
-        self.roles, self.levels, self.programs = (each.take(self.kinds) for each in (role, level, program))
+        role, level, is_timed, speaker, header, time_offset = table.T[:_FIRST_OF_FORM]
+        self.roles, self.levels = role.take(self.kinds), level.take(self.kinds)
+        self._speakers, self._headers = speaker, header
         places = skeletons.places(time_offset)
         self.times = calendar.read(skeletons.text, places, self.kinds, table[:, _FIRST_OF_FORM:])
         has_time = ~np.isnan(self.times)
@@ -36,6 +38,19 @@ class LogLines:
         if wrapped:  # an envelope's time has a zone, as a program's own may not
             self.times = np.where(np.isnan(wrapped.times), self.times, wrapped.times)
             self.styles |= wrapped.envelopes
+
+    def settle(self, unfinished: bool) -> Mask:
+        """Which lines start events. If `unfinished`, more lines may come."""
+        if self.roles.max(initial=Role.START) == Role.START:
+            return np.ones(len(self), np.bool_)
+        speakers, headers = self._speakers.take(self.kinds), self._headers.take(self.kinds)
+        gaps = np.diff(self.times, prepend=np.nan)
+        apart = (speakers != np.roll(speakers, 1)) | (np.abs(gaps) > MAX_TRACE_GAP_SECONDS)
+        apart &= (speakers != 0) & (np.roll(speakers, 1) != 0)
+        alike = (headers != 0) & (headers == np.roll(headers, 1))
+        apart |= (self.roles == Role.PADDED) & ~alike
+        together = alike & (gaps == 0) & (self.times % 1 > 0)
+        return settle(self.roles, self.timed, apart, together, unfinished)
 
     def __len__(self) -> int:
         return len(self.kinds)

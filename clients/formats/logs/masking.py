@@ -23,6 +23,7 @@ _STATUS = re.compile(
     r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b",
     re.IGNORECASE,
 )
+_ANY_CODE = re.compile("[1-5]00")
 STATUS_CLASS = re.compile(r"\b[1-5]xx\b")  # in a token
 _ABOUT_HTTP = re.compile(rf"\b(?:{METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
@@ -34,8 +35,8 @@ _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no s
 _REQUEST = re.compile(rf'(?<![\\:=])"(?:{METHODS}) [^"]* HTTP/[0.]+"')
 _QUOTED = re.compile(r'"[^"]*"')
 W3C_LINE = re.compile(  # as IIS writes it: the status, two further codes, perhaps sizes, and the time taken
-    rf"0-0-0 0:0:0 (?:\S+ ){{0,3}}(?P<method>{METHODS}) /0(?:\S* ){{1,12}}?(?P<status>[1-5])00 0 \d+"
-    r"(?:(?: (?P<size>\d+) \d+)? (?P<milliseconds>\d+))?\s*$"
+    rf"0-0-0 0:0:0 (?:\S+ ){{0,3}}(?P<method>{METHODS}) (?P<route>/0)(?:\S* ){{1,12}}?"
+    r"(?P<status>[1-5])00 0 \d+(?:(?: (?P<size>\d+) \d+)? (?P<milliseconds>\d+))?\s*$"
 )
 
 MONTH = (
@@ -112,8 +113,7 @@ _PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
 
 def token_of(skeleton: str) -> str:
     """`skeleton` has had its secrets hidden."""
-    text = _WITH_UNIT.sub("0", " ".join(skeleton.split()))
-    text = _keep_status(text if text.isascii() else _SCRIPT_CHANGES.sub(_GAP, text))
+    text = _keep_status(_evened(skeleton))
     for hint, pattern, replacement in _RULES:
         if hint in text:
             text = pattern.sub(replacement, text)
@@ -123,12 +123,29 @@ def token_of(skeleton: str) -> str:
     return shorten(text, MAX_TOKEN_CHARS)
 
 
+def status_at(skeleton: str) -> int:
+    """Where the HTTP status is that the token keeps, or -1."""
+    if (at := _find_status(text := _evened(skeleton))) < 0:
+        return -1
+    return [code.start() for code in _ANY_CODE.finditer(skeleton)][len(_ANY_CODE.findall(text, 0, at))]
+
+
+def _evened(skeleton: str) -> str:
+    text = _WITH_UNIT.sub("0", " ".join(skeleton.split()))
+    return text if text.isascii() else _SCRIPT_CHANGES.sub(_GAP, text)
+
+
+def _find_status(text: str) -> int:
+    if "00" not in text:
+        return -1
+    status = _STATUS.search(text) or (_ABOUT_HTTP.search(text) and _LIKELY_STATUS.search(text))
+    return status.start(status.lastindex or 0) if status else -1
+
+
 def _keep_status(text: str) -> str:
     """Spell an HTTP status as its class, and mask who asked in an access log's line."""
-    status = _STATUS.search(text) or (_ABOUT_HTTP.search(text) and _LIKELY_STATUS.search(text))
-    if not status:
+    if (at := _find_status(text)) < 0:
         return text
-    at = status.start(status.lastindex or 0)
     before, code, after = text[:at], f"{KEEP}{text[at]}xx", text[at + 3 :]
     if request := _REQUEST.search(before):
         level = _LEVEL.search(before, 0, request.start())

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from reverie.clients.formats.logs.masking import METHODS
 
 # The kinds of measurement. A name gives the unit only if the log does, so that no alert states a wrong one.
-DURATION, SIZE, BARE_DURATION, BARE_SIZE, OTHER = "duration_seconds", "size_bytes", "duration", "size", ""
+DURATION, SIZE, BARE_DURATION, BARE_SIZE = "duration_seconds", "size_bytes", "duration", "size"
+COUNT, OTHER = "count", ""  # these always keep their own names
 MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
 _FIRST_MOMENT = 1e9  # in seconds since 1970
 _FIRST_ID = 1e14  # a number of 15 digits is an id, or a card's
@@ -50,10 +51,29 @@ _NAMED = re.compile(
 _VALUE = re.compile(rf"(?P<sign>-)?{_NUMBER}(?:[+-]0)?(?: ?{_UNIT})?")
 _WORD_BEFORE = re.compile(r"""([A-Za-z][\w.-]*)[\s=:("'~]*$""")
 _NAME_REACH_CHARS = 40
+_PLAIN_NUMBER = re.compile(  # with what it counts, as in `1,200 rows` or `3 new files`
+    r"(?<![^\s=:(\[])(?<!\d:)(?P<at>\d+)(?P<groups>(?:,0){0,3})(?P<fraction>\.0)?"
+    r"(?:(?P<percent> ?%)|(?: (?:new|old|[a-z]+ed))? (?P<things>[a-z]{2,}[a-hj-rtv-z](?:s|\(s\)))(?![\w=:-])"
+    r"|(?=[,;.)\]]?(?:\s|$)))"
+)
+_SUBJECT = re.compile(
+    r"""(?<![\w.-])(?:([A-Za-z]+) )?([A-Za-z][A-Za-z_.-]*)(?: (?:is|was|at|now|of))*[\s=:("']+$"""
+)
+_GAUGE = re.compile(
+    r"(?:^|_)(?:depth|lag|backlog|pending|queued|active|idle|used|free|usage|load|cpu|mem|memory|heap|rss|disk"
+    r"|cache|swap|count|total|temp|temperature|queue_(?:size|length|len))$"
+)
+_RESOURCE = re.compile(r"heap|mem|memory|rss|disk|cache|swap|cpu|queue|pool|buffer|replication|consumer")
+_VERB = re.compile(r"(?:ha|wa|doe|contain|exist|return|start|end|need|take|exceed|fail|use|say|want|goe)s")
+_WHOLE_TIME = re.compile(  # of the work, and not of a part of it
+    r"(?:duration|dur|elapsed|latency|took|rt|(?:request|response|total|elapsed)(?:_time|_duration)?|time"
+    r"|time_taken|service|completed|query_time)"
+)
 _ACCESS = [
     re.compile(
         r' HTTP/[0.]+" [1-5]00 (?:(?P<size>\d+)|-)(?:(?: "[^"]*")*(?: \d+)? (?P<seconds>0\.0)(?!\S))?'
     ),
+    re.compile(r'" status: \d+ +len: (?P<size>\d+)(?: time: (?P<seconds>0\.0))?'),  # Python's eventlet
     re.compile(r" -?\d+(?:/-?0){1,3}/\+?(?P<milliseconds>0) (?:-?\d+ )?\+?(?P<size>\d+) [\w-]"),  # HAProxy
     re.compile(rf"\b(?:{METHODS}) \S+ [1-5]00 \S+ ms - (?P<size>\d+)"),  # morgan
     re.compile(  # Envoy: its flags, Istio's details, the bytes received and sent, and the time taken
@@ -102,11 +122,49 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
         name, (kind, scale) = plain_name(word[1]) if word else "", _UNITS[match["unit"]]
         found.pop(match.start(), None)
         if not _NOT_MEASURED.search(name) or name in _NOT_A_NAME:
+            name = _gauge_before(skeleton, match.start()) or name if kind == SIZE else name
             found[match.start()] = LogMeasure(name, kind, match.start(), scale, True)
     if "/" in skeleton:
         for access in filter(None, (pattern.search(skeleton) for pattern in _ACCESS)):
-            found = {measure.at: measure for measure in measures_of_groups(access)} | found
+            for measure in measures_of_groups(access):
+                if measure.at not in found or found[measure.at].kind in (BARE_DURATION, BARE_SIZE):
+                    found[measure.at] = measure
+    for match in _PLAIN_NUMBER.finditer(skeleton):
+        if match.start() not in found and (measure := _in_words(match)):
+            found[match.start()] = measure
     return sorted(found.values(), key=lambda measure: measure.at)
+
+
+def _in_words(match: re.Match[str]) -> LogMeasure | None:
+    """As in `queue depth 17`, `disk 81%` or `wrote 1200 rows`."""
+    at, before = match.start(), match.string[max(match.start() - _NAME_REACH_CHARS, 0) : match.start()]
+    gauge = _gauge_before(match.string, at)
+    if match["percent"]:
+        return LogMeasure(f"{gauge}_percent", OTHER, at, 1) if gauge else None
+    word = _WORD_BEFORE.search(before)
+    name = plain_name(word[1]) if word else ""
+    if (things := match["things"]) and not before.endswith("=") and things not in _UNITS:
+        is_id = _NOT_MEASURED.search(name) or _VERB.fullmatch(things)
+        return (
+            None
+            if is_id
+            else LogMeasure(things.replace("(s)", "s"), COUNT, at, 1, bool(match["groups"]), _FIRST_ID)
+        )
+    if not gauge and before.endswith(("=", ": ")) and _QUANTITY.search(name) and not names_no_quality(name):
+        gauge = name
+    return LogMeasure(gauge, COUNT, at, 1, bool(match["groups"]), _FIRST_ID) if gauge else None
+
+
+def _gauge_before(skeleton: str, at: int) -> str:
+    """The name of what is measured there, if it is a level that rises and falls: `heap`, `queue_depth`."""
+    if not (words := _SUBJECT.search(skeleton, max(at - _NAME_REACH_CHARS, 0), at)):
+        return ""
+    first, name = (words[1] or "").lower(), plain_name(words[2])
+    if name in ("is", "was", "at", "now", "of"):
+        first, name = "", first
+    if _RESOURCE.fullmatch(first) and (_GAUGE.search(name) or name in ("size", "length", "len")):
+        return f"{first}_{name}"
+    return name if _GAUGE.search(name) else ""
 
 
 def measures_of_groups(match: re.Match[str]) -> Iterator[LogMeasure]:
@@ -130,7 +188,8 @@ def measure_of_field(name: str, value: str, at: int) -> LogMeasure | None:
     if measure := _by_name(name, at, "." in value):
         return measure if sign > 0 else None  # -1 stands for none
     is_quantity = plain and ("." in value or _QUANTITY.search(plain))
-    return LogMeasure(plain, OTHER, at, sign, limit=_FIRST_ID) if is_quantity else None
+    kind = OTHER if "." in value else COUNT
+    return LogMeasure(plain, kind, at, sign, limit=_FIRST_ID) if is_quantity else None
 
 
 def names_no_quality(name: str) -> bool:
@@ -144,13 +203,19 @@ def name_measures(measures: list[LogMeasure]) -> tuple[LogMeasure, ...]:
     kinds = [measure.kind for measure in measures]
     for measure in measures:
         name, kind = measure.name[:MAX_NAME_CHARS], measure.kind
-        if kind != OTHER:
+        if kind not in (COUNT, OTHER):
             noun, _, unit = kind.partition("_")
             name = "_".join(part for part in name.split("_") if part not in _UNITS_IN_NAMES)
-            is_main = kinds.count(kind) == 1 or name in ("", noun) or name in _NOT_A_NAME
+            is_alone = kinds.count(kind) == 1 and not (kind == SIZE and _is_resource(name))
+            is_main = is_alone or name in ("", noun) or name in _NOT_A_NAME
+            is_main |= noun == BARE_DURATION and kind not in named and bool(_WHOLE_TIME.fullmatch(name))
             name = kind if is_main else f"{name}_{unit}" if unit else name
         named.setdefault(name, measure._replace(name=name))
     return tuple(named.values())
+
+
+def _is_resource(name: str) -> bool:
+    return any(map(_RESOURCE.fullmatch, name.split("_")))
 
 
 @lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reverie.clients.blocks import TRACE_MARK
-from reverie.clients.formats.logs.attributes import LEVEL, AttributeNames
+from reverie.clients.formats.logs.attributes import AttributeNames
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS
 from reverie.clients.formats.logs.measures import MAX_NAME_CHARS, measure_of_field, names_no_quality
 from reverie.clients.formats.logs.patterns import UserPatterns
@@ -22,6 +22,7 @@ from reverie.clients.formats.secrets import secret_spans
 from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
+from reverie.substrate.meanings import LEVEL
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END_INDEX, Column
 
@@ -63,10 +64,10 @@ def categories_of(fields: list[Fields], names: AttributeNames, patterns: UserPat
         values, indexes = distinct(
             [value if isinstance(value := each.get(name), str) else "" for each in fields]
         )
-        if not (any(values) and names.has_room_for(name)):
+        if not (any(values)):
             continue
         is_category = _are_categories(name, values)
-        if is_category.any() and names.admits(name):
+        if is_category.any() and names.admits_category(name):
             values = hide_in_column(name, values, "attribute")
             values = [patterns.hidden(value, MASK) for value in values] if patterns.masks else values
             indexes[~is_category[indexes]] = END_INDEX

@@ -3,6 +3,12 @@
 import re
 from typing import NamedTuple
 
+from reverie.clients.formats.logs.categories import (
+    LogCategory,
+    best_categories,
+    categories_of_text,
+    status_of_field,
+)
 from reverie.clients.formats.logs.fields import find_fields
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, find_level
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
@@ -15,9 +21,11 @@ from reverie.clients.formats.logs.measures import (
 from reverie.clients.formats.logs.records import read_record
 from reverie.clients.formats.logs.stamps import Stamp, find_stamp
 from reverie.clients.formats.logs.syslog import find_header
-from reverie.clients.formats.logs.traces import SLOW_QUERY, Role, role_of
+from reverie.clients.formats.logs.traces import SLOW_QUERY, Role, exception_named, role_after_header, role_of
+from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import blank_spans, hide_secrets, hide_spans, secret_spans
 from reverie.clients.formats.shortening import MASK, shorten
+from reverie.substrate.meanings import INSTANCE, ROUTE
 
 TEXT, SYSLOG, JSON, LOGFMT = "text", "syslog", "JSON", "logfmt"
 _CACHE_BYTES = 32 << 20
@@ -33,7 +41,8 @@ class LineFacts(NamedTuple):
     role: int
     level: int
     is_timed: bool  # even if the time cannot be read
-    program: int  # a hash of its name in syslog's header, or 0
+    speaker: int  # a hash of the program in syslog's header, or of the level in another; or 0
+    header: int  # a hash of all of its header, or 0
     time_offset: int
     layout: int
     month: int
@@ -44,7 +53,9 @@ class LineReading(NamedTuple):
     token: str
     facts: LineFacts
     measures: tuple[LogMeasure, ...]  # at offsets in bytes
+    categories: tuple[LogCategory, ...]  # these too
     message: str  # the skeleton without syslog's header
+    exception: str  # which it names, if it proves to be part of a trace
     style: str
 
 
@@ -73,15 +84,18 @@ def read_line(text: str) -> LineReading:
     if not header.program and stamp.end and stamp.start <= start + 1:
         start = next(_AFTER_TIME.finditer(text, stamp.end)).end()
     before, fields = find_fields(text, start)
+    speaker, heading, rest = header.program, header.program, message
     if fields:
         record = read_record(fields, header.program, before)
         level = record.level if record.level != NO_LEVEL else header.level
-        token, measures = with_level(record.words, level), record.measures
+        token, measures, categories = with_level(record.words, level), record.measures, record.categories
+        secrets = secret_spans(text) if categories else []
         level = find_level(before, 0) if level == NO_LEVEL else level
         stamp = stamp if stamp.end else record.stamp or stamp
         role, is_timed, style = Role.RECORD, False, JSON if "{" in text[start:][: len(before) + 1] else LOGFMT
     else:
-        token, measures = _read_text(text, stamp, header.program, header.end)
+        secrets = secret_spans(text)
+        token, measures, categories = _read_text(text, secrets, stamp, header.program, header.end)
         if (level := find_level(text, start)) == NO_LEVEL:
             token, level = with_level(token, header.level), header.level
         is_timed, style = bool(stamp.end or header.end), SYSLOG if header.end else TEXT
@@ -89,26 +103,43 @@ def read_line(text: str) -> LineReading:
         role = role_of(message, has_own_start, level != NO_LEVEL, in_syslog=bool(header.end))
         if _SLOW_QUERY_START.match(text):
             token, is_timed = SLOW_QUERY, True
+        elif role == Role.START and is_timed:
+            role, heading, rest = role_after_header(text, start)
+            speaker = speaker or str(level)
+    if header.host[0] >= 0:
+        categories.insert(0, LogCategory(INSTANCE, *header.host))
+    placed = tuple(
+        each._replace(at=_bytes_before(text, each.at), end=_bytes_before(text, each.end))
+        for each in best_categories(categories, secrets)
+    )
     measures = [measure._replace(at=_bytes_before(text, measure.at)) for measure in measures]
-    program = hash(header.program) & 0x7FFFFFFF
     time = _bytes_before(text, stamp.at), stamp.layout, stamp.month, stamp.zone_seconds
-    facts = LineFacts(role, level, is_timed, program, *time)
+    facts = LineFacts(role, level, is_timed, hash(speaker) & 0x7FFFFFFF, hash(heading) & 0x7FFFFFFF, *time)
     return LineReading(
-        shorten(token, MAX_TOKEN_CHARS) or MASK, facts, name_measures(measures), message, style
+        shorten(token, MAX_TOKEN_CHARS) or MASK,
+        facts,
+        name_measures(measures),
+        placed,
+        message,
+        exception_named([rest]) if role >= Role.NAME else "",
+        style,
     )
 
 
-def _read_text(text: str, stamp: Stamp, program: str, start: int) -> tuple[str, list[LogMeasure]]:
+def _read_text(
+    text: str, secrets: list[Span], stamp: Stamp, program: str, start: int
+) -> tuple[str, list[LogMeasure], list[LogCategory]]:
     if access := W3C_LINE.match(text):
-        return f"{access['method']} {MASK} {access['status']}xx", [*measures_of_groups(access)]
-    secrets = secret_spans(text)
-    measures = measures_of_text(blank_spans(text, secrets))
+        found = [status_of_field("", access.start("status")), LogCategory(ROUTE, *access.span("route"))]
+        return f"{access['method']} {MASK} {access['status']}xx", [*measures_of_groups(access)], found
+    blanked = blank_spans(text, secrets)
     if stamp.start >= start and stamp.start < stamp.end:
         secrets = sorted([*secrets, (stamp.start, stamp.end)])
     if start:
         secrets = [(max(first - start, 0), end - start) for first, end in secrets if end > start]
     hidden = (program and hide_secrets(program, "0")) + hide_spans(text[start:], secrets, "0")
-    return token_of(hidden), measures
+    token = token_of(hidden)
+    return token, measures_of_text(blanked), categories_of_text(blanked, token)
 
 
 def _bytes_before(text: str, at: int) -> int:

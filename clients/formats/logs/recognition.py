@@ -47,8 +47,10 @@ def looks_like_log(top: bytes) -> bool:
     read = LogLines(flatten(plain(b"\n".join([*sample, b""]))), LineReadings(), Calendar(None))
     if _is_delimited(sample, read):
         return False
-    signs = [_is_log_line(read, at) for at, role in enumerate(read.roles) if role < Role.NAME]
-    unindented = sum(role <= Role.UNTIMED or role == Role.NAME for role in read.roles)
+    signs = [
+        _is_log_line(read, at) for at, role in enumerate(read.roles) if role < Role.NAME or read.timed[at]
+    ]
+    unindented = ((read.roles <= Role.UNTIMED) | (read.roles == Role.NAME) | read.timed).sum()
     return any(signs) and sum(signs) >= MIN_SHARE * unindented
 
 

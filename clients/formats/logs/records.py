@@ -10,6 +10,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.blocks import TRACE_MARK
+from reverie.clients.formats.logs.categories import (
+    LogCategory,
+    categories_of_fields,
+    categories_of_text,
+    status_of_field,
+)
 from reverie.clients.formats.logs.fields import LogField, unescaped
 from reverie.clients.formats.logs.levels import NO_LEVEL, find_level, level_named
 from reverie.clients.formats.logs.masking import METHODS, token_of
@@ -54,6 +60,7 @@ _OUTCOME = re.compile(
     r"|(?:un)?healthy|allow|deny|(?-i:[a-z]{4,}ed|[A-Z]{4,}ED)|(?:runn|pend|wait|start|stopp|fail)ing"
 )
 _REQUEST = re.compile(rf"({METHODS}) ")
+_METHOD = re.compile(rf"(?:{METHODS})\b")
 _HTTP_CODE = re.compile(r"[1-5]00(?:\.0)?")
 
 
@@ -72,6 +79,7 @@ class LogRecord(NamedTuple):
     level: int
     stamp: Stamp | None
     measures: list[LogMeasure]
+    categories: list[LogCategory]
 
 
 def read_record(fields: list[LogField], program: str, text_before: str) -> LogRecord:
@@ -92,7 +100,21 @@ def read_record(fields: list[LogField], program: str, text_before: str) -> LogRe
     words = " ".join([_masked(f"{program}{text_before} {first_line}"), *kept]).strip()
     traces = (unescaped(field.value) for name, field in named.items() if _TRACE_NAME.search(name))
     exception = exception or next(filter(None, map(exception_in, traces)), "")
-    return LogRecord(words + (TRACE_MARK + _masked(exception) if exception else ""), level, stamp, measures)
+    words += TRACE_MARK + _masked(exception) if exception else ""
+    return LogRecord(words, level, stamp, measures, _categories(named.values(), message, words))
+
+
+def _categories(fields: Collection[LogField], message: LogField | None, words: str) -> list[LogCategory]:
+    """An outcome is none: that all failures have `result=failed` would explain nothing."""
+    ranked = [(_rank(field.name, field.value), field) for field in fields]
+    found = [status_of_field(field.name, field.at) for rank, field in ranked if rank == Rank.STATUS]
+    is_request = bool(found) or any(_METHOD.match(field.value) for field in fields)
+    others = [field for rank, field in ranked if rank >= Rank.PART or field.name == "request"]
+    found += categories_of_fields(others, is_request)
+    if message:
+        spoken = categories_of_text(message.value, words)
+        found += (each._replace(at=each.at + message.at, end=each.end + message.at) for each in spoken)
+    return found
 
 
 def _take_level(named: dict[str, LogField]) -> int:

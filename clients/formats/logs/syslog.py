@@ -10,7 +10,7 @@ from reverie.clients.formats.logs.stamps import Stamp
 _PRIORITY = re.compile(rf"<(?:{KEEP}(\d{{1,3}})>|>(?=\S*: ?))")  # journald's may be empty
 _ELEMENT = r'\[(?:[^"\]]++|"(?:[^"\\]++|\\.)*+")*+\]'
 # The version, time, host, program, process, type of message, and structured data.
-_RFC_5424 = re.compile(rf"0 \S+ \S+ (\S+) \S+ \S+ (?:-|(?:{_ELEMENT})++)(?: \ufeff?|$)")
+_RFC_5424 = re.compile(rf"0 \S+ (\S+) (\S+) \S+ \S+ (?:-|(?:{_ELEMENT})++)(?: \ufeff?|$)")
 _TAG = re.compile(r"(\S*):(?: |$)")
 _HOST_AND_TAG = re.compile(r" (?:(?![A-Z]+ )([\w.-]+) )?([^\s\[:]+(\[\d+\])?:)(?: |$)")
 
@@ -19,6 +19,7 @@ class SyslogHeader(NamedTuple):
     program: str = ""  # as in `sshd[0]: `
     level: int = NO_LEVEL
     end: int = 0  # where the message starts
+    host: tuple[int, int] = (-1, -1)  # its span
 
 
 def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
@@ -27,14 +28,18 @@ def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
     level = level_of_priority(int(priority[1])) if priority and priority[1] else NO_LEVEL
     start = priority.end() if priority else 0
     if priority and (match := _RFC_5424.match(skeleton, start)):
-        return SyslogHeader("" if match[1] == "-" else f"{match[1]}: ", level, match.end())
+        return SyslogHeader("" if match[2] == "-" else f"{match[2]}: ", level, match.end(), _host(match))
     if stamp.end and stamp.start == start and "," not in skeleton[start : stamp.end]:
         match = _HOST_AND_TAG.match(skeleton, stamp.end)
         if match and (priority or match[1] or match[3]) and not _names_level(match[1] or "", match[2][:-1]):
-            return SyslogHeader(f"{match[2]} ", level, match.end())
+            return SyslogHeader(f"{match[2]} ", level, match.end(), _host(match))
     elif priority and (match := _TAG.match(skeleton, start)):
         return SyslogHeader(match[1] and f"{match[1]}: ", level, match.end())
     return SyslogHeader("", level, start)
+
+
+def _host(match: re.Match[str]) -> tuple[int, int]:
+    return (-1, -1) if match[1] == "-" else match.span(1)
 
 
 def _names_level(*words: str) -> bool:

@@ -13,6 +13,7 @@ from reverie.clients.formats.logs.masking import LEVELS
 # A longer run with no trace in it is a log that indents or does not time its lines.
 MAX_CONTINUING_LINES = 200
 MAX_EXCEPTION_CHARS = 100
+MAX_TRACE_GAP_SECONDS = 2  # between two lines of a trace that each have a header
 SLOW_QUERY = "slow query"  # stands for the comments that start an entry of MySQL's slow log
 
 
@@ -26,10 +27,11 @@ class Role(IntEnum):
     BLANK = 5
     ASIDE = 6  # goes on from the line before, and its words do not count
     INDENTED = 7
-    NAME = 8  # such as `Error: refused`, which belongs to a trace only if a frame is beside it
-    TRACE = 9
-    FRAME_AFTER_NAME = 10  # Java, JavaScript, .NET
-    FRAME_BEFORE_NAME = 11  # Python
+    SOURCE = 8  # indented after a header: the code of the frame before it, or else a message that is aligned
+    NAME = 9  # such as `Error: refused`, which belongs to a trace only if a frame is beside it
+    TRACE = 10
+    FRAME_AFTER_NAME = 11  # Java, JavaScript, .NET
+    FRAME_BEFORE_NAME = 12  # Python
 
 
 _NAME = re.compile(
@@ -57,6 +59,28 @@ _PATTERNS = {
 _ROLE = re.compile("|".join(f"(?P<{role.name}>{pattern})" for role, pattern in _PATTERNS.items()))
 _FRAME = re.compile(r'^\s+(?:at |File ")', re.MULTILINE)
 
+# After a time: brackets, numbers, marks, a level with the word after it, and the names of loggers.
+_HEADER = (
+    r"(?:\s*+(?>\[[^\]]*\]:?|\([^)]*\):?|\{[^}]*\}|\d[\d.,:/TZ+-]*(?!\S)|[-|:>]+(?!\S)"
+    rf"|(?:(?i:{LEVELS})|[VDIWEF])\b:?(?: [a-z]+(?= [\[A-Z ]|$))?"
+    r"|(?!\S*(?:Error|Exception):)(?:[\w$/-]+[.:_][\w$/.:\[\]-]*+)(?![^\s]))){0,12}"
+)
+_PATTERNS_AFTER_HEADER = {
+    Role.FRAME_AFTER_NAME: r"\s+at (?:[\w$.<>/`\[\] -]+\([^()]*\)(?: ~?\[.*\]| in /0.*)?|\S*/0\S*)$",
+    Role.FRAME_BEFORE_NAME: r'\s+File "[^"]*", line \d',
+    Role.TRACE: (
+        r"\s*(?:Traceback \(most recent call last\):$|During handling of the above|The above exception was"
+        r"|Caused by: |\.\.\. \d+ (?:more|common frames)|--- End of )"
+    ),
+    Role.INDENTED: r"\s+~*\^[~^]*$",  # Python points at the code
+    Role.PADDED: "$",
+}
+_HEADER_ALONE = re.compile(_HEADER)
+_SURELY_TRACE = re.compile(
+    f"{_HEADER}(?:{'|'.join(f'(?P<{role.name}>{each})' for role, each in _PATTERNS_AFTER_HEADER.items())})"
+)
+_PERHAPS_TRACE = re.compile(rf"{_HEADER}(?:(?P<SOURCE>\s{{4}})|\s*(?P<NAME>{_NAME.pattern}))")
+
 
 def role_of(message: str, has_own_start: bool, has_level: bool, in_syslog: bool) -> Role:
     """Syslog gives every line a header, so there only a trace goes on from the line before."""
@@ -67,6 +91,16 @@ def role_of(message: str, has_own_start: bool, has_level: bool, in_syslog: bool)
     if role != Role.UNTIMED:
         return role
     return Role.START if has_own_start else Role.SECOND_HALF if has_level else role
+
+
+def role_after_header(line: str, start: int) -> tuple[Role, str, str]:
+    """Some programs give each line of a trace a header. Returns the role, the header, and what follows."""
+    match = _SURELY_TRACE.match(line, start) or _PERHAPS_TRACE.match(line, start)
+    if match and match.lastgroup:
+        role, end = Role[match.lastgroup], match.start(match.lastgroup)
+    else:
+        role, end = Role.START, next(_HEADER_ALONE.finditer(line, start)).end()
+    return role, line[:end].rstrip(), line[end:]
 
 
 def exception_named(lines: Iterable[str]) -> str:
@@ -88,19 +122,25 @@ def headline(message: str) -> str:
     return first + TRACE_MARK + exception if exception else first
 
 
-def settle(roles: NDArray[np.int32], timed: Mask, programs: NDArray[np.int32], unfinished: bool) -> Mask:
-    """Which lines start events. A NAME in `roles` becomes what its neighbours make it.
+def settle(roles: NDArray[np.int32], timed: Mask, apart: Mask, together: Mask, unfinished: bool) -> Mask:
+    """Which lines start events. A NAME or a SOURCE in `roles` becomes what its neighbours make it.
+
+    A line's header may show that it is `apart` from the line before, or was written `together` with it.
 
     Only a NAME and a long run depend on later lines, so holding back the last event is enough to give the
     same events wherever a block ends.
     """
-    if roles.max(initial=Role.START) == Role.START:
-        return np.ones(len(roles), np.bool_)
     places = np.arange(len(roles))
+    if (sources := roles == Role.SOURCE).any():
+        after_frame = np.append(False, roles[:-1] == Role.FRAME_BEFORE_NAME)
+        roles[sources] = np.where(after_frame, Role.INDENTED, Role.START)[sources]
     _settle_names(roles, timed, unfinished)
+    last_traced = np.maximum.accumulate(np.where(roles >= Role.TRACE, places, -1))
+    in_message = ((roles == Role.START) | (roles == Role.PADDED)) & (last_traced >= _last(~together))
+    roles[in_message] = Role.INDENTED  # the later lines of an exception's message
     starts = roles <= Role.SECOND_HALF
     starts[1:] &= (roles[1:] != Role.SECOND_HALF) | (roles[:-1] != Role.FIRST_HALF)
-    starts[1:] |= (programs[1:] != programs[:-1]) & (programs[1:] != 0) & (programs[:-1] != 0)
+    starts[1:] |= apart[1:]
     starts |= (roles == Role.PADDED) & (roles[_last(roles != Role.PADDED)] < Role.TRACE)
     head, is_open = _last(starts), timed & starts & (roles != Role.RECORD)
     starts |= (roles == Role.UNTIMED) & (~is_open[head] | (places - head > MAX_CONTINUING_LINES))

@@ -1,15 +1,22 @@
 import json
 
 import pytest
-from log_lines import column_of, read_log
+from log_lines import column_of, read_log, rows_of
 
-from reverie.clients.formats.logs.attributes import MAX_NAMES
+from reverie.clients.formats.choice import text_format
+from reverie.clients.formats.logs.attributes import MAX_OTHER_NUMBERS, MAX_OTHER_VALUES
+from reverie.clients.formats.trace_ids import trace_id_in
 
 
 def numbers(line, **options):
     (row,) = read_log(line, **options)
+    return {name: value for name, value in row.items() if isinstance(value, float) and name != "time"}
+
+
+def categories(line, **options):
+    (row,) = read_log(line, **options)
     return {
-        name: value for name, value in row.items() if name not in ("token", "line", "time", "level", "key")
+        name: text for name, text in row.items() if isinstance(text, str) and name not in ("token", "level")
     }
 
 
@@ -57,7 +64,20 @@ def test_levels(line, level):
         ("耗时35毫秒", {"duration_seconds": 0.035}),
         ("took 200 ms for 1.5 KiB", {"duration_seconds": 0.2, "size_bytes": 1536}),
         ("sent 512B, timeout=30s", {"size_bytes": 512}),
-        ("write=4.5 s, sync=0.25 s; 3 files", {"write_seconds": 4.5, "sync_seconds": 0.25}),
+        ("write=4.5 s, sync=0.25 s; 3 files", {"write_seconds": 4.5, "sync_seconds": 0.25, "files": 3}),
+        ("served rt=0.25 urt=0.125", {"duration_seconds": 0.25, "urt_seconds": 0.125}),
+        (
+            '"GET /v2/a HTTP/1.1" status: 200  len: 2001 time: 1.26',
+            {"duration_seconds": 1.26, "size_bytes": 2001},
+        ),
+        ("heap 400 MB", {"heap_bytes": 400 << 20}),
+        ("gc done, heap used: 400MB, pause 3 ms", {"heap_used_bytes": 400 << 20, "duration_seconds": 0.003}),
+        ('{"msg":"stats","heap_mb":400}', {"heap_bytes": 400 << 20}),
+        ("queue depth 17", {"queue_depth": 17}),
+        ("the queue size is 217, disk usage 81%", {"queue_size": 217, "disk_usage_percent": 81}),
+        ("export finished: wrote 1,200 rows in 3 s", {"rows": 1200, "duration_seconds": 3}),
+        ("export finished rows=300 job=4", {"rows": 300}),
+        ("order 17 has status 4, and worker 3 starts on port 80 tries", {}),
         ("block of size 64 from 10.0.0.7:50 pid=7 id 5a", {"size": 64}),
         (
             '::1 - - [02/Mar/2026:09:00:01 +0000] "GET /a HTTP/1.1" 200 9 "-" "a 3 s" 0.25',
@@ -116,4 +136,98 @@ def test_the_first_names_are_kept_and_the_usual_ones_always(step):
     lines = [{"msg": "go", name: 0.5} for name in names] + [{"msg": "go", "took": "1s", "level": "info"}]
     rows = read_log("\n".join(map(json.dumps, lines)), step=step)
     found = {name for row in rows for name in row} - {"token", "line"}
-    assert found == {*names[: MAX_NAMES - 4], "duration_seconds", "level"}
+    assert found == {*names[:MAX_OTHER_NUMBERS], "duration_seconds", "level"}
+
+
+def test_a_number_with_no_room_goes_by_its_kind_and_the_summary_names_it():
+    lines = [{"msg": "go", f"load_{letter}": 0.5} for letter in "zyxwutrqponlk"]
+    lines.append({"msg": "go", "db_ms": 5, "cache_ms": 1, "rows": 7})
+    chosen = text_format("log")
+    last = rows_of(chosen.cut("\n".join(map(json.dumps, lines)).encode(), 1, False, True).events)[-1]
+    assert (last["duration_seconds"], last["count"]) == (0.001, 7)
+    assert "too many attributes to keep cache_seconds, db_seconds, load_k, rows." in chosen.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (
+            '::1 - - [02/Mar/2026:09:00:01 +0000] "GET /product/17?a=b HTTP/1.1" 503 9 "/x" tenant=t-7',
+            {"status": "503", "route": "/product/<*>", "tenant": "t-7"},
+        ),
+        (
+            "é POST https://bob:pw@shop.example:443/v2.1/a0/pay/ returned 429",
+            {"status": "429", "route": "/v2.1/<*>/pay"},
+        ),
+        (
+            "2026-03-02 09:00:00 10.0.0.4 GET / - 443 - 10.0.0.7 curl - 404 0 0 15",
+            {"status": "404", "route": "/"},
+        ),
+        (
+            "Mar  2 09:00:01 web-12 app[1]: up version=1.9.3 host=db",
+            {"instance": "web-12", "version": "1.9.3"},
+        ),
+        ("<14>1 2026-03-02T09:00:01Z gate-2 shop 8 - - go", {"instance": "gate-2"}),
+        ("connection received: host=pc7 port=5 path=/var/lib/a", {}),
+        (
+            '{"msg":"done","service":"shop","pod":"shop-7d9f-x2","http":{"status":500,"route":"/a/:id"},'
+            '"path":"/a/7","upstream_status":200,"plan":"free","result":"failed","request_id":"a","user":"b"}',
+            {
+                "service": "shop",
+                "instance": "shop-7d9f-x2",
+                "status": "500",
+                "route": "/a/:id",
+                "plan": "free",
+            },
+        ),
+        (
+            "method=GET host=shop.example.com url=/a/b region=eu-west-1",
+            {"route": "/a/b", "region": "eu-west-1"},
+        ),
+        (
+            'msg="GET /a/7 404" queue=mail path=/tmp/7 tenant_id=204',
+            {"route": "/a/<*>", "status": "404", "queue": "mail", "tenant": "204"},
+        ),
+        ("msg=go\x07 tenant=acme", {}),
+    ],
+)
+def test_categories(line, expected):
+    assert categories(line) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("GET /u/bob@example.com/token/plumjam/QzWxEcRvTb", {"route": "/u/<*>/token/<*>/<*>"}),
+        ("GET /token/refresh;jsessionid=plumjam", {"route": "/token/refresh"}),
+        ("GET /team/acme/a", {"route": "/team/<*>/a"}),
+        ("msg=go tenant=acme region=acme-west plan=acme", {"region": "<*>-west"}),
+        ("msg=go api_key=plumjam pass=plumjam tenant=ghp_abcdefghijklmnop", {}),
+        ('{"msg":"go","credentials":{"tenant":"plumjam"}}', {}),
+    ],
+)
+def test_categories_pass_the_secret_rules_and_masks(line, expected):
+    assert categories(line, masks=["acme"]) == expected
+
+
+@pytest.mark.parametrize("step", [None, 500])
+def test_a_field_that_proves_to_have_many_values_ends(step):
+    text = "".join(f"msg=go cart=c-{number} tenant=t-{number}\n" for number in range(2 * MAX_OTHER_VALUES))
+    rows = read_log(text, step=step)
+    assert [("cart" in row) for row in rows] == [True] * MAX_OTHER_VALUES + [False] * MAX_OTHER_VALUES
+    assert len({row["tenant"] for row in rows}) == len(rows)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "failed trace_id={}",
+        '{{"msg":"failed","traceId":"{}"}}',
+        "failed traceparent=00-{}-00f067aa0ba902b7-01",
+        "ERROR [shop,{},00f067aa0ba902b7] failed",
+    ],
+)
+def test_a_trace_id_is_found_in_a_raw_line(line):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    assert trace_id_in(line.format(trace)) == trace
+    assert trace_id_in(line.format("none")) == trace_id_in(line.format("0" * 32)) == ""

@@ -35,6 +35,7 @@ DOTNET = [
 def test_an_envelope_adds_only_its_time_and_program(wrap, message):
     (bare,), (row,) = read_log(message), read_log(wrap(message))
     assert row.pop("time") == seconds("2026-03-02T09:00:01.5")
+    assert row.pop("instance", "gate") == "gate"
     assert row | {"token": row["token"].replace("shop: ", "")} == bare
     assert could_give(wrap(message), row["token"]) and not could_give(wrap("another line"), row["token"])
 
@@ -177,7 +178,7 @@ def test_a_slow_query_is_one_event_with_or_without_its_first_line():
     entry += "SELECT name\nFROM parts\nWHERE colour = '{}';\n"
     rows = read_log("# Time: 2026-03-02T09:00:00.5Z\n" + entry.format("red") + entry.format("green"))
     assert [row["token"] for row in rows] == ["slow query ⏎ SELECT name FROM parts WHERE colour = <*>;"] * 2
-    assert [(row["time"], row["query_time_seconds"]) for row in rows] == [
+    assert [(row["time"], row["duration_seconds"]) for row in rows] == [
         (1772442000.5, 3.5),
         (1772442000, 3.5),
     ]
@@ -197,7 +198,7 @@ def test_the_summary_says_how_it_was_read():
     chosen = text_format("log")
     chosen.for_file(b"", None).cut(in_docker(MESSAGES[2]).encode(), 1, hold=False)
     assert chosen.notes == [
-        "Read as a log (JSON, inside Docker's JSON), with times, duration_seconds, level."
+        "Read as a log (JSON, inside Docker's JSON), with times, duration_seconds, level, status."
     ]
 
 
@@ -208,3 +209,44 @@ def test_squids_status_is_not_its_time_taken():
 
 def test_a_decomposed_accent_is_its_plain_twin():
     assert column_of("token", "INFO cr\u00e9e\u0301\nINFO cre\u0301\u00e9") == ["INFO cr\u00e9\u00e9"] * 2
+
+
+PYTHON_TRACE = [
+    "Traceback (most recent call last):",
+    '  File "/srv/a.py", line 7, in save',
+    "    disk.write(row)",
+    "    ^^^^^^^^^^^^^^^",
+    "DiskFull: no room",
+    "Exit code: 1",
+    "",
+]
+JAVA_TRACE = ["java.io.IOException: no room", "\tat a.b.C.save(C.java:7)", "\t... 3 more"]
+
+
+@pytest.mark.parametrize("step", [None, 40])
+@pytest.mark.parametrize(
+    ("header", "trace", "exception"),
+    [
+        ("2026-03-02 09:00:01.179 39 ERROR shop.disks ", PYTHON_TRACE, "DiskFull"),
+        ("2026-03-02 09:00:01.179 39 ERROR shop [instance: 41f2-d6] ", PYTHON_TRACE, "DiskFull"),
+        ("[2026-03-02 09:00:01,179] {mixin.py:115} WARNING - ", PYTHON_TRACE, "DiskFull"),
+        ("09:00:01,179 ERROR [stderr] (default task-1) ", JAVA_TRACE, "java.io.IOException"),
+        ("03-02 09:00:01.179  12  12 E AndroidRuntime: ", JAVA_TRACE, "java.io.IOException"),
+    ],
+)
+def test_a_trace_with_a_header_on_every_line_is_one_event(header, trace, exception, step):
+    later = header.replace("179", "180")
+    lines = [f"{header}[req-1] cannot save", *(header + line for line in trace), f"{later}    Stopped"]
+    first, second = column_of("token", "\n".join(lines), step=step)
+    assert first.endswith(f"cannot save ⏎ {exception}") and second.endswith("Stopped")
+
+
+@pytest.mark.parametrize("before", ["09:00:01.1 INFO", "08:59:00.1 ERROR"])
+def test_such_a_trace_joins_no_line_of_another_level_or_time(before):
+    lines = [
+        f"2026-03-02 {before} a.b fine",
+        *(f"2026-03-02 09:00:01.1 ERROR a.b {line}" for line in PYTHON_TRACE),
+    ]
+    assert column_of("token", "\n".join(lines))[1:] == [
+        "ERROR a.b Traceback (most recent call last): ⏎ DiskFull"
+    ]
