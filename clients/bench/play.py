@@ -10,9 +10,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from reverie.clients.bench.grep import Grep
+from reverie.clients.bench.pages import Shift, feed
 from reverie.clients.bench.steps import (
     Call,
     Dream,
+    Feed,
     Learn,
     Measure,
     Observe,
@@ -122,6 +125,8 @@ class Player:
                 self.score(step)
             case Observe():
                 return self.observe(step)
+            case Feed():
+                return self.feed(step)
             case Call():
                 return getattr(self.subject, step.method)(*step.arguments)
             case Measure():
@@ -143,6 +148,10 @@ class Player:
         }
         taken = {name: value for name, value in more.items() if takes(observe, name)}
         return observe(self.disguised(events.tokens), events.keys, **taken)
+
+    def feed(self, step: Feed) -> list[Shift]:
+        subject: Any = self.subject
+        return subject.feed(step) if isinstance(subject, Grep) else feed(subject, step)
 
     def dream(self, step: Dream) -> None:
         ticks = step.ticks if self.conditions.ticks is None else self.conditions.ticks

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from reverie.substrate import Events
@@ -10,8 +11,8 @@ from reverie.substrate.tokens import Token
 Fact = Sequence[str]  # a prompt, then its answer
 Unit = Literal["percent", "bits", "days", "seconds", "F1", "number"]
 # What a task asks of a variant: to answer probes and scores; to predict events that have times and
-# attributes; to forecast waits; or all that a substrate does.
-Skill = Literal["tokens", "timed", "forecasts", "substrate"]
+# attributes; to forecast waits; to page for what files show; or all that a substrate does.
+Skill = Literal["tokens", "timed", "forecasts", "pages", "substrate"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,18 @@ class Observe:
 
 
 @dataclass(frozen=True)
+class Feed:
+    """Feed files or folders into a copy of the learner, as `reverie feed` does with no options.
+
+    Each of `cases` is then fed into a copy of the result. The `yield` gives back a `Shift` for each feed.
+    """
+
+    paths: Sequence[Path]
+    cases: Sequence[Path] = ()
+    follow: bool = False  # a file that has ended is silent, as it would seem to `reverie feed --follow`
+
+
+@dataclass(frozen=True)
 class Call:
     """Call one of a substrate's methods, such as `alerts`. The `yield` gives back its result."""
 
@@ -79,7 +92,7 @@ class Restart:
     """Go on with a new learner."""
 
 
-Step = Learn | Dream | Probe | Score | Observe | Call | Measure | Restart
+Step = Learn | Dream | Probe | Score | Observe | Feed | Call | Measure | Restart
 Script = Generator[Step, Any, None]
 
 

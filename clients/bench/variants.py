@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
+from reverie.clients.bench.grep import Grep
 from reverie.clients.bench.ngram import NGram
 from reverie.clients.bench.play import Subject
 from reverie.clients.bench.steps import Skill
@@ -37,7 +38,7 @@ class Baseline:
     """A learner that is no substrate. It lives in the worker, and is made by `build(seed, **options)`."""
 
     name: str
-    build: Callable[..., Subject]
+    build: Callable[..., Any]  # gives a `Subject`, or for pages a `Grep`
     options: Mapping[str, Any] = field(default_factory=dict)
     dreams: bool = True
     skills: frozenset[Skill] = frozenset({"tokens", "timed"})
@@ -90,6 +91,7 @@ BASELINES = [
     ),
     Baseline("percentiles", lambda seed: TokenPercentiles(), skills=frozenset({"forecasts"})),
     Baseline("lightgbm", BoostedTrees, skills=frozenset({"forecasts"})),
+    Baseline("grep", lambda seed: Grep(), skills=frozenset({"pages"})),
 ]
 VARIANTS: dict[str, Variant] = {
     **{
@@ -104,5 +106,6 @@ USUAL_VARIANTS: dict[Skill, tuple[str, ...]] = {
     "tokens": tuple(name for name, variant in VARIANTS.items() if "tokens" in variant.skills),
     "timed": ("default", "ngram", "vw"),
     "forecasts": ("default", "percentiles", "lightgbm"),
+    "pages": ("default", "grep"),
     "substrate": ("default",),
 }

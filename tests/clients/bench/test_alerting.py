@@ -67,7 +67,13 @@ def test_faults_are_caught_or_missed_and_other_incidents_are_false(means, tmp_pa
     (tmp_path / "incidents.csv").write_text(f"name,start,end\n{faults}")
     found = {measure: mean for (_, measure), mean in means("--task", f"incidents:{tmp_path}").items()}
     assert 0 < found.pop("longest delay in seconds") < 10
-    assert found == {"faults caught, of 2": 1, "false incidents": 1, "incidents": 2}
+    assert found == {
+        "faults caught, of 2": 1,
+        "false incidents": 1,
+        "incidents": 2,
+        "false pages": 1,
+        "pages": 2,
+    }
 
 
 def test_a_fault_outside_the_logs_times_is_refused(bench, tmp_path):
