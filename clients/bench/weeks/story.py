@@ -91,7 +91,8 @@ class _Author:
     def __init__(self, story: Story, random: np.random.Generator, stretch: float) -> None:
         self.story, self._random, self._stretch = story, random, stretch
         self._free = [(day, hour) for day in range(story.days) for hour in _SLOT_HOURS]
-        self._front = (*story.hosts, *story.layout.services[:2], story.layout.edge)
+        self._edge = (*story.hosts, story.layout.edge)
+        self._front = (*self._edge, *story.layout.services[:2])
 
     def _day(self, spare_days: int = 0) -> int:
         return int(self._random.integers(UNSCORED_DAYS, self.story.days - spare_days))
@@ -141,11 +142,9 @@ class _Author:
             self._add(name, self._short(), layout.services[route >= 3], self._front, f"route={path}", route)
         for name in "host slows", "host stops":
             host = story.hosts[number := int(random.integers(HOSTS))]
-            self._add(name, self._short(), host, self._front, f"instance={host.split('.')[0]}", number)
+            self._add(name, self._short(), host, self._edge, f"instance={host.split('.')[0]}", number)
         tenant = layout.tenants[number := int(random.integers(len(layout.tenants)))]
-        self._add(
-            "tenant refused", self._short(), layout.services[0], self._front, f"tenant={tenant}", number
-        )
+        self._add("tenant refused", self._short(), layout.edge, self._edge, f"tenant={tenant}", number)
         self._add("database down", self._short(), "postgresql", (*self._front, layout.worker))
         self._add("bad deploy", self._short(), layout.services[0], self._front)
         self._add("worker hangs", self._short(), layout.worker)
