@@ -1,5 +1,6 @@
 """Searches an export for the text of forgotten keys, so that `forget` can say just what is left."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from reverie.substrate.storage.files import StoredFile, open_file
 from reverie.substrate.stream.string_chunks import split_text
 
 _TABLES = {"tokens": "tokens", "keys": "other open keys"}
+_DOCUMENTS = {"attribute_columns": "attributes' names", "retired_slots": "retired findings"}  # of JSON
 _HEADER_PARTS = {"alerts": "alerts, incidents and sources"}
 
 
@@ -34,8 +36,10 @@ def _texts(contents: StoredFile) -> Iterator[tuple[str, str]]:
     header, chunks = contents.snapshot()
     parts = defaultdict(list)
     for table, columns in chunks:
-        if table.endswith(("_sizes", "_text")):
+        if table.endswith(("_sizes", "_text", *_DOCUMENTS)) and "value" in columns:
             parts[table].append(columns["value"])
+    for name in parts.keys() & _DOCUMENTS:
+        yield from ((_DOCUMENTS[name], text) for text in _strings(json.loads(b"".join(parts[name]))))
     for name in [table.removesuffix("_text") for table in parts if table.endswith("_text")]:
         texts = split_text(np.concatenate(parts[f"{name}_sizes"]), np.concatenate(parts[f"{name}_text"]))
         yield from ((_TABLES.get(name, name.replace("_", " ")), text) for text in texts)
