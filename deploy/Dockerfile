@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.14.0
 WORKDIR /source
 COPY . .
-RUN UV_PROJECT_ENVIRONMENT=/opt/reverie uv sync --frozen --no-dev --no-editable --no-cache --compile-bytecode
+RUN UV_PROJECT_ENVIRONMENT=/opt/reverie uv sync --frozen --no-dev --extra kafka --no-editable --no-cache --compile-bytecode
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --create-home reverie \
