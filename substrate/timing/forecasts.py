@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from reverie.substrate.compiled import Array
 from reverie.substrate.learner import Learner
 from reverie.substrate.results import Forecast, Prediction
 from reverie.substrate.stream import intake
@@ -14,7 +15,8 @@ from reverie.substrate.stream.texts import Texts
 from reverie.substrate.timing import learning
 from reverie.substrate.timing.estimator import PERCENTILES
 from reverie.substrate.timing.prospects import find_prospects
-from reverie.substrate.timing.state import TimingTables
+from reverie.substrate.timing.state import REMAINING, TimingTables
+from reverie.substrate.tokens import Token
 
 
 def forecast_all(
@@ -43,12 +45,15 @@ def forecast_all(
             [Prediction(name(token), chance) for token, chance in ranked],
             list(map(name, prospect.path)),
             {name(token): chance for token, chance in prospect.outcomes if token >= FIRST_ID},
+            None if math.isnan(time) else first_time,
+            0.0 if math.isnan(time) else max((stream.time or time) - time, 0.0),
         )
-        for key, fresh, last_token, time, wait, remaining, ranked, prospect in zip(
+        for key, fresh, last_token, time, first_time, wait, remaining, ranked, prospect in zip(
             keys,
             (~is_open).tolist(),
             np.where(is_open, stream.tables.contexts["window"][rows, 0], UNKNOWN).tolist(),
             times.tolist(),
+            stream.key_times["first"][rows].tolist(),
             waits.tolist(),
             remainders.tolist(),
             predictions,
@@ -56,3 +61,21 @@ def forecast_all(
             strict=True,
         )
     ]
+
+
+def chances(
+    stream: Stream, tables: TimingTables, keys: Texts, forecasts: list[Forecast], reach: Token, within: Array
+) -> Array:
+    """From the remaining times that followed each key's last token, of those longer than its wait so far."""
+    found = np.full(len(keys), np.nan)
+    for at, (key_hash, forecast) in enumerate(zip(keys.hashes, forecasts, strict=True)):
+        if intake.stage_key(stream.tables, key_hash):
+            continue
+        found[at] = forecast.outcomes.get(reach, float(reach in forecast.path))
+        token = tables.keys["token"][stream.tables.staged["key_row"][0]]
+        profile = tables.profiles[np.argmax(tables.profiles["token"] == token)]
+        durations = profile["estimators"][REMAINING]["durations"]
+        left = durations["sample"][: durations["seen"]] - forecast.waited_seconds
+        if within[at] < math.inf:
+            found[at] *= np.sum((left >= 0) & (left <= within[at])) / (np.sum(left >= 0) + 1)
+    return found

@@ -17,7 +17,7 @@ from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.timing import learning, persistence
 from reverie.substrate.timing.features import Attributes
-from reverie.substrate.timing.forecasts import forecast_all
+from reverie.substrate.timing.forecasts import chances, forecast_all
 from reverie.substrate.timing.generation import sample_continuation
 from reverie.substrate.timing.overdue import Overdue
 from reverie.substrate.timing.state import KEY_TIMING, NEVER, new_tables
@@ -87,7 +87,9 @@ class Timing(Part):
 
     def chance(self, keys: Texts, reach: Texts, within_seconds: Numbers) -> Numbers:
         """`reach` holds one token, and `within_seconds` a number for each key, which may be infinite."""
-        raise NotImplementedError
+        return chances(
+            self._stream, self._tables, keys, self.forecasts(keys, 1), next(iter(reach)), within_seconds
+        )
 
     def generate(self, context: Texts, length: int, seed: int) -> Sequence[Token]:
         tokens = sample_continuation(self._stream, self._learner, context, length, seed)
