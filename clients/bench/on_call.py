@@ -25,7 +25,7 @@ def measures(shift: Shift, spans: Sequence[Span], calm: Sequence[Span] | None) -
         if (page := next((each for each in shift.pages if fault.holds(each.time, CAUGHT_SECONDS)), None))
     }
     yield Measure(f"faults paged, of {len(faults)}", "number", len(firsts))
-    named = [fault for fault, page in firsts.items() if fault.service and fault.service in page.service]
+    named = [fault for fault, page in firsts.items() if _is_at_fault(page.service, fault)]
     if any(fault.service for fault in faults):
         yield Measure("faults named", "number", len(named))
     if any(fault.where for fault in faults):
@@ -36,6 +36,11 @@ def measures(shift: Shift, spans: Sequence[Span], calm: Sequence[Span] | None) -
     yield Measure("false pages", "number", false)
     if hours := sum(span.end - span.start for span in calm) / _HOUR_SECONDS:
         yield Measure("false pages an hour", "number", false / hours)
+
+
+def _is_at_fault(service: str, fault: Span) -> bool:
+    """A folder's name before the service's own does not count, as every service may have it."""
+    return bool(fault.service) and fault.service.rpartition("/")[2] in service.rpartition("/")[2]
 
 
 def _between(faults: Sequence[Span], shift: Shift) -> Iterator[Span]:
@@ -63,7 +68,7 @@ def cases(folder: Path, faults: list[Span], random: Random) -> Script:
     for history, own in by_history.items():
         _, *shifts = yield Feed([history], [folder / fault.name for fault in own])
         for fault, shift in zip(own, shifts, strict=True):
-            right = [fault.service in name for page in shift.pages[:1] for name in page.suspects]
+            right = [_is_at_fault(name, fault) for page in shift.pages[:1] for name in page.suspects]
             first, among_three = first + any(right[:1]), among_three + any(right[:3])
     yield Measure(f"first of the suspects, of {len(faults)}", "number", first)
     yield Measure("among the first three suspects", "number", among_three)

@@ -37,7 +37,7 @@ def test_a_fault_is_judged_by_its_first_page_and_harmless_events_must_not_page()
     pages = [
         Page(205, "", "shop/pay", where=("/pay",)),
         Page(300, "", "pay", where=("heron",)),
-        Page(510, "", "web"),
+        Page(510, "", "pay/web"),
         Page(520, "", "pay"),
         Page(815, "", "pay"),
         Page(950, "", "pay"),
