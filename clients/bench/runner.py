@@ -158,7 +158,8 @@ def attempt(
 
     def new_subject() -> Subject:
         nonlocal latest
-        latest = subject = build(seed=run.seed, **run.options)
+        subject: Subject = build(seed=run.seed, **run.options)
+        latest = subject
         return subject
 
     try:

@@ -1,6 +1,6 @@
 """What each part of the simulated system writes in its log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -104,7 +104,7 @@ class _System:
     def _texts(self, template: str, count: int, **given: Any) -> list[str]:
         """Fields that are not given get random values."""
         random = self._random
-        made_up = {
+        made_up: dict[str, Callable[[], Any]] = {
             "id": lambda: random.integers(1000, 99999, count),
             "small": lambda: random.integers(1, 40, count),
             "ms": lambda: random.lognormal(3.5, 0.6, count).astype(int) + 1,

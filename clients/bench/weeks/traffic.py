@@ -112,7 +112,9 @@ def _break(story: Story, requests: Requests, random: np.random.Generator) -> Req
 
     def hit(fault: str, column: str | None = None, share: float = 1.0) -> NDArray[np.bool_]:
         chosen = story.during(fault, times) & (routes != CRAWLER) & (random.random(len(times)) < share)
-        return chosen & (requests[column] == story.faults[fault].target) if column else chosen
+        if column:
+            chosen &= requests[column] == story.faults[fault].target
+        return np.asarray(chosen)
 
     requests["status"][hit("route fails", "route", random.uniform(0.4, 0.9))] = 502
     requests["status"][hit("errors at 4 a.m.", share=0.35) & (routes < 3)] = 502
