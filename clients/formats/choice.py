@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Callable, Sequence
+from zoneinfo import ZoneInfo
 
 from reverie.clients.blocks import Format
+from reverie.clients.formats.dates import zone_named
 from reverie.clients.formats.key_pattern import KeyPattern
 from reverie.clients.formats.text import Chars, Lines, Words
 from reverie.substrate.errors import InvalidInput
 
 
 # The rules for logs take a tenth of a second to import, so other input does without them.
-def _logs(masks: Sequence[str], key_pattern: KeyPattern | None) -> Format:
+def _logs(masks: Sequence[str], key_pattern: KeyPattern | None, zone: ZoneInfo | None) -> Format:
     from reverie.clients.formats.logs.format import Logs
 
-    return Logs(masks, key_pattern)
+    return Logs(masks, key_pattern, zone)
 
 
 def looks_like_log(top: bytes) -> bool:
@@ -22,10 +24,10 @@ def looks_like_log(top: bytes) -> bool:
     return recognition.looks_like_log(top)
 
 
-# What --tokens takes. Each is given the masks and the key pattern.
-TEXT_FORMATS: dict[str, Callable[[Sequence[str], KeyPattern | None], Format]] = {
+# What --tokens takes. Each is given the masks, the key pattern and the zone of times that state none.
+TEXT_FORMATS: dict[str, Callable[[Sequence[str], KeyPattern | None, ZoneInfo | None], Format]] = {
     "log": _logs,
-    "lines": lambda _, key_pattern: Lines(key_pattern),
+    "lines": lambda _, key_pattern, __: Lines(key_pattern),
     "words": lambda *_: Words(),
     "chars": lambda *_: Chars(),
 }
@@ -40,7 +42,8 @@ def text_format(
         raise InvalidInput(f"--mask is for raw logs, not for --tokens {kind}")
     if key_pattern and kind not in ("log", "lines"):
         raise InvalidInput(f"--key-pattern is for --tokens log or lines, not {kind}")
-    return TEXT_FORMATS[kind](masks, KeyPattern(key_pattern) if key_pattern else None)
+    zone = zone_named(time_zone) if time_zone else None
+    return TEXT_FORMATS[kind](masks, KeyPattern(key_pattern) if key_pattern else None, zone)
 
 
 def format_of(settings: dict[str, str]) -> Format | None:

@@ -18,6 +18,7 @@ from reverie.clients.formats.secret_columns import hide_in_column
 from reverie.clients.formats.secrets import hide_secrets, is_secret_name
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.text import decode
+from reverie.clients.formats.units import scaled
 from reverie.substrate.meanings import LEVEL, ROUTE
 from reverie.substrate.tokens import END_INDEX, Column
 
@@ -135,22 +136,17 @@ def _numbers(lines: LogLines, chosen: Integers, names: AttributeNames) -> dict[s
                 by_name.setdefault(measure.kind, {}).setdefault(kind, measure)
     columns = {}
     for name, measures in by_name.items():
-        table = np.full((5, len(lines.readings)), -1.0)
-        table[:, list(measures)] = np.transpose(list(map(_row, measures.values())))
+        table = np.full((4, len(lines.readings)), -1.0)
+        table[:, list(measures)] = np.transpose(
+            [(each.at, each.scale, each.with_unit, each.limit) for each in measures.values()]
+        )
         events = np.flatnonzero((table[0] >= 0).take(kinds))
-        _, with_unit, limits, factors, divisors = table.take(kinds[events], 1)
+        _, scales, with_unit, limits = table.take(kinds[events], 1)
         places = lines.skeletons.places(table[0].astype(np.int32), chosen[events])
         numbers = read_numbers(lines.skeletons.text, places, with_unit > 0)
         numbers[numbers >= limits] = np.nan
-        with np.errstate(over="ignore"):
-            numbers = numbers / divisors * factors
+        numbers = scaled(numbers, scales)
         if np.isfinite(numbers).any():
             columns[name] = np.full(len(kinds), np.nan)
             columns[name][events] = numbers
     return columns
-
-
-def _row(measure: LogMeasure) -> tuple[float, ...]:
-    """A small unit is divided by, as 3 / 1000 is 0.003 and 3 * 0.001 need not be."""
-    divisor = round(1 / measure.scale) if 0 < measure.scale < 1 else 1
-    return measure.at, measure.with_unit, measure.limit, round(measure.scale * divisor), divisor

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import Integers, Mask, count_newlines
-from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.calendar import Calendar
 from reverie.clients.formats.logs.times import DateLayout
 from reverie.clients.formats.logs.traces import headline
 from reverie.substrate.columns import Numbers

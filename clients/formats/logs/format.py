@@ -3,13 +3,14 @@
 import copy
 import json
 from collections.abc import Sequence
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from reverie.clients.blocks import Cut, Format, Integers, Messages
 from reverie.clients.formats.key_pattern import KeyPattern
 from reverie.clients.formats.logs.attributes import AttributeNames
-from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.calendar import Calendar
 from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap_any, unwrap_uniform
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.events import events_of
@@ -27,10 +28,13 @@ RULES_VERSION = "3"  # stored with a substrate; a change to any line's token nee
 class Logs(Format):
     block_bytes = 1 << 21
 
-    def __init__(self, masks: Sequence[str] = (), key_pattern: KeyPattern | None = None) -> None:
+    def __init__(
+        self, masks: Sequence[str] = (), key_pattern: KeyPattern | None = None, zone: ZoneInfo | None = None
+    ) -> None:
+        self._zone = zone
         self._patterns = UserPatterns(masks, key_pattern)
         self._readings, self._notes = LineReadings(), LogNotes()
-        self._calendar, self._names = Calendar(None), AttributeNames()  # each file has its own of these
+        self._calendar, self._names = Calendar(None, zone), AttributeNames()  # each file has its own of these
 
     @property
     def settings(self) -> dict[str, str]:
@@ -45,7 +49,7 @@ class Logs(Format):
 
     def for_file(self, top: bytes, modified: float | None) -> "Logs":
         own = copy.copy(self)
-        own._calendar, own._names = Calendar(modified), AttributeNames()
+        own._calendar, own._names = Calendar(modified, self._zone), AttributeNames()
         if top := top[: self.whole(top)]:
             own._notes = LogNotes()
             times = own.cut(top, 1, hold=False, final=True).events.times

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reverie.clients.blocks import Mask
-from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.calendar import Calendar
 from reverie.clients.formats.logs.envelopes import Unwrapped
 from reverie.clients.formats.logs.reading import LineFacts, LineReadings
 from reverie.clients.formats.logs.skeleton import Skeletons

@@ -6,8 +6,10 @@ what varies, as the skeleton does, and the last step spells every run of those a
 
 import re
 
+from reverie.clients.formats.dates import MONTH, WEEKDAY, ZONE
 from reverie.clients.formats.logs.byte_classes import KEEP
 from reverie.clients.formats.shortening import MASK, shorten
+from reverie.clients.formats.units import TIMES_AND_SIZES
 
 MAX_TOKEN_CHARS = 800  # with a trace's exception after it, still within the limit in bytes
 LEVELS = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|ERR|SEVERE|CRIT(?:ICAL)?|FATAL|PANIC|ALERT|EMERG"
@@ -39,15 +41,8 @@ W3C_LINE = re.compile(  # as IIS writes it: the status, two further codes, perha
     r"(?P<status>[1-5])00 0 \d+(?:(?: (?P<size>\d+) \d+)? (?P<milliseconds>\d+))?\s*$"
 )
 
-MONTH = (
-    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?"
-    r"|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
-)
-WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
-_UNIT = (
-    r"(?:[kKMGTP]i?[bB](?:ps|/s)?|B|bytes?|[mµμun]?s|(?:milli|micro|nano)?seconds?|m?secs?|min(?:ute)?s?|hours?"
-    r"|days?|[AP]M|[ap]m|UTC|GMT|[CEMP][SD]T|[CEW]ES?T|[BHIJK]ST|A[CEW][SD]T|NZ[SD]T|MSK)"
-)
+_SPACED_UNITS = "|".join(filter(str.islower, TIMES_AND_SIZES))
+_UNIT = rf"(?:[kKMGTP]i?[bB](?:ps|/s)?|B|{_SPACED_UNITS}|days?|[AP]M|[ap]m|{ZONE})"
 _SUFFIXES = (  # of host and file names; other dotted names are loggers, classes and settings
     "(?:com|net|org|edu|gov|co|ac)(?:\\.[a-z]{2})?|io|uk|de|fr|nl|jp|cn|ru|br|au|ca|eu|us|ch|se|it|es|pl|"
     "local|localdomain|internal|lan|corp|svc|"

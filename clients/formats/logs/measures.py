@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.formats.logs.masking import METHODS
+from reverie.clients.formats.units import BYTES, SECONDS, TIMES_AND_SIZES, unit_of_name
 
 # The kinds of measurement. A name gives the unit only if the log does, so that no alert states a wrong one.
 DURATION, SIZE, BARE_DURATION, BARE_SIZE = "duration_seconds", "size_bytes", "duration", "size"
@@ -15,27 +16,8 @@ MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
 _FIRST_MOMENT = 1e9  # in seconds since 1970
 _FIRST_ID = 1e14  # a number of 15 digits is an id, or a card's
 
-_UNITS = {
-    unit: (kind, scale)
-    for kind, scale, units in [
-        (DURATION, 1e-9, "ns nsec nanos nanosecond nanoseconds"),
-        (DURATION, 1e-6, "us µs μs usec micros microsecond microseconds"),
-        (DURATION, 1e-3, "ms msec msecs millis millisecond milliseconds 毫秒"),
-        (DURATION, 1, "s sec secs second seconds 秒"),
-        (DURATION, 60, "min mins minute minutes"),
-        (DURATION, 3600, "hour hours"),
-        (SIZE, 1, "B byte bytes"),
-        # Most programs mean powers of 1,024 by these too.
-        *((SIZE, 1024**power, f"{letter}B {letter}iB") for power, letter in enumerate("KMGT", 1)),
-        (SIZE, 1024, "kB kb"),
-        (SIZE, 1024**2, "mb"),
-        (SIZE, 1024**3, "gb"),
-    ]
-    for unit in units.split()
-}
-_UNITS_IN_NAMES = {
-    unit.lower(): meaning for unit, meaning in _UNITS.items() if unit not in ("B", "min", "hour")
-}
+_KINDS = {SECONDS: DURATION, BYTES: SIZE}
+_UNITS = {name: (_KINDS[unit.base], unit.scale) for name, unit in TIMES_AND_SIZES.items()}
 _UNITS_BY_CUSTOM = {"responseTime": 1e-3, "Elapsed": 1e-3, "event.duration": 1e-9}  # pino, Serilog and ECS
 # nginx and MySQL, which always write a fraction. Other programs write whole milliseconds under these names.
 _SECONDS_BY_CUSTOM = re.compile(r"u?rt|request_time|upstream_\w+_time|(?:Query|Lock)_time")
@@ -99,7 +81,7 @@ _NOT_MEASURED = re.compile(
 _QUANTITY = re.compile(  # a whole number under any other name is as likely to be an id
     r"(?:^|_)(?:count|cnt|num|n|total|sum|size|len|length|depth|lag|backlog|pending|queued|active|idle|used|free"
     r"|usage|load|cpu|mem|memory|heap|rss|percent|pct|ratio|rate|temp|temperature|humidity|pressure|voltage"
-    r"|amount|price|cost|quantity|qty|score|value|attempt|retry|age)(?:_|$)|(?:^|_)rows_|[a-z]{2}[^s_]s$"
+    r"|amount|revenue|price|cost|quantity|qty|score|value|attempt|retry|age)(?:_|$)|(?:^|_)rows_|[a-z]{2}[^s_]s$"
 )
 _NOT_A_NAME = frozenset(("in", "after", "of", "for", "is", "was", "to", "at", "and", "with", "took", "about"))
 
@@ -205,7 +187,7 @@ def name_measures(measures: list[LogMeasure]) -> tuple[LogMeasure, ...]:
         name, kind = measure.name[:MAX_NAME_CHARS], measure.kind
         if kind not in (COUNT, OTHER):
             noun, _, unit = kind.partition("_")
-            name = "_".join(part for part in name.split("_") if part not in _UNITS_IN_NAMES)
+            name = name.rpartition("_")[0] if unit_of_name(name.split("_")) else name.removeprefix("bytes_")
             is_alone = kinds.count(kind) == 1 and not (kind == SIZE and _is_resource(name))
             is_main = is_alone or name in ("", noun) or name in _NOT_A_NAME
             is_main |= noun == BARE_DURATION and kind not in named and bool(_WHOLE_TIME.fullmatch(name))
@@ -235,9 +217,8 @@ def _named(skeleton: str) -> Iterator[LogMeasure]:
 
 def _by_name(written: str, at: int, has_fraction: bool) -> LogMeasure | None:
     name = plain_name(written)
-    unit = _UNITS_IN_NAMES.get(name.rpartition("_")[2])
-    if unit and "_per_" not in name:
-        return LogMeasure(name, unit[0], at, unit[1])
+    if unit := unit_of_name(name.split("_")):
+        return LogMeasure(name, _KINDS[unit.base], at, unit.scale)
     if _DURATION_NAME.search(name):
         limit = _FIRST_MOMENT if name.endswith("time") else math.inf
         scale = 1 if has_fraction and _SECONDS_BY_CUSTOM.fullmatch(written) else _UNITS_BY_CUSTOM.get(written)

@@ -4,7 +4,7 @@ import numpy as np
 
 from reverie.clients.blocks import counted
 from reverie.clients.formats.logs.attributes import AttributeNames
-from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.calendar import Calendar
 from reverie.clients.formats.logs.envelopes import CRI, DOCKER, JOURNAL
 from reverie.clients.formats.logs.reading import JSON, LOGFMT, SYSLOG, TEXT
 from reverie.substrate import Events

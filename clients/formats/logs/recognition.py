@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from reverie.clients.formats.logs.dates import Calendar
+from reverie.clients.formats.logs.calendar import Calendar
 from reverie.clients.formats.logs.envelopes import unwrap_line
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import NO_LEVEL

@@ -3,43 +3,13 @@
 import re
 from typing import NamedTuple
 
-from reverie.clients.formats.logs.masking import MONTH, WEEKDAY
-from reverie.clients.formats.logs.times import DateLayout
+from reverie.clients.formats.dates import HOUR_SECONDS, MONTH, WEEKDAY, ZONE, ZONE_HOURS, month_named
+from reverie.clients.formats.logs.times import NO_ZONE, DateLayout
 
 _HEADER_CHARS = 120  # further on, a time is part of the message
-_HOUR_SECONDS = 3600
-
-# CST and IST each name several zones, so they count as none, and so does CDT, which alternates with CST.
-_ZONE_HOURS = {
-    **{"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
-    **{"HKT": 8, "SGT": 8, "AWST": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
-    **{"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "CST": 0, "CDT": 0, "IST": 0},
-}
-# How the months start in English, French, German, Spanish, Italian, Portuguese, Dutch, Swedish and Russian.
-_MONTHS = {
-    start: number
-    for number, starts in enumerate(
-        [
-            "jan jän ene gen янв",
-            "feb fév fev фев",
-            "mar mär mrz mrt мар",
-            "apr avr abr апр",
-            "may mai mag mei maj мая май",
-            "jun juin giu июн",
-            "jul juil lug июл",
-            "aug aoû ago авг",
-            "sep set сен",
-            "oct okt ott out окт",
-            "nov ноя",
-            "dec déc dez dic дек",
-        ],
-        1,
-    )
-    for start in starts.split()
-}
 
 _CLOCK = r"0:0(?::0(?:[.,:]0)?)?"
-_ZONE = rf"(?:Z| ?[AP]M\b)?(?: ?[+-]0(?::0)?(?![\w.-]))?(?: (?P<zone>{'|'.join(_ZONE_HOURS)})\b)?"
+_ZONE = rf"(?:Z| ?[AP]M\b)?(?: ?[+-]0(?::0)?(?![\w.-]))?(?: (?P<zone>{ZONE})\b)?"
 _NAME = r"(?P<month>[^\W\d_]{3,9})\.?"
 _FORMS = [
     (DateLayout.NUMBERS, rf"(?P<at>0)([-/.])0\2[0](?:[T_-]|,? +| - )(?:{_CLOCK}|0\.0\.0(?:\.0)?){_ZONE}"),
@@ -66,7 +36,7 @@ class Stamp(NamedTuple):
     at: int = -1  # of its first number
     layout: int = DateLayout.NONE
     month: int = 0  # if it is a word
-    zone_seconds: int = 0  # if the zone is a word
+    zone_seconds: int = NO_ZONE  # if the zone is a word
     start: int = 0  # the span is empty unless it is surely a time
     end: int = 0
 
@@ -109,8 +79,9 @@ def _first_date(text: str, likely_end: int) -> Stamp | None:
     parts = match.groupdict()
     month = 0
     if name := parts.get("month", "").lower():
-        month = _MONTHS.get(name[:3]) or _MONTHS.get(name[:4], 0)
+        month = month_named(name)
         if not month and match.start() and text[0] != "<":  # only syslog is sure to have a month there
             return None
-    zone_seconds = _ZONE_HOURS.get(parts.get("zone") or "", 0) * _HOUR_SECONDS
+    hours = ZONE_HOURS.get(parts.get("zone") or "")
+    zone_seconds = NO_ZONE if hours is None else int(hours * HOUR_SECONDS)
     return Stamp(match.start("at"), layout, month, zone_seconds, *match.span())

@@ -19,8 +19,10 @@ class DateLayout(IntEnum):
     MONTH_AND_DAY = 5  # 03-02 or 0302
 
 
-# A date is three numbers, and one of these, which says what they mean. `dates` makes a day of them.
+# A date is three numbers, and one of these, which says what they mean. `calendar` makes a day of them.
 YEAR_FIRST, LIKELY_YEAR_FIRST, LIKELY_MONTH_FIRST, LIKELY_DAY_FIRST, NO_YEAR, SINCE_1970 = range(6)
+
+NO_ZONE = 1 << 20  # in place of its seconds
 
 _MINUTE, _HOUR = 60, 3600
 _FIRST_EPOCH, _LAST_EPOCH = 1e9, 4.1e9  # 2001 to 2099; any other number is not taken for a time
@@ -31,20 +33,31 @@ _SPACE, _PLUS, _DASH, _DOT, _COMMA, _COLON, _SLASH, _A, _M, _P, _Z, _E = b" +-.,
 _TWO_PAIRS, _THREE_PAIRS, _WHOLE_DATE_DIGITS = 4, 6, 8  # as in 0930, 093000 and 20260302
 
 
-def read_times(text: bytes, places: Places, kinds: Places, forms: Places) -> tuple[Numbers, Places, Places]:
-    """Each line's seconds from its midnight in UTC, or NaN; the lines at which the date changes; those dates.
+def read_times(
+    text: bytes, places: Places, kinds: Places, forms: Places
+) -> tuple[Numbers, Array, Places, Places]:
+    """Each line's seconds from its midnight in UTC, or NaN; whether it states no zone; the lines at which the
+    date changes; and those dates.
 
     `forms` has, for each kind of line, a layout, a month and a zone's seconds.
     """
     seconds, changes = np.empty(len(places)), np.empty(len(places), np.int32)
     dates = np.empty((len(places) + 1, 4), np.int32)
-    count = _read_times(np.frombuffer(text, np.uint8), places, kinds, forms.copy(), seconds, changes, dates)
-    return seconds, changes[:count], dates[:count]
+    bytes_, is_local = np.frombuffer(text, np.uint8), np.zeros(len(places), np.bool_)
+    count = _read_times(bytes_, places, kinds, forms.copy(), seconds, is_local, changes, dates)
+    return seconds, is_local, changes[:count], dates[:count]
 
 
 @kernel
 def _read_times(
-    text: Bytes, places: Places, kinds: Places, forms: Places, seconds: Array, changes: Places, dates: Places
+    text: Bytes,
+    places: Places,
+    kinds: Places,
+    forms: Places,
+    seconds: Array,
+    is_local: Array,
+    changes: Places,
+    dates: Places,
 ) -> int:
     count, before = 0, (signed(-1), signed(-1), signed(-1), signed(-1))
     for line in range(len(places)):
@@ -54,7 +67,8 @@ def _read_times(
         if form[0] == DateLayout.EPOCH.value:
             seconds[line], date = _epoch(text, at), (signed(0), signed(0), signed(0), signed(SINCE_1970))
         else:
-            seconds[line], date = _dated(text, at, signed(form[0]), signed(form[1]), signed(form[2]))
+            clock, zone, date = _dated(text, at, signed(form[0]), signed(form[1]), signed(form[2]))
+            seconds[line], is_local[line] = clock - zone * (zone != NO_ZONE), zone == NO_ZONE
         if seconds[line] == seconds[line] and date != before:
             dates[count, 0], dates[count, 1], dates[count, 2], dates[count, 3] = before = date
             changes[count] = line
@@ -86,7 +100,9 @@ def _next_number(text: Bytes, at: int) -> tuple[int, int, int]:
 
 
 @inline
-def _dated(text: Bytes, at: int, form: int, month: int, zone: int) -> tuple[float, tuple[int, int, int, int]]:
+def _dated(
+    text: Bytes, at: int, form: int, month: int, zone: int
+) -> tuple[float, int, tuple[int, int, int, int]]:
     first, width, at = _next_number(text, at)
     mark, second, third, order = text[at], signed(0), signed(0), signed(YEAR_FIRST)
     if form == DateLayout.NUMBERS.value and width >= _THREE_PAIRS:
@@ -102,7 +118,7 @@ def _dated(text: Bytes, at: int, form: int, month: int, zone: int) -> tuple[floa
             elif width != _YEAR_DIGITS:
                 order = LIKELY_MONTH_FIRST if mark == _SLASH else LIKELY_DAY_FIRST
                 order = LIKELY_YEAR_FIRST if last_width != _YEAR_DIGITS and mark != _DOT else order
-    seconds, at = _clock(text, at, zone)
+    seconds, zone, at = _clock(text, at, zone)
     if form == DateLayout.DAY_AND_YEAR.value:
         first, second, third = (first, month, second) if width == _YEAR_DIGITS else (second, month, first)
     elif form == DateLayout.MONTH_AND_DAY.value:
@@ -118,12 +134,12 @@ def _dated(text: Bytes, at: int, form: int, month: int, zone: int) -> tuple[floa
             first,
             YEAR_FIRST if has_year else NO_YEAR,
         )
-    return seconds, (first, second, third, order)
+    return seconds, zone, (first, second, third, order)
 
 
 @inline
-def _clock(text: Bytes, at: int, zone: int) -> tuple[float, int]:
-    """The seconds from midnight in UTC, and where the clock and its zone end."""
+def _clock(text: Bytes, at: int, zone: int) -> tuple[float, int, int]:
+    """The seconds from midnight, those of the zone, and where the clock and its zone end."""
     hour, width, at = _next_number(text, at)
     second, fraction = 0, 0.0
     if width == _THREE_PAIRS:
@@ -136,6 +152,8 @@ def _clock(text: Bytes, at: int, zone: int) -> tuple[float, int]:
         thousandths, end = read_digits(text, at + 1)
         is_count = text[at] == _COLON and end - at <= 4  # after a colon, 7 means 007
         fraction, at = (thousandths / 1000, end) if is_count else read_fraction(text, at + 1)
+    if text[at] == _Z:
+        zone = 0
     sign = at + (text[at] == _SPACE)
     if (text[sign] == _A or text[sign] == _P) and text[sign + 1] == _M and hour <= 12:
         hour, at = hour % 12 + 12 * (text[sign] == _P), sign + 2
@@ -155,5 +173,5 @@ def _clock(text: Bytes, at: int, zone: int) -> tuple[float, int]:
         ):
             zone, at = (hours * _HOUR + minutes * _MINUTE) * (1 if text[sign] == _PLUS else -1), end
     if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second <= 60):
-        return np.nan, at
-    return hour * _HOUR + minute * _MINUTE + second - zone + fraction, at
+        return np.nan, zone, at
+    return hour * _HOUR + minute * _MINUTE + second + fraction, zone, at

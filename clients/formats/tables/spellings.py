@@ -1,24 +1,36 @@
 """The ways that people write a time. Each character is either understood, or a reason to refuse it."""
 
+import math
 import re
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reverie.clients.formats.dates import (
+    ASIAN_WEEKDAY,
+    DAY_SECONDS,
+    FIRST_YEAR,
+    HOUR_SECONDS,
+    LAST_YEAR,
+    MONTH,
+    UNSURE_ZONES,
+    WEEKDAY,
+    ZONE_HOURS,
+    date_parts,
+    day_number,
+)
 from reverie.substrate.errors import InvalidInput
 
-FIRST_YEAR, LAST_YEAR = 1700, 2200  # about all that 64 bits of nanoseconds hold
 FIELDS = ("day", "hour", "minute", "second", "fraction", "half", "zone")
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
-    r"\d{4}[-/.年] ?\d\d?[-/.月] ?\d\d?日?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)"
-    rf"|(?:\d\d?(?:st|nd|rd|th)?[-/. ]*{_MONTH}|{_MONTH}[-/. ]*\d\d?(?:st|nd|rd|th)?)[-/., ]+(?:\d{{4}}|\d\d)"
-    rf"|\d\d{_MONTH}\d{{4}}|\d{{4}}[-/. ]{_MONTH}[-/. ]\d\d?"
+    rf"\d{{4}}[-/.年년] ?\d\d?[-/.月월] ?\d\d?[日일]?(?: ?(?:{ASIAN_WEEKDAY}))?"
+    r"|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)"
+    rf"|(?:\d\d?(?:st|nd|rd|th)?[-/. ]*{MONTH}|{MONTH}[-/. ]*\d\d?(?:st|nd|rd|th)?)[-/., ]+(?:\d{{4}}|\d\d)"
+    rf"|\d\d{MONTH}\d{{4}}|\d{{4}}[-/. ]{MONTH}[-/. ]\d\d?"
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+_WEEKDAY = rf"(?:{WEEKDAY}[., ]+)?"
 _DAY = rf"{_WEEKDAY}(?:{_DATE}|\d{{8}}|\d{{6}})"
 _BETWEEN = r"(?:[\s\pZ]+(?:at|um)[\s\pZ]+|[T\s\pZ,;_@|:/·–-]+)"  # noqa: RUF001
 _FRACTION = r"(?:[.,:](?P<fraction>\d+))?"
@@ -37,7 +49,7 @@ _WITH_TIME_OF_DAY = (
 )
 _OFFSET_AS_TIME = rf"(?i)^{_DAY}{_BETWEEN}\d[^:]*\w ?-\d\d:\d\d$"  # as in 20260422T0455-05:00
 _LOOKS_LIKE_DATE = re.compile(
-    rf"(?i){_WEEKDAY}(?:(?:{_DATE})(?![\d.])|\d{{8}}T\d\d|{_MONTH} +\d\d? \d\d:\d\d.* \d{{4}}$)"
+    rf"(?i){_WEEKDAY}(?:(?:{_DATE})(?![\d.])|\d{{8}}T\d\d|{MONTH} +\d\d? \d\d:\d\d.* \d{{4}}$)"
 )
 COMPACT = (
     r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d[0-5]\d(?:[0-5]\d(?:\.?\d{3})?)?)?$"
@@ -49,9 +61,6 @@ _ZONE = re.compile(
     r"(?: (?P<late_year>\d{4}))?"
     r"(?: ?\(.*\)| ?\[.*\]| m=[+-][\d.]+| [a-z]+/[\w/+-]+)?"  # what JavaScript, Java and Go add to an offset
 )
-# Abbreviations that mean one offset the world over. CST, IST and BST do not.
-ZONE_HOURS = {"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
-ZONE_HOURS |= {"EEST": 3, "JST": 9, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 
 def is_date(text: str) -> bool:
@@ -76,15 +85,20 @@ def split_times(texts: pa.Array) -> dict[str, pa.Array]:
     return {name: pc.coalesce(field, texts if name == "day" else "") for name, field in fields.items()}
 
 
-def read_zone(text: str) -> tuple[int | None, str]:
+def read_zone(text: str, has_default: bool) -> tuple[int | None, str]:
     """Seconds east of Greenwich, if it says; and the year, which `date` writes after the time."""
     if not (found := _ZONE.fullmatch(text.strip())):
         raise InvalidInput(f"{text.strip()[:40]!r} is neither part of a time of day nor a zone")
     name, year = (found["name"] or "").upper(), found["year"] or found["late_year"] or ""
+    name = "UTC" if name == "Z" else name
     if found["sign"] and not ZONE_HOURS.get(name):
         return int(found["sign"] + "1") * (int(found["hours"]) * 3600 + int(found["minutes"] or 0) * 60), year
     if name in ZONE_HOURS and not found["sign"]:
-        return ZONE_HOURS[name] * 3600, year
+        return int(ZONE_HOURS[name] * HOUR_SECONDS), year
+    if name in UNSURE_ZONES:
+        if has_default:
+            return None, year
+        raise InvalidInput(f"the zone {name} could be several; say which with --time-zone")
     if name or "/" in text:
         raise InvalidInput(f"the zone {name or text.strip()} is not known; write an offset such as +01:00")
     return None, year
@@ -92,26 +106,11 @@ def read_zone(text: str) -> tuple[int | None, str]:
 
 def read_day(text: str) -> int | None:
     """Epoch seconds at its start, in UTC. None for a year such as 0000 or 9999, which stands for no date."""
-    from dateutil.parser import parse
-
     if not text:
         raise InvalidInput("it has no date; join two columns with --time DATE+TIME")
-    if text.startswith(("0000", "0001")):
+    year, month, day = date_parts(text)
+    if len(year) > 2 and not FIRST_YEAR <= int(year) <= LAST_YEAR:
         return None
-    text = re.sub("[年月]", "-", text).removesuffix("日")
-    if re.fullmatch(r"\d{6}", text):
-        raise InvalidInput("either end may be the year")
-    # Whatever the text does not say is taken from the default, so two defaults show what it says.
-    first, second = (parse(text, default=datetime(2000 + n, n, n, n), tzinfos=_no_zone) for n in (1, 3))
-    if first.date() != second.date():
-        raise InvalidInput("it needs a year, a month and a day")
-    if first.hour == second.hour or first.minute or first.second or first.microsecond:
-        raise InvalidInput("its time of day is written in a way that is not known")
-    if not FIRST_YEAR <= first.year <= LAST_YEAR:
-        return None
-    return (first.replace(hour=0, tzinfo=UTC) - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(seconds=1)
-
-
-def _no_zone(name: str | None, offset: int | None) -> None:
-    if name is not None or offset is not None:
-        raise InvalidInput("it has a zone but no time of day")
+    if math.isnan(number := day_number(int(year), month, day)):
+        raise InvalidInput("there is no such day")
+    return int(number) * DAY_SECONDS

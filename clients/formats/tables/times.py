@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.clients.blocks import LATEST_SECONDS, NO_ORDER, Integers, Mask
+from reverie.clients.formats.dates import DAY_SECONDS, WallClock, full_year, zone_named
 from reverie.clients.formats.tables.numbers import are_missing
 from reverie.clients.formats.tables.rows import BadRow, equals, refuse
 from reverie.clients.formats.tables.spellings import COMPACT, read_day, read_zone, split_times
@@ -17,7 +18,6 @@ from reverie.substrate.errors import InvalidInput
 SECOND = 10**9
 LATEST = int(LATEST_SECONDS) * SECOND
 EARLIEST_EPOCH = 3 * 10**17  # 1979. Smaller numbers count something else, such as steps or days
-_DAY_SECONDS = 86_400
 _DAY_NUMBER_OF_1970, _FIRST_DAY_NUMBER, _LAST_DAY_NUMBER = 25_569, 32_874, 54_789  # the others: 1990 and 2050
 NO_SORT = "or keep the file's order with --time none"
 NEEDS_TIME = "--open-within needs a time column: choose one with --time"
@@ -32,9 +32,10 @@ class TimeReader:
     A time that is missing, or of a year such as 9999, is NO_ORDER. If `lenient`, so is a bad one.
     """
 
-    def __init__(self, date_order: str | None, lenient: bool = False) -> None:
+    def __init__(self, date_order: str | None, lenient: bool = False, time_zone: str | None = None) -> None:
         self.told = date_order is not None
         self.date_order, self.lenient = date_order, lenient
+        self._clock = WallClock(zone_named(time_zone)) if time_zone else None
         self.numeric: bool | None = None
         self.unit = 0  # nanoseconds for each 1 of a numeric column
         self.counts_days = False  # as a spreadsheet does, with the time of day as a fraction
@@ -62,8 +63,16 @@ class TimeReader:
                 texts[:1].cast(iso)  # a cast is slow to fail on many
                 times: Integers = np.asarray(texts.cast(iso).cast(pa.int64()))
                 self.zoned = zoned
-                return times
+                return times if zoned else self._in_utc(times, np.ones(len(times), np.bool_))
         return self._read_spelled(texts, lines)
+
+    def _in_utc(self, times: Integers, states_no_zone: Mask) -> Integers:
+        """A program writes 1970 for no time, in any zone."""
+        if not self._clock:
+            return times
+        local, times = states_no_zone & (times != NO_ORDER) & (times != 0), times.copy()
+        times[local] -= self._clock.offsets(times[local] / SECOND).astype(np.int64) * SECOND
+        return times
 
     @property
     def misread(self) -> bool:
@@ -111,10 +120,10 @@ class TimeReader:
         if not self.unit and _are_day_numbers(numbers):
             self.unit, self.counts_days = SECOND, True
         if self.counts_days:
-            numbers = (numbers - _DAY_NUMBER_OF_1970) * _DAY_SECONDS
+            numbers = (numbers - _DAY_NUMBER_OF_1970) * DAY_SECONDS
             wrong |= np.abs(numbers) > LATEST_SECONDS
             milliseconds = np.round(np.where(wrong, 0, numbers) * 1000).astype(np.int64)
-            return np.where(wrong, NO_ORDER, milliseconds * (SECOND // 1000))
+            return self._in_utc(np.where(wrong, NO_ORDER, milliseconds * (SECOND // 1000)), ~wrong)
         sizes = np.abs(numbers.astype(np.float64))
         if not self.unit:  # seconds, milliseconds, microseconds or nanoseconds
             usual = np.quantile(sizes[sizes > 1], 0.5, method="lower") if sizes.max() > 1 else 0
@@ -135,10 +144,10 @@ class TimeReader:
         days = pc.binary_join_element_wise(parts["day"], zones, "\n").dictionary_encode()
         which, spellings = np.asarray(days.indices), days.dictionary.to_pylist()
         self._find_date_order(spellings)
-        midnights = np.full(len(spellings), NO_ORDER)
+        midnights, zoned = np.full(len(spellings), NO_ORDER), np.zeros(len(spellings), np.bool_)
         for at, row in enumerate(np.unique(which, return_index=True)[1]):
             try:
-                midnights[at] = self._midnight(*spellings[at].rsplit("\n", 1), line=lines[row])
+                midnights[at], zoned[at] = self._midnight(*spellings[at].rsplit("\n", 1), line=lines[row])
             except (ValueError, ArithmeticError) as error:
                 why = f" ({error})" if isinstance(error, InvalidInput) else ""
                 problem = f"cannot read the time {texts[row].as_py()[:80]!r}{why}"
@@ -151,7 +160,7 @@ class TimeReader:
         hour = np.where(equals(half, "") | (hour > 12), hour, hour % 12 + 12 * equals(half, "p"))
         fraction = _digits(pc.utf8_slice_codeunits(pc.ascii_rpad(parts["fraction"], 9, "0"), 0, 9))
         times = midnights[which] + ((hour * 60 + minute) * 60 + second) * SECOND + fraction
-        return np.where(wrong | (midnights[which] == NO_ORDER), NO_ORDER, times)
+        return self._in_utc(np.where(wrong | (midnights[which] == NO_ORDER), NO_ORDER, times), ~zoned[which])
 
     def _find_date_order(self, spellings: list[str]) -> None:
         days = [found for found in map(NUMERIC_DAY.search, spellings) if found and not _is_filler(found[4])]
@@ -163,16 +172,17 @@ class TimeReader:
             if any(day[2] == "." for day in days):  # no country writes the month first with dots
                 self.date_order = "day-first"
 
-    def _midnight(self, day: str, zone: str, *, line: int) -> int:
-        offset, year = read_zone(zone)
+    def _midnight(self, day: str, zone: str, *, line: int) -> tuple[int, bool]:
+        """And whether it states its zone."""
+        offset, year = read_zone(zone, has_default=bool(self._clock))
         day = NUMERIC_DAY.sub(lambda found: self._year_first(found, line), day)
         if (seconds := read_day(f"{day} {year}".strip())) is None:
-            return NO_ORDER
-        if abs(seconds) > _DAY_SECONDS:  # a program writes 1970 for no time, in a spelling of its own
-            if self.zoned not in (None, offset is not None):
-                raise InvalidInput("some times have a UTC offset and some have none")
+            return NO_ORDER, False
+        if abs(seconds) > DAY_SECONDS:  # a program writes 1970 for no time, in a spelling of its own
+            if self.zoned not in (None, offset is not None) and not self._clock:
+                raise InvalidInput("some times have a UTC offset and some have none; give --time-zone")
             self.zoned = offset is not None
-        return (seconds - (offset or 0)) * SECOND
+        return (seconds - (offset or 0)) * SECOND, offset is not None
 
     def _year_first(self, found: re.Match[str], line: int) -> str:
         first, second, year = int(found[1]), int(found[3]), found[4]
@@ -181,7 +191,7 @@ class TimeReader:
         if len(year) == 2:
             if found[2] == "-" and not self.told:
                 raise InvalidInput("either end may be the year; if it is last, give --date-order")
-            year = ("20" if year < "69" else "19") + year
+            year = str(full_year(int(year)))
         if self.date_order is None:
             self.assumed.setdefault((year, first, second), (line, found[0]))
         month, day = (second, first) if self.date_order == "day-first" else (first, second)

@@ -73,6 +73,7 @@ def test_levels(line, level):
         ("heap 400 MB", {"heap_bytes": 400 << 20}),
         ("gc done, heap used: 400MB, pause 3 ms", {"heap_used_bytes": 400 << 20, "duration_seconds": 0.003}),
         ('{"msg":"stats","heap_mb":400}', {"heap_bytes": 400 << 20}),
+        ('{"msg":"sold","revenue_us":17.5,"items_per_sec":2.5}', {"revenue_us": 17.5, "items_per_sec": 2.5}),
         ("queue depth 17", {"queue_depth": 17}),
         ("the queue size is 217, disk usage 81%", {"queue_size": 217, "disk_usage_percent": 81}),
         ("export finished: wrote 1,200 rows in 3 s", {"rows": 1200, "duration_seconds": 3}),

@@ -1,8 +1,11 @@
 import random
 from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import pytest
 from log_lines import column_of, read_log, seconds
+
+from reverie.substrate import InvalidInput
 
 NINE = seconds("2026-03-02T09:00:01")
 
@@ -118,3 +121,24 @@ def test_the_order_of_day_and_month_is_kept_through_days_that_could_be_either(sp
 
 def test_a_masked_time_is_not_read():
     assert "time" not in read_log("2026-03-02 09:00:01 go", masks=["09"])[0]
+
+
+@pytest.mark.parametrize("step", [None, 50])
+def test_times_that_state_no_zone_follow_the_given_one_through_the_hour_that_comes_twice(step):
+    zone, start = ZoneInfo("America/Chicago"), seconds("2026-11-01T04:00")
+    moments = [datetime.fromtimestamp(start + 600 * at, zone) for at in range(30)]
+    for spelling in ("%F %T", "%F %T %Z", "%FT%T%z", "%b %e %T gate app:"):
+        text = "".join(f"{moment:{spelling}} go\n" for moment in moments)
+        times = column_of("time", text, modified=start + 1e6, step=step, time_zone=zone.key)
+        assert times == [moment.timestamp() for moment in moments]
+
+
+@pytest.mark.parametrize("time", ["2026-03-02T09:00:01Z", "2026-03-02 09:00:01 UTC", "1772442001"])
+def test_a_time_that_states_its_zone_keeps_it(time):
+    assert column_of("time", f"{time} go", time_zone="Asia/Tokyo") == [NINE]
+
+
+@pytest.mark.parametrize("name", ["Mars/Olympus", "Europe", "../x"])
+def test_an_unknown_zone_is_refused(name):
+    with pytest.raises(InvalidInput, match="--time-zone takes a name such as"):
+        read_log("go", time_zone=name)

@@ -49,6 +49,11 @@ SPELLINGS = [
     "2026-04-22T17:30+02:00[Europe/Paris]",
     "2026-04-22 17:30:00+02",
     "2026年4月22日 15:30",
+    "2026年4月22日(水) 15:30",
+    "22 avril 2026 15:30",
+    "22. Apr. 2026 15:30",
+    "2026-04-22 16:30 BST",
+    "2026-04-22 15:30:00.000000000 +0000 UTC m=+15480.251806301",
     "1776871800",
     "1776871800000",
     "1.7768718E+12",
@@ -83,6 +88,26 @@ def test_cases_27_and_28_a_time_is_read_whole(text):
 def test_case_27_what_is_not_read_whole_is_refused(text):
     with pytest.raises(InvalidInput, match="line 1"):
         read_one(text)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["2026-04-22 10:30"],
+        ["Apr 22, 2026 10:30 CDT"],
+        ["2026-04-22 15:30Z", "2026-04-22 10:30"],
+        ["46134.4375"],
+        ["1776871800"],
+    ],
+)
+def test_only_times_that_state_no_zone_are_in_the_given_one(texts):
+    times = TimeReader(None, time_zone="America/Chicago").read(pa.array(texts), np.arange(len(texts)))
+    assert times.tolist() == [MOMENT * SECOND] * len(texts)
+
+
+def test_the_name_of_several_zones_is_refused_with_the_way_out():
+    with pytest.raises(InvalidInput, match="say which with --time-zone"):
+        read_one("2026-04-22 10:30 CST")
 
 
 def test_no_digit_of_a_time_is_ever_passed_over():

@@ -1,10 +1,11 @@
-"""Turns a log's dates into days, and supplies what they leave out: the year, or which number is the day."""
+"""Turns a log's dates into days, and supplies what they leave out: the year, the order, or the zone."""
 
 import time
-from datetime import date
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from reverie.clients.formats.dates import DAY_SECONDS, WallClock, day_number
 from reverie.clients.formats.logs.byte_classes import Places
 from reverie.clients.formats.logs.times import (
     LIKELY_DAY_FIRST,
@@ -21,9 +22,7 @@ AHEAD_DAYS = 2  # how far a line may be past its file's time, for a zone and a c
 DISORDER_DAYS = 30  # a line that seems to be further back than this may be in the next year
 NEAR_DAYS = 7  # another order of day and month is taken up if it puts a line this near to the one before
 
-_DAY_SECONDS, _YEAR_DAYS = 86_400, 365.2425
-_FIRST_YEAR, _LAST_YEAR = 1970, 2200
-_FIRST_DAY = date(_FIRST_YEAR, 1, 1).toordinal()
+_FIRST_YEAR, _YEAR_DAYS = 1970, 365.2425
 _ORDER_NAMES = {
     LIKELY_YEAR_FIRST: "year first",
     LIKELY_MONTH_FIRST: "month first",
@@ -34,8 +33,10 @@ _ORDER_NAMES = {
 class Calendar:
     """For one file. Days are counted from 1970, and NaN is no day."""
 
-    def __init__(self, modified: float | None) -> None:
-        self._written_day = (time.time() if modified is None else modified) // _DAY_SECONDS
+    def __init__(self, modified: float | None, zone: ZoneInfo | None = None) -> None:
+        self._written = time.time() if modified is None else modified
+        self._written_day = self._written // DAY_SECONDS
+        self._clock = zone and WallClock(zone, self._written)
         self._last_day: float | None = None  # of those that left something out
         self._order: int | None = None
         self.lacks_year = False
@@ -43,16 +44,21 @@ class Calendar:
 
     def read(self, text: bytes, places: Places, kinds: Places, forms: Places) -> Numbers:
         """Epoch seconds, or NaN. The arguments are those of `read_times`."""
-        seconds, changes, dates = read_times(text, places, kinds, forms)
+        seconds, is_local, changes, dates = read_times(text, places, kinds, forms)
         if len(changes):
-            midnights = np.array([self._day(*numbers) for numbers in dates.tolist()]) * _DAY_SECONDS
+            midnights = np.array([self._day(*numbers) for numbers in dates.tolist()]) * DAY_SECONDS
             seconds[changes[0] :] += np.repeat(midnights, np.diff(changes, append=len(seconds)))
+        if self._clock:
+            is_local &= ~np.isnan(seconds)
+            seconds[is_local] -= self._clock.offsets(seconds[is_local])
         return seconds
 
     def skip_from(self, first_time: float) -> None:
         """Lines are passed over: the next is in the year that follows the file's first time."""
+        if self._clock:
+            self._clock.near = self._written
         if self.lacks_year:
-            self._last_day = first_time // _DAY_SECONDS + _YEAR_DAYS // 2 - AHEAD_DAYS
+            self._last_day = first_time // DAY_SECONDS + _YEAR_DAYS // 2 - AHEAD_DAYS
 
     def _day(self, first: int, second: int, third: int, order: int) -> float:
         if order == SINCE_1970:
@@ -100,11 +106,5 @@ class Calendar:
 
 
 def _day_of(year: int, month: int, day: int) -> float:
-    if 0 <= year < 100:
-        year += 2000 if year < _FIRST_YEAR % 100 else 1900
-    try:
-        return (
-            date(year, month, day).toordinal() - _FIRST_DAY if _FIRST_YEAR <= year <= _LAST_YEAR else np.nan
-        )
-    except ValueError:
-        return np.nan
+    """No log is older than the epoch."""
+    return number if (number := day_number(year, month, day)) >= 0 else np.nan
