@@ -55,8 +55,11 @@ def _between(faults: Sequence[Span], shift: Shift) -> Iterator[Span]:
 
 def recording(paths: list[Path], spans: list[Span], calm: list[Span] | None, random: Random) -> Script:
     [shift] = yield Feed(paths)
-    if outside := [span.name for span in spans if span.end < shift.start or span.start > shift.end]:
-        raise InvalidInput(f"{FAULTS_FILE} puts {outside[0]!r} outside the times of the recording")
+    for listing, own in (FAULTS_FILE, spans), (CALM_FILE, calm or []):
+        if outside := [span for span in own if span.end < shift.start or span.start > shift.end]:
+            raise InvalidInput(
+                f"{listing} has a start, {outside[0].start:.0f}, outside the recording's times"
+            )
     yield from measures(shift, spans, calm)
 
 

@@ -62,6 +62,9 @@ def test_with_a_list_of_calm_times_only_pages_within_them_are_false(tmp_path):
         "false pages": 1,
         "false pages an hour": pytest.approx(10),
     }
+    (tmp_path / "calm.csv").write_text("start,end\n45244.9,45245\n")
+    with pytest.raises(InvalidInput, match=r"calm\.csv has a start"):
+        scores(tmp_path)
 
 
 def test_cases_beside_a_history_are_judged_by_their_suspects(tmp_path):
