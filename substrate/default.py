@@ -22,7 +22,7 @@ from reverie.substrate.options import Options
 from reverie.substrate.part import Stride
 from reverie.substrate.results import Evidence
 from reverie.substrate.snapshot import Chunk, Reader
-from reverie.substrate.stream.rows import EVENT
+from reverie.substrate.stream.rows import EVENT, UNKNOWN
 from reverie.substrate.stream.stream import STRIDE, Stream
 from reverie.substrate.stream.texts import Texts
 
@@ -51,7 +51,10 @@ class DefaultLearner:
         self._allowed_keys = stream.keys.allowed  # that the pool has made room for
         room = int(_STORED_POOL_SHARE * (options.memory_mb << 20)) // SET_BYTES
         self._model = new_model(stream.tables.vocabulary.rows, room)
-        self._ranker, self._shortlists = new_ranker(stream.replay), reserve(2 * STRIDE, SHORTLIST)
+        self._ranker, self._shortlists = (
+            new_ranker(stream.replay, len(self._model.tokens)),
+            reserve(2 * STRIDE, SHORTLIST),
+        )
         self._no_shortlists, self._no_ranks = self._shortlists[:0], np.zeros((0, 0), RANK)
         self._with_queries = reserve(2 * STRIDE, EVENT)
         self._latest = reserve(len(stream.tables.contexts), np.uint16)
@@ -125,6 +128,16 @@ class DefaultLearner:
 
     def predict(self, events: Array, top_k: int) -> list[tuple[int, float]]:
         return [pair for pair in self._rank(events[:1], top_k)[0][0].tolist() if pair[1]]
+
+    def predict_chosen(self, events: Array, top_k: int, ids: Array, only: bool) -> list[tuple[int, float]]:
+        marks = self._ranker.marks
+        marks[ids], marks[UNKNOWN] = True, only
+        try:
+            # A correction lists the vote's leaders, allowed or not, so there must be room for them.
+            ranked = self.predict(events, top_k + LEADERS)
+            return [pair for pair in ranked if marks[pair[0]] == only][:top_k]
+        finally:
+            marks[ids] = marks[UNKNOWN] = False
 
     def predict_each(self, events: Array, top_k: int) -> tuple[Array, Array]:
         ranked = self._rank(events, top_k)[0]

@@ -64,6 +64,14 @@ class RemembersKeys(Protocol):
 
 
 @runtime_checkable
+class Chooses(Protocol):
+    """For a learner that can rank some tokens only. Of others, a ranking of all tokens is filtered."""
+
+    def predict_chosen(self, events: Array, top_k: int, ids: Array, only: bool) -> list[tuple[int, float]]:
+        """As `predict`, but of only these tokens, or else of all the others."""
+
+
+@runtime_checkable
 class PredictsAlong(Protocol):
     """For a learner that can predict for many events at once. Others get one event at a time.
 

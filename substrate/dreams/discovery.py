@@ -1,4 +1,4 @@
-"""Finds skip and copy slots: tries many templates, refines the best, adopts it if it pays, and goes again."""
+"""Finds slots for tokens: tries many templates, refines the best, adopts it if it pays, and goes again."""
 
 from collections.abc import Iterator
 
@@ -10,18 +10,19 @@ from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import (
+    ASSOCIATION,
     COPY,
     COUNTS_BIT,
+    FIRST_HELD,
     FIRST_SLOT,
     MEMBERS_BIT,
     ORDERS,
-    PARTS,
     SELECTORS,
     SKIP,
     WHOLE_WINDOW,
     are_slot_templates,
 )
-from reverie.substrate.stream.rows import WINDOW
+from reverie.substrate.stream.rows import SET_DEPTH, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 Template = tuple[int, int, int]  # kind, mask, offset
@@ -35,11 +36,14 @@ _FIRST_TEMPLATES: list[Template] = [
     *((COPY, 1, back) for back in range(1, WINDOW)),
     *((COPY, 2 << back, back) for back in range(WINDOW - 1)),
 ]
+_ASSOCIATIONS: list[Template] = [(ASSOCIATION, 1 << back, back) for back in range(4)]
+_MANY_TOKENS = 128  # with fewer, the contexts soon know all that associations could
 _MAX_TEMPLATES = 192
 _TEMPLATE = layout(kind="i8", mask="i8", offset="i8", tried="?", refined="?", saved_bits="f8")
 
 # A glance at the newest events finds what is glaring within a few ticks. A long look then finds the rest.
 _GLANCE_EVENTS, _LOOK_EVENTS = 3072, 1 << 15
+_FINALISTS, _TURNS = 10, 6  # the look tries the best of the glance, and one in so many of the others
 _GLANCE_SHARE, _LOOK_SHARE = 0.03, 0.007  # of the sample's bits, which a slot must save...
 _LEAST_BITS, _AMPLE_BITS = 60.0, 600.0  # ...within these bounds
 _TRIAL_WORK, _BACKFILL_WORK = 20, 120  # for each event
@@ -67,8 +71,30 @@ class Discovery(Search):
         else:
             self._slots.charge_rent(self.stream.learned - int(self.state["stop"]))
             self.start_round()
-            self._start_pass(glancing=self.state["stop"] - self.state["first"] > 2 * _GLANCE_EVENTS)
+            glancing = self.state["stop"] - self.state["first"] > 2 * _GLANCE_EVENTS
+            self._start_pass(glancing, self._first_templates())
         return 0
+
+    def _held_parts(self) -> list[int]:
+        firsts = (FIRST_HELD + number * SET_DEPTH for number in self._slots.learned_sets())
+        return [first + back for first in firsts for back in range(SET_DEPTH)]
+
+    def _first_templates(self) -> list[Template]:
+        held = [(SKIP, 1 << part | 1, 0) for part in self._held_parts()]
+        return [*held, *_FIRST_TEMPLATES, *self._next_association()]
+
+    def _next_association(self) -> list[Template]:
+        """They are adopted nearest first, as the nearest teaches the cells that all of them read."""
+        free = [template for template in _ASSOCIATIONS if self._slots.find(*template) is None]
+        return free[:1] if self.model.totals["known"][0] >= _MANY_TOKENS else []
+
+    def _finalists(self) -> list[Template]:
+        glanced = self._templates[1 : self.state["templates"]]
+        ranked = glanced[np.argsort(-glanced["saved_bits"], kind="stable")][
+            ["kind", "mask", "offset"]
+        ].tolist()
+        turn = self.state["stop"] * 7919 // 1009 % _TURNS  # so that no steady pace keeps one turn from coming
+        return [*ranked[:_FINALISTS], *self._first_templates()[turn::_TURNS], *self._next_association()]
 
     def propose(self, template: Template) -> None:
         """Add a template to those of this round, unless a cell already watches it."""
@@ -84,11 +110,12 @@ class Discovery(Search):
             self._templates[count] = *template, False, False, 0.0
             self.state["templates"] += 1
 
-    def _start_pass(self, glancing: bool, templates: list[Template] = _FIRST_TEMPLATES) -> None:
-        taken = {*self.model.selectors[["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
-        rows = [
-            (*template, False, False, 0.0) for template in (_CONTROL, *templates) if template not in taken
-        ]
+    def _start_pass(self, glancing: bool, templates: list[Template]) -> None:
+        """A slot that is muted somewhere is tried again, as it may have come to be of use there."""
+        selectors = self.model.selectors
+        taken = {*selectors[selectors["muted"] == 0][["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
+        new = [template for template in dict.fromkeys([_CONTROL, *templates]) if template not in taken]
+        rows = [(*template, False, False, 0.0) for template in new]
         self._templates[: len(rows)] = np.array(rows, _TEMPLATE)
         self.state["stage"], self.state["glancing"], self.state["templates"] = _CHOOSING, glancing, len(rows)
 
@@ -117,15 +144,15 @@ class Discovery(Search):
         share = _GLANCE_SHARE if self.state["glancing"] else _LOOK_SHARE
         needed = min(max(share * self._trust["bits"][0], _LEAST_BITS), _AMPLE_BITS)
         kind, mask, offset, _, refined, _ = self._templates.item(best)
-        if savings[best] >= needed / 2 and not refined:
+        if savings[best] >= needed / 2 and not refined and kind != ASSOCIATION:
             templates["refined"][best] = True
-            for part in range(PARTS):
+            for part in (*range(FIRST_HELD), *self._held_parts()):
                 if kind == SKIP or part != offset:
                     self.propose((kind, mask ^ 1 << part, offset))
         elif savings[best] >= needed:
             self._adopt(best, needed)
         elif self.state["glancing"]:
-            self._start_pass(glancing=False)
+            self._start_pass(False, self._finalists())
         else:
             self.state["stage"] = 0
 
@@ -136,9 +163,13 @@ class Discovery(Search):
             self.state["stop"] - self.state["first"],
             _GLANCE_EVENTS if self.state["glancing"] else _LOOK_EVENTS,
         )
-        selector = None
-        if self._slots.find(kind, mask, offset) is None:
+        selector = self._slots.find(kind, mask, offset)
+        if selector is None:
             selector = self._slots.add(kind, mask, offset, saved_bits, saved_bits / max(int(events), 1))
+            if selector is not None:
+                self.model.selectors["muted"][selector] = ~np.uint64(0)  # until it has settled
+        elif not self.model.selectors["muted"][selector]:
+            selector = None
         templates["saved_bits"][best] = 0
         if selector is not None:
             # Its rivals may have been saving the same bits, so those in the running are tried again.
@@ -146,6 +177,10 @@ class Discovery(Search):
             templates["tried"][0] = False
             templates["saved_bits"] = 0
             self.state["selector"], self.state["fruitless"] = selector, 0
+            if kind == ASSOCIATION:
+                for template in self._next_association():
+                    self.propose(template)
+            templates["refined"][best] = templates["tried"][best] = True
             self._begin(_SETTLING, best)
 
     def _try(self) -> int:
@@ -167,6 +202,8 @@ class Discovery(Search):
         )
         if stop == self.state["stop"] and settling:
             self.state["stage"], self.state["cursor"] = _BACKFILLING, self.state["first"]
+            slot = self.model.selectors[self.state["selector"]]
+            slot["muted"] &= 0 if slot["kind"] == ASSOCIATION else trials.harmed_groups(self._trust[0])
         elif stop == self.state["stop"]:
             self._templates["tried"][current] = True
             self._templates["saved_bits"][current] = self._trust["saved_bits"][0]

@@ -2,7 +2,7 @@
 
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.engine.explaining import KIND_NAMES, describe, in_prose, word
-from reverie.substrate.engine.templates import COPY, COUNTS_BIT, MEMBERS_BIT
+from reverie.substrate.engine.templates import ASSOCIATION, COPY, COUNTS_BIT, MEMBERS_BIT
 from reverie.substrate.results import Slot
 from reverie.substrate.stream.rows import UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
@@ -20,13 +20,15 @@ def _parts(mask: int) -> list[str]:
 
 
 def describe_slot(stream: Stream, selector: Record, examples: Array) -> Slot:
-    kind, mask, offset, related, _, gain_bits, facts, inferences = selector.item()
+    kind, mask, offset, related, _, gain_bits, facts, inferences, _ = selector.item()
     template, parts = (
         describe(mask, "*" * WINDOW, "?", offset if kind == COPY else -1),
         in_prose(_parts(mask)),
     )
     if kind == COPY:
         detail = f"The token {offset + 1} back comes again" + (f", depending on {parts}." if parts else ".")
+    elif kind == ASSOCIATION:
+        detail = f"What comes next has often been near {parts} in a key, before or after it."
     elif not related:
         detail = f"What comes next depends on {parts or 'how common each token has been of late'}."
     elif inferences:

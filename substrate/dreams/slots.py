@@ -9,10 +9,10 @@ from reverie.substrate.dreams.findings import describe_slot
 from reverie.substrate.engine.connections import FIRST_SELECTOR_ROLE, ROLE_SIZE
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
-from reverie.substrate.engine.templates import FIRST_SLOT, SELECTORS
+from reverie.substrate.engine.templates import COPY, FIRST_SLOT, SELECTORS
 from reverie.substrate.results import Slot
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
-from reverie.substrate.stream.rows import WINDOW, renumber_ids
+from reverie.substrate.stream.rows import SETS, WINDOW, renumber_ids
 from reverie.substrate.stream.stream import Stream
 
 _RENT_BITS = 0.001  # for each token, since every slot slows every token
@@ -33,6 +33,11 @@ class Slots:
         templates = self._model.selectors[["kind", "mask", "offset"]].tolist()
         return templates.index((kind, mask, offset)) if (kind, mask, offset) in templates else None
 
+    def learned_sets(self) -> list[int]:
+        """The numbers of the sets of tokens that dreams have learned, whether or not a slot uses them."""
+        bits = int(np.bitwise_or.reduce(self._stream.tables.sets[: self._stream.token_ids]))
+        return [number for number in range(SETS) if bits >> number & 1]
+
     def add(self, kind: int, mask: int, offset: int, saved_bits: float, gain_bits: float = 0.0) -> int | None:
         """Takes a free place, or that of the poorest slot if this one's trial saved more than it has."""
         model, slots = self._model, self._model.selectors[FIRST_SLOT:]
@@ -42,8 +47,9 @@ class Slots:
             return None
         if model.selectors["kind"][at]:
             self._retire(at, DISPLACED)
-        model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0
+        model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0, 0
         model.totals["selectors"] |= 1 << at
+        self._note_change()
         return at
 
     def _describe(self, at: int) -> Slot:
@@ -56,6 +62,10 @@ class Slots:
         self._model.totals["selectors"] &= ~(1 << at)
         first = (FIRST_SELECTOR_ROLE + at) * ROLE_SIZE
         self._model.connections[first : first + ROLE_SIZE] = 0
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self._stream.host_guests(COPY in self._model.selectors["kind"])
 
     def charge_rent(self, tokens: int) -> None:
         for at in range(FIRST_SLOT, SELECTORS):
@@ -79,6 +89,7 @@ class Slots:
             yield from chunks_of("inferred_examples", self.examples.ravel())
 
     def load(self, reader: Reader) -> None:
+        self._note_change()
         if reader.has("inferred_examples"):
             reader.into("inferred_examples", self.examples.ravel())
             require(self.examples.view(np.uint32).max() < self._stream.token_ids, "inferred examples")

@@ -22,6 +22,7 @@ KIND_NAMES = {
     templates.SKIP: "skip",
     templates.COPY: "copy",
     templates.RELATION: "relation",
+    templates.ASSOCIATION: "association",
 }
 
 

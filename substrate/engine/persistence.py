@@ -21,6 +21,7 @@ from reverie.substrate.engine.pool import (
 )
 from reverie.substrate.engine.preferences import COPIED, MAX_ESCAPE, SPILLED
 from reverie.substrate.engine.templates import (
+    ASSOCIATION,
     BUILT_IN,
     CONTEXT,
     COPY,
@@ -123,7 +124,7 @@ def load(model: Model, reader: Reader, token_ids: int) -> None:
         require(_last_set(model.pool, rows["template"].copy()) <= 2 * placed + SETS_AT_ONCE, "cells")
         kinds = rows["template"] >> np.uint64(56)
         require(rows["tokens"].max(initial=0) < token_ids and rows["size"].max(initial=0) <= SPILLED, "cells")
-        require(((kinds >= CONTEXT) & (kinds <= OVERFLOW) & (rows["latest"] <= WIDTH)).all(), "cells")
+        require(((kinds >= CONTEXT) & (kinds <= ASSOCIATION) & (rows["latest"] <= WIDTH)).all(), "cells")
         require(((rows["escape"] > 0) | (kinds == OVERFLOW)).all(), "cells")
         require(not (rows["tokens"][kinds != COPY] == COPIED).any(), "cells")
         _import(model.pool, rows.view(_STORED_CELL))

@@ -10,6 +10,7 @@ from reverie.substrate.compiled import (
     inline,
     layout,
     lowest_bit,
+    reserve,
     routine,
     signed,
 )
@@ -18,7 +19,7 @@ from reverie.substrate.engine.pool import ABSENT, WIDTH, locate
 from reverie.substrate.engine.preferences import OVERFLOWS, SPILLED, overflow_template
 from reverie.substrate.engine.recall import RECALL, recall_followers
 from reverie.substrate.engine.voting import escape_ceiling, escape_rate, escaped_chance, present_voters
-from reverie.substrate.stream.rows import END_ID
+from reverie.substrate.stream.rows import END_ID, UNKNOWN
 
 RANK = layout(token="i8", chance="f8")
 
@@ -33,10 +34,12 @@ class Ranker(Bundle):
     others: Array
     recall: Array
     replay: Array
+    marks: Array  # by token. Only those whose mark equals UNKNOWN's are listed.
 
 
-def new_ranker(replay: Array) -> Ranker:
-    return Ranker(np.zeros(VOTERS * (OVERFLOWS + 1) * WIDTH, _OTHER), np.zeros(1, RECALL), replay)
+def new_ranker(replay: Array, token_ids: int) -> Ranker:
+    others = np.zeros(VOTERS * (OVERFLOWS + 1) * WIDTH, _OTHER)
+    return Ranker(others, np.zeros(1, RECALL), replay, reserve(token_ids, np.bool_))
 
 
 @inline
@@ -49,6 +52,11 @@ def offer(ranked: Array, token: int, chance: float) -> None:
             behind.token, behind.chance = ahead.token, ahead.chance
             place -= 1
         ranked[index(place)].token, ranked[index(place)].chance = token, chance
+
+
+@inline
+def _offer_if_allowed(ranker: Ranker, ranked: Array, token: int, chance: float) -> None:
+    offer(ranked, token, chance * (ranker.marks[index(token)] == ranker.marks[UNKNOWN]))
 
 
 @inline
@@ -77,28 +85,29 @@ def _gather_others(model: Model, others: Array) -> int:
 
 
 @inline
-def _offer_the_rest(model: Model, others: Array, ranked: Array) -> None:
+def _offer_the_rest(model: Model, ranker: Ranker, ranked: Array) -> None:
     """The tokens that are no candidates: those that the cells hold, then those with only a count."""
-    workings, totals, rate = model.workings[0], model.totals[0], escape_rate(model)
+    workings, totals, rate, others = model.workings[0], model.totals[0], escape_rate(model), ranker.others
     count, ceiling, last = _gather_others(model, others), escape_ceiling(workings), ranked[len(ranked) - 1]
     for number in range(count):
-        offer(ranked, others[index(number)].token, min(others[index(number)].base * rate, ceiling))
+        other = others[index(number)]
+        _offer_if_allowed(ranker, ranked, other.token, min(other.base * rate, ceiling))
     per_count = rate * workings.floor
     highest = min(per_count * model.tokens[totals.favourite].count, ceiling)
-    # The ids in use have no gaps but for the reserved ones.
-    token, stop = END_ID, min(END_ID + 1 + totals.known, len(model.tokens))
-    while token < stop and highest > last.chance:
+    token, left = END_ID, totals.known
+    while left and highest > last.chance:
         record = model.tokens[index(token)]
-        offer(ranked, token, min(per_count * record.count, ceiling) * (record.candidate == 0))
-        token += 1
+        chance = min(per_count * record.count, ceiling) * (record.candidate == 0)
+        _offer_if_allowed(ranker, ranked, token, chance)
+        token, left = token + 1, left - (record.count > 0)
     for number in range(count):
         model.tokens[index(others[index(number)].token)].candidate = 0
 
 
 @routine
-def _add_followers(model: Model, recall: Record, ranked: Array) -> None:
+def _add_followers(model: Model, ranker: Ranker, ranked: Array) -> None:
     """Those that are listed already move up, and the others may come in."""
-    workings, rate = model.workings[0], escape_rate(model)
+    workings, rate, recall = model.workings[0], escape_rate(model), ranker.recall[0]
     for number in range(recall.followers):
         follower = recall.follower[number]
         place = model.tokens[follower.token].candidate
@@ -106,7 +115,7 @@ def _add_followers(model: Model, recall: Record, ranked: Array) -> None:
         stop = 1
         while stop < len(ranked) and ranked[stop - 1].token != follower.token:
             stop += 1
-        offer(ranked[:stop], follower.token, voted + follower.chance / recall.rest)
+        _offer_if_allowed(ranker, ranked[:stop], follower.token, voted + follower.chance / recall.rest)
     for place in range(len(ranked)):
         ranked[place].chance *= recall.rest
 
@@ -116,9 +125,10 @@ def rank(model: Model, ranker: Ranker, event: Record, ranked: Array) -> None:
     """Fill the zeroed rows of `ranked` from the open vote for `event`. The workings stay for `explain`."""
     workings, recall = model.workings[0], ranker.recall[0]
     for place in range(1, workings.candidates):
-        offer(ranked, signed(workings.candidate[index(place)].token), workings.candidate[index(place)].chance)
+        candidate = workings.candidate[index(place)]
+        _offer_if_allowed(ranker, ranked, signed(candidate.token), candidate.chance)
     if escape_ceiling(workings) > ranked[len(ranked) - 1].chance:
-        _offer_the_rest(model, ranker.others, ranked)
+        _offer_the_rest(model, ranker, ranked)
     recall_followers(model, event, ranker.replay, model.totals[0].learned, recall)
     if recall.followers:
-        _add_followers(model, recall, ranked)
+        _add_followers(model, ranker, ranked)

@@ -1,7 +1,7 @@
 """After a vote: counts the token that came into the cells of its context."""
 
 from reverie.substrate.arithmetic import Hash
-from reverie.substrate.compiled import Record, index, inline, lowest_bit, signed
+from reverie.substrate.compiled import Record, index, inline, lowest_bit, matches, routine, signed
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit
 from reverie.substrate.engine.preferences import (
@@ -13,10 +13,12 @@ from reverie.substrate.engine.preferences import (
     reinforce,
     settle,
 )
-from reverie.substrate.engine.templates import COPY, ORDERS, inferred
+from reverie.substrate.engine.templates import ASSOCIATION, COPY, ORDERS, association_template, inferred
+from reverie.substrate.stream.rows import END_ID
 
 _NEW_ORDERS = 3  # how far past the deepest known context one sighting reaches
 _MAX_COUNT = 1 << 31
+REACH = 6  # a token is associated with so many before it
 
 
 @inline
@@ -44,10 +46,40 @@ def _teach_contexts(model: Model, event: Record, plan: Record, workings: Record,
     return known > 0
 
 
+@routine
+def _associate(model: Model, token: int, other: int, amount: int) -> None:
+    at = ensure(model.pool, signed(ABSENT), association_template(model.vocabulary, token))
+    credit(model.pool, at, reinforce(model.pool, model.vocabulary, at, other, amount), ONLINE_WORTH)
+
+
+@inline
+def is_associated(event: Record, back: int) -> bool:
+    """Whether the event's token is to be associated with the one that far back. Each pair counts once."""
+    other = event.window[index(back)]
+    return bool(
+        min(other, event.token) > END_ID
+        and other != event.token
+        and lowest_bit(matches(event.window, other)) == back
+    )
+
+
+@inline
+def _teach_associations(model: Model, event: Record) -> None:
+    for back in range(REACH):
+        if is_associated(event, back):
+            amount, other = 2 * ONE // (back + 2) - 1, signed(event.window[back])
+            _associate(model, other, signed(event.token), amount)
+            _associate(model, signed(event.token), other, amount)
+
+
 @inline
 def teach_selector(model: Model, selector: Record, event: Record, at: int, template: Hash) -> None:
     """`at` is where the vote found its cell, or ABSENT."""
     pool, token = model.pool, signed(event.token)
+    if selector.kind == ASSOCIATION:
+        if selector.offset == 0:  # the others read the same cells
+            _teach_associations(model, event)
+        return
     if selector.kind == COPY:
         if event.window[selector.offset] != token:
             if at != ABSENT and pool.cells[at].template == template:

@@ -5,34 +5,38 @@ They are made from the tokens' own hashes, as ids change when the vocabulary dro
 
 import numpy as np
 
-from reverie.substrate.arithmetic import GOLDEN, Hash
+from reverie.substrate.arithmetic import GOLDEN, Hash, mix
 from reverie.substrate.compiled import Array, Record, index, inline, layout, lowest_bit
-from reverie.substrate.stream.rows import WINDOW
+from reverie.substrate.stream.rows import END_ID, HELD, SET_DEPTH, WINDOW
 
 # Kinds of cell.
-CONTEXT, MATCH, BAG, SKIP, COPY, RELATION, OVERFLOW = range(1, 8)
+CONTEXT, MATCH, BAG, SKIP, COPY, RELATION, OVERFLOW, ASSOCIATION = range(1, 9)
 
 ORDERS = 7  # context cells look at the last 1 to 7 tokens
 _TRACE_DEPTHS = 10, 14
 
-# A mask names the parts of a context: bit `n` is the token `n + 1` back, and these two follow.
+# A mask names the parts of a context: bit `n` is the token `n + 1` back, then come these two bags,
+# and last the tokens that the key holds.
 COUNTS_BIT, MEMBERS_BIT = 1 << WINDOW, 2 << WINDOW
-WHOLE_WINDOW = COUNTS_BIT - 1
-PARTS = WINDOW + 2
+WHOLE_WINDOW, BAGS = COUNTS_BIT - 1, COUNTS_BIT | MEMBERS_BIT
+FIRST_HELD = WINDOW + 2
+PARTS = FIRST_HELD + HELD
 MAX_BAG_LENGTH = 128  # past this, a key's bag says little, and would only fill the pool
 
 # Besides the context cells, a token consults one cell for each selector: two built in, then the slots.
 SELECTOR = layout(
     kind="i8",  # 0 if there is none
     mask="i8",
-    offset="i8",  # a copy slot predicts window[offset]
+    offset="i8",  # a copy slot predicts window[offset], and an association slot what goes with it
     related="?",  # a skip slot whose unseen cells a relation fills in
     credit_bits="f8",  # what it has saved, less its rent
     # For people: what its trial saved on each token, or the size of the last table that it completed.
     gain_bits="f8",
     facts="i8",
     inferences="i8",
+    muted="u8",  # a bit for each `last_token_group` after which its trial did harm
 )
+LAST_TOKEN_GROUPS = 64
 BUILT_IN = ((MATCH, WHOLE_WINDOW), (BAG, COUNTS_BIT | 1))
 FIRST_SLOT = len(BUILT_IN)
 MAX_SLOTS = 8
@@ -53,8 +57,18 @@ _BODY = np.uint64((1 << 56) - 1)
 
 def are_slot_templates(rows: Array) -> bool:
     """Whether loaded rows have kinds, masks and offsets that kernels can use for slots."""
-    known = np.isin(rows["kind"], (0, SKIP, COPY)).all() and not (rows["mask"] >> PARTS).any()
+    known = np.isin(rows["kind"], (0, SKIP, COPY, ASSOCIATION)).all() and not (rows["mask"] >> PARTS).any()
     return bool(known and ((rows["offset"] >= 0) & (rows["offset"] < WINDOW)).all())
+
+
+def parts_of_set(number: int) -> int:
+    """The mask of the tokens that a key holds of one learned set."""
+    return (1 << SET_DEPTH) - 1 << FIRST_HELD + number * SET_DEPTH
+
+
+@inline
+def token_at(event: Record, part: int) -> int:
+    return int(event.window[index(part)] if part < WINDOW else event.held[index(part - FIRST_HELD)])
 
 
 @inline
@@ -69,7 +83,7 @@ def _term(vocabulary: Array, event: Record, back: int) -> Hash:
 
 @inline
 def applies(mask: int, event: Record) -> bool:
-    return bool(mask < COUNTS_BIT or 0 < event.length < MAX_BAG_LENGTH)
+    return bool(not mask & BAGS or 0 < event.length < MAX_BAG_LENGTH)
 
 
 @inline
@@ -77,15 +91,31 @@ def masked_hash(vocabulary: Array, event: Record, mask: int, offset: int) -> Has
     total = np.uint64(mask * WINDOW + offset) * GOLDEN
     total += event.counts * _FACTORS[WINDOW] * np.uint64(mask >> WINDOW & 1)
     total += event.members * _FACTORS[WINDOW + 1] * np.uint64(mask >> WINDOW + 1 & 1)
-    mask &= WHOLE_WINDOW
+    mask &= ~BAGS
     while mask:
-        total += _term(vocabulary, event, lowest_bit(mask))
+        part = lowest_bit(mask)
+        total += (vocabulary[index(token_at(event, part))].hash + GOLDEN) * _FACTORS[index(part)]
         mask &= mask - 1
     return total
 
 
 @inline
+def association_template(vocabulary: Array, token: int) -> Hash:
+    """Of the cell that counts what comes near a token, before or after it. Slots of that kind share it."""
+    return seal(ASSOCIATION, mix(vocabulary[index(token)].hash)) if token > END_ID else NO_TEMPLATE
+
+
+@inline
+def last_token_group(vocabulary: Array, event: Record) -> Hash:
+    return vocabulary[event.window[0]].hash % np.uint64(LAST_TOKEN_GROUPS)
+
+
+@inline
 def selector_template(vocabulary: Array, selector: Record, event: Record) -> Hash:
+    if selector.muted and selector.muted >> last_token_group(vocabulary, event) & np.uint64(1):
+        return NO_TEMPLATE
+    if selector.kind == ASSOCIATION:
+        return association_template(vocabulary, int(event.window[index(selector.offset)]))
     if not selector.kind or not applies(selector.mask, event):
         return NO_TEMPLATE
     return seal(selector.kind, masked_hash(vocabulary, event, selector.mask, selector.offset))

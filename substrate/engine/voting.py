@@ -30,7 +30,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH
 _ENOUGH_CANDIDATES = 4
 _NEGLIGIBLE_MASS = 0.15
 _STEADY_RUN = 8  # a cell that has had one token this many times in a row is not in doubt
-_SELECTOR_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
+SELECTOR_STRENGTH, _RELATION_STRENGTH = 0.25, 32.0
 
 
 @inline
@@ -151,7 +151,7 @@ def _add_selector_votes(model: Model, event: Record, workings: Record) -> None:
         row = connections.row_of(
             connections.RELATION_ROLE if settled else connections.FIRST_SELECTOR_ROLE + selector, cell
         )
-        strength = _RELATION_STRENGTH if settled else _SELECTOR_STRENGTH
+        strength = _RELATION_STRENGTH if settled else SELECTOR_STRENGTH
         strength *= exp2(model.connections[index(row + connections.STRENGTH)].weight)
         # A cell that is nearly always right must outweigh the contexts before its connections have learned.
         whole, top = signed(cell.total) + signed(cell.escape), signed(cell.masses[0])

@@ -7,11 +7,13 @@ from reverie.substrate.compiled import Array, Bundle, Record, copy_items, gil_ke
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
 from reverie.substrate.stream import absent
 from reverie.substrate.stream.habits import ENDLESS_GAP, note_gap, note_step, start_place
-from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
+from reverie.substrate.stream.rows import END_ID, HELD, SET_DEPTH, SETS, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.strings import Strings, add, fetch, find, has_room
 from reverie.substrate.stream.texts import EMPTY_HASH, END_HASH, list_item, utf8
 
 MAX_USES = 1000  # so that a token that was once common can age out
+# A guest is a token that has an id, so that a copy slot can answer with it, but has never been learned.
+GUEST = 0xFFFF  # its uses
 
 COUNTERS = layout(
     position="i8",
@@ -22,6 +24,8 @@ COUNTERS = layout(
     max_keys="i8",
     max_key_bytes="i8",
     max_key_rows="i8",  # closed keys leave rows behind, which are swept up when there are this many
+    guests="i8",
+    max_guests="i8",  # 0 unless the learner has a use for them
     blocked="i8",  # what must be tidied before the next event
 )
 NOTHING, VOCABULARY, KEY_ROWS, OPEN_KEYS = range(4)
@@ -31,6 +35,7 @@ class Tables(Bundle):
     counters: Array
     vocabulary: Strings
     uses: Array  # of each token, for choosing which to drop
+    sets: Array  # for each token, a bit for each learned set that it is in
     keys: Strings
     contexts: Array  # KEY, one for each row of `keys`; a length of 0 means closed
     staged: Array  # EVENT: those being learned now
@@ -48,12 +53,15 @@ def _text(items: int, indexes: Array, at: int) -> tuple[int, int]:
 def start_context(context: Record, filler: int) -> None:
     for back in range(WINDOW):
         context.window[back] = filler
+    for place in range(HELD):
+        context.held[place] = UNKNOWN
     context.counts = context.members = context.length = 0
 
 
 @inline
 def copy_context(source: Record, target: Record) -> None:
     copy_items(target.window, source.window)
+    copy_items(target.held, source.held)
     target.counts, target.members, target.length = source.counts, source.members, source.length
     target.own_stream, target.resumed = source.own_stream, source.resumed
     if source.resumed:
@@ -63,6 +71,7 @@ def copy_context(source: Record, target: Record) -> None:
 @inline
 def keep_for_replay(event: Record, kept: Record) -> None:
     copy_items(kept.window, event.window)
+    copy_items(kept.held, event.held)
     kept.counts, kept.members, kept.length = event.counts, event.members, event.length
     kept.key, kept.token, kept.surprise, kept.sure = event.key, event.token, event.surprise, event.sure
 
@@ -82,6 +91,16 @@ def advance_context(key: Record, event: Record) -> None:
         key.seen[word] = seen | bit
     if unseen:
         key.members += event.text
+
+
+@inline
+def hold(held: Array, token: int, sets: int) -> None:
+    """Make a token the latest of each set whose bit is given."""
+    for number in range(SETS if sets else 0):
+        if sets >> number & 1:
+            for place in range((number + 1) * SET_DEPTH - 1, number * SET_DEPTH, -1):
+                held[place] = held[place - 1]
+            held[number * SET_DEPTH] = token
 
 
 @inline
@@ -143,24 +162,32 @@ def stage_events(
         fetch(tables.keys, keys[2][ahead] if keyed else EMPTY_HASH)
         token_hash, key_hash = tokens[2][at], keys[2][at] if keyed else EMPTY_HASH
         token, key_row = find(tables.vocabulary, token_hash), find(tables.keys, key_hash)
-        novel, fresh = token < 0, key_row < 0 or tables.contexts[key_row].length == 0
-        if novel or fresh:
-            token_text, token_size = _text(tokens[0], tokens[1], at) if novel and learn else (0, -1)
+        unlisted, fresh = token < 0, key_row < 0 or tables.contexts[key_row].length == 0
+        if unlisted or fresh:
+            wanted = unlisted and (learn or counters.max_guests > 0)
+            token_text, token_size = _text(tokens[0], tokens[1], at) if wanted else (0, -1)
             key_text, key_size = _text(keys[0], keys[1], at) if fresh and keyed else (0, 0 if fresh else -1)
             token_size, key_size = min(token_size, MAX_TOKEN_BYTES), min(key_size, MAX_KEY_BYTES)
+            if wanted and not learn and not has_room(tables.vocabulary, token_size):
+                wanted, token_size = False, -1  # no learned token makes way for a guest
             counters.blocked = _obstacle(tables, key_row, token_size, key_size)
+            if wanted and not learn and counters.guests >= counters.max_guests:
+                counters.blocked = VOCABULARY
             if counters.blocked:
                 return done
-            if novel:
-                token = add(tables.vocabulary, token_hash, token_text, token_size) if learn else UNKNOWN
-                tables.uses[token] = 0
+            if wanted:
+                token = add(tables.vocabulary, token_hash, token_text, token_size)
+                tables.uses[token], counters.guests = GUEST, counters.guests + 1
+            token = max(token, UNKNOWN)
             if fresh:
                 key_row = add(tables.keys, key_hash, key_text, key_size) if key_row < 0 else key_row
                 source_hash = sources[at if len(sources) > 1 else 0]
                 _open_key(tables, tables.contexts[key_row], key_hash, token_hash, source_hash)
                 counters.open_key_bytes += key_size
+        novel = token == UNKNOWN or tables.uses[token] == GUEST
         if learn:
-            tables.uses[token] = min(tables.uses[token] + 1, MAX_USES)
+            counters.guests -= novel
+            tables.uses[token] = 1 if novel else min(tables.uses[token] + 1, MAX_USES)
 
         key, event = tables.contexts[key_row], staged[done]
         copy_context(key, event)
@@ -179,6 +206,7 @@ def stage_events(
             counters.open_key_bytes -= tables.keys.rows[key_row].size
         else:
             advance_context(key, event)
+            hold(key.held, token, signed(tables.sets[token]))
     return len(staged)
 
 
@@ -211,6 +239,7 @@ def stage_context(tables: Tables, hashes: Array) -> None:
             started = True
         else:
             advance_context(key, event)
+            hold(key.held, signed(event.token), signed(tables.sets[event.token]))
     copy_context(key, event)
     event.key = 0
     if not started:

@@ -12,9 +12,13 @@ FIRST_ID = 3
 
 WINDOW = 16
 EXPECTED = 3
+# Dreams may learn a few sets of tokens. A key holds its latest few of each, however far back they came.
+SETS, SET_DEPTH = 2, 4
+HELD = SETS * SET_DEPTH
 
 CONTEXT = {
     "window": ("u4", WINDOW),  # the key's last tokens, most recent first
+    "held": ("u4", HELD),  # set by set, most recent first; UNKNOWN where the key has had none
     "counts": "u8",  # a hash of how often the key has had each token
     "members": "u8",  # a hash of the set of its tokens
     "length": "i8",  # how many it has had; -1 if its start is not known

@@ -12,7 +12,18 @@ from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream import clock, intake, strings
 from reverie.substrate.stream.habits import HABITS
 from reverie.substrate.stream.keys import CLOSED_DIVISOR, Keys
-from reverie.substrate.stream.rows import END_ID, EVENT, FIRST_ID, KEY, REPLAYED, UNKNOWN, renumber_ids
+from reverie.substrate.stream.rows import (
+    END_ID,
+    EVENT,
+    FIRST_ID,
+    KEY,
+    REPLAYED,
+    SETS,
+    UNKNOWN,
+    WINDOW,
+    renumber_ids,
+    renumber_rows,
+)
 from reverie.substrate.stream.string_chunks import load_strings, save_strings, split_text
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, Token
@@ -23,6 +34,7 @@ STRIDE = 4096  # events staged at a time: enough to hide the parts' Python, and 
 _TOKENS, _TOKEN_BYTES = 1024, 48 << 10
 _KEYS, _KEY_BYTES, _ABSENT_KEYS = 640, 40 << 10, 4096
 _REPLAY_EVENTS, _MAX_REPLAY_EVENTS = 512, 1 << 17
+_GUEST_DIVISOR = 16  # of the vocabulary's rows, guests may have one in so many
 
 _NO_TIMES = np.zeros(0)
 _POSITIONS = layout(observed="i8", learned="i8")
@@ -38,6 +50,7 @@ class Stream:
             counters,
             strings.new_strings(self.max_tokens, _TOKEN_BYTES * scale_mb),
             reserve(self.max_tokens, np.uint16),
+            reserve(self.max_tokens, np.uint8),
             strings.new_strings(key_rows, _KEY_BYTES * scale_mb * 9 // 8 + 2 * MAX_KEY_BYTES),
             reserve(key_rows + 1, KEY),
             reserve(2 * STRIDE, EVENT),
@@ -53,6 +66,7 @@ class Stream:
         self._no_stamps, self._timed = self._stamps[:0], False
         self.key_times = self.key_table("key_times", clock.KEY_TIMES)
         self._counters = counters[0]
+        self.visitors: dict[int, str] = {}  # unknown tokens of the last given context, by their passing ids
         reserved = np.arange(FIRST_ID, dtype=np.uint64)
         strings.fill(self.tables.vocabulary, reserved, np.zeros(FIRST_ID, np.int64), np.zeros(0, np.uint8))
 
@@ -105,11 +119,34 @@ class Stream:
         return len(strings.in_use(self.tables.vocabulary))
 
     @property
+    def vocabulary_size(self) -> int:
+        """How many distinct tokens it has learned."""
+        return self.token_ids - FIRST_ID - int(self._counters["guests"])
+
+    @property
     def open_key_count(self) -> int:
         return int(self._counters["open_keys"] - self._counters["own_streams"])
 
     def token(self, token_id: int) -> Token:
+        if self.visitors and token_id >= self.token_ids:
+            return self.visitors[token_id]
         return END if token_id == END_ID else strings.text_of(self.tables.vocabulary, token_id)
+
+    def host_guests(self, wanted: bool) -> None:
+        """Say whether tokens that are not learned need ids, so that the learner can answer with them."""
+        self._counters["max_guests"] = wanted * self.max_tokens // _GUEST_DIVISOR
+
+    def stage_context(self, context: Texts) -> None:
+        """Stage the recent past of no key. Its unknown tokens may borrow the ids after the last in use."""
+        intake.stage_context(self.tables, context.hashes)
+        if not self._counters["max_guests"]:
+            return
+        window, ids = self.tables.staged["window"][0], dict[str, int]()
+        for back, token in enumerate(window[: min(len(context), WINDOW)].tolist()):
+            if token == UNKNOWN:
+                window[back] = ids.setdefault(context[-1 - back], self.token_ids + len(ids))
+                self.tables.vocabulary.rows["hash"][window[back]] = context.hashes[-1 - back]
+        self.visitors = {token_id: text for text, token_id in ids.items()}
 
     def recent(self, count: int) -> Array:
         """A copy of the last learned events, oldest first. One whose token is UNKNOWN has been erased."""
@@ -128,7 +165,7 @@ class Stream:
         """Make room for the event that staging stopped at. Returns the new ids if tokens were dropped."""
         blocked = self._counters["blocked"]
         if blocked == intake.VOCABULARY:
-            return self._drop_tokens()
+            return self._drop_tokens() if (new_ids := self._drop_guests()) is None else new_ids
         if blocked == intake.OPEN_KEYS:
             self.keys.make_room()
         self.keys.sweep()
@@ -136,6 +173,7 @@ class Stream:
 
     def forget(self, keys: Texts) -> None:
         self.keys.forget(keys.hashes)
+        self.visitors = {}
         replay = self.replay[: self.learned]
         replay[np.isin(replay["key"], keys.hashes)] = np.zeros((), REPLAYED)
 
@@ -146,16 +184,27 @@ class Stream:
         kept = ids[np.array([not mentions.found_in(text) for text in texts], np.bool_)]
         return self._keep_tokens(kept) if len(kept) < len(ids) else None
 
+    def _drop_guests(self) -> Array | None:
+        """All but the newest of those that open keys have had of late. None if none can go."""
+        if not self._counters["guests"]:
+            return None
+        going = self.tables.uses[: self.token_ids] == intake.GUEST
+        contexts, wanted = self.tables.contexts[: self.keys.row_count], np.zeros_like(going)
+        wanted[contexts["window"][contexts["length"] > 0]] = True
+        going[np.flatnonzero(going & wanted)[::-1][: self._counters["max_guests"] // 2]] = False
+        return self._keep_tokens(np.flatnonzero(~going)[FIRST_ID:]) if going.any() else None
+
     def _drop_tokens(self) -> Array:
         """Keep the most used half, by number and by size. Among equals, the newer stay."""
         vocabulary, count = self.tables.vocabulary, self.token_ids
-        uses = self.tables.uses[:count]
+        guests = self.tables.uses[:count] == intake.GUEST
+        uses = np.where(guests, 0, self.tables.uses[:count])
         ranked = FIRST_ID + np.argsort(uses[FIRST_ID:], kind="stable")[::-1]
         fitting = np.searchsorted(np.cumsum(vocabulary.rows["size"][ranked]), len(vocabulary.text) // 2)
         kept = min(int(fitting), self.max_tokens // 2, len(ranked) - 1)
         # Those that stay pay for the best one that had to go, so old favourites do not stay for ever.
         price = max(int(uses[ranked[kept]]), 1) - 1
-        uses[:] = np.maximum(uses, price) - price
+        self.tables.uses[:count] = np.where(guests, intake.GUEST, np.maximum(uses, price) - price)
         return self._keep_tokens(np.sort(ranked[:kept]))
 
     def _keep_tokens(self, kept: Array) -> Array:
@@ -163,17 +212,24 @@ class Stream:
         new_ids = np.full(self.token_ids, UNKNOWN, np.uint32)
         new_ids[rows] = np.arange(len(rows))
         self.tables.uses[: len(rows)] = self.tables.uses[rows]
+        renumber_rows(self.tables.sets, new_ids)
         self.keys.sweep()
         strings.keep(self.tables.vocabulary, rows)
+        self._count_guests()
         keys, replay = self.tables.contexts[: self._counters["open_keys"]], self.replay[: self.learned]
         for ids in _token_columns(keys, replay):
             renumber_ids(ids, new_ids)
         return new_ids
 
+    def _count_guests(self) -> None:
+        self._counters["guests"] = np.count_nonzero(self.tables.uses[: self.token_ids] == intake.GUEST)
+
     def save(self) -> Iterator[Chunk]:
         yield from chunks_of("positions", np.array([(self.position, self.learned)], _POSITIONS))
         yield from save_strings("tokens", self.tables.vocabulary, np.arange(FIRST_ID, self.token_ids))
         yield from chunks_of("token_uses", self.tables.uses[FIRST_ID : self.token_ids])
+        if (sets := self.tables.sets[: self.token_ids]).any():
+            yield from chunks_of("token_sets", sets)
         yield from self.keys.save()
         if self._timed:
             yield from chunks_of("clock", self._clock)
@@ -188,6 +244,10 @@ class Stream:
         require(0 <= self.learned <= self.position < 1 << 62, "positions")
         load_strings(reader, "tokens", tables.vocabulary, self.max_tokens - FIRST_ID)
         reader.into("token_uses", tables.uses[FIRST_ID : self.token_ids])
+        self._count_guests()
+        if reader.has("token_sets"):
+            reader.into("token_sets", sets := tables.sets[: self.token_ids])
+            require(not sets[:FIRST_ID].any() and sets.max() < 1 << SETS, "token sets")
         self.keys.load(reader)
         if reader.has("clock"):
             reader.into("clock", self._clock)
@@ -200,4 +260,6 @@ class Stream:
 
 def _token_columns(keys: Array, replay: Array) -> tuple[Array, ...]:
     """All that hold token ids. Each is renumbered when tokens are dropped, and checked when loaded."""
-    return keys["window"], keys["token"], keys["expected"], replay["window"], replay["token"]
+    return keys["expected"], *(
+        rows[field] for rows in (keys, replay) for field in ("window", "held", "token")
+    )

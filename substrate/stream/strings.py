@@ -23,6 +23,7 @@ from reverie.substrate.stream.texts import byte_at
 _ROW = layout(hash="u8", start="i8", size="i8")
 _HEAD = layout(count="i8", text_bytes="i8", index_size="i8")
 _LEAST_INDEX_SIZE = 256
+SPARE_ROWS = 16  # past the last that can be added, for passing use
 
 
 class Strings(Bundle):
@@ -35,7 +36,7 @@ class Strings(Bundle):
 def new_strings(rows: int, text_bytes: int) -> Strings:
     head = np.array([(0, 0, _LEAST_INDEX_SIZE)], _HEAD)
     lookup = reserve(max(_LEAST_INDEX_SIZE, 4 << rows.bit_length()), np.uint32)
-    return Strings(head, reserve(rows, _ROW), reserve(text_bytes, np.uint8), lookup)
+    return Strings(head, reserve(rows + SPARE_ROWS, _ROW), reserve(text_bytes, np.uint8), lookup)
 
 
 @inline
@@ -73,7 +74,7 @@ def _reindex(strings: Strings) -> None:
 @inline
 def has_room(strings: Strings, size: int) -> bool:
     head = strings.head[0]
-    return bool(head.count < len(strings.rows) and head.text_bytes + size <= len(strings.text))
+    return bool(head.count + SPARE_ROWS < len(strings.rows) and head.text_bytes + size <= len(strings.text))
 
 
 @routine

@@ -5,7 +5,7 @@ import random
 import pytest
 from streams import interleave, medley, noise, orders
 
-from reverie.substrate import Substrate
+from reverie.substrate import END, Substrate
 
 REST = 10**6
 PRIME = 41
@@ -75,6 +75,16 @@ def test_a_skip_slot_joins_two_cues_that_say_nothing_alone():
 
     substrate = rested([token for _ in range(600) for token in trial()])
     assert all(substrate.observe(trial()).hit[-1] for _ in range(100))
+
+
+def test_an_association_suggests_what_only_ever_came_before():
+    rng = random.Random(0)
+    baskets = [
+        [f"{shelf}.{item}" for item in rng.sample(range(6), 3)] for shelf in rng.choices(range(150), k=900)
+    ]
+    substrate = rested(*interleave([*baskets, *[["camera", "tripod"]] * 3], rng))
+    best = substrate.predict(["tripod"], exclude=[END], explain=True)
+    assert (best[0].token, best.evidence[0].kind) == ("camera", "association")
 
 
 @pytest.mark.parametrize("distinct", [3, 12, 200])
