@@ -1,30 +1,38 @@
 """Feeds a data frame as `reverie feed` does a table, and gives its scores as one."""
 
+import hashlib
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from reverie.clients.blocks import Cut
+from reverie.clients.blocks import Block, Cut
 from reverie.clients.feed.dreams import Dreams
-from reverie.clients.feed.table_loading import LoadedTable, cuts_of, endings_of
+from reverie.clients.feed.input import History
+from reverie.clients.feed.table_loading import cuts_of, load_tables, with_services
+from reverie.clients.feed.table_parts import Parts
 from reverie.clients.formats.tables.format import TableFormat, checked
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.typed import BATCH_ROWS, typed_rows
 from reverie.clients.sinks.sheets import cells
-from reverie.clients.transforms.endings import Closer
-from reverie.substrate import END, AnySubstrate, Events, InvalidInput, LimitExceeded, Scores
+from reverie.substrate import AnySubstrate, Events, InvalidInput, LimitExceeded, Scores
 from reverie.substrate.batch import Batch
 from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.results import FORECAST_SCORES, PERCENTILES
 
 _ARGUMENTS = {"attribute": "attributes", "end-token": "end_tokens"}
+
+# A plain substrate has no writers, so the bookmarks of its tables are kept here for as long as it lives.
+_bookmarks: WeakKeyDictionary[AnySubstrate, dict[str, bytes]] = WeakKeyDictionary()
 
 logger = logging.getLogger("reverie")
 
@@ -33,6 +41,7 @@ def observe_table(
     substrate: AnySubstrate,
     table: Any,
     *,
+    name: str | None = None,
     key: str | Sequence[str] | None = None,
     token: str | Sequence[str] | None = None,
     time: str | Sequence[str] | None = None,
@@ -51,6 +60,8 @@ def observe_table(
 
     The arguments are the options of `reverie feed`. Returns the same kind of table, with one row for each
     event and each END, in the order in which they were observed. Its column `row` is the place in `table`.
+
+    Tables with one `name` are versions of each other, so rows that were learned from one are passed over.
     """
     frame = _as_frame(table)
     if isinstance(open_within, timedelta):
@@ -66,22 +77,32 @@ def observe_table(
         rows = TableFormat(options)
         return rows, cuts_of(rows, typed_rows(batches, options, first_row=0), "")
 
-    try:
-        options = replace(checked("", options), remembered=getattr(substrate, "tokeniser", None) or {})
-        loaded, endings = LoadedTable(start, options), endings_of(options)
-    except InvalidInput as error:
-        error.args = (_in_python(str(error)),)
-        raise
-    with loaded:
-        keys = loaded.spool.key_spans()
-        closer = Closer(keys, endings.finished(keys, loaded.spool.latest))
-        _check_room(substrate, closer.most_open_keys)
+    writer = (
+        f"table-{hashlib.sha256(str(name).encode()).hexdigest()[:32]}" if learn and name is not None else None
+    )
+    history = History(_bookmark(substrate, writer), open_keys=substrate.open_keys, is_kept=bool(writer))
+    with ExitStack() as stack:
+        try:
+            options = replace(checked("", options), remembered=getattr(substrate, "tokeniser", None) or {})
+            [loaded] = stack.enter_context(load_tables({"": start}, options))
+            parts = Parts([loaded], [history])
+        except InvalidInput as error:
+            error.args = (_in_python(str(error)),)
+            raise
+        blocks = (with_services(block, loaded.layout, None) for block in parts.alone(""))
+        first = next(blocks, None) or Block(loaded.no_events())
+        _check_room(substrate, parts.most_open_keys)
         if learn and hasattr(substrate, "use_tokeniser"):
             substrate.use_tokeniser(loaded.rows.settings)
-        logger.info("%s", _in_python(" ".join(loaded.notes)))
-        parts = (closer.closed(loaded.events(each), each.positions) for each in loaded.spool.stretches())
-        scored = list(_observed(substrate, parts, learn, normal, forecast))
-    return nw.from_arrow(pa.concat_tables(scored), backend=frame.implementation).to_native()
+        logger.info("%s", _in_python(" ".join(loaded.notes + parts.notes)))
+        for note in parts.parts[""].losses:
+            logger.warning("%s", _in_python(note))
+        template = Batch(first.events[:0], learn, normal, forecast=forecast)
+        scored = list(_observed(substrate, chain([first], blocks), template, writer))
+    return nw.from_arrow(
+        pa.concat_tables(scored, promote_options="default").select(scored[-1].column_names),
+        backend=frame.implementation,
+    ).to_native()
 
 
 def _texts(given: Any) -> tuple[str, ...]:
@@ -90,6 +111,7 @@ def _texts(given: Any) -> tuple[str, ...]:
 
 def _in_python(message: str) -> str:
     """The messages are written for the command line."""
+    message = message.replace(" --relearn learns the table afresh.", "")
     message = re.sub(r"\bline (?=\d)", "row ", message.replace("the file's", "the table's"))
     message = re.sub(r"(--[a-z-]+) (none|day-first|DATE\+TIME|COLUMN)\b", r"\1'\2'", message)
     return re.sub(
@@ -137,26 +159,41 @@ def _check_room(substrate: AnySubstrate, keys: int) -> None:
         raise LimitExceeded(f"{problem}: give it memory_mb={memory_mb}")
 
 
+def _bookmark(substrate: AnySubstrate, writer: str | None) -> bytes:
+    if writer and hasattr(substrate, "position"):
+        return bytes(substrate.position(writer).bookmark)
+    return _bookmarks.get(substrate, {}).get(writer, b"") if writer else b""
+
+
 def _observed(
-    substrate: AnySubstrate, parts: Iterable[Events], learn: bool, normal: bool, forecast: bool
+    substrate: AnySubstrate, blocks: Iterable[Block], template: Batch, writer: str | None
 ) -> Iterator[pa.Table]:
-    dreams = Dreams(substrate.excite if learn and getattr(substrate, "dreams", True) else None)
-    for events in parts:
-        while len(events):
-            count = dreams.tokens_until_due
-            while count < len(events) and events.tokens[count] is END:
-                count += 1  # as in a feed, an END stays with its event
-            some, events = events[:count], events[count:]
-            yield _table_of(some, substrate.observe_batch(Batch(some, learn, normal, forecast=forecast)))
-            dreams.count(some, is_table=True)
+    dreams = Dreams(substrate.excite if template.learn and getattr(substrate, "dreams", True) else None)
+    for block in blocks:
+        start, ends = 0, block.events.tokens.ends
+        while True:
+            stop = start + dreams.tokens_until_due
+            while stop < len(ends) and ends[stop]:
+                stop += 1  # as in a feed, an END stays with its event
+            part = block.part(start, stop)
+            batch = replace(template, events=part.events)
+            if writer and part.bookmark and hasattr(substrate, "position"):
+                batch = replace(batch, writer=writer, bookmark=part.bookmark)
+            scores = substrate.observe_batch(batch)
+            if writer and part.bookmark and not batch.writer:
+                _bookmarks.setdefault(substrate, {})[writer] = part.bookmark
+            yield _table_of(part.events, scores, template.forecast)
+            dreams.count(part.events, is_table=True)
+            if (start := stop) >= len(ends):
+                break
     dreams.at_end()
 
 
-def _table_of(events: Events, scores: Scores) -> pa.Table:
+def _table_of(events: Events, scores: Scores, forecast: bool) -> pa.Table:
     columns: dict[str, Any] = {"row": events.line_numbers}
     if events.keys is not None:
-        columns["key"] = cells(events.keys, str)
-    columns |= {"token": cells(events.tokens, str), "end": events.tokens.ends}
+        columns["key"] = pa.array(cells(events.keys, str), pa.string())
+    columns |= {"token": pa.array(cells(events.tokens, str), pa.string()), "end": events.tokens.ends}
     if events.times is not None:
         microseconds = pa.array(np.round(events.times * 1e6), from_pandas=True).cast(pa.int64(), safe=False)
         columns["time"] = microseconds.cast(pa.timestamp("us", "UTC"))
@@ -164,6 +201,6 @@ def _table_of(events: Events, scores: Scores) -> pa.Table:
     if events.keys is not None:
         reasons = pa.array([reason.name.lower().replace("_", " ") for reason in KeyReason])
         columns |= {"key_score": scores.key_score, "key_reason": reasons.take(scores.key_reason)}
-    for name in FORECAST_SCORES if len(scores.next_seconds) else ():
+    for name in FORECAST_SCORES if forecast and len(scores.next_seconds) == len(events) else ():
         columns |= {f"{name}_p{share}": getattr(scores, name)[:, at] for at, share in enumerate(PERCENTILES)}
     return pa.table(columns)

@@ -1,10 +1,9 @@
-"""Takes in a whole table: checks it, sorts it, and chooses its attributes."""
+"""Takes in whole tables: checks them, sorts them, and chooses their attributes."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
@@ -23,11 +22,14 @@ from reverie.clients.formats.tables.typed import parquet_rows
 from reverie.clients.formats.tables.workbook import workbook_rows
 from reverie.clients.sources.binary import binary_kind
 from reverie.clients.sources.reader import BlockReader, Reading, storable
+from reverie.clients.sources.service_names import FileService, service_of
 from reverie.clients.sources.streams import unpacked
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.spool import Spool, Stretch
 from reverie.substrate import Events, InvalidInput
-from reverie.substrate.meanings import DURATION
+from reverie.substrate.meanings import DURATION, INSTANCE, SERVICE
+from reverie.substrate.storage.tokeniser import check_tokeniser
+from reverie.substrate.stream.texts import Texts, read
 
 # Starts reading a table from its top: the format that does it, and the pieces that it will give.
 Start = Callable[[TableOptions], tuple[TableFormat, Iterable[Block | Cut]]]
@@ -75,28 +77,96 @@ def cuts_of(rows: TableFormat, parts: Iterable[tuple[Layout, Rows]], source: str
         yield cut
 
 
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts a table's name, if it has one, before what is wrong with it."""
+    try:
+        yield
+    except InvalidInput as error:
+        if name:
+            error.args = (f"{name}: {str(error).removeprefix(f'{name}: ')}",)
+        raise
+
+
+@contextmanager
+def load_tables(starts: Mapping[str, Start], options: TableOptions) -> Iterator[list["LoadedTable"]]:
+    """Those of these, by name, that hold anything. They are read as the parts of one table.
+
+    So their columns are judged together, and one part's dates settle the order of day and month for the rest.
+    """
+    day_first: set[str] = set()
+    while True:
+        with ExitStack() as stack:
+            attributes = stack.enter_context(closing(FinishedAttributes()))
+            tables, told = list[LoadedTable](), options
+            for name, start in starts.items():
+                own = replace(told, date_order="day-first") if name in day_first else told
+                with naming(name):
+                    table = LoadedTable(name, start, own, stack.enter_context(Spool(len(starts))), attributes)
+                    if table.rows.layout:
+                        check_tokeniser(tables[0].rows.settings if tables else None, table.rows.settings)
+                        tables.append(table)
+                        told = replace(options, remembered=tables[0].rows.settings)
+            if len(shown := {table.rows.times.date_order for table in tables} - {None}) == 1:
+                for table in tables:
+                    table.rows.times.date_order = next(iter(shown))
+            if misread := {table.name for table in tables if table.rows.other_times.misread}:
+                day_first |= misread
+                continue
+            if not tables:
+                with naming(next(iter(starts))):
+                    raise InvalidInput("it holds no events")
+            for table in tables:
+                with naming(table.name):
+                    table.settle()
+            if layouts := [table.layout for table in tables if table.layout.token]:
+                attributes.choose(layouts[0].with_others([name for each in layouts for name in each.others]))
+            yield tables
+            return
+
+
+def with_services(block: Block, layout: Layout | None, of_file: FileService | None) -> Block:
+    """Metrics and requests belong to a service: the row's own, or else its instance's, or else the file's."""
+    events = block.events
+    if events.times is None or not (
+        layout and (layout.metrics or layout.requests or (of_file and of_file.overrides))
+    ):
+        return block
+    if isinstance(instances := events.attributes.get(INSTANCE), Texts) and SERVICE not in events.attributes:
+        distinct = instances.column()
+        names = read([workload_of(name) or None for name in distinct.values] + [None], "value")
+        found = {**events.attributes, SERVICE: names[distinct.indexes]}
+        events = replace(events, attributes=dict(sorted(found.items())))
+    return replace(block, events=of_file.given_to(events) if of_file else events)
+
+
+def workload_of(instance: str) -> str:
+    """`cart` for the pod `cart-579f59597d-wc2lz`, and nothing for `node-7` or an address."""
+    name = service_of(instance.partition(":")[0].replace("/", "-"))
+    return "" if name == service_of("") else name
+
+
 class LoadedTable:
-    """With `as_written`, its texts are not cleaned, and no column of times is looked for."""
+    def __init__(
+        self, name: str, start: Start, options: TableOptions, spool: Spool, attributes: FinishedAttributes
+    ) -> None:
+        """Reads to the end, or until a date shows that those before it were misread."""
+        self.name, self.start, self.options, self.spool = name, start, options, spool
+        self._attributes, self._first_row = attributes, attributes.count
+        self.rows, pieces = start(options)
+        self.rows.attributes = attributes
+        for piece in pieces:
+            spool.add(piece.events, piece.order)
+            if self.rows.other_times.misread:
+                break
+        self.layout = self.rows.layout or Layout()
+        self.is_timed = bool(self.layout.time)
 
-    def __init__(self, start: Start, options: TableOptions, as_written: bool = False) -> None:
-        self._files = ExitStack()
-        try:
-            while not self._read(start, options, as_written):
-                self._files.close()
-                options = replace(options, date_order="day-first")
-            self._settle(options.open_within is not None and not as_written, as_written)
-        except BaseException:
-            self._files.close()
-            raise
-
-    def _settle(self, needs_times: bool, as_written: bool) -> None:
-        rows, spool = self.rows, self.spool
-        if rows.layout is None:
-            raise InvalidInput("it holds no events")
+    def settle(self) -> None:
+        """Sorts it, and refuses what only the whole table shows to be wrong."""
+        rows, spool, needs_times = self.rows, self.spool, self.options.open_within is not None
         if rows.skipped.count and not spool.count:
-            raise InvalidInput(f"the token ({'+'.join(rows.layout.token)}) is empty in every row")
-        self.layout = rows.layout
-        self.is_timed = bool(self.layout.time) and not (as_written and self.layout.time_is_guessed)
+            raise InvalidInput(f"the token ({'+'.join(self.layout.token)}) is empty in every row")
         if self.is_timed:
             rows.times.settle(need_durations=needs_times)
         rows.other_times.settle(self.layout)
@@ -104,42 +174,26 @@ class LoadedTable:
         self.is_timed &= len(spool.untimed_lines) < spool.count
         if needs_times and spool.count and not self.is_timed:
             raise InvalidInput(NEEDS_TIME)
-        if not as_written:
-            self._attributes.choose(self.layout)
-
-    def _read(self, start: Start, options: TableOptions, as_written: bool) -> bool:
-        """False if it must be read again, with the day first."""
-        self.rows, pieces = start(options)
-        self.spool = self._files.enter_context(Spool())
-        self._attributes = self._files.enter_context(closing(FinishedAttributes()))
-        self.rows.attributes, self.rows.cleans = self._attributes, not as_written
-        for piece in pieces:
-            is_guessed = self.rows.layout and self.rows.layout.time_is_guessed
-            self.spool.add(piece.events, None if as_written and is_guessed else piece.order)
-            if self.rows.other_times.misread:
-                return False
-        return True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._files.close()
 
     @property
-    def differs_as_written(self) -> bool:
-        return self.rows.has_cleaned or self.layout.time_is_guessed
+    def has_times(self) -> bool:
+        """Real ones, and not just an order."""
+        return self.is_timed and self.rows.times.real and not self.rows.times.doubt
 
     def events(self, stretch: Stretch) -> Events:
         """With their times and attributes."""
-        times, has_times = self.rows.times, self.is_timed
-        has_times &= times.real and not times.doubt
-        known = np.where(stretch.timed, seconds(stretch.order), np.nan) if has_times else None
-        found = {
-            name: each for name, each in stretch.events.attributes.items() if has_times or name != DURATION
+        known = np.where(stretch.timed, seconds(stretch.order), np.nan) if self.has_times else None
+        found = self._attributes.at(self._first_row + stretch.rows) if self.layout.token else {}
+        found |= {
+            name: each
+            for name, each in stretch.events.attributes.items()
+            if self.has_times or name != DURATION
         }
-        found = self._attributes.at(stretch.rows) | found
         return replace(stretch.events, times=known, attributes=dict(sorted(found.items())))
+
+    def no_events(self) -> Events:
+        """With the columns that its events have."""
+        return Events.of([], [] if self.layout.key else None, times=[] if self.has_times else None)
 
     @property
     def notes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The bookmark of a table with no times: a digest of its first events. Format 1 has these for timed ones too.
+"""The bookmark of a table with no times: a digest of its first events.
 
 A bookmark describes events, in the order in which they were fed, and not bytes. So an export is known again
 under another name, or with other separators.
@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.clients.formats.tables.times import EARLIEST_EPOCH
 from reverie.clients.sources.files import EditedFile
 from reverie.clients.transforms.spool import Spool, Stretch
 from reverie.substrate.stream.texts import Texts
@@ -28,9 +27,9 @@ class TableMark(NamedTuple):
     events: int
     digest: bytes  # of their keys and tokens
     opening: bytes  # the same, of the first OPENING_EVENTS
-    timed: bool
-    latest: int  # the last one's time...
-    last: int  # ...and its hash
+    timed: bool = False  # only `table_format_1` knows these three
+    latest: int = 0
+    last: int = 0
 
 
 def read_mark(bookmark: bytes) -> TableMark | None:
@@ -43,23 +42,22 @@ class Marker:
 
     def __init__(self) -> None:
         self._digest, self._opening = hashlib.sha256(), hashlib.sha256()
-        self.mark = TableMark(0, b"", b"", False, 0, 0)
+        self.mark = TableMark(0, b"", b"")
 
     def after(self, stretch: Stretch) -> "Marker":
-        hashes, after = _hashes(stretch), Marker()
+        hashes, after = hashes_of(stretch), Marker()
         after._digest, after._opening = self._digest.copy(), self._opening.copy()
         after._digest.update(hashes.tobytes())
         after._opening.update(hashes[: max(OPENING_EVENTS - self.mark.events, 0)].tobytes())
         digests = after._digest.digest()[:16], after._opening.digest()[:16]
-        count = self.mark.events + len(hashes)
-        after.mark = TableMark(count, *digests, False, int(stretch.order[-1]), int(hashes[-1]))
+        after.mark = TableMark(self.mark.events + len(hashes), *digests)
         return after
 
     def bookmark(self) -> bytes:
         return LAYOUT.pack(MAGIC, *self.mark)
 
 
-def _hashes(stretch: Stretch) -> NDArray[np.uint64]:
+def hashes_of(stretch: Stretch) -> NDArray[np.uint64]:
     keys, tokens = stretch.events.keys, stretch.events.tokens
     return (_checksums(tokens) | (0 if keys is None else _checksums(keys) << np.uint64(32))).astype("<u8")
 
@@ -76,42 +74,24 @@ def changed(events: int) -> EditedFile:
     )
 
 
-def count_learned(
-    spool: Spool, timed: bool, own: TableMark | None, marks: set[TableMark]
-) -> tuple[int, bool]:
-    """How many of the table's first events were fed before, and whether older ones have been dropped since.
-
-    Raises EditedFile if the table has changed in another way.
-    """
-
-    def dated(mark: TableMark) -> bool:
-        return timed and mark.timed and (mark.latest > EARLIEST_EPOCH) == (spool.latest > EARLIEST_EPOCH)
-
-    marks = {mark for mark in marks if not (dated(mark) and spool.earliest > mark.latest)}
-    if not marks:
-        return 0, False
-    marker, learned = Marker(), 0
-    anchors: dict[TableMark, int] = {}  # how many events there are up to each one's last
-    for stop in sorted({min(mark.events, spool.count) for mark in marks} | {spool.count}):
+def compare(spool: Spool, marks: set[TableMark]) -> tuple[set[TableMark], set[TableMark]]:
+    """The marks that describe the table's first events, and those of the rest that open as it does."""
+    marker, fitting = Marker(), set()
+    for stop in sorted(
+        {min(mark.events, spool.count) for mark in marks} | {min(OPENING_EVENTS, spool.count)}
+    ):
         for stretch in spool.stretches(marker.mark.events, stop):
             marker = marker.after(stretch)
-            for mark in marks:
-                if dated(mark) and stretch.order[0] <= mark.latest <= stretch.order[-1]:
-                    found = np.flatnonzero((_hashes(stretch) == mark.last) & (stretch.order == mark.latest))
-                    if len(found):
-                        anchors[mark] = stretch.start + int(found[-1]) + 1
-        same = {mark for mark in marks if mark.digest == marker.mark.digest}
-        if any(mark == own or mark in anchors or not dated(mark) for mark in same):
-            learned = stop
-        marks -= same
-    alike = {mark for mark in marks if mark.opening == marker.mark.opening}
-    related = [
-        mark for mark in marks if mark == own or mark in anchors or (mark in alike and not dated(mark))
-    ]
+        fitting |= {mark for mark in marks if mark.digest == marker.mark.digest}
+    return fitting, {mark for mark in marks - fitting if mark.opening == marker.mark.opening}
+
+
+def count_learned(spool: Spool, own: TableMark | None, marks: set[TableMark]) -> int:
+    """How many of the table's first events were fed before. Raises EditedFile if those have changed."""
+    fitting, alike = compare(spool, marks)
+    learned = max((mark.events for mark in fitting), default=0)
     # A shorter mark that does not fit was overruled when the longer one that does was fed.
-    newest = max(related, key=lambda mark: (mark.latest, mark.events), default=None)
-    if newest is None or newest.events < learned or learned == spool.count:
-        return learned, False
-    if newest not in alike and anchors.get(newest, newest.events) < newest.events:
-        return anchors[newest], True
-    raise changed(newest.events)
+    longest = max((mark.events for mark in marks - fitting if mark == own or mark in alike), default=-1)
+    if longest >= learned and learned < spool.count:
+        raise changed(longest)
+    return learned

@@ -1,11 +1,12 @@
 """The bookmark of a table with times: a summary of every event learned from it and its earlier versions.
 
 A later export may have dropped any of those, as "the last 90 days" does. What comes after the latest of them
-is new. The rest is checked against the summary, so that a row added among them is not lost in silence.
+is new. The rest is checked against the summary, to find the rows that were added among them.
 """
 
 import struct
 import zlib
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,11 @@ from numpy.typing import NDArray
 from reverie.clients.blocks import NO_ORDER, Integers, Mask
 from reverie.clients.transforms.spool import Stretch
 from reverie.substrate.arithmetic import GOLDEN
+from reverie.substrate.meanings import COUNTER, INSTANCE, SERVICE, VALUE
+from reverie.substrate.stream.texts import Texts
 
-MAGIC = b"table2"  # stored: a change to the layout or the hashes needs a new one beside it
+# Stored: a change to the layout or the hashes needs a new one beside them. The second hashes readings too.
+MAGICS = b"table2", b"table3"
 # A substrate has room for 16 MB of bookmarks, so one is kept to about 3 KB.
 BUCKETS = 128
 RECENT_EVENTS = 256
@@ -36,15 +40,24 @@ class Prints(NamedTuple):
     hashes: Hashes  # of those and the time
 
     @classmethod
-    def of(cls, stretch: Stretch) -> "Prints":
-        keys, ticks = stretch.events.keys, (stretch.order + 500) // 1000
-        steps = _mixed(stretch.events.tokens.hashes)
-        steps = steps if keys is None else _mixed(steps ^ keys.hashes)
+    def of(cls, stretch: Stretch, has_readings: bool) -> "Prints":
+        """Two machines may have the same metrics at the same times, so readings count their numbers too."""
+        events, ticks = stretch.events, (stretch.order + 500) // 1000
+        steps = _mixed(events.tokens.hashes)
+        steps = steps if events.keys is None else _mixed(steps ^ events.keys.hashes)
+        if has_readings:
+            numbers = np.zeros(len(ticks))
+            for name in (SERVICE, INSTANCE, VALUE, COUNTER):
+                if isinstance(column := events.attributes.get(name), Texts):
+                    steps = _mixed(steps ^ column.hashes)
+                elif column is not None:
+                    numbers += np.nan_to_num(column)
+            steps = _mixed(steps ^ numbers.view(np.uint64))
         return cls(
             ticks, stretch.timed, steps.astype("<u4"), _mixed(steps ^ ticks.view(np.uint64)).astype("<u4")
         )
 
-    def only(self, at: Mask | slice) -> "Prints":
+    def only(self, at: Mask | Integers | slice) -> "Prints":
         return Prints._make(column[at] for column in self)
 
 
@@ -66,34 +79,38 @@ class Window(NamedTuple):
     buckets: NDArray[np.void] = np.zeros(0, _BUCKET)
     recent: NDArray[np.void] = np.zeros(0, _LISTED)
     untimed: NDArray[np.void] = np.zeros(0, _LISTED)
+    has_readings: bool = False
 
     def bookmark(self) -> bytes:
-        *numbers, buckets, recent, untimed = self
+        *numbers, buckets, recent, untimed, has_readings = self
         head = _HEAD.pack(*numbers, len(buckets), len(recent), len(untimed))
-        return MAGIC + zlib.compress(head + buckets.tobytes() + recent.tobytes() + untimed.tobytes())
+        return MAGICS[has_readings] + zlib.compress(
+            head + buckets.tobytes() + recent.tobytes() + untimed.tobytes()
+        )
 
     @classmethod
+    @lru_cache(maxsize=4096)  # each part of a table looks at the bookmarks of all
     def read(cls, bookmark: bytes) -> "Window | None":
-        if not bookmark.startswith(MAGIC):
+        if not bookmark.startswith(MAGICS):
             return None
-        data = zlib.decompress(bookmark[len(MAGIC) :])
+        data = zlib.decompress(bookmark[len(MAGICS[0]) :])
         *numbers, buckets, recent, _ = _HEAD.unpack_from(data)
         listed = np.frombuffer(data, _LISTED, offset=_HEAD.size + buckets * _BUCKET.itemsize)
         counts = np.frombuffer(data, _BUCKET, buckets, _HEAD.size)
-        return cls._make([*numbers, counts, listed[:recent], listed[recent:]])
+        return cls._make([*numbers, counts, listed[:recent], listed[recent:], bookmark.startswith(MAGICS[1])])
 
     def after(self, stretch: Stretch, completed: Mask | None = None) -> "Window":
         """With these events too. Those that are `completed` were counted before, when they had no time."""
-        prints, untimed = Prints.of(stretch), self.untimed
+        prints, untimed = Prints.of(stretch, self.has_readings), self.untimed
         if completed is not None:
             untimed = untimed[~among(untimed["hash"], prints.steps[completed])]
         blank = prints.only(~prints.timed)
         untimed, horizon = _listed(untimed, blank.ticks, blank.steps, MAX_LISTED_EVENTS, self.untimed_horizon)
         events = self.events + len(prints.ticks) - (0 if completed is None else int(completed.sum()))
         window = self._replace(events=events, untimed=untimed, untimed_horizon=horizon)
-        return window._with_timed(prints.only(prints.timed)) if prints.timed.any() else window
+        return window.with_timed(prints.only(prints.timed)) if prints.timed.any() else window
 
-    def _with_timed(self, prints: Prints) -> "Window":
+    def with_timed(self, prints: Prints) -> "Window":
         latest = max(self.latest, int(prints.ticks[-1]))
         ties, ties_sum = (self.ties, self.ties_sum) if latest == self.latest else (0, 0)
         tied = prints.hashes[prints.ticks == latest]
@@ -133,7 +150,7 @@ def tally(places: Integers, hashes: Hashes, count: int) -> NDArray[np.void]:
     return buckets
 
 
-def among(hashes: Hashes, pool: Hashes) -> Mask:
+def among(hashes: Hashes | Integers, pool: Hashes | Integers) -> Mask:
     """Which have a twin in the pool. Each of the pool's stands for one of them, the earliest first."""
     found = np.isin(hashes, pool)
     places = np.flatnonzero(found)

@@ -17,6 +17,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH
 
 BATCH_ROWS = 16_384
 MEMORY_VALUES = 1 << 22  # of about 10 bytes each; later events go to a temporary file
+_MIN_MEMORY_VALUES = 1 << 16  # so that thousands of small parts need no open file each
 MAX_SORTED_EVENTS = 50_000_000
 KEYS_BETWEEN_MERGES = 500_000
 _SIZES = struct.Struct("<3Q")  # of a record's head and body, and its checksum
@@ -58,6 +59,15 @@ class KeySpans(NamedTuple):
     def only(self, at: Mask | Integers) -> "KeySpans":
         return KeySpans._make(column[at] for column in self)
 
+    @staticmethod
+    def latest_of(parts: list["KeySpans"]) -> "KeySpans":
+        """Of several spools: each key as the one with its last event has it. A tie goes to the later one."""
+        if len(parts) == 1:
+            return parts[0]
+        spans = KeySpans._make(map(np.concatenate, zip(*parts, strict=True)))
+        spans = spans.only(np.lexsort((spans.order, spans.hashes)))
+        return spans.only(np.diff(spans.hashes, append=~spans.hashes[-1:]) != 0)
+
     def most_open(self, ends: Mask) -> int:
         """The most keys that are open at once, if those that `ends` marks end after their last event."""
         opened = np.sort(self.firsts)
@@ -68,7 +78,9 @@ class KeySpans(NamedTuple):
 class Spool:
     """Events in order stay on disk, whatever their number. Others are sorted in memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, share: int = 1) -> None:
+        """`share` is how many spools are held at once."""
+        self._memory_values = max(MEMORY_VALUES // share, _MIN_MEMORY_VALUES * (share > 1))
         self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115  (it is made by the first write)
         self._held: list[tuple[Events, Integers]] = []
         self._values = 0
@@ -104,7 +116,7 @@ class Spool:
                 "be sorted: sort it first, or keep its order with --time none"
             )
         self._values += len(events) * (len(events.columns()) + 1)
-        if self._values <= MEMORY_VALUES:
+        if self._values <= self._memory_values:
             self._held.append((events, order))
             return
         fields, arrays = encode_events(events)

@@ -14,8 +14,7 @@ from reverie.clients.formats.tables import kinds
 from reverie.clients.formats.tables.cleaning import clean
 from reverie.clients.formats.tables.columns import names_hindsight
 from reverie.clients.formats.tables.layout import Layout
-from reverie.clients.formats.tables.numbers import read_numbers
-from reverie.clients.formats.tables.rows import SERIES_VALUE, Rows, equals, lengths
+from reverie.clients.formats.tables.rows import Rows, equals, lengths
 from reverie.substrate.columns import Attribute
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.stream.texts import Texts, read
@@ -29,7 +28,7 @@ class FinishedAttributes(kinds.ColumnChoices):
     def __init__(self) -> None:
         super().__init__()
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
-        self._count = 0
+        self.count = 0  # of rows
         self._chunks: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # first row, offset and size
         self._chosen: dict[str, tuple[Attribute, NDArray[Any]]] = {}  # distinct values, and each row's number
 
@@ -41,17 +40,13 @@ class FinishedAttributes(kinds.ColumnChoices):
         columns = {_KEY: rows.keys, _TOKEN: rows.tokens} if rows.others or self._chunks else {}
         for name, cells in (columns | rows.others).items():
             data = pa.record_batch([cells], schema=_SCHEMA).serialize()
-            self._chunks[name].append((self._count, self._file.tell(), data.size))
+            self._chunks[name].append((self.count, self._file.tell(), data.size))
             self._file.write(data)
-        self._count += len(rows.lines)
+        self.count += len(rows.lines)
         return {}
 
     def choose(self, layout: Layout) -> None:
         if not self._chunks:
-            return
-        if not layout.token:
-            values, codes = self._load(SERIES_VALUE)
-            self._chosen = {SERIES_VALUE: (read_numbers(values)[0], _set_aside(codes, len(values)))}
             return
         keys = self._load(_KEY)[1] if layout.key else None
         seen = {_digest(*self._load(name)) for name in (_KEY, _TOKEN)}
@@ -59,7 +54,7 @@ class FinishedAttributes(kinds.ColumnChoices):
             if name in layout.other_times:
                 continue
             reason = kinds.TOO_MANY if self.is_full(layout) else kinds.fault_of_name(name)
-            if reason := reason or self._consider(name, name in layout.named, keys, seen):
+            if reason := reason or self._consider(name, layout, keys, seen):
                 self.left_out[name] = reason
         self.close()
 
@@ -67,12 +62,12 @@ class FinishedAttributes(kinds.ColumnChoices):
         """Those of the rows at these places in the file."""
         return {name: values[codes[rows]] for name, (values, codes) in sorted(self._chosen.items())}
 
-    def _consider(self, name: str, is_named: bool, keys: Integers | None, seen: set[bytes]) -> str | None:
+    def _consider(self, name: str, layout: Layout, keys: Integers | None, seen: set[bytes]) -> str | None:
         """Takes the column, or says why not."""
         values, codes = self._load(name)
         blank, digest = equals(values, ""), _digest(values, codes)
-        numbers = kinds.as_numbers(name, values)
-        if not is_named:
+        numbers = None if name in layout.requests.values() else kinds.as_numbers(name, values)
+        if not layout.is_wanted(name):
             if len(values) == 1:
                 return kinds.CONSTANT
             if digest in seen:
@@ -87,7 +82,7 @@ class FinishedAttributes(kinds.ColumnChoices):
             self.per_key += [name] * (by_key is not None)
         seen.add(digest)
         self.used[name] = numbers is not None
-        self._chosen[name] = (
+        self._chosen[layout.renamed.get(name, name)] = (
             categories(values) if numbers is None else numbers,
             _set_aside(codes, len(values)),
         )
@@ -101,7 +96,7 @@ class FinishedAttributes(kinds.ColumnChoices):
             cells = pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), _SCHEMA).column(0)
             chunks += [pa.repeat("", first - count), cells]
             count = first + len(cells)
-        whole = pa.chunked_array([*chunks, pa.repeat("", self._count - count)]).cast(pa.large_string())
+        whole = pa.chunked_array([*chunks, pa.repeat("", self.count - count)]).cast(pa.large_string())
         encoded = whole.dictionary_encode()
         return encoded.chunks[-1].dictionary, np.concatenate([chunk.indices for chunk in encoded.chunks])
 

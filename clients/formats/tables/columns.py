@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from reverie.substrate.errors import InvalidInput
+from reverie.substrate.meanings import INSTANCE, ROUTE, SERVICE, STATUS, TENANT, VERSION
 
 # Best first. Letter case, spaces and punctuation do not count.
 STANDARD_NAMES = {
@@ -27,6 +28,18 @@ STANDARD_NAMES = {
         "event date",
         "date",
     ),
+}
+METHOD = "method"
+# The columns that give the attributes of requests and metrics, best first, as `simplify` spells them.
+_MEANINGS = {
+    SERVICE: "service servicename svc app application job",
+    INSTANCE: "instance instanceid instancename pod podname replica hostname host server node nodename",
+    ROUTE: "route httproute endpoint path urlpath requestpath uri requesturi csuristem url requesturl",
+    STATUS: "status statuscode httpstatus httpstatuscode httpresponsestatuscode responsestatus responsecode "
+    "scstatus code",
+    METHOD: "method httpmethod httprequestmethod requestmethod csmethod verb",
+    TENANT: "tenant tenantname tenantid org orgname orgid organization organisation workspace workspaceid",
+    VERSION: "version serviceversion appversion release build",
 }
 TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at", "epoch", "unix", "created", "when"}
 START_WORDS = {"start", "started", "begin", "began", "begun"}
@@ -65,6 +78,13 @@ def is_standard(role: str, name: str) -> bool:
 
 def names_labels(name: str) -> bool:
     return any(map(_LABEL.fullmatch, words(name)[-1:]))
+
+
+def find_meanings(names: Sequence[str], wanted: Sequence[str] = tuple(_MEANINGS)) -> dict[str, str]:
+    """The column for each of these attributes that has one."""
+    simple = {simplify(name): name for name in reversed(names)}
+    found = {each: [simple[name] for name in _MEANINGS[each].split() if name in simple] for each in wanted}
+    return {each: columns[0] for each, columns in found.items() if columns}
 
 
 def names_hindsight(name: str) -> bool:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from reverie.clients.blocks import Cut, Format, count_newlines
-from reverie.clients.formats.tables.attributes import FinishedAttributes
+from reverie.clients.formats.tables.attributes import FinishedAttributes, categories
 from reverie.clients.formats.tables.cleaning import Role, clean
 from reverie.clients.formats.tables.delimited import DelimitedParser
 from reverie.clients.formats.tables.json_array import JsonArrayParser
@@ -14,11 +15,14 @@ from reverie.clients.formats.tables.kinds import listed
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.live_attributes import LiveAttributes
 from reverie.clients.formats.tables.moments import OtherTimes
+from reverie.clients.formats.tables.numbers import POINT, read_numbers
 from reverie.clients.formats.tables.options import DATE_ORDERS, FORMATS, TableOptions, table_format
 from reverie.clients.formats.tables.rows import MAX_ROW_CHARACTERS, Rows, Skipped, column, join_rows
 from reverie.clients.formats.tables.times import TimeReader
 from reverie.clients.formats.tables.xes import XesParser
 from reverie.substrate import Events, InvalidInput, LimitExceeded
+from reverie.substrate.columns import Attribute
+from reverie.substrate.meanings import COUNTER, VALUE
 from reverie.substrate.tokens import Column
 
 
@@ -40,13 +44,13 @@ class TableFormat(Format):
     def __init__(self, options: TableOptions) -> None:
         self.options = options
         self.layout: Layout | None = None
-        self.times = TimeReader(options.date_order)
+        self.times = TimeReader(options.date_order, time_zone=options.time_zone)
         self.other_times = OtherTimes(self.times)
         self.skipped = Skipped()
         self.attributes: FinishedAttributes | LiveAttributes = LiveAttributes()
         self.parser_notes: list[str] = []
-        self.cleans = True  # off only to match a bookmark that was made of the texts as they are written
-        self.has_cleaned = False
+        self.clean = clean
+        self._style = POINT  # of the readings so far
 
     @property
     def settings(self) -> dict[str, str]:
@@ -59,8 +63,10 @@ class TableFormat(Format):
 
     def describe(self, order: str) -> str:
         layout = self.layout or Layout()
-        if not layout.token:
-            return f"A series of numbers from each of {listed(list(layout.others))}, {order}."
+        if metrics := layout.metrics:
+            values = listed([name for name in layout.others if name not in metrics.texts])
+            apart = f", told apart by {listed(metrics.texts)}" if metrics.texts else ""
+            return f"A series of numbers from each of {values}{apart}, {order}."
         keys = f"keys from {'+'.join(layout.key)}" if layout.key else "no keys"
         return f"Tokens from {'+'.join(layout.token)}, {keys}, {order}."
 
@@ -72,17 +78,26 @@ class TableFormat(Format):
         keys = self._cleaned(rows.keys, "key") if layout.key else None
         events = Events.of(self._cleaned(rows.tokens, "token"), keys, lines=rows.lines)
         if len(events):
-            found = self.attributes.add(rows, layout) | self.other_times.attributes(rows, layout, order)
+            found = self._of_readings(rows) if layout.metrics else self.attributes.add(rows, layout)
+            found |= self.other_times.attributes(rows, layout, order)
             events.attributes = dict(sorted(found.items()))
         return Cut(events, held, order)
 
     def _cleaned(self, texts: pa.Array, role: Role) -> Column:
         written = column(texts)
-        if not self.cleans:
-            return written
-        values = clean(list(written.values), role, "+".join(getattr(self.layout, role, ())))
-        self.has_cleaned |= values != written.values
-        return Column(values, written.indexes)
+        return Column(
+            self.clean(list(written.values), role, "+".join(getattr(self.layout, role, ()))), written.indexes
+        )
+
+    def _of_readings(self, rows: Rows) -> dict[str, Attribute]:
+        found: dict[str, Attribute] = {}
+        for name, cells in rows.others.items():
+            if name in (VALUE, COUNTER):
+                found[name], self._style = read_numbers(cells, self._style)
+            else:
+                distinct = cells.dictionary_encode()
+                found[name] = categories(distinct.dictionary)[np.asarray(distinct.indices)]
+        return found
 
 
 class DocumentRows(TableFormat):

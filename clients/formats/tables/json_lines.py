@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from reverie.clients.formats.tables.layout import Layout, choose_columns, sample_of
+from reverie.clients.formats.tables.layout import Layout, choose_columns
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import BadRow, Rows, check_rows
+from reverie.clients.formats.tables.samples import sample_of
 from reverie.clients.formats.tables.typed import flattened, texts_of
 from reverie.substrate.errors import InvalidInput
 

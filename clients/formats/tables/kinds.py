@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from reverie.clients.blocks import Integers, Mask
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.clients.formats.tables.columns import UNDECODED, names_labels
-from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout, holds_times
+from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.numbers import are_missing, read_numbers
+from reverie.clients.formats.tables.samples import SAMPLE_ROWS, holds_times
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTE_NAME_BYTES, MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION
@@ -96,12 +97,20 @@ class ColumnChoices:
         self.per_key: list[str] = []  # those of the used ones that never change within a key
 
     def is_full(self, layout: Layout) -> bool:
-        return len(self.used) + bool(layout.work) + bool(layout.deadline) >= MAX_ATTRIBUTES
+        return (
+            len(self.used) + bool(layout.work) + bool(layout.deadline) + bool(layout.requests)
+            >= MAX_ATTRIBUTES
+        )
 
     def notes(self, layout: Layout) -> list[str]:
-        if not layout.token:
-            return []
-        used = [name + " (number)" * is_numbers for name, is_numbers in self.used.items()]
+        if layout.metrics:
+            return [f"Left out {listed(list(layout.metrics.times))}: {TIMES}."] * bool(layout.metrics.times)
+        used = [
+            name
+            + " (number)" * is_numbers
+            + (f" (as {new})" if (new := layout.renamed.get(name, name)) != name else "")
+            for name, is_numbers in self.used.items()
+        ]
         by_reason = defaultdict(list)
         left_out = dict.fromkeys(layout.ignored, IGNORED) | dict.fromkeys(layout.unread, TOO_MANY)
         for name, reason in (self.left_out | left_out).items():

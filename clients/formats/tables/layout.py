@@ -1,41 +1,42 @@
 """Finds the key, token and time among a table's columns, from their names and their first cells."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
 
 from reverie.clients.formats.tables.columns import (
     END_WORDS,
+    METHOD,
     STANDARD_NAMES,
     START_WORDS,
-    TIME_WORDS,
     UNDECODED,
     find,
     is_standard,
     missing,
-    names_labels,
     names_row_numbers,
     simplify,
     subject,
     words,
 )
-from reverie.clients.formats.tables.numbers import MISSING, is_number
+from reverie.clients.formats.tables.metrics import Metrics, NoMetrics, find_metrics, names_value
+from reverie.clients.formats.tables.numbers import base_unit, is_number
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.formats.tables.spellings import is_date, is_epoch
+from reverie.clients.formats.tables.requests import find_requests, own_names
+from reverie.clients.formats.tables.samples import Sample, filled, holds_times, rows_of
 from reverie.substrate.limits import MAX_ATTRIBUTES
-from reverie.substrate.meanings import DURATION
+from reverie.substrate.meanings import DURATION, ROUTE, STATUS
 
 ROLES = ("key", "token", "time")
 NONE = "none"
-SAMPLE_ROWS = 50
+_ROUTES = "routes"  # a setting
 MAX_OTHER_COLUMNS = 4 * MAX_ATTRIBUTES  # each one that is read costs time, whether or not it is used
 NO_TOKEN = "no column has a standard name for the token: choose one with --token"
-
-Sample = Mapping[str, Sequence[str | None]]  # each column's first cells
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that make up each part of an event. With no token, each of the others is a series."""
+    """The columns that make up each part of an event. With no token, it is a table of metrics."""
 
     key: tuple[str, ...] = ()
     token: tuple[str, ...] = ()
@@ -47,6 +48,12 @@ class Layout:
     time_is_guessed: bool = False  # it was found by its cells, and not by its name
     work: tuple[str, ...] = ()  # when each event's work started and ended. One of them may be its time.
     deadline: str = ""
+    metrics: Metrics | None = None
+    requests: Mapping[str, str] = field(
+        default_factory=dict
+    )  # in a table of them: the column of each attribute
+    renamed: Mapping[str, str] = field(default_factory=dict)  # columns whose attributes have other names
+    masks_token: bool = False  # a request's path is part of its token, and has its ids masked there too
 
     @property
     def roles(self) -> list[str]:
@@ -55,6 +62,10 @@ class Layout:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.roles, *self.others]))
+
+    def is_wanted(self, name: str) -> bool:
+        """Whether a column is an attribute whatever it holds."""
+        return name in self.named or (name in self.renamed and name in self.requests.values())
 
     @property
     def other_times(self) -> list[str]:
@@ -65,15 +76,18 @@ class Layout:
         """With those of these columns that it does not have yet."""
         taken = {"", *self.roles, *self.ignored}
         new = (name for name in names if name not in taken)
-        others = tuple(dict.fromkeys([*self.other_times, *self.named, *self.others, *self.unread, *new]))
-        if not self.token:
-            return replace(self, others=tuple(name for name in others if not names_row_numbers(name)))
+        others = tuple(
+            dict.fromkeys([*self.other_times, *self.renamed, *self.named, *self.others, *self.unread, *new])
+        )
+        if self.metrics:
+            fit = (name for name in others if not names_row_numbers(name) and name not in self.metrics.times)
+            return replace(self, others=tuple(fit))
         kept, unread = others[:MAX_OTHER_COLUMNS], others[MAX_OTHER_COLUMNS:]
         return replace(self, others=kept, unread=unread[:MAX_OTHER_COLUMNS])
 
     def settings(self, options: TableOptions) -> dict[str, str]:
         """For a substrate to remember. A column that stands for one that it knows goes by that name."""
-        settings = {}
+        settings = {_ROUTES: "masked"} if self.masks_token else {}
         for role in ROLES:
             name, known = "+".join(getattr(self, role)) or NONE, options.remembered.get(f"{role} column")
             settings[f"{role} column"] = name if known is None or self._differs(role, name, known) else known
@@ -102,13 +116,15 @@ def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) 
         layout = replace(layout, time=found)
     is_guessed = bool(layout.time) and options.time is None and not is_standard("time", "+".join(layout.time))
     layout = replace(layout, time_is_guessed=is_guessed, deadline="".join(deadline))
-    if token and len(layout.time) == 1 and DURATION not in free:
+    layout = _with_meanings(layout, free, sample, options)
+    layout = replace(layout, renamed={**_with_units(free, layout, sample), **layout.renamed})
+    token = layout.token
+    if token and len(layout.time) == 1 and DURATION not in (*free, *layout.renamed.values()):
         layout = _with_work(layout, [name for name in free if name not in (*key, *token)], sample, options)
-    layout = layout.with_others(names)
-    why = None if token else _why_no_series(layout, sample)
-    if why is not None or any(map(UNDECODED.search, layout.roles)):
-        raise missing(f"{why or ''}{NO_TOKEN}", names)
-    told = options.key or options.token or "token column" in options.remembered
+    layout = (layout if token else _with_metrics(layout, names, sample, options)).with_others(names)
+    if any(map(UNDECODED.search, layout.roles)):
+        raise missing(NO_TOKEN, names)
+    told = layout.requests or options.key or options.token or "token column" in options.remembered
     if (
         token
         and not key
@@ -118,13 +134,6 @@ def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) 
         # One of them may be the key, and without it all the cases would run together.
         raise missing("no column has a standard name for the key: use --key COLUMN, or --key none", names)
     return layout
-
-
-def sample_of(records: Sequence[Mapping[str, object]], names: Sequence[str]) -> Sample:
-    first = records[:SAMPLE_ROWS]
-    return {
-        name: [cell if isinstance(cell := each.get(name), str) else None for each in first] for name in names
-    }
 
 
 def _choose(role: str, options: TableOptions, names: Sequence[str], free: Sequence[str]) -> tuple[str, ...]:
@@ -148,41 +157,54 @@ def _all_of(option: str, asked: Sequence[str], names: Sequence[str]) -> tuple[st
     return tuple(dict.fromkeys(found for name in asked for found in find(name, names)))
 
 
-def _filled(cells: Sequence[str | None]) -> list[str]:
-    return [text for cell in cells if (text := (cell or "").strip()).lower() not in MISSING]
-
-
-def holds_times(name: str, cells: Sequence[str]) -> bool:
-    """Of a column's filled cells. Numbers could be anything, so they need a name that speaks of time."""
-    if not cells:
-        return False
-    if TIME_WORDS.intersection(words(name)) and 2 * sum(map(is_epoch, cells)) > len(cells):
-        return True
-    return 2 * sum(map(is_date, cells)) > len(cells)
-
-
 def _time_by_cells(names: Sequence[str], sample: Sample) -> tuple[str, ...]:
     """Among several, one that changes from row to row, and then an end before a start."""
     ranks = {}
     for name in names[:MAX_OTHER_COLUMNS]:
         cells = sample.get(name, ())
-        filled = _filled(cells)
-        if 2 * len(filled) >= len(cells) and not name.startswith("case:") and holds_times(name, filled):
-            ranks[name] = 2 * len(set(filled)) > len(filled), bool(END_WORDS.intersection(words(name)))
+        given = filled(cells)
+        if 2 * len(given) >= len(cells) and not name.startswith("case:") and holds_times(name, given):
+            ranks[name] = 2 * len(set(given)) > len(given), bool(END_WORDS.intersection(words(name)))
     return (max(ranks, key=ranks.__getitem__),) if ranks else ()
+
+
+def _with_meanings(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
+    """With no other token, that of a request is its method, its route and its status, as in a log."""
+    requests = find_requests([name for name in names if name not in layout.time], sample)
+    if not requests or (not layout.token and any(map(names_value, names))):  # or a metric, with such labels
+        others = [name for name in names if name not in (*layout.roles, *layout.named)]
+        return replace(layout, renamed=own_names(others, layout.key if layout.token else (), sample))
+    token = layout.token or tuple(requests[each] for each in (METHOD, ROUTE, STATUS) if each in requests)
+    masks_token = not layout.token or _ROUTES in options.remembered
+    renamed = {name: f"{name} column" for name in requests if name in names and name != METHOD}
+    renamed |= {name: each for each, name in requests.items() if each != METHOD}
+    return replace(layout, token=token, requests=requests, renamed=renamed, masks_token=masks_token)
+
+
+def _with_units(names: Sequence[str], layout: Layout, sample: Sample) -> dict[str, str]:
+    """A cell such as `35 ms` is read in seconds, and its attribute's name must say so."""
+    renamed = {}
+    for name in names[:MAX_OTHER_COLUMNS] if layout.token else ():
+        cells = [cell for cell in filled(sample.get(name, ())) if cell.isascii() and cell[-1].isalpha()]
+        unit = (
+            base_unit(pa.array(cells)) if cells and name not in layout.roles and is_number(cells[0]) else ""
+        )
+        if unit in ("seconds", "bytes") and not name.endswith(unit) and f"{name}_{unit}" not in names:
+            renamed[name] = f"{name}_{unit}"
+    return renamed
 
 
 def _with_work(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
     """With the columns of each event's start and end, if it has two."""
     time = layout.time[0]
-    keys = list(zip(*(sample.get(name, ()) for name in layout.key), strict=True))
+    keys = rows_of(sample, layout.key) if layout.key else []
 
     def is_own(name: str) -> bool:
         """A case's start or end may be copied onto each of its rows."""
         cells = sample.get(name, ())
         is_per_key = len(keys) > len(set(keys)) == len(set(zip(keys, cells, strict=False)))
         return (
-            subject(name) == subject(time) and not is_per_key and holds_times(f"{name} time", _filled(cells))
+            subject(name) == subject(time) and not is_per_key and holds_times(f"{name} time", filled(cells))
         )
 
     start, end = (
@@ -197,13 +219,14 @@ def _with_work(layout: Layout, names: Sequence[str], sample: Sample, options: Ta
     return replace(layout, work=(start, end))
 
 
-def _why_no_series(layout: Layout, sample: Sample) -> str | None:
-    """None if it is a set of series. A column of labels, such as `sensor_id`, shows rows of several kinds."""
-    if layout.key or not layout.time or any(map(names_labels, set(layout.others) - set(layout.named))):
-        return ""
-    cells = [(name, cell) for name in layout.others for cell in _filled(sample.get(name, ()))]
-    for name, cell in cells:
-        if not is_number(cell):
-            problem = f"{cell[:40]!r} in {name[:60]} is not a number"
-            return f"{problem}, so without --ignore this is not a set of series, and "
-    return None if cells else ""
+def _with_metrics(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
+    """For a table with no token. A column that is merely called `key` may name each row's metric."""
+    if not layout.time or (layout.key and (options.key or simplify("".join(layout.key)) != "key")):
+        raise missing(NO_TOKEN, names)
+    taken = {*layout.time, *layout.ignored, layout.deadline}
+    free = [name for name in dict.fromkeys(names) if name not in taken and not names_row_numbers(name)]
+    try:
+        metrics = find_metrics(free, layout.time, sample, layout.named)
+    except NoMetrics as why:
+        raise missing(f"{why}{NO_TOKEN}", names) from None
+    return replace(layout, key=(), deadline="", metrics=metrics)

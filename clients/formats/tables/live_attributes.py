@@ -14,8 +14,9 @@ JUDGED_CELLS = 1000  # a column is judged by its first filled cell, and again by
 
 
 class LiveColumn:
-    def __init__(self, name: str, is_named: bool) -> None:
-        self.name, self._is_named = name, is_named
+    def __init__(self, name: str, layout: Layout) -> None:
+        self.name, self._is_named = name, layout.is_wanted(name)
+        self._is_text = name in layout.requests.values()
         self.fault = kinds.fault_of_name(name)
         self.is_numbers = False
         self._style = POINT
@@ -42,7 +43,7 @@ class LiveColumn:
     def _judge(self, first: pa.Array | None) -> None:
         encoded = self._sample.dictionary_encode()
         values, codes = encoded.dictionary, np.asarray(encoded.indices)
-        numbers = kinds.as_numbers(self.name, values)
+        numbers = None if self._is_text else kinds.as_numbers(self.name, values)
         self.is_numbers = numbers is not None
         if self._is_named:
             return
@@ -63,14 +64,12 @@ class LiveAttributes(kinds.ColumnChoices):
         self._columns: dict[str, LiveColumn] = {}
 
     def add(self, rows: Rows, layout: Layout) -> dict[str, Attribute]:
-        if not layout.token or not rows.others:
-            return {name: read_numbers(cells)[0] for name, cells in rows.others.items()}
         attributes = {}
         for name, cells in rows.others.items():
             if name in layout.other_times:
                 continue
             if name not in self._columns:
-                self._columns[name] = LiveColumn(name, name in layout.named)
+                self._columns[name] = LiveColumn(name, layout)
             each = self._columns[name]
             if self.is_full(layout) and name not in self.used:
                 each.fault = each.fault or kinds.TOO_MANY
@@ -79,5 +78,5 @@ class LiveAttributes(kinds.ColumnChoices):
                 self.left_out[name] = each.fault or kinds.CONSTANT
             else:
                 self.left_out.pop(name, None)
-                attributes[name], self.used[name] = values, each.is_numbers
+                attributes[layout.renamed.get(name, name)], self.used[name] = values, each.is_numbers
         return attributes

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.clients.blocks import NO_ORDER, Integers
+from reverie.clients.formats.dates import DAY_SECONDS
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.rows import Rows
 from reverie.clients.formats.tables.times import SECOND, TimeReader
@@ -14,7 +15,6 @@ from reverie.substrate.columns import Numbers
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.meanings import DEADLINE, DURATION
 
-_DAY_SECONDS = 86_400
 _TIME_OF_DAY = r"\d:\d|\d{8}[T_ -]?\d{4}"
 
 
@@ -68,7 +68,7 @@ class OtherTimes:
         """What is due on a day is in time until that day is over."""
         due, reader = seconds(self._read(rows, name)), self._readers[name]
         if not reader.numeric and name in rows.others:
-            due += _DAY_SECONDS * ~np.asarray(pc.match_substring_regex(rows.others[name], _TIME_OF_DAY))
+            due += DAY_SECONDS * ~np.asarray(pc.match_substring_regex(rows.others[name], _TIME_OF_DAY))
         return due if reader.real else np.full(len(due), np.nan)
 
     def _read(self, rows: Rows, name: str) -> Integers:

@@ -1,5 +1,6 @@
 """What every format's parser gives, and the checks that they share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,15 +12,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Mask, counted
+from reverie.clients.formats.tables.cleaning import clean
 from reverie.clients.formats.tables.layout import NO_TOKEN, Layout
+from reverie.clients.formats.tables.metrics import COUNTER_NAME, Metrics, names_value
 from reverie.clients.formats.tables.numbers import COMMA, POINT, are_missing
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
-from reverie.substrate.tokens import Column
+from reverie.substrate.meanings import COUNTER, ROUTE, VALUE
+from reverie.substrate.tokens import END_INDEX, Column
 
 MAX_ROW_CHARACTERS = 16_000_000
 _TOTAL = r"(?i)^(grand )?(totals?|sum|average|mean)\b"
-SERIES_VALUE = "value"  # the attribute that holds a series' numbers
 
 
 class BadRow(InvalidInput):
@@ -51,12 +54,15 @@ def check_rows(
     numbers = np.asarray(lines, np.int64)
     texts = {name: trimmed(cells[name], numbers) for name in layout.roles}
     others = {name: trimmed(readable(cells[name]), numbers) for name in layout.others if name in cells}
+    if route := layout.requests.get(ROUTE):
+        others[route] = routes(others.get(route, pa.repeat("", len(numbers))))
+        texts |= {route: others[route]} if layout.masks_token else {}
     keys, tokens, times = (
         joined([texts[name] for name in names], len(numbers))
         for names in (layout.key, layout.token, layout.time)
     )
-    if not layout.token:
-        return series_rows(times, others, numbers, " ".join(layout.time))
+    if layout.metrics:
+        return readings(layout.metrics, times, others, numbers, " ".join(layout.time))
     key_bytes, token_bytes = lengths(keys), lengths(tokens)
     keep = token_bytes > 0
     skipped = numbers[~keep & ((key_bytes > 0) | (lengths(times) > 0) | (not blank_is_empty))]
@@ -72,18 +78,61 @@ def check_rows(
     return Rows(keys, tokens, times, numbers[keep], skipped, others)
 
 
-def series_rows(times: pa.Array, series: dict[str, pa.Array], lines: Integers, time_name: str) -> Rows:
-    """A row for each number, with its column's name as the token."""
+def readings(
+    metrics: Metrics, times: pa.Array, columns: dict[str, pa.Array], lines: Integers, time_name: str
+) -> Rows:
+    """A row for each number. Its token names the metric and its labels, as in `load{disk=sda}`."""
+    count = len(times)
+    texts = {name: _hidden(columns.get(name, pa.repeat("", count)), name) for name in metrics.texts}
+    series = {name: columns[name] for name in sorted(columns) if name not in texts}
     is_total = np.asarray(pc.match_substring_regex(times, _TOTAL))
-    series = dict(sorted(series.items()))
     is_data, cells = ~equals(times, time_name) & ~is_total, pa.concat_arrays(list(series.values()))
-    row, which = np.nonzero((~are_missing(cells).reshape(len(series), -1) & is_data).T)
-    skipped, cells, lines = lines[is_total], cells.take(which * len(times) + row), lines[row]
+    row, which = np.nonzero((~are_missing(cells).reshape(len(series), count) & is_data).T)
+    skipped, cells, lines = lines[is_total], cells.take(which * count + row), lines[row]
     if (unread := np.isnan(POINT.read(cells))).any():
         unread &= np.isnan(COMMA.read(cells))
         refuse(unread, lines, f"a cell is not a number, so this is not a set of series, and {NO_TOKEN}")
-    tokens = trimmed(readable(list(series)), lines).take(which)
-    return Rows(pa.repeat("", len(row)), tokens, times.take(row), lines, skipped, {SERIES_VALUE: cells})
+    names = trimmed(readable(list(series)), lines).take(which)
+    if metrics.name:
+        own, is_value = texts[metrics.name].take(row), np.array(list(map(names_value, series)))[which]
+        names = pc.if_else(is_value & (lengths(own) > 0), own, joined([own, names], len(row)))
+    others = {meaning: texts[name].take(row) for meaning, name in metrics.owners} | {VALUE: cells}
+    distinct = names.dictionary_encode()
+    counters = [
+        bool(re.search(COUNTER_NAME, name)) and name not in metrics.gauges
+        for name in distinct.dictionary.to_pylist()
+    ]
+    if any(counters):
+        is_counter = np.array(counters)[np.asarray(distinct.indices)]
+        others |= {VALUE: pc.if_else(is_counter, "", cells), COUNTER: pc.if_else(is_counter, cells, "")}
+    if metrics.labels:
+        pairs = [
+            pc.binary_join_element_wise(readable([name])[0], texts[name], "=") for name in metrics.labels
+        ]
+        labels = pc.binary_join_element_wise(*pairs, ",").take(row)
+        names = pc.binary_join_element_wise(names, "{", labels, "}", "")
+    return Rows(pa.repeat("", len(row)), names, times.take(row), lines, skipped, others)
+
+
+def routes(paths: pa.Array) -> pa.Array:
+    """With their ids masked, by the rule for logs."""
+    from reverie.clients.formats.logs.attributes import _route  # these are slow to import
+    from reverie.clients.formats.logs.values import read_values
+
+    offsets = np.frombuffer(paths.buffers()[1], np.int32, len(paths) + 1, paths.offset * 4).copy()
+    written, indexes = read_values(
+        bytes(paths.buffers()[2] or b""), offsets[:-1], offsets[1:], are_routes=True
+    )
+    found = pa.array([*map(_route, written), ""], pa.string())
+    return found.take(np.where(indexes == END_INDEX, len(written), indexes))
+
+
+def _hidden(labels: pa.Array, name: str) -> pa.Array:
+    """Without secrets, which only the column's name may give away."""
+    distinct = labels.dictionary_encode()
+    return pa.array(clean(distinct.dictionary.to_pylist(), "attribute", name), pa.string()).take(
+        distinct.indices
+    )
 
 
 def join_rows(parts: list[Rows]) -> Rows:

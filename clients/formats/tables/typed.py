@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout, choose_columns
+from reverie.clients.formats.tables.layout import Layout, choose_columns
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
+from reverie.clients.formats.tables.samples import SAMPLE_ROWS
 from reverie.substrate.errors import InvalidInput
 
 BATCH_ROWS = 32_768
@@ -31,9 +32,9 @@ def texts_of(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return texts_of(column.dictionary).take(column.indices)
-    if pa.types.is_timestamp(kind):
-        column = column.cast(pa.timestamp(kind.unit))  # in UTC, if it had a zone
-    elif pa.types.is_duration(kind):
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return pc.binary_join_element_wise(column.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
+    if pa.types.is_duration(kind):
         column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _PER_SECOND[kind.unit])
     elif pa.types.is_floating(kind):
         column = pc.if_else(pc.is_nan(column), None, column)

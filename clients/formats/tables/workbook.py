@@ -8,9 +8,10 @@ from typing import IO
 import numpy as np
 
 from reverie.clients.formats.tables.header import find_header
-from reverie.clients.formats.tables.layout import SAMPLE_ROWS, Layout
+from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
+from reverie.clients.formats.tables.samples import SAMPLE_ROWS
 from reverie.clients.formats.tables.typed import BATCH_ROWS
 from reverie.substrate.errors import InvalidInput
 

@@ -48,6 +48,10 @@ def test_a_column_is_numbers_or_categories(tmp_path, name, written, expected):
     assert load(tmp_path, **{name: written})[0] == {name: expected}
 
 
+def test_a_unit_in_the_cells_goes_into_the_name(tmp_path):
+    assert load(tmp_path, took=["35 ms", "1.5 s", ""])[0] == {"took_seconds": [0.035, 1.5, None]}
+
+
 def test_the_whole_column_decides_however_it_is_split_and_sorted(tmp_path, monkeypatch):
     monkeypatch.setattr(TableFormat, "block_bytes", 200)
     monkeypatch.setattr(attributes, "MEMORY_BYTES", 500)

@@ -55,10 +55,10 @@ def test_case_20_only_the_new_events_are_learned(feed, name):
     assert feed(by_case(ORDERS[1:]), *stored, name=name) == []
 
 
-def test_case_20_a_back_dated_row_is_refused_with_an_offer_to_relearn(feed):
+def test_case_20_an_export_with_many_changed_rows_is_refused_with_an_offer_to_relearn(feed):
     stored = "--substrate", "orders", *ENDS
     feed("".join(ORDERS[:500]), *stored)
-    changed = "".join([*ORDERS[:5], *ORDERS[4:600]])
+    changed = "".join(ORDERS[:600]).replace("Pick", "Fetch")
     assert "--relearn" in feed(changed, *stored)
     assert feed(changed, *stored, "--relearn") == feed(changed, *ENDS)
 

@@ -54,16 +54,35 @@ def test_case_20_new_rows_in_the_middle_are_all_that_is_learned(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["export.csv", "renamed.csv"])
 @pytest.mark.parametrize(
-    "rows",
-    [[*LAST_WEEK, "a,late,2026-01-02"], ["a,edited,2026-01-01", *THIS_WEEK[1:]]],
-    ids=["back-dated", "edited"],
+    ("row", "learned", "said"),
+    [
+        ("a,late,2026-01-02", [("a", "late")], "Learned 1 late row"),
+        ("d,open,2025-12-01", [("d", "open")], "Learned 1 late row"),
+        ("a,early,2025-12-31", [], "Passed over 1 late row, the first at line 7"),
+        ("b,after,2026-01-02 12:00", [], "Passed over 1 late row, the first at line 7"),
+    ],
 )
-def test_case_20_an_export_that_changed_among_the_old_rows_is_refused(tmp_path, rows, name):
+def test_case_20_a_late_row_is_learned_if_it_can_come_next_in_its_key(tmp_path, name, row, learned, said):
     learner = Learner(tmp_path, end_tokens=("close",))
     learner.feed(LAST_WEEK)
-    with pytest.raises(EditedFile, match="3 events of an earlier version"):
-        learner.feed(rows, name)
-    assert len(learner.learned) == 4
+    assert learner.feed([*THIS_WEEK, row], name) == [*learned, ("c", "open"), ("a", "close"), ("a", END)]
+    assert said in learner.notes
+    assert learner.feed([*THIS_WEEK, row], name) == []
+    assert "late" not in learner.notes
+
+
+@pytest.mark.parametrize("at", [10, 990])
+def test_a_few_changed_rows_are_not_learned_again_and_many_are_refused(tmp_path, at):
+    rows = [f"{at // 5},a,{1_700_000_000 + at * 3600}" for at in range(1005)]
+    learner = Learner(tmp_path, end_tokens=("z",))
+    learner.feed(rows[:1000])
+    with pytest.raises(EditedFile, match="1,000 events of an earlier version"):
+        learner.feed([row.replace("0,a", "0,b") for row in rows])
+    rows[at] = rows[at].replace(",a", ",b")
+    assert learner.feed(rows) == [("200", "a")] * 5
+    assert "Passed over about 1 row changed or added" in learner.notes
+    assert learner.feed(rows) == []
+    assert "changed" not in learner.notes
 
 
 def test_without_times_only_growth_at_the_end_can_be_told(tmp_path):
@@ -154,12 +173,17 @@ def test_a_rolling_export_teaches_only_what_is_new(tmp_path, by, unit):
 
 
 @pytest.mark.parametrize("days_back", [1, 60])
-def test_a_late_row_in_a_rolling_export_is_not_lost_in_silence(tmp_path, days_back):
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_late_rows_in_a_rolling_export_hold_up_no_others(tmp_path, days_back, count):
     rows = [f"{at // 5},a,{1_700_000_000 + at * 3600}" for at in range(2500)]
-    learner = Learner(tmp_path)
+    learner = Learner(tmp_path, end_tokens=("z",))
     learner.feed(rows[:2000])
-    with pytest.raises(EditedFile):
-        learner.feed([*rows[200:], f"late,a,{1_700_000_000 + (2000 - 24 * days_back) * 3600}"], "next.csv")
+    late = [f"late,b,{1_700_000_000 + (2000 - 24 * days_back) * 3600 + at}" for at in range(count)]
+    is_told = days_back == 1 or count < 3
+    new = [(row.split(",")[0], "a") for row in rows[2000:]]
+    assert learner.feed(rows[200:] + late, "next.csv") == [("late", "b")] * count * is_told + new
+    assert (f"Learned {count} late" if is_told else f"about {count} rows changed or added") in learner.notes
+    assert learner.feed(rows[300:] + late, "third.csv") == []
 
 
 @pytest.mark.parametrize("count", [5, 2000])

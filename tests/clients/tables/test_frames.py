@@ -83,3 +83,26 @@ def test_a_stored_substrate(tmp_path):
 
 def test_a_served_substrate(client, name):
     observes_like_a_local_one(client.create(name))
+
+
+def learns_each_row_of_a_named_table_once(substrate):
+    orders, ends = pl.read_csv(ORDERS), ["Close", "Reject order"]
+    frames = orders[:400], orders[200:1500], orders[300:1500]
+    scored = [observe_table(substrate, each, name="orders", end_tokens=ends) for each in frames]
+    whole = observe_table(Substrate(), orders[:1500], end_tokens=ends)
+    assert pl.concat(scored).select("key", "token", "time").equals(whole.select("key", "token", "time"))
+    assert len(scored[2]) == 0
+    assert len(observe_table(substrate, orders[:9], name="other", end_tokens=ends)) == 9
+
+
+def test_overlapping_frames_are_learned_once_under_one_name(tmp_path):
+    learns_each_row_of_a_named_table_once(Substrate())
+    with directory_at(tmp_path).create("orders") as substrate:
+        learns_each_row_of_a_named_table_once(substrate)
+
+
+def test_a_time_zone_is_for_the_times_that_state_none():
+    noon = pd.to_datetime(["2026-01-01 12:00"])
+    for times, hour in (noon, 3), (noon.tz_localize("UTC"), 12):
+        table = pd.DataFrame({"token": "a", "time": times})
+        assert observe_table(Substrate(), table, time_zone="Asia/Tokyo").time[0].hour == hour

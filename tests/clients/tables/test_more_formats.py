@@ -110,7 +110,7 @@ def test_a_table_of_times_and_numbers_is_a_set_of_series(tmp_path):
     ("name", "data", "message"),
     [
         ("a.csv", "time,where,cpu\n1,a,5\n", "'a' in where is not a number.*--token"),
-        ("a.csv", "time,sensor_id,cpu\n1,1,5\n", "--token"),
+        ("a.csv", "time,order_id,cost\n1,1,5\n", "--token"),
         ("a.csv", "time,cpu\n" + "1,5\n" * 200 + "2,high\n", "line 202: a cell is not a number"),
         ("a.csv", b"ti\xffme,cpu\n2026-01-01,5\n", "--encoding"),
         ("a.csv", b"%PDF-1.7\n", "it is a PDF"),
