@@ -1,7 +1,9 @@
 """What sources, formats, transforms and sinks hand one another. They import this, and never each other."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +48,10 @@ class Block:
     running: bytes | None = None  # what to store, with the bookmark, of the keys that are left open
     idle_at: float | None = None  # on an empty block: a live source had nothing more, by `time.monotonic`
     quote: Quoter | None = None  # in place of `text`, where an event is not a line of it
+    # Where events wait between an input and the substrate, bookmarks move by what was taken from the inputs,
+    # and a further bookmark, with its writer, says where the rest waits. Such a block is committed whole.
+    taken: "Block | None" = None
+    waiting: tuple[str, bytes] | None = None
 
     @staticmethod
     def idle(at: float) -> "Block":
@@ -57,6 +63,17 @@ class Block:
         if stop is not None and stop < len(self.events):
             bookmark = self.bookmark_at(stop) if self.bookmark_at else b""
         return replace(self, events=self.events[start:stop], bookmark=bookmark, bookmark_at=None, order=None)
+
+
+class Link:
+    """Attributes by which spans and their logs are joined. They never reach a substrate."""
+
+    IS_OTLP = "~otlp"  # 1 on every event that came as OTLP
+    KEY = "~key"  # TRACEID/SPANID, of a span or of the span that a log names
+    TRACE, SPAN, PARENT = "~trace", "~span", "~parent"  # hashes. A log's parent is its span.
+    SECONDS = "~seconds"  # from a span's start to its end
+    ENTERS = "~enters"  # 1 if a span says itself that it was called from outside its process
+    NAMES_PEER = "~names peer"  # 1 if its token says whom it calls
 
 
 class Cut(NamedTuple):
@@ -90,6 +107,23 @@ class Messages:
         return times
 
 
+class Signal(IntEnum):
+    """What an OTLP request carries."""
+
+    LOGS = 1
+    TRACES = 2
+    METRICS = 3
+
+
+class Export(NamedTuple):
+    """An OTLP request, unpacked but not yet read."""
+
+    signal: Signal
+    body: bytes
+    is_json: bool
+    answer: "Future[int]"  # how many records were rejected, once the rest are kept; or why all were
+
+
 class MessageSource:
     """A source with a URL. Its class is made with that, and the `NetworkOptions`."""
 
@@ -100,7 +134,7 @@ class MessageSource:
         """Some of its first bodies, a line each, if they could be other than a log."""
         return b""
 
-    def read(self, bookmark: bytes, notify: Notify) -> Iterator[Messages | float]:
+    def read(self, bookmark: bytes, notify: Notify) -> Iterator[Messages | list[Export] | float]:
         """For ever. A number says that it had nothing more at that `time.monotonic`."""
         raise NotImplementedError
 
@@ -207,6 +241,12 @@ def named_keys(events: Events) -> Mask:
         return np.zeros(len(events), np.bool_)
     named: Mask = (events.keys.hashes != EMPTY_HASH) & (events.keys.hashes != events.sources.hashes)
     return named
+
+
+def or_else(values: Texts, others: Texts) -> Texts:
+    """An attribute's values, with the others' where they are missing."""
+    either: Texts = Texts.join([values, others])[np.arange(len(values)) + len(values) * values.ends]
+    return either
 
 
 def source_name(source: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from reverie.clients.blocks import source_name
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import TEXT_FORMATS, looks_like_log
+from reverie.clients.formats.otlp.format import is_otlp
 from reverie.clients.formats.tables.options import TableOptions, table_format
 from reverie.clients.sources.binary import binary_kind
 from reverie.clients.sources.rotation import is_log
@@ -50,6 +51,8 @@ class InputKinds:
         if top.startswith(b"PAR1") and not (options.tokens or is_raw):
             return TABLE
         top = self._as_text(source, top)
+        if not told and is_otlp(top):
+            return "log"
         if told or not top.strip():
             return told or (TABLE if named and self._stored == TABLE else "")
         if named:  # JSON is a table of cases, or a log
