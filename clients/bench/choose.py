@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from reverie.clients.bench import files, incidents, odd_cases, own, series, timed
+from reverie.clients.bench import files, incidents, odd_cases, on_call, own, series, timed
 from reverie.clients.bench.steps import Task
 from reverie.clients.bench.tasks import CORE_TASKS, TASKS
 from reverie.clients.bench.variants import USUAL_VARIANTS, VARIANTS, Variant, missing
+from reverie.clients.bench.weeks.task import WEEKS
 from reverie.substrate.errors import InvalidInput
 
 FILE_TASKS: dict[str, Callable[[Path], list[Task]]] = {
@@ -20,7 +21,9 @@ FILE_TASKS: dict[str, Callable[[Path], list[Task]]] = {
     "incidents": incidents.incidents_tasks,
     "calm": incidents.calm_tasks,
     "series": series.series_tasks,
+    "on-call": on_call.on_call_tasks,
 }
+NAMED_TASKS = {**TASKS, WEEKS.name: WEEKS}
 
 
 def choose_tasks(names: Sequence[str]) -> list[Task]:
@@ -35,12 +38,15 @@ def tasks_named(name: str) -> list[Task]:
         if not member:
             raise InvalidInput(f"name the file to stream, as in --task {family}:FILE")
         return FILE_TASKS[family](Path(member).expanduser())
-    if found := [task for task in TASKS.values() if name in (task.name, task.name.partition(":")[0])]:
+    if found := [task for task in NAMED_TASKS.values() if name in (task.name, task.name.partition(":")[0])]:
         return found
-    near = [known for known in TASKS if known.startswith(f"{family}:")]
+    near = [known for known in NAMED_TASKS if known.startswith(f"{family}:")]
     if member and not near and own.is_module(family):
         return [own.own_task(name)]
-    every = [*dict.fromkeys(known.partition(":")[0] for known in TASKS), *(f"{f}:FILE" for f in FILE_TASKS)]
+    every = [
+        *dict.fromkeys(known.partition(":")[0] for known in NAMED_TASKS),
+        *(f"{f}:FILE" for f in FILE_TASKS),
+    ]
     raise InvalidInput(f"there is no task {name!r}; choose from {', '.join(near or [*every, own.FORM])}")
 
 

@@ -20,7 +20,7 @@ def bench(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="frozen, lru, full, worth, default, ngram, transformer, vw, percentiles, lightgbm, "
+            help="frozen, lru, full, worth, default, ngram, transformer, vw, percentiles, lightgbm, grep, "
             "or your own MODULE:CLASS. Default: those that suit the tasks.",
         ),
     ] = None,
@@ -29,8 +29,8 @@ def bench(
         typer.Option(
             metavar="NAME",
             help="Default: recall, heldout, cycle, retention and adaptation. "
-            "Also tables, binding, skip, drift and flood; text, events, timed, forecasts, odd-cases, "
-            "incidents, calm and series, each with :FILE or :FOLDER; or your own MODULE:NAME.",
+            "Also tables, binding, skip, drift, flood and weeks; text, events, timed, forecasts, odd-cases, "
+            "incidents, calm, series and on-call, each with :FILE or :FOLDER; or your own MODULE:NAME.",
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each task and variant.")] = 5,
