@@ -1185,6 +1185,7 @@ class Forecast(_message.Message):
     FIRST_TIME_FIELD_NUMBER: _builtins.int
     WAITED_SECONDS_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
+    USUAL_SECONDS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     fresh: _builtins.bool
     """the key is not open, so this is the forecast for a start"""
@@ -1217,6 +1218,10 @@ class Forecast(_message.Message):
     def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]:
         """its last token"""
 
+    @_builtins.property
+    def usual_seconds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """`next_seconds` as they were before it had waited"""
+
     def __init__(
         self,
         *,
@@ -1232,10 +1237,11 @@ class Forecast(_message.Message):
         first_time: _builtins.float | None = ...,
         waited_seconds: _builtins.float = ...,
         deadline: _builtins.float | None = ...,
+        usual_seconds: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_first_time", b"_first_time", "_last_time", b"_last_time", "deadline", b"deadline", "first_time", b"first_time", "last_time", b"last_time", "last_token", b"last_token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_first_time", b"_first_time", "_last_time", b"_last_time", "deadline", b"deadline", "first_time", b"first_time", "fresh", b"fresh", "key", b"key", "last_time", b"last_time", "last_token", b"last_token", "next_seconds", b"next_seconds", "outcomes", b"outcomes", "path", b"path", "predictions", b"predictions", "remaining_seconds", b"remaining_seconds", "waited_seconds", b"waited_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline", b"_deadline", "_first_time", b"_first_time", "_last_time", b"_last_time", "deadline", b"deadline", "first_time", b"first_time", "fresh", b"fresh", "key", b"key", "last_time", b"last_time", "last_token", b"last_token", "next_seconds", b"next_seconds", "outcomes", b"outcomes", "path", b"path", "predictions", b"predictions", "remaining_seconds", b"remaining_seconds", "usual_seconds", b"usual_seconds", "waited_seconds", b"waited_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline: _TypeAlias = _typing.Literal["deadline"]  # noqa: Y015
     _WhichOneofArgType__deadline: _TypeAlias = _typing.Literal["_deadline", b"_deadline"]  # noqa: Y015

@@ -142,6 +142,8 @@ class Forecast:
     first_time: float | None = None  # of its first event
     waited_seconds: float = 0.0  # from its last event to the stream's time
     deadline: float | None = None  # the last `deadline_time` that its events had
+    # The wait after such an event, as it was forecast before any time had passed. A longer one is late.
+    usual_seconds: Percentiles = (np.nan, np.nan, np.nan)
 
 
 class Point(NamedTuple):

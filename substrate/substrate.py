@@ -50,7 +50,6 @@ from reverie.substrate.snapshot import Chunk, Reader, Snapshot, require
 from reverie.substrate.storage.files import read_file, write_file
 from reverie.substrate.storage.records import typed
 from reverie.substrate.stream import intake
-from reverie.substrate.stream.rows import FIRST_ID
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import EMPTY_HASH, read
 from reverie.substrate.striding import Strider, named
@@ -196,7 +195,7 @@ class Substrate(SubstrateVerbs):
         with self._lock:
             tables, fresh = self.stream.tables, False
             if context is not None:
-                intake.stage_context(tables, read(context, "token").hashes)
+                self.stream.stage_context(read(context, "token"))
             else:
                 fresh = intake.stage_key(tables, EMPTY_HASH if key is None else read([key], "key").hashes[0])
             ranked = predict_among(self._learner, self.stream, top_k, *chosen)
@@ -295,7 +294,7 @@ class Substrate(SubstrateVerbs):
                 dream_ticks=self._dream_ticks,
                 ticks_since_token=self._dream_ticks - self._ticks_at_last_token,
                 rested=self.rested,
-                vocabulary=stream.token_ids - FIRST_ID,
+                vocabulary=stream.vocabulary_size,
                 open_keys=stream.open_key_count,
                 cells=contents.cells,
                 cell_capacity=contents.cell_capacity,

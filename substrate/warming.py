@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reverie.substrate.dreams.warming import warm_dreams
 from reverie.substrate.limits import MAX_TICKS
 from reverie.substrate.stream.texts import pack
 from reverie.substrate.substrate import Substrate
@@ -27,6 +28,7 @@ def warm_up() -> None:
     substrate.excite(MAX_TICKS)
     substrate.predict(["a"])
     substrate.predict()
+    warm_dreams(substrate)
     _use_times_and_attributes(substrate)
     Substrate.restore(substrate.snapshot())
     Substrate("frozen").observe(["a"])
