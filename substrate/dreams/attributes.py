@@ -17,7 +17,7 @@ from reverie.substrate.engine.attributes.observing import run_trial
 from reverie.substrate.engine.attributes.tables import HABITS, TEMPLATE_FIELDS, TRIAL
 from reverie.substrate.engine.attributes.values import BODY
 from reverie.substrate.engine.model import Model
-from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.snapshot import Chunk
 from reverie.substrate.stream.stream import Stream
 
 _MAX_TEMPLATES = 1024
@@ -170,10 +170,6 @@ class AttributeSearch(Search):
     def save(self, name: str) -> Iterator[Chunk]:
         if self.seen:
             yield from super().save(name)
-
-    def load(self, name: str, reader: Reader) -> None:
-        if self.seen:
-            super().load(name, reader)
 
     def is_sound(self) -> bool:
         state, trying = self.state, self.state["stage"] > _CHOOSING

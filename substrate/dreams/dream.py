@@ -65,6 +65,8 @@ class DreamKind(ABC):
             yield from chunks_of(f"{name}_{part}", rows)
 
     def load(self, name: str, reader: Reader) -> None:
+        if not reader.has(name):
+            return
         reader.into(name, self._state)
         counts = [
             self._state[field]
