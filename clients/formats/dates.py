@@ -52,6 +52,10 @@ MONTH = (
     r"|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
 )
 WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs?)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+OTHER_WEEKDAY = (
+    r"(?:Mo|Di|Mi|Do|Fr|Sa|So|(?i:lun|mar|mer|mié|jeu|jue|gio|ven|vie|sam|s[aá]b|dim|dom|seg|ter|qua|qui|sex"
+    r"|пн|вт|ср|чт|пт|сб|вс))"  # noqa: RUF001
+)
 # As in `2026年3月2日(月)`, `2026年3月2日 星期一` and `2026년 3월 2일 월요일`.
 ASIAN_WEEKDAY = "[(\uff08][^\\s0-9]{1,3}[)\uff09]|(?:星期|周|週)[一二三四五六日天]|[^\\s0-9](?:曜日|요일)"
 _AROUND_DATE = re.compile(rf"(?i)^\s*{WEEKDAY}\b|{ASIAN_WEEKDAY}|(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|de)\b")

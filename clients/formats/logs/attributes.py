@@ -84,6 +84,11 @@ def attributes_of(
         columns[LEVEL] = Column(list(LEVEL_NAMES), levels)
     if any(reading.categories for reading in lines.readings):
         columns |= _categories(lines, starts, names)
+    for name, owner in lines.owners.items():
+        outer, inner = owner.indexes[starts], columns.get(name)
+        if isinstance(inner, Column):
+            outer = np.where((outer < 0) & (inner.indexes >= 0), inner.indexes + len(owner.values), outer)
+        columns[name] = Column(owner.values + (inner.values if isinstance(inner, Column) else []), outer)
     if any(reading.measures for reading in lines.readings):
         columns |= _numbers(lines, measures_lines, names)
     return columns

@@ -44,7 +44,10 @@ _NAME = re.compile(r"[\w][\w.:+/ -]*")
 _UUID = re.compile(r"0(?:-0){4}")
 _SITE = re.compile(r"\.[a-z]|:|localhost")
 _PATH = re.compile(r"(?:https?:)?/0")
-_REQUEST = re.compile(rf"""\b(?:{METHODS})\b[\s\\"':|]+(?:https? \S+ \\?"?)?(?:https?:)?(/0@?)""")
+_REQUEST = re.compile(  # some put a scheme and a host before the path
+    rf"""\b(?:{METHODS}|[A-Z]+(?= /0@? HTTP/))\b[\s\\"':|]+(?:https? )?(?:[\w-]+\.[\w.-]+\s\\?"?)?"""
+    r"(?:https?:)?(/0@?)"
+)
 _METHOD = re.compile(rf"\b(?:{METHODS})\b")
 # After a preposition, a host is another's.
 _PAIR = re.compile(
@@ -77,7 +80,7 @@ def categories_of_fields(fields: Sequence[tuple[str, str, int]], is_request: boo
     """Each field is its name, its value's skeleton, and where that starts."""
     has_port = any(name == "port" for name, _, _ in fields)
     for name, value, at in fields:
-        if name == "host" and (has_port or value == "0.0.0.0" or (is_request and _SITE.search(value))):
+        if name.endswith("host") and (has_port or value == "0.0.0.0" or (is_request and _SITE.search(value))):
             continue  # the other end of a connection, or the site that was asked for
         if found := _category(name, value, is_request):
             yield found._replace(at=at + found.at, end=at + found.end)

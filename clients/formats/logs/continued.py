@@ -13,8 +13,10 @@ from reverie.clients.formats.shortening import MASK, shorten
 
 MAX_MESSAGE_LINES = 3  # enough for a query's verb, table and condition; more would spell out dumps of data
 
-# A line that ends with a colon, a logger or a level has yet to say what happened.
-_HEADING = re.compile(rf"(?::|\w\[<\*>\]|\b(?:{LEVELS})\]?|^{SLOW_QUERY}|^<\*>)$")
+# A line that ends with a mark, a logger or a level, or is all in brackets, has yet to say what happened.
+_HEADING = re.compile(
+    rf"(?::|\[\[|=|\s[-|]|^(?:<\*>|[^\w\[]|\[[^\]]*\])+|\w\[<\*>\]|\b(?:{LEVELS})\]?|^{SLOW_QUERY}|^<\*>)$"
+)
 _LITERAL = re.compile(r"(?<!\w)'[^']*'|(?<=: )\"[^\"]*\"")
 
 

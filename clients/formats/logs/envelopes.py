@@ -1,4 +1,4 @@
-"""Takes a program's own lines out of what Docker, Kubernetes' runtimes (CRI) and journald wrap them in."""
+"""Takes a program's own lines out of what Docker, Kubernetes (CRI), Fluent Bit and journald wrap them in."""
 
 import json
 import re
@@ -8,15 +8,20 @@ import numpy as np
 
 from reverie.clients.blocks import Integers, Mask, count_newlines
 from reverie.clients.formats.logs.calendar import Calendar
-from reverie.clients.formats.logs.times import DateLayout
+from reverie.clients.formats.logs.times import OFFSET_FOLLOWS, DateLayout
 from reverie.clients.formats.logs.traces import headline
 from reverie.substrate.columns import Numbers
+from reverie.substrate.meanings import INSTANCE, SERVICE
 
-DOCKER, CRI, JOURNAL = "Docker's JSON", "CRI", "journald's JSON"
+DOCKER, CRI, FLUENT, JOURNAL = "Docker's JSON", "CRI", "Fluent Bit's JSON", "journald's JSON"
+_DOCKER_FIELDS = {"log", "stream", "time", "attrs"}
+_LEFT_OUT = "(a long message, which journalctl shows only with --all)"
 
 # The time, the stream, and tags, of which the first says whether the line is partial or full.
 _CRI = re.compile(r"(\d{4}-\d\d-\d\dT[0-9:.+Z-]+) (stdout|stderr) ([PF])(?::\S*)?(?: |\r?$)")
-_SIGN_OF_ENVELOPE = re.compile(rb'"(?:log" ?: ?"|MESSAGE"|__REALTIME_TIMESTAMP")| std(?:out|err) [PF]')
+_SIGN_OF_ENVELOPE = re.compile(
+    rb'"(?:log" ?: ?"|logtag"|MESSAGE"|__REALTIME_TIMESTAMP")| std(?:out|err) [PF]'
+)
 # What lies between the messages of two whole lines. The group is a time.
 _CRI_BETWEEN = re.compile(rb"\n(\d{4}-\d\d-\d\dT[0-9:.+Z-]++) std(?:out|err) F(?: |(?=\n))")
 _CRI_HEADER_BYTES = 64
@@ -37,6 +42,8 @@ class Wrapped(NamedTuple):
     stream: str = ""
     is_partial: bool = False
     header: str = ""  # journald's priority and program, as syslog would write them
+    instance: str = ""
+    service: str = ""
 
 
 class Unwrapped(NamedTuple):
@@ -49,6 +56,7 @@ class Unwrapped(NamedTuple):
     lasts: Integers  # ...and in which its last part so far is
     is_unfinished: Mask
     headers: list[str] | None = None
+    owners: dict[str, list[str]] | None = None  # each one's instance and service, if an envelope names any
 
 
 def unwrap_uniform(text: bytes) -> Unwrapped | None:
@@ -92,6 +100,7 @@ def unwrap_any(text: bytes, skeletons: list[bytes], joins_parts: bool) -> Unwrap
     firsts, lasts = np.array([(parts[0], parts[-1]) for parts in records]).T
     heads = [lines[parts[0]] for parts in records]
     messages = "".join(["".join([lines[at].message for at in parts]) + "\n" for parts in records])
+    owners = {INSTANCE: [line.instance for line in heads], SERVICE: [line.service for line in heads]}
     return Unwrapped(
         messages.encode(errors="replace"),
         _read_times([line.time.encode(errors="replace") for line in heads]),
@@ -100,14 +109,15 @@ def unwrap_any(text: bytes, skeletons: list[bytes], joins_parts: bool) -> Unwrap
         lasts,
         np.array([lines[parts[-1]].is_partial for parts in records]),
         [line.header for line in heads] if JOURNAL in envelopes else None,
+        {name: values for name, values in owners.items() if any(values)},
     )
 
 
 def _read_times(times: list[bytes]) -> Numbers:
-    """Each is in RFC 3339, or is journald's microseconds since 1970."""
+    """Each is in RFC 3339, or counts from 1970."""
     lengths = np.fromiter(map(len, times), np.int32, len(times)) + 1
     text, places = b"\n".join([*times, b""]), np.cumsum(lengths, dtype=np.int32) - lengths
-    forms = np.array([(DateLayout.NUMBERS, 0, 0), (DateLayout.EPOCH, 0, 0)], np.int32)
+    forms = np.array([(DateLayout.NUMBERS, 0, OFFSET_FOLLOWS, 0), (DateLayout.DIGITS, 0, 0, 0)], np.int32)
     is_number = np.frombuffer(text, np.uint8).take(places + len("YYYY"), mode="clip") != ord("-")
     return Calendar(None).read(text, places, is_number.astype(np.int32), forms)
 
@@ -118,19 +128,33 @@ def unwrap_line(line: str) -> Wrapped:
             record = _decode_json(line)[0]
         except (ValueError, RecursionError):
             return Wrapped(line)
-        return _from_docker(record) or _from_journal(record) or Wrapped(line)
+        return _from_container(record) or _from_journal(record) or Wrapped(line)
     if match := _CRI.match(line):
         message = line[match.end() :].removesuffix("\r")
         return Wrapped(message, CRI, match[1], match[2], match[3] == "P")
     return Wrapped(line)
 
 
-def _from_docker(record: dict[str, Any]) -> Wrapped | None:
-    """Docker splits a line at 16 KB, and only the last part ends with a newline."""
-    message, stream, time = record.get("log"), record.get("stream"), record.get("time", "")
-    if not (isinstance(message, str) and stream in ("stdout", "stderr") and isinstance(time, str)):
+def _from_container(record: dict[str, Any]) -> Wrapped | None:
+    """Docker splits a long line, and only the last part ends with a newline. Fluent Bit tags the parts."""
+    tag, stream = record.get("_p") or record.get("logtag"), record.get("stream")
+    message = record.get("log", record.get("message") if tag else None)
+    if not (isinstance(message, str) and stream in ("stdout", "stderr")):
         return None
-    return Wrapped(_one_line(message), DOCKER, time, stream, not message.endswith("\n"))
+    time = _text_at(record, "time") or _text_at(record, "@timestamp") or _text_at(record, "date")
+    if record.keys() <= _DOCKER_FIELDS:
+        is_partial = not message.endswith("\n") and next(iter(record)) == "log"
+        return Wrapped(_one_line(message), DOCKER, time, stream, is_partial)
+    pod = record.get("kubernetes")
+    service = _text_at(pod, "labels", "app.kubernetes.io/name") or _text_at(pod, "labels", "app")
+    owners = _text_at(pod, "pod_name"), service or _text_at(pod, "container_name")
+    return Wrapped(_one_line(message), FLUENT, time, stream, tag == "P", "", *owners)
+
+
+def _text_at(value: Any, *names: str) -> str:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return " ".join(str(value).split()) if isinstance(value, str | float | int) else ""
 
 
 def _from_journal(record: dict[str, Any]) -> Wrapped | None:
@@ -144,7 +168,8 @@ def _from_journal(record: dict[str, Any]) -> Wrapped | None:
     stream = _journal_text(record.get("CONTAINER_ID"))
     header = f"<{priority}>" if priority in _PRIORITIES else "<>"
     header += f"{'_'.join(program.split())}: " if program.strip() else ": "
-    return Wrapped(_one_line(message), JOURNAL, time, stream, is_partial, header)
+    message = _LEFT_OUT if record["MESSAGE"] is None else _one_line(message)
+    return Wrapped(message, JOURNAL, time, stream, is_partial, header, _journal_text(record.get("_HOSTNAME")))
 
 
 def _journal_text(value: Any) -> str:
@@ -164,12 +189,13 @@ def _one_line(message: str) -> str:
 def _parts_of_records(lines: list[Wrapped]) -> list[list[int]]:
     """The other stream may write between the parts of a line."""
     records: list[list[int]] = []
-    unfinished: dict[tuple[str, str], list[int]] = {}
+    unfinished: dict[tuple[str, ...], list[int]] = {}
     for at, line in enumerate(lines):
-        parts = unfinished.pop((line.envelope, line.stream), [])
+        writer = line.envelope, line.stream, line.instance, line.service
+        parts = unfinished.pop(writer, [])
         if not parts:
             records.append(parts)
         parts.append(at)
         if line.is_partial:
-            unfinished[line.envelope, line.stream] = parts
+            unfinished[writer] = parts
     return records

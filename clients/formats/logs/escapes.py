@@ -10,8 +10,9 @@ _COLOUR = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]?|\][^\x07\x1b\n]*+(?:\x07|\
 _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*|[\\/]|x1b(?=\[)|033(?=\[))")
 _STILL_ESCAPED = re.compile(r'["\\\n\r\t]')  # these would end a string or a line
 _NO_BREAK_SPACE = "\xa0"
-_RSYSLOG = {b"#033[": b"\x1b[", b"#011": b"\t"}  # it writes control bytes in octal
-_RSYSLOG_ESCAPE = re.compile(rb"#0(?:33\[|11(?![0-9]))")
+LINE_BREAK = " ↵ "  # within a message that rsyslog has put on one line
+_RSYSLOG = {b"#033[": b"\x1b[", b"#011": b"\t", b"#012": LINE_BREAK.encode(), b"#015": b""}  # in octal
+_RSYSLOG_ESCAPE = re.compile(rb"#0(?:33\[|11(?![0-9])|1[25](?:(?<! #...)|(?=[A-Za-z#]|  )))")
 
 
 def plain(text: bytes) -> bytes:

@@ -17,6 +17,7 @@ _JSON_START = re.compile(r'(?<![^\s\ufeff])\{\s*"')
 # A unit may stand apart from its number. After `Basic`, what looks like a name is a secret with its padding.
 _BARE = r'[\d.]+ (?:[mµun]?s|[kKMG]i?B)(?!\S)|(?!(?i:basic|bearer) )[^\s"]*'
 _PAIR = re.compile(rf"""([^\s="'|,;:()\[\]]+)=(?:{_STRING}|({_BARE}))(?:\s+|$)""")
+_LABELLED = re.compile(r"([a-z][\w.-]*):([^\t]*)(?:\t|$)")  # LTSV
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"n": "\n", "r": "", "t": "\t"}
 
@@ -34,7 +35,7 @@ def find_fields(skeleton: str, start: int) -> tuple[str, list[LogField]]:
         fields, end = _json_fields(skeleton, opening.start())
         if end == len(skeleton):
             return skeleton[start : opening.start()], fields
-    return "", _logfmt_fields(skeleton, start)
+    return "", _pairs(_PAIR, skeleton, start) or _pairs(_LABELLED, skeleton, 0)
 
 
 def unescaped(value: str) -> str:
@@ -64,10 +65,10 @@ def _json_fields(skeleton: str, start: int) -> tuple[list[LogField], int]:
     return fields, len(skeleton)
 
 
-def _logfmt_fields(skeleton: str, at: int) -> list[LogField]:
+def _pairs(pattern: re.Pattern[str], skeleton: str, at: int) -> list[LogField]:
     """One pair alone, or any word between pairs, makes it text."""
     fields = []
-    while pair := _PAIR.match(skeleton, at):
+    while pair := pattern.match(skeleton, at):
         group = pair.lastindex or 0
         fields.append(LogField(pair[1], pair[group], pair.start(group)))
         at = pair.end()

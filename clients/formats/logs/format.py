@@ -105,7 +105,9 @@ class Logs(Format):
         if not wrapped and (wrapped := unwrap_any(text, skeletons.shapes, joins_parts)):
             skeletons = flatten(plain(wrapped.text))
         skeletons, keys = self._patterns.apply(skeletons, text, wrapped)
-        return LogLines(skeletons, self._readings, self._calendar, keys, wrapped), wrapped
+        named = wrapped.owners if wrapped and wrapped.owners else {}
+        owners = {name: self._patterns.categories(name, values) for name, values in named.items()}
+        return LogLines(skeletons, self._readings, self._calendar, keys, wrapped, owners), wrapped
 
 
 def _lines_to_take(count: int, starts: Integers, wrapped: Unwrapped | None, hold: bool) -> int:

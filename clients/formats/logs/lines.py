@@ -8,6 +8,7 @@ from reverie.clients.formats.logs.envelopes import Unwrapped
 from reverie.clients.formats.logs.reading import LineFacts, LineReadings
 from reverie.clients.formats.logs.skeleton import Skeletons
 from reverie.clients.formats.logs.traces import MAX_TRACE_GAP_SECONDS, Role, settle
+from reverie.substrate.tokens import Column
 
 _FIRST_OF_FORM = LineFacts._fields.index("layout")
 
@@ -22,7 +23,9 @@ class LogLines:
         calendar: Calendar,
         keys: list[str] | None = None,
         wrapped: Unwrapped | None = None,
+        owners: dict[str, Column] | None = None,
     ) -> None:
+        self.owners = owners or {}  # the instance and the service of each line, as its envelope names them
         self.skeletons, self.kinds, self.keys = skeletons, skeletons.kinds, keys
         self.readings = list(map(known.__getitem__, skeletons.shapes))
         table = np.array([reading.facts for reading in self.readings], np.int32)
@@ -49,6 +52,8 @@ class LogLines:
         apart &= (speakers != 0) & (np.roll(speakers, 1) != 0)
         alike = (headers != 0) & (headers == np.roll(headers, 1))
         apart |= (self.roles == Role.PADDED) & ~alike
+        for owner in self.owners.values():
+            apart |= owner.indexes != np.roll(owner.indexes, 1)
         together = alike & (gaps == 0) & (self.times % 1 > 0)
         return settle(self.roles, self.timed, apart, together, unfinished)
 

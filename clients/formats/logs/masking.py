@@ -6,7 +6,7 @@ what varies, as the skeleton does, and the last step spells every run of those a
 
 import re
 
-from reverie.clients.formats.dates import MONTH, WEEKDAY, ZONE
+from reverie.clients.formats.dates import ASIAN_WEEKDAY, MONTH, WEEKDAY, ZONE
 from reverie.clients.formats.logs.byte_classes import KEEP
 from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.units import TIMES_AND_SIZES
@@ -22,7 +22,8 @@ _STATUS = re.compile(
     rf"""\\?["']?[\s=:"'(\[]+{_CODE}"""
     rf"""|(?:HTTP/0(?:\.0)?\W+| (?:TCP|NONE)[A-Z_]*/){_CODE}"""
     rf"|\b{_CODE}[\s:(]+(?:OK|Created|Accepted|No Content|Moved|Found|Not|Bad|Unauthorized|Forbidden|Conflict"
-    r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b",
+    r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b"
+    rf"|\b(?-i:Sent|Completed) {_CODE} in 0",
     re.IGNORECASE,
 )
 _ANY_CODE = re.compile("[1-5]00")
@@ -30,11 +31,12 @@ STATUS_CLASS = re.compile(r"\b[1-5]xx\b")  # in a token
 _ABOUT_HTTP = re.compile(rf"\b(?:{METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
     r'(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:"]+'
-    rf"|(?:{METHODS})\W+0\W+(?:[\d.]+ ?m?s\) )?"
-    rf"|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,2}}(?:{METHODS})\b))"
+    rf"|(?:{METHODS})\W+(?:[a-z0.:-]+ ?/|https?:/)?0@?\W+(?:[\d.]+ ?m?s\) |from \S+ - )?|(?:-0 ){{3}}"
+    rf"|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,3}}(?:{METHODS})\b))"
     rf"(?!1){_CODE}"
 )
-_REQUEST = re.compile(rf'(?<![\\:=])"(?:{METHODS}) [^"]* HTTP/[0.]+"')
+_REQUEST = re.compile(r'(?<![\\:=])"[A-Z]{3,9} [^"]* HTTP/[0.]+"')
+_BROWSER = re.compile(r' "[A-Za-z][\w.-]*/0[^"]*"')
 _QUOTED = re.compile(r'"[^"]*"')
 W3C_LINE = re.compile(  # as IIS writes it: the status, two further codes, perhaps sizes, and the time taken
     rf"0-0-0 0:0:0 (?:\S+ ){{0,3}}(?P<method>{METHODS}) (?P<route>/0)(?:\S* ){{1,12}}?"
@@ -53,6 +55,8 @@ _IDENTITY = (
     r"|node|pod|ip|addr(?:ess)?|e?mail|session|path|file(?:name)?|dir|ur[il]|refere?r|agent|query|caller"
     r"|thread(?:_name)?|txn?|trace|span|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
 )
+_NAME_IN_QUOTES = r"""(?:'[^']*'|"[^"]*"|`[^`']*[`']|(?<=[ =])<[^<>]*>|(?<=ser )\[[^\]]*\])"""
+_SIGNING_IN = r"\b(?i:log[ -]?[io]n|sign[ -]?in|auth|password|publickey|none|pam|access denied)"
 
 _GAP = "\x03"  # while the rules run, it parts a value from the words of a script that has no spaces
 _UNSPACED = "[\u3000-\ud7ff\uff00-\uffef]"
@@ -82,14 +86,16 @@ _RULES = [
             r"\g<1>0",
         ),
         ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
-        ("ser", r"""\b([Uu]ser(?:name)?:? )(?:'[^']*'|"[^"]*")""", r"\g<1>0"),
+        ("", rf"\b((?i:user(?: ?name)?|account|login|by|as)[:=]? ?){_NAME_IN_QUOTES}", r"\g<1>0"),
+        (":", r"\b((?i:user(?: ?name)?): ?)(?!\w+ed\b)[\w.-]+(?=$|[,;)\]]| \w+[:=]| from )", r"\g<1>0"),
+        (" for ", rf"({_SIGNING_IN}.{{0,40}}? for )(?:{_NAME_IN_QUOTES}|[\w.-]+(?= from | \(0))", r"\g<1>0"),
+        (_GAP, rf"(?:0{_GAP}[年월月년][ {_GAP}]){{1,2}}0{_GAP}[日일](?: ?(?:{ASIAN_WEEKDAY}))?", "0"),
         (
             "ser ",
             r"\b([Uu]ser )(?!(?:logged|login|logout|not|is|was|has|\w+ed)\b)[\w.-]+"
             r"(?= (?:from|by|logged|signed|port|0)\b|\(uid)|(?:(?<=for user )|(?<=nvalid user ))[\w.-]+",
             r"\g<1>0",
         ),
-        (" from ", r"\b((?:password|publickey|none|pam) for )[\w.-]+(?= from )", r"\g<1>0"),
     ]
 ]
 
@@ -146,7 +152,9 @@ def _keep_status(text: str) -> str:
         level = _LEVEL.search(before, 0, request.start())
         before = f"{level[0] if level else ''} {before[request.start() :]}"
         after = _QUOTED.sub("0", after)  # the referrer and the browser
-    return before + code + after
+    elif request := _REQUEST.search(after):
+        after = after[: request.end()] + _QUOTED.sub("0", after[request.end() :])
+    return before + code + _BROWSER.sub(' "0"', after)
 
 
 def _mask_word(match: re.Match[str]) -> str:

@@ -19,13 +19,24 @@ _FIRST_ID = 1e14  # a number of 15 digits is an id, or a card's
 _KINDS = {SECONDS: DURATION, BYTES: SIZE}
 _UNITS = {name: (_KINDS[unit.base], unit.scale) for name, unit in TIMES_AND_SIZES.items()}
 _UNITS_BY_CUSTOM = {"responseTime": 1e-3, "Elapsed": 1e-3, "event.duration": 1e-9}  # pino, Serilog and ECS
+_UNITS_BY_CUSTOM["latencies.request"] = 1e-3  # Kong
 # nginx and MySQL, which always write a fraction. Other programs write whole milliseconds under these names.
-_SECONDS_BY_CUSTOM = re.compile(r"u?rt|request_time|upstream_\w+_time|(?:Query|Lock)_time")
+_SECONDS_BY_CUSTOM = re.compile(r"u?rt|request_time|reqtime|upstream_\w+_time|(?:Query|Lock)_time")
+# These state no unit either, and are known by another word of their line.
+_UNITS_BESIDE = {
+    # Caddy, Traefik, Envoy and Rails
+    "duration": {"resp_headers": 1, "OriginDuration": 1e-9, "response_flags": 1e-3, " view=": 1e-3},
+    "elapsed": {"jid": 1},  # Sidekiq
+    "delay": {"delays=": 1},  # Postfix
+}
 
 _NUMBER = r"(?P<at>\d+)(?:[hm]0){0,2}(?:,\d+){0,3}(?:\.0)?"
 _UNIT = f"(?P<unit>{'|'.join(sorted(_UNITS, key=len, reverse=True))})"
-_WITH_UNIT = re.compile(rf"(?<![A-Za-z0-9_.:/-])(?<!\d,){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII)
+_WITH_UNIT = re.compile(
+    rf"(?<![A-Za-z0-9_.:/-])(?<!\d,)(?<!\]\[){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII
+)
 _AFTER_COLON = re.compile(rf"(?<=[A-Za-z]:){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII)
+_AS_CLOCK = re.compile(r"(?i)\b(?:in|took|after|elapsed|duration|taken|runtime)[:=]? ?(0:0:0)(?![:-])")
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[A-Za-z][\w.-]*+)(?:["']?[=:] *["']?|(?<=\bsize) )"""
     r"(?P<at>\d+)(?P<fraction>\.0)?(?![\w:/%-]|\.\d)"
@@ -48,13 +59,17 @@ _GAUGE = re.compile(
 _RESOURCE = re.compile(r"heap|mem|memory|rss|disk|cache|swap|cpu|queue|pool|buffer|replication|consumer")
 _VERB = re.compile(r"(?:ha|wa|doe|contain|exist|return|start|end|need|take|exceed|fail|use|say|want|goe)s")
 _WHOLE_TIME = re.compile(  # of the work, and not of a part of it
-    r"(?:duration|dur|elapsed|latency|took|rt|(?:request|response|total|elapsed)(?:_time|_duration)?|time"
+    r"(?:(?:attr|event|http|request)_)?(?:duration|dur|elapsed|latency|took|rt|(?:request|response|total|elapsed)(?:_time|_duration)?|time"
     r"|time_taken|service|completed|query_time)"
 )
 _ACCESS = [
     re.compile(
-        r' HTTP/[0.]+" [1-5]00 (?:(?P<size>\d+)|-)(?:(?: "[^"]*")*(?: \d+)? (?P<seconds>0\.0)(?!\S))?'
+        r' HTTP/[0.]+" [1-5]00 (?:(?P<size>\d+)|-)(?: "[^"]*")*?'
+        r'(?:(?: \d+)? "?(?P<seconds>0\.0)"?(?!\S)| (?P<unitless>\d+)$|(?! "))'
     ),
+    re.compile(r" 0\.0 (?P<seconds>0\.0) 0\.0 \d00 \S+ \d+ (?P<size>\d+) \""),  # AWS's load balancers
+    re.compile(r"\thttps?\t\d+\t(?P<seconds>0\.0)\t"),  # CloudFront
+    re.compile(r"^0\.0 +(?P<milliseconds>\d+) \S+ [A-Z_]+/\d+ (?P<size>\d+) "),  # Squid
     re.compile(r'" status: \d+ +len: (?P<size>\d+)(?: time: (?P<seconds>0\.0))?'),  # Python's eventlet
     re.compile(r" -?\d+(?:/-?0){1,3}/\+?(?P<milliseconds>0) (?:-?\d+ )?\+?(?P<size>\d+) [\w-]"),  # HAProxy
     re.compile(rf"\b(?:{METHODS}) \S+ [1-5]00 \S+ ms - (?P<size>\d+)"),  # morgan
@@ -62,12 +77,13 @@ _ACCESS = [
         r' HTTP/[0.]+" \d+ [A-Z,-]+(?: \S+ \S+ "[^"]*")? \d+ (?P<size>\d+) (?P<milliseconds>\d+) (?:\d+|-) "'
     ),
 ]
-_CLIENTS_TEXT = re.compile(r'(?<=[\d"-] )"((?![A-Z]+ /)[^"]*)"')
+_CLIENTS_TEXT = re.compile(r'(?<=[\d"-] )"((?![A-Z]+ /|0\.0"$)[^"]*)"')
 _ACCESS_UNITS = {"size": (SIZE, 1.0), "seconds": (DURATION, 1.0), "milliseconds": (DURATION, 1e-3)}
+_ACCESS_UNITS["unitless"] = (BARE_DURATION, 1.0)  # Apache's are microseconds, and Tomcat's may not be
 
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _DURATION_NAME = re.compile(
-    r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime)$|^delay$"
+    r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime|reqtime)$|^delay$|^latencies_request$"
 )
 _SIZE_NAME = re.compile(
     r"(?:^|_)bytes(?:_|$)|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
@@ -106,6 +122,8 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
         if not _NOT_MEASURED.search(name) or name in _NOT_A_NAME:
             name = _gauge_before(skeleton, match.start()) or name if kind == SIZE else name
             found[match.start()] = LogMeasure(name, kind, match.start(), scale, True)
+    for match in _AS_CLOCK.finditer(skeleton) if "0:0:0" in skeleton else ():
+        found[match.start(1)] = LogMeasure("", DURATION, match.start(1), 1, True)
     if "/" in skeleton:
         for access in filter(None, (pattern.search(skeleton) for pattern in _ACCESS)):
             for measure in measures_of_groups(access):
@@ -177,6 +195,14 @@ def measure_of_field(name: str, value: str, at: int) -> LogMeasure | None:
 def names_no_quality(name: str) -> bool:
     """Whether it names an id, a port, a time, a setting or the like, which would tell a substrate nothing."""
     return _NOT_MEASURED.search(plain_name(name)) is not None
+
+
+def with_customary_units(measures: list[LogMeasure], skeleton: str) -> list[LogMeasure]:
+    for at, measure in enumerate(measures):
+        for word, scale in _UNITS_BESIDE.get(measure.name, {}).items():
+            if measure.kind == BARE_DURATION and word in skeleton:
+                measures[at] = measure._replace(kind=DURATION, scale=scale)
+    return measures
 
 
 def name_measures(measures: list[LogMeasure]) -> tuple[LogMeasure, ...]:

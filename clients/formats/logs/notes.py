@@ -5,7 +5,7 @@ import numpy as np
 from reverie.clients.blocks import counted
 from reverie.clients.formats.logs.attributes import AttributeNames
 from reverie.clients.formats.logs.calendar import Calendar
-from reverie.clients.formats.logs.envelopes import CRI, DOCKER, JOURNAL
+from reverie.clients.formats.logs.envelopes import CRI, DOCKER, FLUENT, JOURNAL
 from reverie.clients.formats.logs.reading import JSON, LOGFMT, SYSLOG, TEXT
 from reverie.substrate import Events
 
@@ -35,7 +35,9 @@ class LogNotes:
             return []
         seen = self._styles - {SYSLOG} if JOURNAL in self._styles else self._styles
         styles = ", ".join(style for style in (TEXT, SYSLOG, JSON, LOGFMT) if style in seen) or TEXT
-        envelopes = "".join(f", inside {envelope}" for envelope in (DOCKER, CRI, JOURNAL) if envelope in seen)
+        envelopes = "".join(
+            f", inside {envelope}" for envelope in (DOCKER, CRI, FLUENT, JOURNAL) if envelope in seen
+        )
         times = "times" if self._timed == self._events else f"times on {counted(self._timed, 'event')}"
         found = _listed(self._names)
         found = [times, *found] if self._timed else [*found, "but no times" if found else "no times"]

@@ -14,9 +14,13 @@ from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import LEVEL_NAMES
 from reverie.clients.formats.logs.skeleton import Skeletons, flatten
 from reverie.clients.formats.logs.traces import SLOW_QUERY
+from reverie.clients.formats.logs.values import MAX_VALUE_BYTES
+from reverie.clients.formats.secret_columns import hide_in_column
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_spans, holders_of_secrets, secret_spans
-from reverie.clients.formats.text import decode
+from reverie.clients.formats.shortening import MASK, shorten
+from reverie.clients.formats.text import decode, distinct
 from reverie.substrate.errors import InvalidInput
+from reverie.substrate.tokens import END_INDEX, Column
 
 _WORD = re.compile(r"(?<![\w…\\])[^\W\d_]{2,}(?!\w|…)")
 _ADDED_WORDS = frozenset([*(name.upper() for name in LEVEL_NAMES), *SLOW_QUERY.split()])
@@ -64,6 +68,15 @@ class UserPatterns:
         spans = [match.span() for match in re.finditer(f"{HIDDEN}+", masked)]
         spans += (match.span() for mask in self.masks for match in mask.finditer(text))
         return hide_spans(text, [*spans, *secret_spans(text)], mask_text)
+
+    def categories(self, name: str, texts: list[str]) -> Column:
+        """Of texts that came beside the lines, without what must stay hidden. An empty one is missing."""
+        values, indexes = distinct(texts)
+        values = hide_in_column(name, values, "attribute")
+        values = [self.hidden(value, MASK) for value in values] if self.masks else values
+        indexes[np.take([value in ("", MASK) for value in values], indexes)] = END_INDEX
+        valid = (value.encode(errors="replace").decode() for value in values)
+        return Column([shorten(value, MAX_VALUE_BYTES) for value in valid], indexes)
 
     def shown(self, line: str) -> str:
         return self.hidden(_plain_text(unwrap_line(line).message), SHOWN_MASK)

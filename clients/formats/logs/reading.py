@@ -3,35 +3,48 @@
 import re
 from typing import NamedTuple
 
+from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.categories import (
     LogCategory,
     best_categories,
     categories_of_text,
     status_of_field,
 )
+from reverie.clients.formats.logs.escapes import LINE_BREAK
 from reverie.clients.formats.logs.fields import find_fields
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, find_level
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
 from reverie.clients.formats.logs.measures import (
+    COUNT,
     LogMeasure,
     measures_of_groups,
     measures_of_text,
     name_measures,
+    with_customary_units,
 )
 from reverie.clients.formats.logs.records import read_record
 from reverie.clients.formats.logs.stamps import Stamp, find_stamp
 from reverie.clients.formats.logs.syslog import find_header
-from reverie.clients.formats.logs.traces import SLOW_QUERY, Role, exception_named, role_after_header, role_of
+from reverie.clients.formats.logs.traces import (
+    SLOW_QUERY,
+    Role,
+    exception_in,
+    exception_named,
+    role_after_header,
+    role_of,
+)
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import blank_spans, hide_secrets, hide_spans, secret_spans
 from reverie.clients.formats.shortening import MASK, shorten
 from reverie.substrate.meanings import INSTANCE, ROUTE
 
 TEXT, SYSLOG, JSON, LOGFMT = "text", "syslog", "JSON", "logfmt"
+REPEATS = "repeats"
 _CACHE_BYTES = 32 << 20
 _ENTRY_BYTES = 600  # about what a reading takes, beside its texts
 
 _AFTER_TIME = re.compile(r"[\s\]:|-]*")
+_REPEATED = re.compile(r"message repeated (?P<count>\d+) times: \[ ?(?P<message>.*?)\]?$")  # by rsyslog
 _SLOW_QUERY_START = re.compile(r"# (?:Time|User@Host): ")
 
 
@@ -47,6 +60,7 @@ class LineFacts(NamedTuple):
     layout: int
     month: int
     zone_seconds: int
+    half: int
 
 
 class LineReading(NamedTuple):
@@ -78,8 +92,14 @@ def with_level(token: str, level: int) -> str:
 
 
 def read_line(text: str) -> LineReading:
+    text, _, later_lines = text.partition(LINE_BREAK)
     stamp = find_stamp(text)
     header = find_header(text, stamp)
+    if repeated := _REPEATED.match(text, header.end):
+        text, header = (
+            text[: repeated.end("message")].rstrip(),
+            header._replace(end=repeated.start("message")),
+        )
     message, start = text[header.end :], header.end
     if not header.program and stamp.end and stamp.start <= start + 1:
         start = next(_AFTER_TIME.finditer(text, stamp.end)).end()
@@ -91,7 +111,7 @@ def read_line(text: str) -> LineReading:
         token, measures, categories = with_level(record.words, level), record.measures, record.categories
         secrets = secret_spans(text) if categories else []
         level = find_level(before, 0) if level == NO_LEVEL else level
-        stamp = stamp if stamp.end else record.stamp or stamp
+        stamp = stamp if 0 < stamp.end <= fields[0].at else record.stamp or stamp
         role, is_timed, style = Role.RECORD, False, JSON if "{" in text[start:][: len(before) + 1] else LOGFMT
     else:
         secrets = secret_spans(text)
@@ -106,6 +126,10 @@ def read_line(text: str) -> LineReading:
         elif role == Role.START and is_timed:
             role, heading, rest = role_after_header(text, start)
             speaker = speaker or str(level)
+    if exception := later_lines and exception_in(later_lines.replace(LINE_BREAK, "\n")):
+        token += TRACE_MARK + token_of(exception)
+    if repeated:
+        measures.append(LogMeasure(REPEATS, COUNT, repeated.start("count"), 1))
     if header.host[0] >= 0:
         categories.insert(0, LogCategory(INSTANCE, *header.host))
     placed = tuple(
@@ -113,12 +137,12 @@ def read_line(text: str) -> LineReading:
         for each in best_categories(categories, secrets)
     )
     measures = [measure._replace(at=_bytes_before(text, measure.at)) for measure in measures]
-    time = _bytes_before(text, stamp.at), stamp.layout, stamp.month, stamp.zone_seconds
+    time = _bytes_before(text, stamp.at), stamp.layout, stamp.month, stamp.zone_seconds, stamp.half
     facts = LineFacts(role, level, is_timed, hash(speaker) & 0x7FFFFFFF, hash(heading) & 0x7FFFFFFF, *time)
     return LineReading(
         shorten(token, MAX_TOKEN_CHARS) or MASK,
         facts,
-        name_measures(measures),
+        name_measures(with_customary_units(measures, text)),
         placed,
         message,
         exception_named([rest]) if role >= Role.NAME else "",

@@ -17,13 +17,14 @@ from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import Role
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.tables.columns import STANDARD_NAMES, simplify
+from reverie.substrate.meanings import ROUTE, STATUS
 
 SAMPLE_LINES = 200
 MIN_SHARE = 1 / 4  # of the lines that are not indented; the rest may be a banner, or the text of queries
 
 _MESSAGE_FIELDS = set(MESSAGE_NAMES) - {"event", "text", "body", "m"}  # tables and corpora have these too
 _LEVEL_FIELDS = set(LEVEL_FIELDS) - {"s"}
-_ACCESS_FIELDS = ({"status", "status_code", "downstream_status"}, {"method", "request", "request_method"})
+_REQUEST_FIELDS = {"method", "request", "request_method"}
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")  # which is a table
 _QUOTED_CELL = re.compile(rb'"[^"]*"')
 _HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
@@ -41,10 +42,10 @@ def looks_like_log(top: bytes) -> bool:
     texts = [line.decode(errors="replace") for line in sample]
     if any(unwrap_line(text).envelope for text in texts):
         return True
+    read = LogLines(flatten(plain(b"\n".join([*sample, b""]))), LineReadings(), Calendar(None))
     records = list(filter(None, map(_json_object, texts)))
     if len(records) * 2 > len(sample):
-        return _are_log_records(records)
-    read = LogLines(flatten(plain(b"\n".join([*sample, b""]))), LineReadings(), Calendar(None))
+        return _are_log_records(records, read)
     if _is_delimited(sample, read):
         return False
     signs = [
@@ -74,7 +75,7 @@ def _json_object(line: str) -> dict[str, Any] | None:
     return record
 
 
-def _are_log_records(records: list[dict[str, Any]]) -> bool:
+def _are_log_records(records: list[dict[str, Any]], read: LogLines) -> bool:
     names = {name for record in records for name in record}
     has = {
         role: bool(set(map(simplify, names)) & set(map(simplify, STANDARD_NAMES[role])))
@@ -85,7 +86,9 @@ def _are_log_records(records: list[dict[str, Any]]) -> bool:
         return False
     if has["token"]:
         return bool(spelled & _LEVEL_FIELDS)
-    return bool(spelled & (_MESSAGE_FIELDS | _LEVEL_FIELDS)) or all(spelled & each for each in _ACCESS_FIELDS)
+    categories = {category.name for reading in read.readings for category in reading.categories}
+    has_request = ROUTE in categories or bool(spelled & _REQUEST_FIELDS)
+    return bool(spelled & (_MESSAGE_FIELDS | _LEVEL_FIELDS)) or (STATUS in categories and has_request)
 
 
 def _is_delimited(sample: list[bytes], read: LogLines) -> bool:

@@ -17,7 +17,7 @@ from reverie.clients.formats.logs.categories import (
     status_of_field,
 )
 from reverie.clients.formats.logs.fields import LogField, unescaped
-from reverie.clients.formats.logs.levels import NO_LEVEL, find_level, level_named
+from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, SCALES, find_level, level_named
 from reverie.clients.formats.logs.masking import METHODS, token_of
 from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field, measures_of_text, plain_name
 from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
@@ -37,12 +37,15 @@ MESSAGE_NAMES = (
 )
 LEVEL_FIELDS = (
     *("level_name", "levelname", "level", "lvl", "severity", "severity_text", "log_level", "loglevel"),
-    *("l", "s", "record_level_name"),
+    *("l", "s", "record_level_name", "error_severity", "severity_number", "levelno"),
 )
 _TIME_NAMES = (
     *("timestamp", "ts", "time", "t", "t_date", "datetime", "date", "asctime", "time_local", "time_iso"),
     *("event_time", "start_utc", "start_time", "time_millis", "time_unix_nano", "created", "msec"),
     *("instant_epoch_second", "record_time_timestamp"),
+)
+_OTHER_TIME_NAME = re.compile(
+    r"timestamp|datetime|^(?:started|logged|received|occurred)_at$|^time_(?:stamp|generated)$"
 )
 
 _STATUS_NAME = re.compile(r"(?:^|_)(?:status|status_code|statuscode)$|(?:^|(?:http|res|resp|response)_)code$")
@@ -118,16 +121,21 @@ def _categories(fields: Collection[LogField], message: LogField | None, words: s
 
 
 def _take_level(named: dict[str, LogField]) -> int:
+    scale = next((name for name in SCALES if name in named), "")
     for name in LEVEL_FIELDS:
-        if name in named and (level := level_named(named[name].value)) != NO_LEVEL:
+        if name in named and (level := level_named(named[name].value, scale)) != NO_LEVEL:
             del named[name]
             return level
-    return NO_LEVEL
+    status = named["status"].value.lower() if "status" in named else ""
+    return LEVEL_NAMES.index(status) if status in LEVEL_NAMES else NO_LEVEL
 
 
 def _take_stamp(named: dict[str, LogField]) -> Stamp | None:
     """A spelled time is surer than a number, which may be a duration."""
     found = [(name, stamp) for name in _TIME_NAMES if name in named and (stamp := _stamp(named[name].value))]
+    if not found:
+        others = sorted(filter(_OTHER_TIME_NAME.search, named), key=lambda name: "start" not in name)
+        found = [(name, stamp) for name in others if (stamp := _stamp(named[name].value))]
     if not found:
         return None
     name, stamp = min(found, key=lambda each: not each[1].end)

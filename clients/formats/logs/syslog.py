@@ -4,15 +4,21 @@ import re
 from typing import NamedTuple
 
 from reverie.clients.formats.logs.byte_classes import KEEP
-from reverie.clients.formats.logs.levels import NO_LEVEL, level_named, level_of_priority
+from reverie.clients.formats.logs.levels import FACILITY, NO_LEVEL, level_named, level_of_priority
 from reverie.clients.formats.logs.stamps import Stamp
 
 _PRIORITY = re.compile(rf"<(?:{KEEP}(\d{{1,3}})>|>(?=\S*: ?))")  # journald's may be empty
 _ELEMENT = r'\[(?:[^"\]]++|"(?:[^"\\]++|\\.)*+")*+\]'
 # The version, time, host, program, process, type of message, and structured data.
-_RFC_5424 = re.compile(rf"0 \S+ (\S+) (\S+) \S+ \S+ (?:-|(?:{_ELEMENT})++)(?: \ufeff?|$)")
+_RFC_5424 = re.compile(
+    rf"0 \S+ (?P<host>\S+) (?P<program>\S+) \S+ (?P<type>\S+) (?:-|(?:{_ELEMENT})++)(?: \ufeff?|$)"
+)
 _TAG = re.compile(r"(\S*):(?: |$)")
-_HOST_AND_TAG = re.compile(r" (?:(?![A-Z]+ )([\w.-]+) )?([^\s\[:]+(\[\d+\])?:)(?: |$)")
+_PRIORITY_IN_WORDS = re.compile(rf" <?{FACILITY}>?(?= )")  # BusyBox's and BSD's, before or after the host
+_HOST_AND_TAG = re.compile(
+    rf"(?:{_PRIORITY_IN_WORDS.pattern})? (?:(?![A-Z]+ )(?P<host>[\w.-]+)(?:{_PRIORITY_IN_WORDS.pattern})? )?"
+    r"(?P<program>[^\s\[:]+(?P<process>\[\d+\])?:)(?: |$)"
+)
 
 
 class SyslogHeader(NamedTuple):
@@ -28,18 +34,23 @@ def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
     level = level_of_priority(int(priority[1])) if priority and priority[1] else NO_LEVEL
     start = priority.end() if priority else 0
     if priority and (match := _RFC_5424.match(skeleton, start)):
-        return SyslogHeader("" if match[2] == "-" else f"{match[2]}: ", level, match.end(), _host(match))
+        program = "" if match["program"] == "-" else f"{match['program']}: "
+        kind = f"{match['type']} " if match["type"].isidentifier() else ""
+        return SyslogHeader(program + kind, level, match.end(), _host(match))
     if stamp.end and stamp.start == start and "," not in skeleton[start : stamp.end]:
         match = _HOST_AND_TAG.match(skeleton, stamp.end)
-        if match and (priority or match[1] or match[3]) and not _names_level(match[1] or "", match[2][:-1]):
-            return SyslogHeader(f"{match[2]} ", level, match.end(), _host(match))
+        if match and not _names_level(match["host"] or "", match["program"][:-1]):
+            if words := _PRIORITY_IN_WORDS.search(skeleton, stamp.end, match.start("program")):
+                level = level_named(words[1])
+            if priority or words or match["host"] or match["process"]:
+                return SyslogHeader(f"{match['program']} ", level, match.end(), _host(match))
     elif priority and (match := _TAG.match(skeleton, start)):
         return SyslogHeader(match[1] and f"{match[1]}: ", level, match.end())
     return SyslogHeader("", level, start)
 
 
 def _host(match: re.Match[str]) -> tuple[int, int]:
-    return (-1, -1) if match[1] == "-" else match.span(1)
+    return (-1, -1) if match["host"] == "-" else match.span("host")
 
 
 def _names_level(*words: str) -> bool:

@@ -30,7 +30,7 @@ class Role(IntEnum):
     SOURCE = 8  # indented after a header: the code of the frame before it, or else a message that is aligned
     NAME = 9  # such as `Error: refused`, which belongs to a trace only if a frame is beside it
     TRACE = 10
-    FRAME_AFTER_NAME = 11  # Java, JavaScript, .NET
+    FRAME_AFTER_NAME = 11  # Java, JavaScript, .NET, Go
     FRAME_BEFORE_NAME = 12  # Python
 
 
@@ -39,7 +39,7 @@ _NAME = re.compile(
     r"((?:[\w$]+\.)*[A-Z][\w$]*[a-z]|(?:\w+\.)+(?:timeout|\w*error))(?:: |:?$| \(\w+\): )"
 )
 _PATTERNS = {
-    Role.FRAME_AFTER_NAME: r"\s+at ",
+    Role.FRAME_AFTER_NAME: r"\s+at |\t(?:/0@?|\S+\.go:\d+)$",
     Role.FRAME_BEFORE_NAME: r'\s+File "',
     Role.TRACE: (
         r"\s*(?:[\w$]+\.)+(?:[A-Z][\w$]*)?(?:Exception|Error)(?::|$| \(\w+\): )|Caused by: |\s+\.\.\. \d"
@@ -51,7 +51,7 @@ _PATTERNS = {
     Role.FIRST_HALF: r"# Time: |\S+ 0, 0 0:0:0 [AP]M [\w.$]+ [\w$<>]+$",  # MySQL, and java.util.logging
     Role.SECOND_HALF: r"# User@Host: ",
     Role.ASIDE: r"# [A-Z]\w+: |SET timestamp=|use \S+;$",
-    Role.NAME: _NAME.pattern,
+    Role.NAME: rf"{_NAME.pattern}|[\w/@-]++\.[\w./@()*\[\]-]++$",  # or a function of Go
     Role.START: rf"\s++\[?\s*+(?:(?:{LEVELS})\b|0[:/-]0[:/-]0)",  # a level or time that is aligned
     Role.INDENTED: r"[ \t]",
     Role.BLANK: r"$|#(?:Software|Version|Date|Fields): ",  # or a directive of a W3C log

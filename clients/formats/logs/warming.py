@@ -11,6 +11,6 @@ from reverie.clients.formats.logs.values import read_values
 def warm_up() -> None:
     nowhere = np.zeros(0, np.int32)
     flatten(b"\n")
-    read_times(b"\n", nowhere, nowhere, np.zeros((1, 3), np.int32))
+    read_times(b"\n", nowhere, nowhere, np.zeros((1, 4), np.int32))
     read_values(b"\n", nowhere, nowhere, are_routes=False)
     read_numbers(b"\n", nowhere, np.zeros(0, np.bool_))

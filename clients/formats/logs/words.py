@@ -27,8 +27,11 @@ _MAX_UNIT_LETTERS = 4  # as in `secs`; more would keep the letters of random ids
 
 _KEEP, _BYTES_UNIT = ord(KEEP), ord("B")
 _SPACE, _ZERO, _ONE, _THREE, _FOUR, _FIVE, _SLASH, _COLON, _EQUALS, _DASH, _DOT, _AT, _LESS = b" 01345/:=-.@<"
-_COMMA, _BRACE, _UNDERSCORE, _A, _Z = b",}_AZ"
-_LEVEL = np.frombuffer(b"level", np.uint8)
+_COMMA, _BRACE, _UNDERSCORE, _PERCENT, _A, _Z, _L, _S = b",}_%AZls"
+_GLOG_LENGTHS = (len("E0302"), len("E260302"), len("E20260302"))
+_LEVEL_NAMES = np.frombuffer(
+    b" level levelno lvl loglevel severity severitynumber severity_number ", np.uint8
+)
 _PROGRAMS = np.frombuffer(b"bin/", np.uint8)
 # In UTF-8, Chinese, Japanese and Korean start at this byte. They put no spaces between words.
 _NOT_ASCII, _FIRST_UNSPACED = 0x80, 0xE3
@@ -46,7 +49,7 @@ def flatten_word(text: Bytes, start: int, end: int, every: int, out: Bytes, size
     """Flatten a word that has been copied to `size`, and return where it then ends in `out`."""
     length = end - start
     if every & DIGIT:
-        if length <= 3 and _follows_level(out, size, line):
+        if length <= 3 and (_follows_level(out, size, line) or _is_severity(text, start, end)):
             out[size] = _KEEP
             for at in range(length):
                 out[size + 1 + at] = text[start + at] if text[start + at] > _ZERO else _ZERO
@@ -54,7 +57,7 @@ def flatten_word(text: Bytes, start: int, end: int, every: int, out: Bytes, size
         if length == 3 and _may_be_status(text, start):
             out[size + 1] = out[size + 2] = _ZERO
             return size + length
-    elif size == line and length == 5 and is_in(text[start], GLOG) and text[end] == _SPACE:
+    elif size == line and length in _GLOG_LENGTHS and is_in(text[start], GLOG) and text[end] == _SPACE:
         out[size + 1] = _SPACE  # glog's header, such as E0102, is a level and a date
         size += 2
     elif every & UNIT and is_in(text[start], DIGIT) and (not every & HEX or text[end - 1] == _BYTES_UNIT):
@@ -96,17 +99,35 @@ def _follows_level(out: Bytes, size: int, line: int) -> bool:
     name_end = size
     while name_end > line and name_end > size - 4 and is_in(out[name_end - 1], LEADS):
         name_end -= 1
-    if (
-        name_end - line < len(_LEVEL)
-        or name_end == size
-        or (name_end == size - 1 and out[size - 1] == _SPACE)
-    ):
+    if name_end == size or (name_end == size - 1 and out[size - 1] == _SPACE):
         return False
-    start = name_end - len(_LEVEL)
-    for at in range(len(_LEVEL)):
-        if out[start + at] | SMALL != _LEVEL[at]:  # in either case
-            return False
-    return start == line or (is_in(out[start - 1], LEADS | JOINS) and out[start - 1] != _UNDERSCORE)
+    start = name_end
+    while start > line and (is_in(out[start - 1], LETTER) or out[start - 1] == _UNDERSCORE):
+        start -= 1
+    if name_end - start < len("lvl") or out[start] | SMALL not in (_L, _S):
+        return False
+    matched = 0
+    for letter in _LEVEL_NAMES:
+        if letter == _SPACE:
+            if matched == name_end - start:
+                return True
+            matched = 0
+        elif 0 <= matched < name_end - start and out[start + matched] | SMALL == letter | SMALL:
+            matched += 1
+        else:
+            matched = -1
+    return False
+
+
+@inline
+def _is_severity(text: Bytes, start: int, end: int) -> bool:
+    """As in `%LINK-3-UPDOWN`, which routers write."""
+    if end - start > 1 or start < 2 or text[start - 1] != _DASH or text[end] != _DASH:
+        return False
+    at = start - 2
+    while at > 0 and (_A <= text[at] <= _Z or text[at] == _UNDERSCORE):
+        at -= 1
+    return flag(text[at] == _PERCENT)
 
 
 @inline
