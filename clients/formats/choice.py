@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from reverie.clients.blocks import Format
 from reverie.clients.formats.dates import zone_named
 from reverie.clients.formats.key_pattern import KeyPattern
+from reverie.clients.formats.otlp.format import LogsOrOtlp
 from reverie.clients.formats.text import Chars, Lines, Words
 from reverie.substrate.errors import InvalidInput
 
@@ -15,7 +16,7 @@ from reverie.substrate.errors import InvalidInput
 def _logs(masks: Sequence[str], key_pattern: KeyPattern | None, zone: ZoneInfo | None) -> Format:
     from reverie.clients.formats.logs.format import Logs
 
-    return Logs(masks, key_pattern, zone)
+    return LogsOrOtlp(Logs(masks, key_pattern, zone))
 
 
 def looks_like_log(top: bytes) -> bool:

@@ -22,11 +22,11 @@ _FORMS = [
     ("@", rf"(?<![{_LETTERS}.+%'-])([{_LETTERS}.+%'-]{{1,128}}@[{_LETTERS}-]+(?:\.[{_LETTERS}-]+)+)"),
     ("%40", r"(?<![\w.+%'-])([\w.+%'-]{1,128}%40[\w-]+(?:\.[\w-]+)+)"),
     (" -p", rf"\b(?:mysql[a-z]*|mariadb[a-z-]*){_OPTIONS}-p{_ARGUMENT}"),
-    (" -p", rf"\b(?:sshpass|mongo[a-z]*|(?:docker|podman|az) login){_OPTIONS}-p *{_ARGUMENT}"),
+    (" -p", rf"\b(?:sshpass|mongo[a-z]*|(?:docker|podman|az) +login){_OPTIONS}-p *{_ARGUMENT}"),
     (" -a ", rf"\b(?:redis|valkey)-cli{_OPTIONS}-a +{_ARGUMENT}"),
     (" -w ", rf"\bldap[a-z]+{_OPTIONS}-w +{_ARGUMENT}"),
-    (" -u", r""" -u *['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),  # curl; `1000:1000` is a user and group
-    ("-user", r"""-user[ =]['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),
+    (" -u", r""" -u *+['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),  # curl; `1000:1000` is a user and group
+    ("-user", r"""-user[ =] *+['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),
     ('"auth', rf'"auth\\?" ({_QUOTED}(?: {_QUOTED})?)'),  # Redis's MONITOR
     ("private key", r"-----begin [a-z ]*private key-----(.+?)(?:-----end|$)"),
 ]
@@ -43,7 +43,13 @@ _CARD = re.compile(
     re.ASCII,
 )
 
+# A command's words as a list prints them, in quotes or bare. One of them is an option.
+_ITEM = re.compile(r"""(?<=[\[(, ])[bu]?(\\*+["'])((?:(?!\1).)*+)\1(?=\s*[,\])])""")
+_LISTED_OPTION = re.compile(r""", ?[bu]?\\*["']?--?[a-z]""")
+_BETWEEN_ITEMS = re.compile(r"(?<= ),|,(?= )")
+
 UNNAMED_HINTS = [*(hint for hint, _ in _FORMS), *map(str.lower, _PREFIXES)]
+UNNAMED_HINTS += [" -a,", " -w,", *(f"{quote}-{option}" for quote in "'\"" for option in "pawu")]
 CARD_HINTS = ("0" * 15, "0000 0000", "0000-0000")  # for text in which every digit is 0
 
 
@@ -54,6 +60,19 @@ def unnamed_spans(text: str, lower: str) -> Iterator[Span]:
             yield from (match.span(1) for match in pattern.finditer(lower))
     yield from (match.span() for match in _ISSUED.finditer(text) if not follows_letter(text, match.start()))
     yield from (match.span() for match in _CARD.finditer(text) if _passes_luhn(match[0]))
+
+
+def as_command(lower: str) -> str:
+    """`['curl', '-u', 'a b']` as `[ curl    -u    a_b ]`, with the places kept; or else nothing."""
+    if not _LISTED_OPTION.search(lower):
+        return ""
+    return _BETWEEN_ITEMS.sub(" ", _ITEM.sub(_unquoted, lower)).replace("]", " ")
+
+
+def _unquoted(item: re.Match[str]) -> str:
+    start, end = item.span(item.lastindex or 0)
+    word = re.sub(r"""[\s"',\]]""", "_", item.string[start:end])
+    return (" " * (start - item.start()) + word).ljust(len(item[0]))
 
 
 def looks_secret(word: str) -> bool:

@@ -13,12 +13,15 @@ from reverie.clients.formats.secret_forms import (
     CARD_HINTS,
     UNNAMED_HINTS,
     Span,
+    as_command,
     follows_letter,
     unnamed_spans,
 )
 
 SHOWN_MASK = "***"
 _OPTION_CHARS = 32  # how far back the dashes of an option may be
+_LONGEST_NAME_CHARS, _LONGEST_VALUE_CHARS = 64, 1024
+_ESCAPED_QUOTE = re.compile("&quot;|&#34;|&#39;|%22|%27")
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1) if chr(code) not in ",;"}
 
 _PASSWORDS = (
@@ -34,14 +37,22 @@ _NAMES = (
 _KEY = "(?:a(?:pi|ccess|ccount)|private|signing|encryption|license)[_ -]?key"
 _SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key", "cvv", "cvc", "senha")  # as words
 _ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message
+_SELDOM_ALONE = ("key", "sig", "/0@")  # the item after these is seldom a secret
 _NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, _KEY, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
 
-_QUOTED = r"""\\"(?:(?!\\").)*(?:\\")?|"(?:[^"\\]|\\.)*"?|b?'(?:[^'\\]|\\.)*'?"""
+_QUOTE = r"""\\*+["']"""
+_OPENING = f"(?:[bu]?{_QUOTE})"
+_WRAPPER = (
+    r"(?:[bur]|<<|[\w.]+\([bur]?|string\(\d+\) |s:\d+:)?"  # as in `b'a'`, `Some("a")` or PHP's `s:1:"a"`
+)
+_QUOTED = rf"""{_WRAPPER}(?:\\+["'](?:(?!\\+["']).)*(?:\\+["'])?|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)"""
 # Up to a space, the end of the JSON string around it, or the next field.
 _BARE = r"""(?:(?!"[,}]|[|&;,][a-z_][\w.-]{2,24}=|[\uff0c\uff1b。])\S)+"""
 _SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?+"
 _OUTCOME = r"(?:ok|success|failed|failure|denied|expired|missing|(?:in)?valid|true|false)(?![^\s,])"
-_VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|{_SCHEME}(?!{_OUTCOME}){_BARE})"
+_VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|\([bur]?{_QUOTE}[^)]*\)?|{_SCHEME}(?!{_OUTCOME}){_BARE})"
+_GROUP = r"\[[^\]]*\]?|\{[^}]*\}?|\([^)]*\)?"
+_SUFFIX = r"(?:s|\d+|[_-]?(?:key|hash|value|confirm\w*))?"
 _ASSIGNS = r"\s*+(?:=>|:=|->|[=:为是]|%3[ad]|%253d)\s*+"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
@@ -49,17 +60,32 @@ _NOT_PROSE = (
     r"(?!(?:for|from|of|to|in|on|by|and|or|not|is|was|has|must|will|does|did|cannot|with|too|the|a|an|ok|"
     r"reset|changed?|updated?|expire[ds]|expiry|required|accepted|rejected|verified|verification|"
     r"fail(?:ed|ure|s)|check|policy|hash|file|login|auth|authentication|(?:in)?correct|(?:in)?valid|wrong|"
-    r"mismatch|missing|empty|error|attempts?|set|supplied|provided|token|scheme)[.,:;!]?(?:[\s\"]|$))"
+    r"mismatch|missing|empty|error|attempts?|set|supplied|provided|token|scheme)[.,:;!]?(?:[\s\"\])}]|$))"
 )
 
 # What may follow a name. The one group that matches is the secret.
 _ASSIGNED = re.compile(
     r'(?<=cookie)\s*[=:]\s*([^"\s](?:[^"\s;]|;\s*)*)'
-    rf"""|[\w.-]{{0,24}}\\?["']{_ASSIGNS}({_QUOTED}|\[[^\]]*\]?|\{{[^}}]*\}}?|[^\s,}}]+)"""
+    rf"|[\w.-]{{0,24}}{_QUOTE}(?:\]|>>)?{_ASSIGNS}({_QUOTED}|{_GROUP}|[^\s,}}]+)"
     rf"|[\w.-]{{0,24}}\]?(?!: ){_ASSIGNS}({_VALUE})"
-    rf"|(?:s|\d+|[_-]?(?:key|hash|value|confirm\w*))?\]?{_ASSIGNS}({_VALUE})"
-    rf"""|\s+(?:is\s+)?(?=["'])({_QUOTED})"""
-    r"|>([^<]{0,512})(?=<)"
+    rf"|{_SUFFIX}\]?{_ASSIGNS}({_VALUE})"
+    rf"|(?:\s+(?:is\s+)?|\()(?=[bur]?{_QUOTE})({_QUOTED})"
+    rf"|{_SUFFIX}(?:{_QUOTE})?>(?!>|\s*<)([^<]{{0,512}})(?=<)"
+)
+# A name may be a value itself: the first of a pair, an item of a command's list, or beside a field `value`.
+_NAME_START = re.compile(rf"(?:[\[({{,;:=>]\s*(?:[bu]|<<|:)?(?:{_QUOTE})?|{_QUOTE})\s*[\w.-]*$")
+_PAIRED = re.compile(
+    rf"{_SUFFIX}(?:(?:{_QUOTE})?[\s,;]+{_OPENING}?(?:parameter|header)?_?value(?:{_QUOTE})?{_ASSIGNS}"
+    rf"({_QUOTED}|{_GROUP}|{_SCHEME}[^\s,}})]+)"
+    r"|</[\w-]+>\s*<[\w-]*value>([^<]*)"
+    rf"|(?:{_QUOTE}(?:>>)?)?\s*[,;]\s*((?>{_QUOTED}|(?=\[{_OPENING}){_GROUP}))(?!(?:>>)?\s*[:=]))"
+)
+_IN_BRACKETS = re.compile(
+    rf"{_SUFFIX}(?:, ?| {_NOT_PROSE}){_SCHEME}([^\s,\])}}]+)(?:[\])}}]| nil\}})"
+)  # `[password, a]`
+_OPENS_BRACKETS = re.compile(r"(?:[\[(][\w.-]*|\{[\w.-]*)$")
+_VALUE_FIRST = re.compile(
+    rf"value(?:{_QUOTE})?{_ASSIGNS}({_QUOTED})[\s,]+{_OPENING}?(?:name|key)(?:{_QUOTE})?{_ASSIGNS}{_OPENING}[\w.-]*$"
 )
 _SPOKEN = re.compile(
     r"(?: for [^\s:]{1,64}(?: is|:)|(?:\s+(?:token|is|was|(?:set|changed|reset) to))?+)"
@@ -86,7 +112,12 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 def secret_spans(text: str, ordinary: bool = False) -> list[Span]:
     """In order, and not overlapping. In `ordinary` text, a plain word beside `password` is only a word."""
     lower = _lower(text)
-    return _merged([*_named(text, lower, ordinary), *unnamed_spans(text, lower)])
+    if "&" in lower or "%" in lower:
+        lower = _ESCAPED_QUOTE.sub(lambda quote: '"'.ljust(len(quote[0])), lower)
+    spans = [*_named(text, lower, ordinary), *unnamed_spans(text, lower)]
+    if command := as_command(lower):
+        spans += [*_named(text, command, ordinary), *unnamed_spans(text, command)]
+    return _merged(spans)
 
 
 def holders_of_secrets(texts: Sequence[str]) -> list[int]:
@@ -160,7 +191,7 @@ def _named(text: str, lower: str, ordinary: bool) -> Iterator[Span]:
             continue
         if name[0] in _ALSO_LOGGERS and lower.startswith(": ", at):
             continue
-        value = _ASSIGNED.match(lower, at)
+        value = _ASSIGNED.match(lower, at) or _beside(name)
         if not value and _OPTION.search(lower, max(start - _OPTION_CHARS, 0), start):
             value = _ARGUMENT.match(lower, at)
         elif not value and name[0] in _PASSWORDS:
@@ -169,7 +200,19 @@ def _named(text: str, lower: str, ordinary: bool) -> Iterator[Span]:
             continue
         if value:
             yield value.span(value.lastindex or 0)
-            at = value.end()
+            at = at if name[0] == "key" else max(at, value.end())  # a key may be the name of a secret
+
+
+def _beside(name: re.Match[str]) -> re.Match[str] | None:
+    lower, (start, end) = name.string, name.span()
+    before = max(start - _LONGEST_NAME_CHARS, 0), start
+    if name[0] in _SELDOM_ALONE or not _NAME_START.search(lower, *before):
+        return None
+    return (
+        _PAIRED.match(lower, end)
+        or (_IN_BRACKETS.match(lower, end) if _OPENS_BRACKETS.search(lower, *before) else None)
+        or _VALUE_FIRST.search(lower, max(start - _LONGEST_VALUE_CHARS, 0), start)
+    )
 
 
 def _is_prose(text: str, name: re.Match[str], value: re.Match[str]) -> bool:
@@ -178,6 +221,8 @@ def _is_prose(text: str, name: re.Match[str], value: re.Match[str]) -> bool:
     word, link = text[start:end], name.string[name.end() : start].strip()
     if not _PLAIN_WORD.fullmatch(word) or value.re is _ARGUMENT:
         return False
+    if value.re is _IN_BRACKETS:  # as in `(password reset)`
+        return "," not in link and not value[0].endswith("}")
     before = name.string[max(name.start() - _OPTION_CHARS, 0) : name.start()]
     if link == ":" and name[0] not in _PASSWORDS and _IN_SENTENCE.search(before):
         return True

@@ -1,7 +1,6 @@
 """Gathers the levels, categories and measurements of a block's events into columns."""
 
 import re
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +12,9 @@ from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.measures import BARE_DURATION, COUNT, DURATION, SIZE, LogMeasure
 from reverie.clients.formats.logs.numbers import read_numbers
+from reverie.clients.formats.logs.routes import routes_in
 from reverie.clients.formats.logs.values import read_values
 from reverie.clients.formats.secret_columns import hide_in_column
-from reverie.clients.formats.secrets import hide_secrets, is_secret_name
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.text import decode
 from reverie.clients.formats.units import scaled
@@ -29,9 +28,6 @@ MAX_OTHER_VALUES = 100  # a field with more is an id, or free text
 _LISTED_NAMES = 64
 
 _USUAL_NUMBERS = (DURATION, BARE_DURATION, SIZE, COUNT)
-_ACTION = re.compile(r"reset|refresh|change|forgot|verify|validate|revoke|new|create|update|confirm|check")
-_ORIGIN = re.compile("^://[^/]*")
-_AFTER_HOOK = re.compile(rf"(hook[^/]*/{HIDDEN})/.*")  # a webhook's id is followed by its secret
 _HIDDEN_RUN = re.compile(f"{HIDDEN}+")
 
 
@@ -105,10 +101,10 @@ def _categories(lines: LogLines, chosen: Integers, names: AttributeNames) -> dic
         offsets = np.full((2, len(lines.readings)), -1, np.int32)
         offsets[:, list(found)] = np.transpose([(each.at, each.end) for each in found.values()])
         spans = lines.skeletons.spans(offsets, chosen)
-        written, indexes = read_values(lines.skeletons.text, *spans, are_routes=name == ROUTE)
         if name == ROUTE:
-            values = list(map(_route, written))
+            values, indexes = routes_in(lines.skeletons.text, *spans)
         else:
+            written, indexes = read_values(lines.skeletons.text, *spans, are_routes=False)
             values = _HIDDEN_RUN.sub(MASK, decode(b"\n".join(written))).split("\n")
             values = hide_in_column(name, values, "attribute")
         indexes = names.while_few(name, values, indexes)
@@ -117,16 +113,6 @@ def _categories(lines: LogLines, chosen: Integers, names: AttributeNames) -> dic
         if (indexes != END_INDEX).any():
             columns[name] = Column(values, indexes)
     return columns
-
-
-@lru_cache(maxsize=1 << 14)
-def _route(written: bytes) -> str:
-    """In `/token/plumjam` the name of a secret is followed by one, and in `/token/refresh` it is not."""
-    parts = _ORIGIN.sub("", hide_secrets(_AFTER_HOOK.sub(r"\1", decode(written)), HIDDEN)).split("/")
-    return "/".join(
-        MASK if HIDDEN in part or (is_secret_name(before) and not _ACTION.match(part)) else part
-        for before, part in zip(["", *parts], parts, strict=False)
-    )
 
 
 def _numbers(lines: LogLines, chosen: Integers, names: AttributeNames) -> dict[str, NDArray[np.float64]]:

@@ -51,7 +51,7 @@ _MARKED = re.compile(
     rf"|(?:level|lvl|severity)[=:] ?\"?({_ANY}\b|{KEEP}\d+))"
     rf"|[\[<|](?:\w*:)? *({_ANY}|System)0? *[\]>|]|\[([DIWEF])\] "
     rf"|\b{FACILITY}(?![.(])|%[A-Z_]+-({KEEP}[0-7])-"
-    rf"|(?:: | - |\bPHP (?:Parse |(?=Fatal)))((?i:{_SURE}))(?: error)?(?:: | - )"
+    rf"|(?:[:\]] | - |\bPHP (?:Parse |(?=Fatal)))((?i:{_SURE}))(?: error)?(?: *: | - )"
     rf"|\bPHP (Warning|Notice):|\bat=({_SURE}) "
 )
 

@@ -31,7 +31,8 @@ STATUS_CLASS = re.compile(r"\b[1-5]xx\b")  # in a token
 _ABOUT_HTTP = re.compile(rf"\b(?:{METHODS}|HTTP|https?:)\b")
 _LIKELY_STATUS = re.compile(  # only in a line that is about HTTP and names no status
     r'(?:(?:code|returned|responded|completed|answered|failed|result)(?: with)?[ =:"]+'
-    rf"|(?:{METHODS})\W+(?:[a-z0.:-]+ ?/|https?:/)?0@?\W+(?:[\d.]+ ?m?s\) |from \S+ - )?|(?:-0 ){{3}}"
+    rf"|(?:{METHODS})\W+(?:[a-z0.:-]+ ?/|https?:/)?0@?\W+(?:[\d.]+ ?m?s\) |HTTP/\S+ from \S+ - )?"
+    r"|(?:-0 ){3}"
     rf"|[|>] *|0[./]0 +|took [\d.]+(?: m?s)? +|(?=\d00\W{{1,3}}(?:{METHODS})\b))"
     rf"(?!1){_CODE}"
 )
@@ -55,7 +56,7 @@ _IDENTITY = (
     r"|node|pod|ip|addr(?:ess)?|e?mail|session|path|file(?:name)?|dir|ur[il]|refere?r|agent|query|caller"
     r"|thread(?:_name)?|txn?|trace|span|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
 )
-_NAME_IN_QUOTES = r"""(?:'[^']*'|"[^"]*"|`[^`']*[`']|(?<=[ =])<[^<>]*>|(?<=ser )\[[^\]]*\])"""
+_NAME_IN_QUOTES = r"""(?:'[^']*'(?:@'[^']*')?|"[^"]*"|`[^`']*[`']|(?<=[ =])<[^<>]*>|(?<=ser )\[[^\]]*\])"""
 _SIGNING_IN = r"\b(?i:log[ -]?[io]n|sign[ -]?in|auth|password|publickey|none|pam|access denied)"
 
 _GAP = "\x03"  # while the rules run, it parts a value from the words of a script that has no spaces

@@ -33,7 +33,7 @@ _UNITS_BESIDE = {
 _NUMBER = r"(?P<at>\d+)(?:[hm]0){0,2}(?:,\d+){0,3}(?:\.0)?"
 _UNIT = f"(?P<unit>{'|'.join(sorted(_UNITS, key=len, reverse=True))})"
 _WITH_UNIT = re.compile(
-    rf"(?<![A-Za-z0-9_.:/-])(?<!\d,)(?<!\]\[){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII
+    rf"(?<![A-Za-z0-9_.:/-])(?<!\d,)(?<!\]\[)(?<!\d[分분]){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII
 )
 _AFTER_COLON = re.compile(rf"(?<=[A-Za-z]:){_NUMBER} ?{_UNIT}(?![A-Za-z0-9_/=-])", re.ASCII)
 _AS_CLOCK = re.compile(r"(?i)\b(?:in|took|after|elapsed|duration|taken|runtime)[:=]? ?(0:0:0)(?![:-])")
@@ -77,7 +77,7 @@ _ACCESS = [
         r' HTTP/[0.]+" \d+ [A-Z,-]+(?: \S+ \S+ "[^"]*")? \d+ (?P<size>\d+) (?P<milliseconds>\d+) (?:\d+|-) "'
     ),
 ]
-_CLIENTS_TEXT = re.compile(r'(?<=[\d"-] )"((?![A-Z]+ /|0\.0"$)[^"]*)"')
+_CLIENTS_TEXT = re.compile(r'(?<=[\d"-] )"((?![A-Z]+ (?:https?:)?/|0\.0"$)[^"]*)"')
 _ACCESS_UNITS = {"size": (SIZE, 1.0), "seconds": (DURATION, 1.0), "milliseconds": (DURATION, 1e-3)}
 _ACCESS_UNITS["unitless"] = (BARE_DURATION, 1.0)  # Apache's are microseconds, and Tomcat's may not be
 

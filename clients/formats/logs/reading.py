@@ -22,7 +22,7 @@ from reverie.clients.formats.logs.measures import (
     name_measures,
     with_customary_units,
 )
-from reverie.clients.formats.logs.records import read_record
+from reverie.clients.formats.logs.records import read_record, without_secrets
 from reverie.clients.formats.logs.stamps import Stamp, find_stamp
 from reverie.clients.formats.logs.syslog import find_header
 from reverie.clients.formats.logs.traces import (
@@ -103,18 +103,17 @@ def read_line(text: str) -> LineReading:
     message, start = text[header.end :], header.end
     if not header.program and stamp.end and stamp.start <= start + 1:
         start = next(_AFTER_TIME.finditer(text, stamp.end)).end()
+    secrets = secret_spans(text)
     before, fields = find_fields(text, start)
     speaker, heading, rest = header.program, header.program, message
     if fields:
-        record = read_record(fields, header.program, before)
+        record = read_record(without_secrets(fields, secrets), header.program, before)
         level = record.level if record.level != NO_LEVEL else header.level
         token, measures, categories = with_level(record.words, level), record.measures, record.categories
-        secrets = secret_spans(text) if categories else []
         level = find_level(before, 0) if level == NO_LEVEL else level
         stamp = stamp if 0 < stamp.end <= fields[0].at else record.stamp or stamp
         role, is_timed, style = Role.RECORD, False, JSON if "{" in text[start:][: len(before) + 1] else LOGFMT
     else:
-        secrets = secret_spans(text)
         token, measures, categories = _read_text(text, secrets, stamp, header.program, header.end)
         if (level := find_level(text, start)) == NO_LEVEL:
             token, level = with_level(token, header.level), header.level

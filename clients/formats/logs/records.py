@@ -22,6 +22,7 @@ from reverie.clients.formats.logs.masking import METHODS, token_of
 from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field, measures_of_text, plain_name
 from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
 from reverie.clients.formats.logs.traces import exception_in, headline
+from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_spans
 from reverie.clients.formats.shortening import MASK, shorten
 
@@ -105,6 +106,19 @@ def read_record(fields: list[LogField], program: str, text_before: str) -> LogRe
     exception = exception or next(filter(None, map(exception_in, traces)), "")
     words += TRACE_MARK + _masked(exception) if exception else ""
     return LogRecord(words, level, stamp, measures, _categories(named.values(), message, words))
+
+
+def without_secrets(fields: list[LogField], secrets: list[Span]) -> list[LogField]:
+    """Another field may show that a value is a secret, as in `{"name": "PASSWORD", "value": "a"}`."""
+    if not secrets:
+        return fields
+    return [
+        field._replace(value="0 0")
+        if any(start <= field.at and field.at + len(field.value) <= end for start, end in secrets)
+        and not _OUTCOME.fullmatch(field.value)
+        else field
+        for field in fields
+    ]
 
 
 def _categories(fields: Collection[LogField], message: LogField | None, words: str) -> list[LogCategory]:

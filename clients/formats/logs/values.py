@@ -116,6 +116,8 @@ def _is_id(text: Bytes, start: int, end: int) -> bool:
         capitals += is_in(text[at], LETTER) and not text[at] & SMALL
         hexes += is_in(text[at], HEX)
     if digits:
-        return not (text[start] == _V and is_in(text[start + 1], DIGIT) and length <= _LONGEST_VERSION_BYTES)
+        return not (
+            1 < length <= _LONGEST_VERSION_BYTES and text[start] == _V and is_in(text[start + 1], DIGIT)
+        )
     is_random = hexes == length or 4 * capitals > length
     return length > _LONGEST_PART_BYTES or (is_random and length >= _SHORTEST_RANDOM_BYTES)

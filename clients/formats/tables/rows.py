@@ -116,15 +116,11 @@ def readings(
 
 def routes(paths: pa.Array) -> pa.Array:
     """With their ids masked, by the rule for logs."""
-    from reverie.clients.formats.logs.attributes import _route  # these are slow to import
-    from reverie.clients.formats.logs.values import read_values
+    from reverie.clients.formats.logs.routes import routes_in  # it is slow to import
 
     offsets = np.frombuffer(paths.buffers()[1], np.int32, len(paths) + 1, paths.offset * 4).copy()
-    written, indexes = read_values(
-        bytes(paths.buffers()[2] or b""), offsets[:-1], offsets[1:], are_routes=True
-    )
-    found = pa.array([*map(_route, written), ""], pa.string())
-    return found.take(np.where(indexes == END_INDEX, len(written), indexes))
+    found, indexes = routes_in(bytes(paths.buffers()[2] or b""), offsets[:-1], offsets[1:])
+    return pa.array([*found, ""], pa.string()).take(np.where(indexes == END_INDEX, len(found), indexes))
 
 
 def _hidden(labels: pa.Array, name: str) -> pa.Array:

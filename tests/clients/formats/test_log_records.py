@@ -95,8 +95,9 @@ def test_journald_gives_its_priority_and_any_kind_of_message():
         in_journal("failed", PRIORITY="3") + in_journal(list(b"\x1b[1mbold"), PRIORITY="6") + in_journal(None)
     )
     text += in_journal("\n".join(["pay failed", *JAVA]))
-    expected = ["ERROR shop: failed", "INFO shop: bold", "shop:", "shop: pay failed ⏎ java.io.IOException"]
-    assert column_of("token", text) == expected
+    expected = ["ERROR shop: failed", "INFO shop: bold", "shop: pay failed ⏎ java.io.IOException"]
+    tokens = column_of("token", text)
+    assert "journalctl shows only with --all" in tokens.pop(2) and tokens == expected
 
 
 @pytest.mark.parametrize("wrap", CONTAINERS)
@@ -171,6 +172,12 @@ def test_months_in_any_language_give_one_token():
     assert set(column_of("token", "".join(f"{month} 02 09:00:01 gate app: go\n" for month in months))) == {
         "app: go"
     }
+
+
+def test_weekdays_in_any_language_give_one_token():
+    days = ["2026年3月2日(月)", "2026年3月3日 星期二", "Mi 04 Mär 2026", "jeu. 05 mars 2026"]
+    assert set(column_of("token", "".join(f"{day} 09:00:01 go\n" for day in days))) == {"go"}
+    assert len(set(column_of("token", "予定 2026年3月2日(月) です\n予定 2026年3月3日(火) です"))) == 1
 
 
 def test_a_slow_query_is_one_event_with_or_without_its_first_line():
@@ -250,3 +257,72 @@ def test_such_a_trace_joins_no_line_of_another_level_or_time(before):
     assert column_of("token", "\n".join(lines))[1:] == [
         "ERROR a.b Traceback (most recent call last): ⏎ DiskFull"
     ]
+
+
+def in_fluent(line, pod="shop-7d9f", **fields):
+    owner = {"pod_name": pod, "container_name": "main", "labels": {"app": "shop"}}
+    record = {"time": "2026-03-02T09:00:01Z", "stream": "stdout", "log": line, "kubernetes": owner}
+    return json.dumps(record | fields) + "\n"
+
+
+@pytest.mark.parametrize("step", [None, 100])
+def test_fluent_bit_tags_the_parts_of_a_line_and_names_its_pod(step):
+    text = in_fluent("ERROR pay ", _p="P") + in_fluent("INFO other", "shop-x2", _p="F")
+    text += in_fluent("failed", _p="F") + in_fluent("no tag") + in_fluent("tagged", logtag="F")
+    text += '{"time":"2026-03-02T09:00:01Z","stream":"stdout","log":"bare"}\n' * 2
+    rows = read_log(text, step=step)
+    assert [row["token"] for row in rows] == [
+        "ERROR pay failed",
+        "INFO other",
+        "no tag",
+        "tagged",
+        "bare",
+        "bare",
+    ]
+    assert [(row["service"], row["instance"]) for row in rows[:2]] == [
+        ("shop", "shop-7d9f"),
+        ("shop", "shop-x2"),
+    ]
+    assert {row["time"] for row in rows} == {seconds("2026-03-02T09:00:01")}
+
+
+def test_an_envelopes_host_is_the_instance_and_may_be_masked():
+    text = in_journal("go", _HOSTNAME="web-1") + in_journal("go pod=a") + in_journal("go", _HOSTNAME="vault")
+    assert column_of("instance", text, masks=["vault"]) == ["web-1", "a", None]
+
+
+@pytest.mark.parametrize(
+    ("line", "token", "repeats"),
+    [
+        ("message repeated 200 times: [ relay 7 refused]", "mail: relay <*> refused", 200),
+        ("relay 7 refused", "mail: relay <*> refused", None),
+        ("#012".join(["pay failed", *PYTHON]), "mail: pay failed ⏎ KeyError", None),
+        (
+            "pay failed#015#012" + "#012".join(JAVA).replace("\t", "#011"),
+            "mail: pay failed ⏎ java.io.IOException",
+            None,
+        ),
+        ("order #012 shipped", "mail: order <*> shipped", None),
+    ],
+)
+def test_rsyslogs_own_spellings(line, token, repeats):
+    (row,) = read_log(f"Mar  2 09:00:01 gate mail: {line}")
+    assert (row["token"], row.get("repeats")) == (token, repeats)
+
+
+def test_the_type_of_an_rfc_5424_message_tells_events_apart():
+    line = '<14>1 2026-03-02T09:00:01Z gate fw - {} [a@1 port="7"]\n'
+    text = "".join(map(line.format, ["SESSION_CREATE", "SESSION_DENY", "ID47"]))
+    assert column_of("token", text) == ["INFO fw: SESSION_CREATE", "INFO fw: SESSION_DENY", "INFO fw:"]
+
+
+def test_a_trace_of_go_joins_its_record():
+    lines = ['2026-03-02T09:00:01Z\terror\tdropped\t{"items": 5}', "example.com/a/queue.(*Pool).drain"]
+    lines += ["\texample.com/a@v1.4.0/x.go:178", "main.main", "\t/srv/main.go:7"]
+    assert column_of("line", "\n".join(lines * 2), step=30) == [1, 6]
+
+
+@pytest.mark.parametrize("header", ["[INFO] [] [shop] [tid: main] [[", "[INFO] [shop]", "INFO shop.Orders -"])
+def test_a_message_may_follow_any_header(header):
+    text = "".join(f"[2026-03-02T09:00:01Z] {header}\n  Order 12 {word}]]\n\n" for word in ("paid", "lost"))
+    assert len(set(column_of("token", text))) == 2
