@@ -15,10 +15,10 @@ from reverie.clients.formats.tables.format import DocumentRows, TableFormat, Tex
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.moments import seconds
 from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.tables.parquet import parquet_rows
 from reverie.clients.formats.tables.rows import Rows
 from reverie.clients.formats.tables.sniffing import HEAD_BYTES, format_of
 from reverie.clients.formats.tables.times import NEEDS_TIME, SECOND
-from reverie.clients.formats.tables.typed import parquet_rows
 from reverie.clients.formats.tables.workbook import workbook_rows
 from reverie.clients.sources.binary import binary_kind
 from reverie.clients.sources.reader import BlockReader, Reading, storable

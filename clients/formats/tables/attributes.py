@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +24,21 @@ _KEY, _TOKEN = "\0key", "\0token"
 _SCHEMA = pa.schema([("cells", pa.string())])
 
 
+class _Chunk(NamedTuple):
+    """Some rows of a column, in the file: their distinct values, and then the number of each row's."""
+
+    first_row: int
+    rows: int
+    offset: int
+    values_bytes: int
+
+
 class FinishedAttributes(kinds.ColumnChoices):
     def __init__(self) -> None:
         super().__init__()
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
         self.count = 0  # of rows
-        self._chunks: dict[str, list[tuple[int, int, int]]] = defaultdict(list)  # first row, offset and size
+        self._chunks: dict[str, list[_Chunk]] = defaultdict(list)
         self._chosen: dict[str, tuple[Attribute, NDArray[Any]]] = {}  # distinct values, and each row's number
 
     def close(self) -> None:
@@ -39,9 +48,11 @@ class FinishedAttributes(kinds.ColumnChoices):
         """Nothing can be told before the last row."""
         columns = {_KEY: rows.keys, _TOKEN: rows.tokens} if rows.others or self._chunks else {}
         for name, cells in (columns | rows.others).items():
-            data = pa.record_batch([cells], schema=_SCHEMA).serialize()
-            self._chunks[name].append((self.count, self._file.tell(), data.size))
-            self._file.write(data)
+            distinct = cells.dictionary_encode()  # so that a long text that repeats is held once
+            data = pa.record_batch([distinct.dictionary], schema=_SCHEMA).serialize()
+            codes = _narrow(np.asarray(distinct.indices), len(distinct.dictionary))
+            self._chunks[name].append(_Chunk(self.count, len(codes), self._file.tell(), data.size))
+            self._file.writelines([data, codes.data])
         self.count += len(rows.lines)
         return {}
 
@@ -90,15 +101,29 @@ class FinishedAttributes(kinds.ColumnChoices):
 
     def _load(self, name: str) -> tuple[pa.Array, Integers]:
         """A column's distinct values, in order of appearance, and the number of each row's."""
-        chunks, count = [], 0
-        for first, offset, size in self._chunks[name]:
-            self._file.seek(offset)
-            cells = pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), _SCHEMA).column(0)
-            chunks += [pa.repeat("", first - count), cells]
-            count = first + len(cells)
-        whole = pa.chunked_array([*chunks, pa.repeat("", self.count - count)]).cast(pa.large_string())
-        encoded = whole.dictionary_encode()
-        return encoded.chunks[-1].dictionary, np.concatenate([chunk.indices for chunk in encoded.chunks])
+        values, codes, count, rows = [], np.zeros(self.count, np.int32), 0, 0
+        for chunk in [*self._chunks[name], _Chunk(self.count, 0, 0, 0)]:
+            if chunk.first_row > rows:  # these rows lack the column
+                values.append(pa.array([""]))
+                codes[rows : chunk.first_row], count = count, count + 1
+            if chunk.rows:
+                self._file.seek(chunk.offset)
+                own = pa.ipc.read_record_batch(
+                    pa.py_buffer(self._file.read(chunk.values_bytes)), _SCHEMA
+                ).column(0)
+                kind, rows = np.min_scalar_type(len(own)), chunk.first_row + chunk.rows
+                codes[chunk.first_row : rows] = np.frombuffer(
+                    self._file.read(chunk.rows * kind.itemsize), kind
+                )
+                codes[chunk.first_row : rows] += count
+                values.append(own)
+                count += len(own)
+        encoded = pa.chunked_array(values).cast(pa.large_string()).dictionary_encode()
+        return encoded.chunks[-1].dictionary, np.concatenate([each.indices for each in encoded.chunks])[codes]
+
+
+def _narrow(codes: Integers, distinct: int) -> NDArray[Any]:
+    return codes.astype(np.min_scalar_type(distinct))
 
 
 def categories(values: pa.Array) -> Texts:
@@ -113,7 +138,7 @@ def _digest(values: pa.Array, codes: Integers) -> bytes:
 
 def _set_aside(codes: Integers, distinct: int) -> NDArray[Any]:
     """As small as they can be; and those of a large table in a file, so that its width costs no memory."""
-    narrow = codes.astype(np.min_scalar_type(distinct))
+    narrow = _narrow(codes, distinct)
     if narrow.nbytes * MAX_ATTRIBUTES <= MEMORY_BYTES:
         return narrow
     with tempfile.TemporaryFile() as file:

@@ -29,15 +29,12 @@ STANDARD_NAMES = {
         "date",
     ),
 }
-METHOD = "method"
 # The columns that give the attributes of requests and metrics, best first, as `simplify` spells them.
 _MEANINGS = {
     SERVICE: "service servicename svc app application job",
     INSTANCE: "instance instanceid instancename pod podname replica hostname host server node nodename",
-    ROUTE: "route httproute endpoint path urlpath requestpath uri requesturi csuristem url requesturl",
-    STATUS: "status statuscode httpstatus httpstatuscode httpresponsestatuscode responsestatus responsecode "
-    "scstatus code",
-    METHOD: "method httpmethod httprequestmethod requestmethod csmethod verb",
+    ROUTE: "route httproute endpoint",
+    STATUS: "status statuscode",
     TENANT: "tenant tenantname tenantid org orgname orgid organization organisation workspace workspaceid",
     VERSION: "version serviceversion appversion release build",
 }

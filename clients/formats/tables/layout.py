@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from reverie.clients.formats.tables.columns import (
     END_WORDS,
-    METHOD,
     STANDARD_NAMES,
     START_WORDS,
     UNDECODED,
@@ -22,7 +21,7 @@ from reverie.clients.formats.tables.columns import (
 from reverie.clients.formats.tables.metrics import Metrics, NoMetrics, find_metrics, names_value
 from reverie.clients.formats.tables.numbers import base_unit, is_number
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.formats.tables.requests import find_requests, own_names
+from reverie.clients.formats.tables.requests import METHOD, find_requests, own_names
 from reverie.clients.formats.tables.samples import Sample, filled, holds_times, rows_of
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION, ROUTE, STATUS

@@ -3,13 +3,21 @@
 import re
 from collections.abc import Sequence
 
-from reverie.clients.formats.tables.columns import METHOD, find_meanings, words
+from reverie.clients.formats.tables.columns import find_meanings, words
 from reverie.clients.formats.tables.samples import Sample, filled
 from reverie.substrate.meanings import CALLEE, CALLER, INSTANCE, ROUTE, SERVICE, SPAN, STATUS
 
+METHOD = "method"
 _STATUS = re.compile(r"[1-5]\d\d")
 _PATH = re.compile(r"(?:https?:/)?/.*")
 _METHOD = re.compile(r"GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS")
+_OF_ANOTHER = re.compile(r"(?i)upstream|backend|origin|target|refer|redirect")
+# The words that a column's name may end in, and what its cells must be.
+_SIGNS = {
+    STATUS: ({"status", "code", "statuscode"}, _STATUS),
+    ROUTE: ({"route", "endpoint", "path", "uri", "url", "stem"}, _PATH),
+    METHOD: ({"method", "verb"}, _METHOD),
+}
 
 
 def _holds(pattern: re.Pattern[str], cells: Sequence[str | None]) -> bool:
@@ -18,15 +26,13 @@ def _holds(pattern: re.Pattern[str], cells: Sequence[str | None]) -> bool:
 
 def find_requests(names: Sequence[str], sample: Sample) -> dict[str, str]:
     """The column for each attribute, if the table has HTTP statuses beside paths or methods. Else nothing."""
-    fits = {STATUS: _STATUS, ROUTE: _PATH, METHOD: _METHOD}
-    found = find_meanings(names)
-    sure = {
-        each: name
-        for each, pattern in fits.items()
-        for name in find_meanings(
-            [name for name in names if _holds(pattern, sample.get(name, ()))], [each]
-        ).values()
-    }
+    found, sure = find_meanings(names), {}
+    for each, (last_words, pattern) in _SIGNS.items():
+        named = [name for name in names if last_words.intersection(words(name)[-1:])]
+        if fitting := [name for name in named if _holds(pattern, sample.get(name, ()))]:
+            sure[each] = min(
+                fitting, key=lambda name: (name != found.get(each), bool(_OF_ANOTHER.search(name)))
+            )
     if STATUS not in sure or len(sure) < 2:
         return {}
     return {each: name for each, name in found.items() if each not in (STATUS, METHOD)} | sure

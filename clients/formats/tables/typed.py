@@ -4,7 +4,6 @@ Their cells become text first, so that one set of rules decides for a table and 
 """
 
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,6 @@ from reverie.clients.formats.tables.layout import Layout, choose_columns
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
 from reverie.clients.formats.tables.samples import SAMPLE_ROWS
-from reverie.substrate.errors import InvalidInput
 
 BATCH_ROWS = 32_768
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -69,18 +67,3 @@ def typed_rows(
         cells = {name: texts_of(columns[name]) for name in layout.names}
         yield layout, check_rows(layout, cells, first_row + np.arange(len(batch)), blank_is_empty=False)
         first_row += len(batch)
-
-
-def parquet_rows(file: IO[bytes], options: TableOptions) -> Iterator[tuple[Layout, Rows]]:
-    import pyarrow.parquet
-
-    try:
-        batches = pyarrow.parquet.ParquetFile(file).iter_batches(BATCH_ROWS, use_threads=False)
-        yield from typed_rows(map(_validated, batches), options)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InvalidInput(f"this Parquet file is cut short or damaged ({str(error).strip()})") from None
-
-
-def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
-    batch.validate(full=True)
-    return batch

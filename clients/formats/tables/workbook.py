@@ -1,5 +1,9 @@
 """Reads a spreadsheet: the first of its sheets that has a header."""
 
+import os
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import chain, islice
@@ -13,7 +17,16 @@ from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
 from reverie.clients.formats.tables.samples import SAMPLE_ROWS
 from reverie.clients.formats.tables.typed import BATCH_ROWS
+from reverie.clients.formats.tables.unpacking import Allowance
 from reverie.substrate.errors import InvalidInput
+
+MAX_RATIO = 1000
+_CELL_BYTES = 32  # what calamine holds for each place in a sheet's rectangle, filled or not
+_PIECE_BYTES = 1 << 20
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError)
+_COLUMN = re.compile(rb""" r=["']([A-Z]{1,3})\d""")
+_ROW = re.compile(rb"""row r=["'](\d{1,9})""")
+_SHARED_TEXT = re.compile(rb"""t=["']s["'][^<]*<(?:\w+:)?v>(\d{1,9})""")
 
 
 def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> Iterator[tuple[Layout, Rows]]:
@@ -21,6 +34,7 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
 
     refusals = []
     try:
+        _check_size(file)
         book = CalamineWorkbook.from_filelike(file)
         for name in book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
@@ -39,7 +53,7 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
                     notes.append(f"Read the sheet {name!r}, and not {', '.join(map(repr, others))}.")
                 yield from _batches(layout, header.names, chain(top[header.at + 1 :], rows), header.at + 2)
                 return
-    except CalamineError as error:
+    except (CalamineError, *_ZIP_ERRORS) as error:
         raise InvalidInput(
             f"this is a damaged, locked or huge workbook, or a zip file to unpack ({error})"
         ) from None
@@ -47,11 +61,43 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
         raise max(refusals, key=lambda refusal: refusal[0])[1]
 
 
+def _check_size(file: IO[bytes]) -> None:
+    """Calamine holds a sheet whole, with a copy of a shared text in each of its cells."""
+    allowance = Allowance(file.seek(0, os.SEEK_END), MAX_RATIO)
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            allowance.spend(sum(each.file_size for each in archive.infolist()))
+            names = archive.namelist()
+            shared = b"".join(
+                archive.read(name) for name in names if name.lower().endswith("sharedstrings.xml")
+            )
+            sizes = np.array([*map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:]), 0])
+            for name in filter(re.compile(r"worksheets/[^/]+\.xml$").search, names):
+                with archive.open(name) as sheet:
+                    allowance.spend(_held_bytes(sheet, sizes))
+    file.seek(0)
+
+
+def _held_bytes(sheet: IO[bytes], shared_sizes: np.ndarray) -> int:
+    """Roughly: a cell that is cut between two pieces is missed."""
+    columns, last_row, texts = {b"A"}, 1, 0
+    while piece := sheet.read(_PIECE_BYTES):
+        columns.update(_COLUMN.findall(piece))
+        last_row = max([last_row, *map(int, _ROW.findall(piece))])
+        texts += int(
+            shared_sizes.take(
+                np.array(list(map(int, _SHARED_TEXT.findall(piece))), np.int64), mode="clip"
+            ).sum()
+        )
+    width = max(sum((letter - ord("@")) * 26**at for at, letter in enumerate(name[::-1])) for name in columns)
+    return texts + width * last_row * _CELL_BYTES
+
+
 def _batches(
     layout: Layout, names: list[str], rows: Iterator[list[str]], line: int
 ) -> Iterator[tuple[Layout, Rows]]:
     places = {name: names.index(name) for name in layout.names}
-    while batch := list(islice(rows, BATCH_ROWS)):
+    while batch := list(islice(rows, max(8 * BATCH_ROWS // max(len(names), 8), 1))):
         cells = {name: [row[place] for row in batch] for name, place in places.items()}
         yield layout, check_rows(layout, cells, line + np.arange(len(batch)))
         line += len(batch)

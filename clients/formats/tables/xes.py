@@ -9,10 +9,12 @@ from reverie.clients.formats.tables.layout import Layout, choose_columns
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
 from reverie.clients.formats.tables.samples import sample_of
-from reverie.substrate.errors import InvalidInput
+from reverie.substrate.errors import InvalidInput, LimitExceeded
 
 CASE_NAME = "case:concept:name"
 KEY = re.compile(r"'([^']*)'|(\S+)")  # among a classifier's keys, one that holds a space is in quotes
+_CELL_BYTES = 32
+MAX_COPIED_CHARACTERS = 128 << 20  # of a trace's attributes, which each of its events gets
 LISTED_CLASSIFIERS = 5
 ROWS_AT_ONCE = 5000  # the key, token and time are chosen among the first so many events
 
@@ -27,6 +29,7 @@ class XesParser:
         self.events: list[tuple[int, dict[str, str], dict[str, str]]] = []  # line, attributes, its case's
         self.classifiers: dict[str, str] = {}  # the attributes that the file says tell activities apart
         self.ready = 0  # how many events belong to traces that have closed
+        self.copied = 0  # about how much the traces' attributes add to those
         self.expat = expat.ParserCreate(namespace_separator=" ")
         self.expat.StartElementHandler = self.start
         self.expat.EndElementHandler = self.end
@@ -65,6 +68,12 @@ class XesParser:
             name = self.case.get(CASE_NAME, "").strip() or "trace"
             count = self.case_names[name] = self.case_names.get(name, 0) + 1
             self.case[CASE_NAME] = name if count == 1 else f"{name} #{count}"
+            self.copied += (len(self.events) - self.ready) * sum(
+                len(each) + _CELL_BYTES for each in self.case.values()
+            )
+            if self.copied > MAX_COPIED_CHARACTERS:
+                problem = f"traces' attributes come to over {MAX_COPIED_CHARACTERS >> 20} MB on their events"
+                raise LimitExceeded(f"line {self.expat.CurrentLineNumber}: {problem}")
             self.case = {}
             self.ready = len(self.events)
 
@@ -84,7 +93,7 @@ class XesParser:
         records = [event | case for _, event, case in self.events[: self.ready]]
         lines = [line for line, _, _ in self.events[: self.ready]]
         del self.events[: self.ready]
-        self.ready = 0
+        self.ready = self.copied = 0
         names = list(dict.fromkeys(name for record in records for name in record))
         self.layout = self.layout or choose_columns(names, self.options, sample_of(records, names))
         self.layout = self.layout.with_others(names)
