@@ -10,6 +10,7 @@ from reverie.substrate.storage.database import decoding, writing
 from reverie.substrate.storage.errors import StorageFailed
 from reverie.substrate.storage.files import Draft
 from reverie.substrate.storage.migrations import FORMAT_VERSION
+from reverie.substrate.storage.ownership import DatabaseLock
 from reverie.substrate.storage.receipt import Receipt
 from reverie.substrate.storage.records import Record
 
@@ -24,8 +25,13 @@ class Journal:
         self.path = path
         self._connection: sqlite3.Connection | None = None
         self._receipt: Receipt | None = None  # None in a file of an earlier format, which is about to go
+        self._lock: DatabaseLock | None = None
         self._length = 0
-        self._connect()
+        try:
+            self._connect()
+        except BaseException:
+            self.close()
+            raise
 
     def length(self) -> int:
         self._connect()
@@ -69,11 +75,15 @@ class Journal:
             connection.close()
         if self._receipt:
             self._receipt.close()
+        lock, self._lock = self._lock, None
+        if lock:
+            lock.release()
 
     def _connect(self) -> sqlite3.Connection:
         if not self._connection:
             with decoding(self.path), writing(self.path):
-                connection = database.connect(self.path, "mode=rw")
+                self._lock = self._lock or DatabaseLock(self.path)
+                connection = database.connect(self.path, "mode=rw&vfs=unix-none")
                 connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")
                 self._length = database.last_row(connection, "journal")
                 if connection.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,):

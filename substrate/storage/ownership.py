@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import struct
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +12,8 @@ from reverie.substrate.storage.database import writing
 from reverie.substrate.storage.errors import InUse
 
 POLL_SECONDS = 0.02
+_READER_SECONDS = 2.0  # to wait for another program that is looking into the file
+_SQLITE_LOCK_BYTES = 1 << 30, 512  # the start and length of all that SQLite locks: sqlite.org/fileformat.html
 
 
 def lock_of(path: Path) -> Path:
@@ -68,3 +72,33 @@ class Ownership:
         if not (self.is_read_only or self._file.closed):
             self._path.unlink(missing_ok=True)
             self._file.close()
+
+
+class DatabaseLock:
+    """Keeps other users of SQLite out of the substrate's file: on leaving, one would delete its log.
+
+    SQLite's own kind of lock ends when the process closes any descriptor of the file, as a backup does.
+    This kind belongs to one descriptor, and shuts out the other.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("r+b", buffering=0)
+        for _ in range(int(_READER_SECONDS / POLL_SECONDS)):
+            with suppress(BlockingIOError):
+                self._set(is_held=True)
+                return
+            threading.Event().wait(POLL_SECONDS)
+        self._file.close()
+        raise InUse(f"{path} is open in another program")
+
+    def _set(self, is_held: bool) -> None:
+        if sys.platform == "linux":
+            kind = fcntl.F_WRLCK if is_held else fcntl.F_UNLCK
+            request = struct.pack("hhqqi4x", kind, os.SEEK_SET, *_SQLITE_LOCK_BYTES, 0)
+            fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, request)
+        else:  # on macOS and the BSDs, this shuts out SQLite's kind too
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB if is_held else fcntl.LOCK_UN)
+
+    def release(self) -> None:
+        with self._file:
+            self._set(is_held=False)  # a forked child may still have the descriptor

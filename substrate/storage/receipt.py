@@ -33,8 +33,6 @@ def acknowledged_rows(connection: sqlite3.Connection) -> int:
 
 
 class Receipt:
-    """Close it after the connection, as closing any descriptor of a file ends SQLite's locks on it."""
-
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         mark = _mark(acknowledged_rows(connection))
         [(page,)] = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'receipt'")
