@@ -3,8 +3,10 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -17,9 +19,10 @@ from reverie.clients.feed.outlet import Outlet
 from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.status import Status, warm_up_state
 from reverie.clients.feed.target import Target
+from reverie.clients.output import check_writable
 from reverie.clients.sinks.notifier import Notifier
 from reverie.clients.terminal import printable
-from reverie.substrate import Stats
+from reverie.substrate import AnySubstrate, Events, Scores, Stats
 from reverie.substrate.errors import InvalidInput
 
 INTERRUPTED, PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
@@ -40,16 +43,45 @@ SINKS = {
 }
 
 
+class _FileSink(Sink):
+    """Makes its sink only when there is something to write, so that an earlier file can be left alone."""
+
+    def __init__(self, path: Path, make: Callable[[], Sink]) -> None:
+        check_writable(path)
+        self.path, self._make = path, make
+
+    @cached_property
+    def _sink(self) -> Sink:
+        return self._make()
+
+    @property
+    def has_earlier_file(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size > 0
+
+    def begin(self, substrate: AnySubstrate, learn: bool, settings: dict[str, str]) -> None:
+        self._sink.begin(substrate, learn, settings)
+
+    def add(self, events: Events, scores: Scores) -> None:
+        if len(events):
+            self._sink.add(events, scores)
+
+    def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
+        self._sink.finish(substrate, notes)
+
+
 @contextmanager
 def open_sinks(showing: Showing, inputs: list[Input]) -> Iterator[list[Sink]]:
+    def make(kind: Callable[[Path], Sink], path: Path) -> Sink:
+        return stack.enter_context(kind(path))
+
     with ExitStack() as stack:
-        sinks = []
+        sinks: list[Sink] = []
         for field, (_, sink) in SINKS.items():
             if path := getattr(showing, field):
                 files = [file for each in inputs if each.resumes for file in each.files if file.exists()]
                 if path.exists() and any(map(path.samefile, files)):
                     raise InvalidInput(f"{path} is an input, so it cannot be written to")
-                sinks.append(stack.enter_context(resolve_name(sink)(path)))
+                sinks.append(_FileSink(path, partial(make, resolve_name(sink), path)))
         yield sinks
 
 
@@ -79,7 +111,7 @@ def run(
         notes = _notes(counts, plan.inputs, stats, dropped := stats.dropped_keys - dropped_before)
         if counts.tokens and (warming := warm_up_state(stats, counts.ends > 0)) != feeder.warm_up.waiting:
             notes += filter(None, [warming])
-        if showing.key_output and not counts.keyed:
+        if showing.key_output and counts.tokens and not counts.keyed:
             notes.append("There are no keys to score: --key or --key-pattern says what they are.")
         if not learning.learn:
             notes.append("Nothing was learned or stored.")
@@ -90,8 +122,12 @@ def run(
             raise InvalidInput("the input has no events to relearn from, so the substrate is left as it was")
         else:
             outlet.finish_relearning()
+        is_repeat = not counts.tokens and (target.is_durable or feeder.stopping)
+        kept = [each for each in sinks if is_repeat and isinstance(each, _FileSink) and each.has_earlier_file]
         for sink in sinks:
-            sink.finish(target.substrate, notes)
+            if sink not in kept:
+                sink.finish(target.substrate, notes)
+        notes += [f"Nothing was new, so {each.path} is left as it was." for each in kept]
         _summarise(counts.summary(feeder.dreams.ticks, dropped), notes, showing, outlet.printer.has_printed)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
