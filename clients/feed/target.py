@@ -4,8 +4,9 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Self, cast
 
+from reverie.clients.feed.guest import Guest
 from reverie.clients.location import Location, Opened, Recipe, copy_state, open_hosted
 from reverie.services.hosting.host import Host
 from reverie.substrate import NamedSubstrate, NotFound, ReverieError, Substrate
@@ -31,7 +32,7 @@ class Target:
     ) -> None:
         self.is_durable = bool(name and learn)  # it outlives this run, so files keep bookmarks in it
         self.has_new_rules = False
-        self._location, self._name, self._options, self._share = location, name or "feed", options, share
+        self.location, self.name, self._options, self._share = location, name or "feed", options, share
         self._stack = ExitStack()
         self._opened: Opened | None = None
         self._replaced: Opened | None = None  # with --relearn, the real one, until the feed has succeeded
@@ -42,7 +43,7 @@ class Target:
             self._opened, self.settings = _in_memory(name, state.substrate), state.tokeniser
         elif name:
             with suppress(NotFound):
-                self._opened = self._stack.enter_context(open_hosted(location, name, share=share))
+                self._opened = self._open_stored()
                 self.settings = self._opened.substrate.tokeniser
         if self._opened and relearn:
             self._replaced, old = self._opened, self._opened.substrate
@@ -57,18 +58,23 @@ class Target:
             is_useless = bool(failure and self._is_new) and not self.substrate.stats().tokens
         if is_useless:
             with suppress(ReverieError):
-                self._location.delete(self._name)
+                self.location.delete(self.name)
 
     def _open(self) -> Opened:
         """A new substrate is made only once it is needed, so that a mistake in the command makes none."""
         if not self._opened and self.is_durable:
-            recipe = Recipe(options=self._options)
-            self._opened = self._stack.enter_context(
-                open_hosted(self._location, self._name, recipe, self._share)
-            )
-            self._is_new = True
-        self._opened = self._opened or _in_memory(self._name, Substrate(**self._options))
+            self._opened = self._open_stored(Recipe(options=self._options))
+            self._is_new = not isinstance(self._opened.substrate, Guest)
+        self._opened = self._opened or _in_memory(self.name, Substrate(**self._options))
         return self._opened
+
+    def _open_stored(self, recipe: Recipe | None = None) -> Opened:
+        def enter(recipe: Recipe | None = None) -> Opened:
+            return self._stack.enter_context(open_hosted(self.location, self.name, recipe, self._share))
+
+        if (opened := enter(recipe)).host or self.location.served():
+            return opened
+        return Opened(cast(NamedSubstrate, Guest(opened, enter)))
 
     @property
     def substrate(self) -> NamedSubstrate:
@@ -76,8 +82,9 @@ class Target:
 
     @property
     def host(self) -> Host | None:
-        """None if another process runs it."""
-        return self._open().host
+        """None if another process runs it. A guest may become the host at any call."""
+        opened = self._open()
+        return (opened.substrate.opened if isinstance(opened.substrate, Guest) else opened).host
 
     def check(self, settings: dict[str, str]) -> None:
         """Refuse other settings now, before any input is read."""

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from feeds import ODD, REVERIE, Live, append, jobs
 
+from reverie.clients.location import Location, open_substrate
+
 KEYED = ("--key-pattern", r"job (\d+)")
 
 DIES_BEFORE_PRINTING = """
@@ -123,3 +125,26 @@ def test_a_server_times_out_a_followers_keys(feed, log, server, name):
         append(log, "2026-03-02 11:00:00 INFO job 901 queued\n")
         [alert] = live.rows()
         assert (alert["key"], alert["token"], alert["alert"]) == ("901", None, True)
+
+
+def test_followers_of_one_substrate_outlive_each_other(feed):
+    one, other = Path("one.log"), Path("other.log")
+    one.write_text("INFO one\n")
+    other.write_text("INFO two\n")
+    with Live(one, "-s", "app", "--follow") as first:
+        first.rows()
+        with (
+            Live(other, "-s", "app", "--follow") as second,
+            Live("-", "-s", "app", "--tokens", "log") as third,
+        ):
+            third.write("INFO three\n")
+            assert [each.rows()[0]["token"] for each in (second, third)] == ["INFO two", "INFO three"]
+            assert first.stop(signal.SIGTERM).status == 0
+            append(other, "INFO four\n")
+            assert second.rows()[0]["token"] == "INFO four"
+            second.stop(signal.SIGKILL)
+            third.write("INFO five\n")
+            assert third.rows()[0]["token"] == "INFO five"
+            with open_substrate(Location(), "app") as substrate:
+                assert substrate.stats().tokens == 5
+    assert not feed(one, other, "-s", "app", "--json").rows
