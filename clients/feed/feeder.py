@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from reverie.clients.blocks import Block
 from reverie.clients.feed.dreams import Dreams
 from reverie.clients.feed.group import InputGroup, groups_of
+from reverie.clients.feed.holding import Holding
 from reverie.clients.feed.messages import MessageInput
 from reverie.clients.feed.options import Learning
 from reverie.clients.feed.outlet import Outlet
@@ -41,9 +42,10 @@ class Feeder:
         self._messages: SimpleQueue[str] = SimpleQueue()  # from the reader's thread
 
     def run(self) -> None:
+        places = StoredPlaces(self._target, self._learning)
+        places.keep(self._plan.inputs)
         for inputs in groups_of(self._plan):
             if not self.stopping:
-                places = StoredPlaces(self._target, self._learning)
                 self._feed(InputGroup(inputs, self._plan, places, self._messages.put))
 
     def _feed(self, group: InputGroup) -> None:
@@ -54,8 +56,11 @@ class Feeder:
             self._outlet.tell_owed(max(shown))
         if isinstance(group.first, MessageInput) and self._target.host:
             warm_up()  # a sender that had to wait for the compiler would give up, and send its records twice
+        holding = Holding(self._target, group.first.live, self._status.say)
         try:
-            self._read_all()
+            self._read_all(holding)
+            for block in holding.rest() if group.first.live or not self.stopping else ():
+                self._learn(block)
         finally:
             self._say_messages()
         if not self.stopping and (last := group.first.last_block(group.writers[0].history)):
@@ -66,17 +71,19 @@ class Feeder:
         self._outlet.tell_news(everything=True)
         self._store_places()
 
-    def _read_all(self) -> None:
+    def _read_all(self, holding: Holding) -> None:
         group, names = self._group, list(map(place, self._group.sources[: _NAMES_SHOWN + 1]))
         name = ", ".join(names) if len(names) <= _NAMES_SHOWN else f"{len(group.sources):,} files"
         pump, fed_at, chores_at = Pump(group.blocks(self._outlet.finder.remember)), time.monotonic(), 0.0
         while pump.running and not self.stopping:
-            block = pump.get(WAIT_SECONDS)
+            read = pump.get(WAIT_SECONDS)
             self._say_messages()
-            if block and block.idle_at is None:
-                self._learn(block)
-                fed_at = time.monotonic()
-            elif block and block.idle_at is not None:
+            group.tidy()
+            for block in holding.passed(read) if read else ():
+                if block.idle_at is None:
+                    self._learn(block)
+                    fed_at = time.monotonic()
+                    continue
                 if time.monotonic() - chores_at >= CHORE_PERIOD_SECONDS:
                     chores_at = time.monotonic()
                     self._chores(block.idle_at)
@@ -102,12 +109,12 @@ class Feeder:
     def _learn(self, block: Block) -> None:
         group, target = self._group, self._target
         has_news = len(block.events) or block.on_commit or block.bookmark or block.running is not None
-        if not (self._is_prepared or has_news):
+        if not (self._is_prepared or has_news or block.taken):
             return
         if not self._is_prepared and len(block.events):
             self._prepare()
         self._clocks.note(block.events)
-        for part in self._parts(block):
+        for part in [block] if block.taken else self._parts(block):
             batch = group.batch(part, self._outlet.shown)
             self._outlet.add(part.events, target.substrate.observe_batch(batch))
             if target.host and (ended := target.host.stored.take_early_ends()):
@@ -133,6 +140,7 @@ class Feeder:
                 return
             size = min(count if self._group.first.follows else self.dreams.tokens_until_due, MAX_BATCH_TOKENS)
             stop = min(start + size, finishing[-1][0] if finishing else count)
+            stop = start + self._group.most_events(block.events[start:stop])
             while stop < count and ends[stop]:
                 stop += 1  # an END stays with its event, as bookmarks count only the events
             yield block.part(start, stop)
@@ -146,6 +154,8 @@ class Feeder:
         """What a live feed does by the clock. It has caught up, so what has not come is missing."""
         target, outlet = self._target, self._outlet
         self._take_over()
+        for sources in self._group.last_events(Block.idle(idle_at).events).values():
+            self._clocks.pause(sources)
         self._clocks.advance(idle_at)
         if target.host and (ended := target.host.do_chores()):
             self._show_ends(*ended)
@@ -169,5 +179,5 @@ class Feeder:
 
     def _store_places(self) -> None:
         """Above all that alerts were printed, so that the next run does not repeat them."""
-        if self._group.has_news(self._outlet.shown):
+        while self._group.has_news(self._outlet.shown):
             self._target.substrate.observe_batch(self._group.batch(Block.idle(0.0), self._outlet.shown))

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 from reverie.clients.blocks import Block, Format, Notify
 from reverie.clients.sources.files import TextFile
 from reverie.clients.sources.follow import follow
-from reverie.clients.sources.marks import moved_mark
+from reverie.clients.sources.marks import Mark
 from reverie.clients.sources.reader import Reading, read_pipe, storable
 from reverie.clients.sources.rotation import log_of
 from reverie.clients.sources.service_names import FileService
@@ -34,6 +34,8 @@ class History:
     settings: dict[str, str] | None = None  # of its tokeniser
     is_kept: bool = False  # whether this run's bookmarks will be
     running: bytes = b""  # what the last run stored of the keys that it left open
+    moved: Callable[[Path], Mark | None] = lambda _: None  # how far a file was read as part of another input
+    was_cut_short: bool = False  # the last run committed events beyond its bookmark
 
 
 class Input:
@@ -51,6 +53,7 @@ class Input:
         self.follows = follows and self.resumes
         self.live = self.follows or self.is_pipe
         self.files = [Path(source)]  # to read, oldest first: some of its rotations, and perhaps itself
+        self.is_apart: Callable[[Path], bool] = lambda _: False  # named like a rotation of it, but is none
         self.until_removed = False  # it was found in a folder, so it may go as it came
         self.service: FileService | None = None  # of its timed events
         self.times_by_arrival = False
@@ -60,13 +63,16 @@ class Input:
 
     @property
     def writer(self) -> str:
-        """The name is hashed because a path may hold a key."""
-        return f"feed-{hashlib.sha256(self._identity()).hexdigest()[:32]}"
+        return _writer_name(self._identity())
 
     def _identity(self) -> bytes:
-        """A file and its rotations are one writer."""
-        path = Path(self.source).parent.resolve() / Path(self.source).name
-        return os.fsencode(path if self.follows else log_of(path))
+        """A finished table is one writer, whether it is compressed or not."""
+        path = Path(self.source)
+        return _identity_of(path if self.bookmark_kind == "marks" else log_of(path))
+
+    @staticmethod
+    def writer_of(log: str) -> str:
+        return _writer_name(_identity_of(Path(log)))
 
     @property
     def settings(self) -> dict[str, str]:
@@ -83,6 +89,11 @@ class Input:
         return self._file.bookmark if self._file else b""
 
     @property
+    def is_over(self) -> bool:
+        """It is followed, but all that is left of it is old rotations."""
+        return bool(self._file and self._file.is_over)
+
+    @property
     def progress(self) -> float | None:
         return self._file.progress if self._file and not self.live else None
 
@@ -92,6 +103,9 @@ class Input:
             return self.format.notes + self.running.notes
         notes = self.format.notes + ([self.endings.log_note] if self.endings and not self.live else [])
         return [*notes, _BY_ARRIVAL] if self.times_by_arrival else notes
+
+    def meet(self, inputs: Sequence["Input"], histories: Sequence[History]) -> None:
+        """These are fed together, and it is the first of them."""
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         return self.ended(self.read(history, notify), history)
@@ -129,13 +143,12 @@ class Input:
 
     def _read_files(self, history: History, reading: Reading) -> Iterator[Block]:
         path = Path(self.source)
-        bookmark = history.bookmark or moved_mark(path, history.others())  # it may have been renamed
-        log = self._file = TextFile(path, reading, bookmark)
-        for file in self.files:
-            if file != path:
-                yield from log.read_rotation(file, moved_mark(file, history.others(), current=False))
-            else:
-                yield from follow(log, reading.notify, self.until_removed) if self.follows else log
+        log = self._file = TextFile(path, reading, history.bookmark, history.moved, self.is_apart)
+        if self.follows:
+            yield from follow(log, reading.notify, self.until_removed, lambda: self.files)
+        else:
+            for file in self.files:
+                yield from log if file == path else log.read_rotation(file)
 
     def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Gives a live log with no times those of arrival. What was waiting at the start gets none."""
@@ -148,3 +161,12 @@ class Input:
                 self.times_by_arrival = True
                 block.events.times = np.full(len(block.events), time.time())
             yield block
+
+
+def _identity_of(path: Path) -> bytes:
+    return os.fsencode(path.parent.resolve() / path.name)
+
+
+def _writer_name(identity: bytes) -> str:
+    """It is hashed because a path may hold a key."""
+    return f"feed-{hashlib.sha256(identity).hexdigest()[:32]}"

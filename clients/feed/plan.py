@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from reverie.clients.blocks import Format, Notify, counted
@@ -10,10 +11,11 @@ from reverie.clients.feed.input import Input
 from reverie.clients.feed.kinds import TABLE, InputKinds
 from reverie.clients.feed.messages import SOURCES, MessageInput, is_url, message_input
 from reverie.clients.feed.options import InputOptions
+from reverie.clients.feed.periods import oldest_first, periods_of, written_at_once
 from reverie.clients.formats.choice import text_format
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.patterns import files_of, is_pattern
-from reverie.clients.sources.rotation import files_by_log, unpacked_name
+from reverie.clients.sources.rotation import files_by_log, plain_path, scheme_of, unpacked_name
 from reverie.clients.sources.service_names import FileService, ServiceRule, service_of
 from reverie.clients.sources.streams import is_pipe
 from reverie.clients.transforms.endings import Endings
@@ -33,6 +35,8 @@ class InputPlan:
         self._kinds = InputKinds(options, (stored or {}).get("tokens"))
         self.inputs: list[Input] = []
         self._patterns: list[str] = []
+        self._log_names: set[str] = set()  # even if they look like those of another log's rotations
+        self._side_by_side: set[tuple[Path, str]] = set()  # rules for names, whose files are written at once
         self._rules = list(map(ServiceRule, options.services))
         if any(map(is_url, names)):
             if self._rules:
@@ -85,9 +89,11 @@ class InputPlan:
         return inputs
 
     def let_go(self, gone: Input) -> None:
-        """A file of this name is new again, if it comes back."""
+        """A file of its name is new again, if it comes back."""
         if self.is_watching and not Path(gone.source).exists():
             self.inputs = [each for each in self.inputs if each is not gone]
+            self._log_names.discard(gone.source)
+            self._seen -= {*map(str, gone.files)} - {*self._named}
 
     def _check_present(self) -> None:
         for name in self._named:
@@ -113,15 +119,20 @@ class InputPlan:
 
     def _found_kinds(self) -> dict[str, str]:
         """Of the files in the folders and globs that are new, and that can be read."""
-        present, kinds = [name for pattern in self._patterns for name in files_of(pattern)], {}
+        present = dict.fromkeys(name for pattern in self._patterns for name in files_of(pattern))
         self._seen &= {*present, *self._named}
-        for name in dict.fromkeys(present):
-            if name not in self._seen:
+        kinds = {}
+        for name in present:
+            if name not in self._seen and not _is_link_among(name, present):
                 try:
-                    if kind := self._kinds.of(name):
+                    # An empty one may yet turn out to be compressed.
+                    is_early = self._options.follow and not Path(name).stat().st_size
+                    if not is_early and (kind := self._kinds.of(name)):
                         kinds[name] = kind
                     elif self._options.follow:
                         continue  # it is looked at again when it holds something
+                except FileNotFoundError:  # it was renamed just now
+                    continue
                 except (InvalidInput, OSError) as error:
                     self._notify(f"Passed over: {error}")
                 self._seen.add(name)
@@ -134,12 +145,33 @@ class InputPlan:
             self._notify(f"Passed over {counted(len(others), 'file')} of another kind, such as {others[0]}.")
         if self._format is None:
             return [self._with_service(self._table(source)) for source in sources]
-        logs = {each.source for each in self.inputs}
-        return [
-            self._with_service(self._text(log, files, self._format))
-            for log, files in files_by_log(sources, logs).items()
-            if log not in logs
-        ]
+        if not sources:
+            return []
+        known, made = {each.source: each for each in self.inputs}, []
+        for log, files in self._logs(sources, known, self._format).items():
+            if log in known:
+                known[log].files = list(dict.fromkeys([*filter(Path.exists, known[log].files), *files]))
+            else:
+                made.append(self._with_service(self._text(log, files, self._format)))
+        return made
+
+    def _logs(self, sources: list[str], known: dict[str, Input], chosen: Format) -> dict[str, list[Path]]:
+        """Each log's files, oldest first. Names suggest which belong together, and their times decide."""
+        others = {file: log for log, each in known.items() for file in (*each.files, Path(log))}
+        self._log_names |= {
+            plain_path(path) for path in map(Path, sources) if scheme_of(path) in self._side_by_side
+        }
+        periods = {}
+        for log, files in files_by_log(sources, others, self._log_names).items():
+            periods |= (found := periods_of(files, chosen, self._options.encoding))
+            if log not in known and (apart := written_at_once(log, found)):
+                self._log_names |= apart
+                self._side_by_side |= {scheme_of(Path(name)) for name in apart}
+        logs = files_by_log(sources, others, self._log_names)
+        self._log_names.update(logs)
+        return {
+            log: oldest_first(log, {path: periods[path] for path in files}) for log, files in logs.items()
+        }
 
     def _with_service(self, made: Input) -> Input:
         """The first rule that fits decides. A pipe has no path to be named by."""
@@ -156,15 +188,22 @@ class InputPlan:
         return table_input(source, options.table, options.encoding, options.follow and not _is_packed(source))
 
     def _text(self, log: str, files: list[Path], chosen: Format) -> Input:
-        options, is_named = self._options, log in self._named
-        follows = options.follow and Path(log) in files
-        if options.follow and not follows and str(files[-1]) in self._named:
-            if _is_packed(str(files[-1])):
-                raise InvalidInput(f"{files[-1]} is compressed, so it cannot be followed")
-            log, follows = str(files[-1]), True
-        made = Input(log, chosen, options.encoding, follows, Endings() if options.key_pattern else None)
-        made.files, made.until_removed = files, not is_named and str(files[-1]) not in self._named
+        options, newest = self._options, str(files[-1])
+        if options.follow and newest != log and newest in self._named:
+            if _is_packed(newest):
+                raise InvalidInput(f"{newest} is compressed, so it cannot be followed")
+            log = newest
+        made = Input(
+            log, chosen, options.encoding, options.follow, Endings() if options.key_pattern else None
+        )
+        made.files, made.until_removed = files, log not in self._named and newest not in self._named
+        made.is_apart = lambda path: plain_path(path) in self._log_names
         return made
+
+
+def _is_link_among(name: str, names: Collection[str]) -> bool:
+    """/var/log/containers holds links to the files of /var/log/pods."""
+    return Path(name).is_symlink() and os.path.realpath(name) in names
 
 
 def _is_packed(source: str) -> bool:

@@ -157,6 +157,8 @@ class Parts:
         self._owed = dict(
             zip(map(names.__getitem__, quiet.hashes.tolist()), quiet.lines.tolist(), strict=True)
         )
+        if any(part.history.was_cut_short for part in parts):
+            return  # some of the new events have been learned, and their keys ended
         going_on, reopened = np.setdiff1d(going_on, is_open), set[int]()
         for part in (part for part in parts if part.was_fed):
             known, keys = part.learned.known, part.keys

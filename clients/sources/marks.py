@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,13 @@ class Mark:
     inode: int = 0
     modified_ns: int = 0
     current: bool = False  # the last file read under the log's own name
+
+    @classmethod
+    def at_end_of(cls, file: OpenFile) -> "Mark":
+        """For a plain file that need not be read."""
+        stat = file.stat()
+        tail = checksum(read_before(file.stream, stat.st_size, TAIL_BYTES))
+        return cls(stat.st_size, 1, checksum(file.head(HEAD_BYTES)), tail, stat.st_ino, stat.st_mtime_ns)
 
     def starts(self, file: OpenFile) -> bool:
         """Whether the file begins as the marked one did, for long enough to tell."""
@@ -65,13 +73,30 @@ def decode_marks(bookmark: bytes) -> list[Mark]:
     return [Mark(*fields) for fields in _LAYOUT.iter_unpack(bookmark)]
 
 
-def moved_mark(path: Path, bookmarks: list[bytes], current: bool = True) -> bytes:
-    """A bookmark for a file that was read under another name. A mere copy is another file."""
-    if not (bookmarks and path.exists()):
-        return b""
-    inode = path.stat().st_ino
-    marks = [mark for bookmark in bookmarks for mark in decode_marks(bookmark) if mark.inode == inode]
-    with OpenFile(path) as file:
-        fitting = [mark for mark in marks if mark.fits(file)]
-    furthest = sorted(fitting, key=lambda mark: mark.offset)[-1:]
-    return encode_marks([replace(mark, current=current) for mark in furthest])
+class MovedMarks:
+    """Finds how far a file was read under another name. A mere copy is another file."""
+
+    def __init__(self) -> None:
+        self._by_inode: dict[int, dict[str, Mark]] = defaultdict(dict)
+
+    def add(self, owner: str, bookmark: bytes) -> None:
+        for mark in decode_marks(bookmark):
+            self._by_inode[mark.inode][owner] = mark
+
+    def find(self, path: Path, but_for: str | None = None) -> tuple[str, Mark] | None:
+        """The furthest mark of that very file, and its owner."""
+        with suppress(OSError):
+            marks = self._by_inode.get(path.stat().st_ino, {}).items()
+            found = [
+                (owner, each) for owner, mark in marks if owner != but_for for each in fitting(path, [mark])
+            ]
+            return max(found, key=lambda each: each[1].offset, default=None)
+        return None
+
+
+def fitting(path: Path, marks: list[Mark]) -> list[Mark]:
+    """Copies of those that fit the file, for another log to take over."""
+    if marks:
+        with suppress(OSError), OpenFile(path) as file:
+            return [replace(mark, current=False) for mark in marks if mark.fits(file)]
+    return []

@@ -84,10 +84,11 @@ class BlockReader:
         yield from self.finish()
 
     def add(self, data: bytes) -> Iterator[Block]:
-        unread, limit = self._unread, self._format.max_record_bytes
+        unread = self._unread
         unread.add(data, self._name)
         self._pass_over()
         yield from self._take(self._format.whole(unread.text), hold=True)
+        limit = self._format.max_record_bytes  # which may depend on what it has just seen
         if len(unread.text) > limit:
             yield from self.flush()
         if len(unread.text) > limit:

@@ -1,22 +1,25 @@
 """The names that logs have, before and after rotation."""
 
-import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from reverie.clients.sources.streams import is_pipe
 
-_STAMP = r"[._-](?:\d[\d._:T-]*|old)"
+_ADDRESS = r"[._-](?:\d{1,3}\.){3}\d{1,3}(?!\d)"  # names a host, and never a rotation
+_STAMP = rf"(?!{_ADDRESS})[._-](?:\d[\d._:T-]*|old)"
 _PACKED = r"(?:\.(?:gz|xz|bz2|zst))?"
+_DRAFT = r"(?:\.(?:te?mp|part|partial))?"  # while it is being packed or copied
 _DATE = r"(?:\d{4}[._-]?\d\d[._-]?\d\d|\d\d[._-]\d\d[._-]\d{4})[\d._:T-]*"
 _STAMP_AFTER, _STAMP_INSIDE = re.compile(_STAMP), re.compile(rf"[._-]{_DATE}|\.\d+")
-_ROTATED = re.compile(rf"(.+?)(?:{_STAMP})?{_PACKED}", re.DOTALL)
-_LOG = re.compile(r".*[._-](?:log|out|err)|log|syslog|messages|secure|maillog|cron|dmesg", re.IGNORECASE)
+_ROTATED = re.compile(rf"(.+?(?:{_ADDRESS})?)(?:{_STAMP})?{_PACKED}{_DRAFT}", re.DOTALL)
+_LOG = re.compile(
+    rf"(?:.*[._-](?:log|out|err)|log|syslog|messages|secure|maillog|cron|dmesg)(?:{_ADDRESS})?", re.IGNORECASE
+)
 _MAX_SEARCHED_NAMES = 20_000  # in the folders around a log
 
 
@@ -26,6 +29,10 @@ def is_log(path: Path) -> bool:
 
 def unpacked_name(path: Path) -> str:
     return re.sub(rf"(?<=.){_PACKED}$", "", path.name)
+
+
+def _bare_name(path: Path) -> str:
+    return re.sub(rf"(?<=.){_PACKED}{_DRAFT}$", "", path.name)
 
 
 def log_of(path: Path) -> Path:
@@ -41,7 +48,7 @@ def is_rotation(path: Path, log: Path) -> bool:
 
     `app-1.log` may as well be another program's, so its name alone does not make it one.
     """
-    if not (name := unpacked_name(path)).startswith(log.stem):
+    if not (name := _bare_name(path)).startswith(log.stem):
         return False
     if name.startswith(log.name) and _STAMP_AFTER.fullmatch(name, len(log.name)):
         return True
@@ -49,30 +56,54 @@ def is_rotation(path: Path, log: Path) -> bool:
     return name.endswith(log.suffix) and bool(_STAMP_INSIDE.fullmatch(name, len(log.stem), stamp_end))
 
 
-def files_by_log(names: Sequence[str], known: Collection[str]) -> dict[str, list[Path]]:
-    """Each log's files, oldest first. They may be rotations of `known` logs. A pipe is a log of its own."""
+def files_by_log(
+    names: Sequence[str], known: Mapping[Path, str], logs: Collection[str]
+) -> dict[str, list[Path]]:
+    """Each log's files, as their names tell. `known` gives the logs of the files that came before.
+
+    `logs` are logs whatever their names say, and so are pipes, and files that have rotations of their own.
+    """
     by_stem: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    for path in map(Path, {*names, *known}):
+    for path in {*map(Path, names), *known}:
         by_stem[path.parent, path.stem].append(path)
-    logs: dict[str, list[Path]] = defaultdict(list)
-    for path in map(Path, names):
-        stems = (path.name[: mark.start()] for mark in re.finditer("[._-]", path.name))
-        parents = [each for stem in stems for each in by_stem.get((path.parent, stem), ())]
-        parent = min((each for each in parents if is_rotation(path, each)), key=_name_length, default=path)
-        logs[str(path if is_pipe(str(path)) else log_of(parent))].append(path)
-    for name, files in logs.items():
-        with suppress(OSError):
-            files.sort(key=lambda path: (math.inf, 0) if str(path) == name else age_of(path, path.stat()))
-    return logs
+
+    def log_for(path: Path, logs: Collection[str]) -> str:
+        parents = [each for stem in _stems(path) for each in by_stem.get((path.parent, stem), ())]
+        line = [*sorted((each for each in parents if is_rotation(path, each)), key=_name_length), path]
+        if own := [name for each in line if (name := plain_path(each)) in logs]:
+            return own[-1]
+        log = path if is_pipe(str(path)) else log_of(line[0])
+        return known.get(line[0]) or known.get(log) or str(log)
+
+    first = {path: log_for(path, logs) for path in map(Path, names)}
+    all_logs, found = {*logs, *first.values()}, defaultdict(list)
+    for path, log in first.items():
+        found[log if log == str(path) else log_for(path, all_logs)].append(path)
+    return found
 
 
 def _name_length(path: Path) -> int:
     return len(path.name)
 
 
+def _stems(path: Path) -> list[str]:
+    return [path.name[: mark.start()] for mark in re.finditer("[._-]", path.name)]
+
+
+def possible_logs(path: Path) -> set[str]:
+    """Those that a file may count as a part of, depending on which others there are."""
+    stems = list(filter(None, _stems(path)))
+    names = {*stems, *(stem + Path(other).suffix for stem in stems for other in (*stems, path.name))}
+    return {plain_path(path), *(f"{path.parent / name}" for name in names)}
+
+
+def plain_path(path: Path) -> str:
+    return str(path.with_name(_bare_name(path)))
+
+
 def scheme_of(path: Path) -> tuple[Path, str]:
     """Equal for files that were named by one rule, and so differ only in their numbers."""
-    return path.parent, re.sub(r"\d+", "0", unpacked_name(path))
+    return path.parent, re.sub(r"\d+", "0", _bare_name(path))
 
 
 def names_of(log: Path) -> list[Path]:

@@ -18,6 +18,7 @@ from reverie.substrate.files import naming
 
 TOP_BYTES = 1 << 16  # enough to tell what a file holds
 _PEEK_BYTES = 1024  # a read that meets damage gives nothing, so they are small
+_SKIP_BYTES = 1 << 20
 
 _peeked: dict[str, io.BufferedReader] = {}  # pipes that were looked into, with what was seen still unread
 
@@ -121,9 +122,22 @@ class OpenFile:
     def __exit__(self, *_: object) -> None:
         self.raw.close()
 
+    @property
+    def is_packed(self) -> bool:
+        return self.stream is not self.raw
+
+    def is_cut_short(self) -> bool:
+        """Whether it is compressed, and ends too early: it may still be being written."""
+        try:
+            while self.is_packed and self.stream.read(_SKIP_BYTES):
+                pass
+        except DamagedData:
+            return True
+        return False
+
     def head(self, size: int) -> bytes:
         """Its first bytes. A compressed file does not change, and is slow to rewind."""
-        if self.stream is self.raw:
+        if not self.is_packed:
             return os.pread(self.raw.fileno(), size, 0)
         if not self._head:
             self.stream.seek(0)

@@ -1,6 +1,5 @@
 """A writer's latest scores, kept so that a batch that is sent again gets the same answer."""
 
-from collections import deque
 from collections.abc import Iterator
 
 from reverie.substrate.mentions import ERASED, Mentions
@@ -23,8 +22,10 @@ def _size_bytes(scores: Scores) -> int:
 
 
 class HeldScores:
+    __slots__ = "_batches", "_tokens", "size_bytes"  # there is one for each writer
+
     def __init__(self) -> None:
-        self._batches: deque[Scores] = deque()
+        self._batches: list[Scores] = []
         self._tokens = 0
         self.size_bytes = 0
 
@@ -37,7 +38,7 @@ class HeldScores:
             self.drop_oldest()
 
     def drop_oldest(self) -> None:
-        dropped = self._batches.popleft()
+        dropped = self._batches.pop(0)
         self._tokens -= len(dropped)
         self.size_bytes -= _size_bytes(dropped)
 

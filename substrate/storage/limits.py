@@ -8,8 +8,8 @@ MAX_TOKENISER_CHARACTERS = 64 << 10
 MAX_RECORD_BYTES = 64 << 20  # one row of a file, and so the most that is read at once
 
 # Past either limit the longest-silent writer expires, and those without a bookmark go first.
-MAX_WRITERS = 10_000
-MAX_TOTAL_BOOKMARK_BYTES = 16 << 20
+MAX_WRITERS = 50_000
+MAX_TOTAL_BOOKMARK_BYTES = 64 << 20
 REMEMBERED_EXPIRIES = 16_384
 
 # Scores are held so that they can be repeated when a batch is sent again.

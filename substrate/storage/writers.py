@@ -107,7 +107,8 @@ class Writers:
         if len(self._plain) + len(self._bookmarked) >= limits.MAX_WRITERS:
             self._expire(next(iter(self._plain or self._bookmarked)))
         (self._bookmarked if writer.position.bookmark else self._plain)[name] = writer
-        self._holding[name] = writer.held
+        if writer.held.size_bytes:
+            self._holding[name] = writer.held
         while self._held_bytes > limits.HELD_BYTES:
             oldest, held = next(iter(self._holding.items()))
             self._held_bytes -= held.size_bytes

@@ -160,10 +160,24 @@ def test_it_says_why_a_file_of_keys_is_empty(feed, log):
 
 
 @pytest.mark.parametrize("given", [[], ["--memory-mb", "256"]])
-def test_very_many_logs_raise_the_cap_on_memory_unless_it_was_given(feed, given):
+def test_very_many_logs_raise_the_cap_on_memory_unless_it_was_given(feed, given, monkeypatch):
+    monkeypatch.setattr("reverie.clients.feed.target.INSTANCES_PER_MB", 0.4)
     Path("logs").mkdir()
-    for number in range(1030):
+    for number in range(103):
         Path(f"logs/app{number}.log").write_text("2026-03-02 09:00:00 INFO started\n")
-    assert ("1,030 logs are read at once" in feed("logs", "-s", "app", *given).err) == (not given)
+    assert ("103 logs are read at once" in feed("logs", "-s", "app", *given).err) == (not given)
     with open_substrate(Location(), "app") as substrate:
         assert substrate.options["memory_mb"] == (256 if given else 284)
+
+
+def test_a_feed_with_nothing_new_leaves_the_files_of_the_last_one(feed):
+    Path("cases.csv").write_text("key,token\n" + "".join(f"{case},open\n{case},close\n" for case in range(9)))
+    names = "report.html", "keys.csv", "scores.csv"
+    command = "cases.csv", "-s", "app", "--report", names[0], "--key-output", names[1], "--output", names[2]
+    assert feed(*command).status == 0
+    first = [Path(name).read_bytes() for name in names]
+    assert feed(*command).out.count("left as it was") == 3
+    assert [Path(name).read_bytes() for name in names] == first
+    Path("scores.csv").unlink()
+    feed(*command)
+    assert Path("scores.csv").read_bytes() == first[2].splitlines(keepends=True)[0]

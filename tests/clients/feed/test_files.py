@@ -120,7 +120,7 @@ def test_an_edited_file_is_refused_with_an_offer(feed, log):
     assert len(rows) == 1201 and rows[0]["novel"]
 
 
-def test_a_later_export_teaches_its_new_rows_and_a_changed_one_is_refused(feed):
+def test_a_later_export_teaches_its_new_rows_and_a_changed_row_is_told_of(feed):
     header, rows = (
         "case,activity,time\n",
         [f"{at},step{at % 3},2026-03-02 09:00:{at:02}\n" for at in range(30)],
@@ -130,7 +130,7 @@ def test_a_later_export_teaches_its_new_rows_and_a_changed_one_is_refused(feed):
     feed("week1.csv", "-s", "cases")
     assert sum(row["token"] is not None for row in feed("week2.csv", "-s", "cases", "--json").rows) == 10
     Path("week2.csv").write_text(header + "".join(rows).replace("5,step2", "5,other"))
-    assert "--relearn" in feed("week2.csv", "-s", "cases").err
+    assert "--relearn" in feed("week2.csv", "-s", "cases").out
     assert feed("week2.csv", "-s", "cases", "--relearn", "--key", "typo").status == 1
     assert not feed("week1.csv", "-s", "cases", "--json").rows
 
