@@ -91,7 +91,7 @@ def observe_table(
             raise
         blocks = (with_services(block, loaded.layout, None) for block in parts.alone(""))
         first = next(blocks, None) or Block(loaded.no_events())
-        _check_room(substrate, parts.most_open_keys)
+        _check_room(substrate, parts.endings.most_open_keys)
         if learn and hasattr(substrate, "use_tokeniser"):
             substrate.use_tokeniser(loaded.rows.settings)
         logger.info("%s", _in_python(" ".join(loaded.notes + parts.notes)))

@@ -5,6 +5,7 @@ Tables that are fed together are parts of one. A key may go on from one to anoth
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from reverie.clients.feed.table_loading import LoadedTable, endings_of, naming
 from reverie.clients.feed.table_marks import Marker
 from reverie.clients.feed.table_windows import Window
 from reverie.clients.sources.files import EditedFile
-from reverie.clients.transforms.endings import Closer, only_ends
-from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
+from reverie.clients.transforms.endings import Closer, end_finished, only_ends
+from reverie.clients.transforms.spool import KeySpans, Stretch
 from reverie.substrate import Events
 from reverie.substrate.stream.texts import read
 
@@ -107,7 +108,6 @@ class Parts:
     def __init__(self, tables: Sequence[LoadedTable], histories: Sequence[History]) -> None:
         self.parts: dict[str, Part] = {}
         self.notes: list[str] = []
-        self.most_open_keys = 0  # at once; known by the first block
         first, planned = tables[0], list[bytes]()
         stored = [histories[0].bookmark, *histories[0].others()]
         self._old_names: dict[str, str] = {}
@@ -126,10 +126,10 @@ class Parts:
             self.notes.append(f"Passed over {counted(passed, 'event')} that had been learned before.")
         self.notes += [note for part in parts for note in part.notes]
 
-        endings = endings_of(first.options)
+        endings = self.endings = endings_of(first.options)
         keys = KeySpans.latest_of([part.keys for part in parts])
-        is_finished = endings.finished(keys, max(table.spool.latest for table in tables))
-        self._finished, self._owed = keys.hashes[is_finished], dict[str, int]()
+        is_finished = endings.decide(keys, max(table.spool.latest for table in tables))
+        self._has_ends, self._owed = bool(is_finished.any()), dict[str, int]()
         if self._open is not None:
             self._plan_owed(parts, keys.only(is_finished))
         if len(keys.hashes):
@@ -137,7 +137,6 @@ class Parts:
                 if not endings.has_unseen_tokens:
                     break
                 endings.at_end_token(stretch.events.tokens.hashes)
-            endings.ended = len(self._finished)
             self.notes += endings.notes(len(keys.hashes) - endings.ended)
 
     def _open_hashes(self, part: Part) -> np.ndarray:
@@ -172,29 +171,19 @@ class Parts:
     def alone(self, source: str) -> Iterator[Block]:
         """All that there is to feed, if there is one part."""
         [part] = self.parts.values()
-        closer = self._closer(part.new_keys())
+        keys = part.new_keys()
+        closer = self.endings.closer(keys, self.endings.finished(keys, part.table.spool.latest))
         if self._owed:
             yield Block(only_ends(source, self._owed), part.marker.bookmark())
         yield from map(self._renamed, part.blocks(closer))
 
     def ended(self, source: str, blocks: Iterable[Block]) -> Iterator[Block]:
         """Takes the blocks of all the parts, merged, and reads them all first to see where keys stop."""
-        if not len(self._finished):
-            yield from map(self._renamed, blocks)
-            return
-        with Spool() as spool:
-            for block in blocks:
-                spool.add(block.events)
-            closer = self._closer(spool.key_spans())
-            if self._owed:
-                yield Block(only_ends(source, self._owed))
-            for stretch in spool.stretches():
-                yield self._renamed(Block(closer.closed(stretch.events, stretch.positions)))
-
-    def _closer(self, keys: KeySpans) -> Closer:
-        closer = Closer(keys, np.isin(keys.hashes, self._finished))
-        self.most_open_keys = closer.most_open_keys
-        return closer
+        blocks = end_finished(blocks, self.endings) if self._has_ends else iter(blocks)
+        first = list(islice(blocks, 1))  # by which it is known how many keys are open at once
+        if self._owed:
+            yield Block(only_ends(source, self._owed))
+        yield from map(self._renamed, chain(first, blocks))
 
     def _renamed(self, block: Block) -> Block:
         if not (self._old_names and block.events.keys):

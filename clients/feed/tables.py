@@ -77,10 +77,7 @@ class Table(Input):
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         self.meet([self], [history])
         with self._files:
-            parts = self._load(notify)
-            for block in self._own(parts.alone(storable(self.source))):
-                self.most_open_keys = parts.most_open_keys
-                yield block
+            yield from self._own(self._load(notify).alone(storable(self.source)))
 
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
         parts = self._lead._parts or self._lead._load(notify)
@@ -91,10 +88,8 @@ class Table(Input):
     def ended(self, blocks: Iterator[Block], history: History) -> Iterator[Block]:
         with self._files:
             first = list(islice(blocks, 1))  # which loads them
-            if parts := self._parts:
-                for block in parts.ended(storable(self.source), chain(first, blocks)):
-                    self.most_open_keys = parts.most_open_keys
-                    yield block
+            if self._parts:
+                yield from self._parts.ended(storable(self.source), chain(first, blocks))
 
     def _own(self, blocks: Iterable[Block]) -> Iterator[Block]:
         assert self._lead._parts
@@ -112,6 +107,7 @@ class Table(Input):
         tables = self._files.enter_context(load_tables(starts, options))
         self.format = tables[0].rows
         self._parts = Parts(tables, [self._group[group[table.name]] for table in tables])
+        self.endings = self._parts.endings
         filled = [table for table in tables if table.spool.count] or tables
         self._notes = [note for table in filled for note in table.notes] + self._parts.notes
         return self._parts

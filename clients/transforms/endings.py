@@ -1,4 +1,8 @@
-"""Tells finished keys from running ones, and closes the finished ones with END. For logs and tables alike."""
+"""Tells finished keys from running ones, and closes the finished ones with END. For logs and tables alike.
+
+`Endings` is the one rule. A finished input is read whole, and a `Closer` then puts in its ENDs. A live one
+applies the rule event by event, in `running`. Only a time-out ends keys elsewhere, inside the substrate.
+"""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -28,6 +32,7 @@ class Endings:
         self.ended = 0
         self.in_flight = 0  # keys of a log that were left for a later run
         self.most_open_keys = 0  # at once; known before the first block of a finished input
+        self._decided: NDArray[np.uint64] | None = None
         self._end_hashes = read(list(end_tokens), "token").hashes
         self._unseen = dict(zip(self._end_hashes.tolist(), end_tokens, strict=True))
 
@@ -48,7 +53,20 @@ class Endings:
         return order < latest - self.within
 
     def finished(self, keys: KeySpans, latest: int) -> Mask:
+        if self._decided is not None:
+            return np.isin(keys.hashes, self._decided)
         return self.at_end_token(keys.tokens) | self.by_time(keys.order, latest)
+
+    def decide(self, keys: KeySpans, latest: int) -> Mask:
+        """Once and for all, from more than will be fed: a table's old rows, or all of its parts."""
+        finished = self.finished(keys, latest)
+        self._decided, self.ended = keys.hashes[finished], int(finished.sum())
+        return finished
+
+    def closer(self, keys: KeySpans, finished: Mask) -> "Closer":
+        closer = Closer(keys, finished)
+        self.ended, self.most_open_keys = int(finished.sum()), closer.most_open_keys
+        return closer
 
     def notes(self, running: int) -> list[str]:
         if not len(self._end_hashes) and self.within is None:
@@ -139,8 +157,7 @@ def end_finished(
         if flight:
             finished, running = finished & ~flight.stays_open, flight.state
             endings.in_flight = flight.count
-        closer = Closer(keys, finished)
-        endings.ended, endings.most_open_keys = int(finished.sum()), closer.most_open_keys
+        closer = endings.closer(keys, finished)
         if earlier and flight and flight.over:
             yield Block(only_ends(earlier.source, flight.over))
         for stretch in spool.stretches():

@@ -180,7 +180,7 @@ def test_the_most_open_keys_are_known_before_the_first_block(tmp_path, options, 
     rows = "key,token\na,open\nb,open\na,stop\nb,close\nc,open\nd,open\nc,close\n"
     source = Table(str(write(tmp_path, rows)), TableOptions(**options))
     next(blocks(source))
-    assert source.most_open_keys == most
+    assert source.endings.most_open_keys == most
 
 
 @pytest.mark.parametrize("keys", [300, 1200])
