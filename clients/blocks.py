@@ -18,6 +18,8 @@ END_TEXT = "(end)"  # END, for people and in tables
 LATEST_SECONDS = 4e9  # in 2096. An order is in nanoseconds, and the gap between two must fit 64 bits
 NO_ORDER = np.iinfo(np.int64).min  # of a row with no time; numpy's own "not a time"
 
+MAX_EXPORT_BYTES = 64 << 20  # of an OTLP request once unpacked, as its specification recommends
+
 Notify = Callable[[str], None]  # tells the user something now
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -73,7 +75,8 @@ class Link:
     TRACE, SPAN, PARENT = "~trace", "~span", "~parent"  # hashes. A log's parent is its span.
     SECONDS = "~seconds"  # from a span's start to its end
     ENTERS = "~enters"  # 1 if a span says itself that it was called from outside its process
-    NAMES_PEER = "~names peer"  # 1 if its token says whom it calls
+    ADDRESS = "~address"  # a hash of the address that a span calls; or NAMED, if its token says whom
+    NAMED = -1.0
 
 
 class Cut(NamedTuple):
@@ -96,7 +99,7 @@ class Messages:
     places: tuple[list[str], list[int]] | None = None  # where each can be found again: as a file and a line
     prefers_body_times: bool = False  # its own are only those of sending
     bookmark: bytes = b""
-    on_commit: Callable[[], None] | None = None
+    keys: list[str] | None = None  # that the sender gave them
 
     def times_of(self, events: Events) -> NDArray[np.float64]:
         """For events whose lines are the numbers of their bodies, from 1."""
@@ -129,6 +132,7 @@ class MessageSource:
 
     name: str  # for people; it holds no secret
     identity: str | None = None  # what its bookmark is stored under, if it has one
+    gives_exports = False  # in place of messages
 
     def sample(self) -> bytes:
         """Some of its first bodies, a line each, if they could be other than a log."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +12,21 @@ from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.logs import warming
+from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.shortening import shorten
 from reverie.clients.formats.tables.options import TableOptions
+from reverie.clients.formats.text import distinct
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.merge import with_own_keys
-from reverie.substrate import InvalidInput
-from reverie.substrate.stream.texts import read
+from reverie.clients.transforms.span_trees import texts
+from reverie.substrate import Events, InvalidInput
+from reverie.substrate.limits import MAX_KEY_BYTES
+from reverie.substrate.meanings import LEVEL
+from reverie.substrate.stream.texts import Texts, read
+from reverie.substrate.tokens import Column
+
+if TYPE_CHECKING:
+    from reverie.clients.feed.exports import ExportReader
 
 # By the scheme of its URL. Each is imported only when it is used.
 SOURCES = {
@@ -35,12 +46,13 @@ def message_input(url: str, options: InputOptions, stored: dict[str, str]) -> In
         )
     source: MessageSource = resolve_name(SOURCES[url.partition("://")[0]])(url, options.network)
     try:
-        kind = options.tokens or ("table" if options.table != TableOptions() else stored.get("tokens"))
+        is_table = options.table != TableOptions(time_zone=options.time_zone)
+        kind = options.tokens or ("table" if is_table else stored.get("tokens"))
         if not (kind or options.masks or options.key_pattern):
             sample = source.sample()
             kind = "table" if sample.lstrip().startswith(b"{") and not looks_like_log(sample) else "log"
         if kind != "table":
-            chosen = text_format(kind or "log", options.masks, options.key_pattern)
+            chosen = text_format(kind or "log", options.masks, options.key_pattern, options.time_zone)
             return MessageInput(source, chosen, Endings() if options.key_pattern else None)
         from reverie.clients.feed.tables import table_input
 
@@ -61,13 +73,14 @@ class MessageInput(Input):
         self.files, self._messages = [], source
         self.resumes = source.identity is not None
         self.is_pipe = not self.resumes
+        self._exports: ExportReader | None = None
 
     def _identity(self) -> bytes:
         return str(self._messages.identity).encode()
 
     @property
     def notes(self) -> list[str]:
-        return super().notes + self._messages.notes
+        return super().notes + (self._exports.telemetry.notes if self._exports else []) + self._messages.notes
 
     def blocks(self, history: History, notify: Notify) -> Iterator[Block]:
         return map(with_own_keys, super().blocks(history, notify))
@@ -75,18 +88,47 @@ class MessageInput(Input):
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
         if self.settings["tokens"] == "log":  # a sender that had to wait for the compiler would give up
             warming.warm_up()
-        chosen = self.format.for_file(b"", None)
+        chosen, said = self.format.for_file(b"", None), False
+        if self._messages.gives_exports:
+            from reverie.clients.feed import exports
+
+            exports.warm_up(chosen)
+            self._exports = exports.ExportReader(chosen)
         for item in self._messages.read(history.bookmark, notify):
-            yield self._block(item, chosen) if isinstance(item, Messages) else Block.idle(item)
+            if isinstance(item, Messages):
+                yield self._block(item, chosen)
+            elif isinstance(item, float):
+                yield Block.idle(item)
+            elif self._exports:
+                yield from self._exports.blocks(item)
+                if not said and (said := bool(notes := self._exports.telemetry.notes)):
+                    notify(" ".join(notes))
 
     def _block(self, messages: Messages, chosen: Format) -> Block:
         events = chosen.cut_messages(messages)
         at, order = events.line_numbers - 1, None if events.times is None else order_of(events.times)
+        if messages.keys and len(at):
+            events.keys = self._keys_of(events, messages)
         events.source, events.lines = read(messages.sources, "source")[at], None
         if messages.places:
             files, lines = messages.places
             events.files, events.lines = read(files, "source")[at], np.array(lines, np.int64)[at]
-        return Block(events, messages.bookmark, order=order, on_commit=messages.on_commit)
+        return Block(events, messages.bookmark, order=order)
+
+    def _keys_of(self, events: Events, messages: Messages) -> Texts | None:
+        """The sender's keys serve where nothing else gives one. A log's only spread it over partitions."""
+        settings, at = self.settings, events.line_numbers - 1
+        if "key-pattern" in settings or settings.get("key column", "none") != "none":
+            return events.keys
+        keys, indexes = distinct(messages.keys or [])
+        keys = [shorten(key, MAX_KEY_BYTES // 4) for key in hide_in_column("", keys, "key")]
+        indexes = indexes[at]
+        if settings["tokens"] == "log":
+            # A line of a log is told by its level, or by a time of its own.
+            indexes[~texts(events, LEVEL).ends] = len(keys)
+            if events.times is not None:
+                indexes[np.nan_to_num(events.times) != np.nan_to_num(messages.times)[at]] = len(keys)
+        return read(Column([*keys, ""], indexes), "key")
 
     def close(self) -> None:
         self._messages.close()

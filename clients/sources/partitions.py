@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,22 +11,29 @@ from operator import itemgetter
 
 STALL_SECONDS = 5.0  # a partition that gives nothing for this long holds up the others no more
 
-Held = tuple[int, int, bytes]  # a message's time in milliseconds, its offset and its body
-Due = tuple[int, int, int, bytes]  # the same, after the number of its partition
+Held = tuple[int, int, bytes, bytes]  # a message's time in milliseconds, its offset, its value and its key
+Due = tuple[int, int, int, bytes, bytes]  # the same, after the number of its partition
 
 
 @dataclass
 class Partition:
     offset: int  # of the next message to pass on
+    last: int | None = None  # the checksum of the one before, which tells if the topic is still the same
+    is_checked: bool = True  # if not, that one is being read again
     held: list[Held] = field(default_factory=list)
     heard_at: float = field(default_factory=time.monotonic)
     at_end: bool = False
     is_paused: bool = False
 
 
+def checksum(message: Held) -> int:
+    sent, _, value, key = message
+    return zlib.crc32(b"%d %s %s" % (sent, key or b"", value or b""))
+
+
 def take_due(partitions: dict[int, Partition], most: int) -> list[Due]:
     """The first messages that no partition can still precede."""
-    now, due = time.monotonic(), list[tuple[int, int, int, int, bytes]]()
+    now, due = time.monotonic(), list[tuple[int, int, int, int, bytes, bytes]]()
     behind = [
         each
         for each in partitions.values()
@@ -41,5 +49,6 @@ def take_due(partitions: dict[int, Partition], most: int) -> list[Due]:
     for number, count in Counter(map(itemgetter(1), due)).items():
         partition = partitions[number]
         partition.offset, partition.heard_at = partition.held[count - 1][1] + 1, now
+        partition.last = checksum(partition.held[count - 1])
         del partition.held[:count]
     return [each[1:] for each in due]

@@ -10,8 +10,13 @@ from confluent_kafka import Producer
 from feeds import Live
 
 from reverie.clients.blocks import NetworkOptions
+from reverie.clients.feed.input import History
+from reverie.clients.feed.messages import message_input
+from reverie.clients.feed.options import InputOptions
+from reverie.clients.formats.key_pattern import disguise
 from reverie.clients.location import Location, open_substrate
 from reverie.clients.sources import kafka
+from reverie.clients.sources.kafka_bodies import texts_of
 
 PARTITIONS = 4  # the mock cluster makes a topic with so many
 NINE_O_CLOCK_MS = 1_772_442_000_000
@@ -23,10 +28,12 @@ class Broker:
         [broker] = self._producer.list_topics("events", 30).brokers.values()
         self.url, self.sent = f"kafka://{broker.host}:{broker.port}/events", 0
 
-    def send(self, bodies, partition=None):
+    def send(self, bodies, partition=None, key=None):
         for body in bodies:
             chosen = self.sent % PARTITIONS if partition is None else partition
-            self._producer.produce("events", body, partition=chosen, timestamp=NINE_O_CLOCK_MS + self.sent)
+            self._producer.produce(
+                "events", body, key, partition=chosen, timestamp=NINE_O_CLOCK_MS + self.sent
+            )
             self.sent += 1
         assert not self._producer.flush(30)
 
@@ -117,3 +124,64 @@ def test_a_wrong_topic_or_setting_is_named(broker, feed, topic, settings, messag
     Path("kafka.properties").write_text(settings)
     result = feed(broker.url.replace("events", topic), "--kafka-config", "kafka.properties")
     assert result.status == 1 and message in result.err
+
+
+@pytest.mark.parametrize("count", [2, 3, 9])
+def test_a_topic_that_was_made_again_is_read_from_its_start(count):
+    old, new = Broker(), Broker()
+    old.send([b"old"] * 4, partition=0)
+    new.send(bodies := [word(number).encode() for number in range(count)], partition=0)
+    found, _, said = read(new, count, read(old, 4)[1])
+    assert found == bodies and "made again" in said[0]
+
+
+def test_offsets_alone_are_a_bookmark(broker):
+    broker.send([b"read", b"new"], partition=0)
+    assert read(broker, 1, b'{"0": 1}')[::2] == ([b"new"], [])
+
+
+AVRO = b"\0\0\0\0\x07\x0eorder-7\x08paid\x02"
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (b'\0\0\0\0\n{"a": 1}', b'{"a": 1}'),
+        (b'{"schema": {"type": "struct"}, "payload": {"a": 1}}', b'{"a": 1}'),
+        *(
+            (text, text)
+            for text in (b"caf\xe9 shut", b"8=FIX.4.2\x0135=D\x01", b"\x1b[31mred", b'{"schema": 1}')
+        ),
+        *((value, None) for value in (AVRO, AVRO[5:], b"\n\x07order-7\x12\x04paid", b"\x81\xa1a\xa1b")),
+        (b"H4d2a46c7-71cb-4cf1-b5bb-b68406d9da6f\x08paid\xa0\x9c\x01", None),
+    ],
+)
+def test_a_value_is_unwrapped_or_known_to_be_binary(value, text):
+    assert texts_of([value, b"plain"]) == [text, b"plain"]
+
+
+def test_a_topic_of_avro_is_refused_and_a_stray_message_is_skipped(broker, feed):
+    broker.send([AVRO] * 3, partition=0)
+    result = feed(broker.url)
+    assert result.status == 1 and "Avro" in result.err
+    broker.send([b"text"] * 4, partition=0)
+    bodies, _, said = read(broker, 4)
+    assert bodies == [b"text"] * 4 and said[-1] == "Skipped 3 binary messages."
+
+
+@pytest.mark.parametrize(
+    ("body", "key", "expected"),
+    [
+        (b'\0\0\0\0\x01{"activity": "paid"}', b'\0\0\0\0\x02"o7"', "o7"),
+        (b'{"case": "c1", "activity": "paid"}', b"o7", "c1"),
+        (b"paid", (7).to_bytes(8), "0000000000000007"),
+        (b"paid", b"ann@example.com", disguise("ann@example.com")),
+        (b"2026-03-02 09:00:01 paid", b"web1", "events"),
+    ],
+)
+def test_a_messages_key_serves_where_there_is_no_other(broker, body, key, expected):
+    broker.send([body], key=key)
+    source = message_input(broker.url, InputOptions(), {})
+    events = next(block.events for block in source.blocks(History(), print) if len(block.events))
+    source.close()
+    assert (list(events.keys), list(events.tokens)) == ([expected], ["paid"])
