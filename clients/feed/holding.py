@@ -22,7 +22,8 @@ import numpy as np
 from reverie.clients.blocks import Block, Integers, Link, Notify, counted
 from reverie.clients.feed.target import Target
 from reverie.clients.formats.shortening import fingerprint
-from reverie.clients.transforms.requests import NUMBER, Requests, as_learned
+from reverie.clients.transforms.request_events import as_learned
+from reverie.clients.transforms.requests import NUMBER, Requests
 from reverie.clients.transforms.span_trees import numbers
 from reverie.substrate import Events
 from reverie.substrate.batch import Batch

@@ -56,7 +56,7 @@ class InputKinds:
         if told or not top.strip():
             return told or (TABLE if named and self._stored == TABLE else "")
         if named:  # JSON is a table of cases, or a log
-            is_table = self._stored == TABLE or options.table != TableOptions()
+            is_table = self._stored == TABLE or options.table != TableOptions(time_zone=options.time_zone)
             return "log" if self._stored == "log" or (not is_table and looks_like_log(top)) else TABLE
         return self._stored_or("log" if looks_like_log(top) else "lines")
 

@@ -27,6 +27,7 @@ MAX_VALUE_BYTES = 1 << 20  # as for a line of a file; the rest is cut off
 MAX_CATEGORY_CHARS = 200
 UNKNOWN_SERVICE = "unknown_service"  # as OpenTelemetry's own SDKs say
 _MAX_DEPTH, _MAX_ITEMS = 16, 1 << 18  # of the structures in the values that are read together
+_MAX_FIELD_CHARS = 3000
 _CACHED = 1 << 14
 
 _STRING, _BOOLEAN, _INTEGER, _DOUBLE, _ARRAY, _MAP, _BYTES = range(1, 8)  # the fields of an AnyValue
@@ -106,15 +107,21 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def as_field(value: Any) -> str | float:
-    return value if type(value) in (str, int, float) else as_text(value)
+def _as_field(value: Any) -> str | float:
+    """A long text loses its middle, lest it crowd out the others. A trace names its error at one end."""
+    if type(value) in (int, float):
+        return value  # type: ignore[no-any-return]
+    text, half = as_text(value), _MAX_FIELD_CHARS // 2
+    if len(text) <= _MAX_FIELD_CHARS:
+        return text
+    return text[:half] + "\n" + text[-half:].partition("\n")[2]
 
 
 def dictionaries(records: Parts, number: int) -> list[dict[str, Any]]:
     """Each record's attributes, which are its field of this number, as numbers and text."""
     pairs, owners = records.repeated(number, MAX_ATTRIBUTES)
     different, indexes = pairs.distinct()
-    items = [(name, as_field(value)) for name, value in _pairs_of(different)]
+    items = [(name, _as_field(value)) for name, value in _pairs_of(different)]
     return _gathered([items[at] for at in indexes.tolist()], owners, len(records), dict)
 
 
@@ -166,7 +173,7 @@ class Categories:
         used, owners = np.unique(owners, return_inverse=True)
         different, indexes = resources[used].distinct()
         found, indexes = list(map(self._of_resource, different.texts(1 << 16))), indexes[owners]
-        names = dict.fromkeys(name for each in found for name in each)
+        names = dict.fromkeys([meanings.INSTANCE, *(name for each in found for name in each)])
         return {name: category([each.get(name, "") for each in found], indexes) for name in names}
 
     def _read_resource(self, raw: bytes) -> dict[str, str]:

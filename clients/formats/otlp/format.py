@@ -4,13 +4,12 @@ import copy
 import re
 from typing import TYPE_CHECKING
 
-from reverie.clients.blocks import Cut, Format, Messages
+from reverie.clients.blocks import MAX_EXPORT_BYTES, Cut, Format, Messages
 from reverie.substrate import Events
 
 if TYPE_CHECKING:
     from reverie.clients.formats.otlp.telemetry import Telemetry
 
-MAX_REQUEST_BYTES = 64 << 20
 _REQUEST = re.compile(
     rb'^(?:\xef\xbb\xbf)?\[?\s{0,9}\{\s{0,99}"resource(?:_?logs|_?spans|_?metrics)"\s*:',
     re.IGNORECASE | re.MULTILINE,
@@ -47,19 +46,12 @@ class LogsOrOtlp(Format):
         own._notice(top)
         return own
 
-    def telemetry(self) -> "Telemetry":
-        """From now on, this file is OTLP."""
-        from reverie.clients.formats.otlp.telemetry import Telemetry
-
-        if not self._shared:
-            self._shared.append(Telemetry(self._all_logs))
-        if not self._own:
-            self._own, self.max_record_bytes = self._shared[0].for_file(self._logs), MAX_REQUEST_BYTES
-        return self._own
-
     def _notice(self, text: bytes) -> None:
         if not self._own and is_otlp(text):
-            self.telemetry()
+            from reverie.clients.formats.otlp.telemetry import Telemetry
+
+            self._shared[:] = self._shared or [Telemetry(self._all_logs)]
+            self._own, self.max_record_bytes = self._shared[0].for_file(self._logs), MAX_EXPORT_BYTES
 
     def shown(self, line: str) -> str:
         """A request is many events, and the secret rules do not know its shape."""

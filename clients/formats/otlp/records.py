@@ -49,9 +49,11 @@ class Records:
         fields, own = records.fields(_EVENT), dictionaries(records, _ATTRIBUTES)
         names = names_of(fields.part(_EVENT))
         bodies, is_named = _bodies(fields, own, names)
-        for attributes, level in zip(own, _levels(fields), strict=True):
-            if level:
-                attributes[LEVEL] = level
+        # The level goes first, as only the start of a long record is read.
+        own = [
+            {LEVEL: level} | each | {LEVEL: level} if level else each
+            for each, level in zip(own, _levels(fields), strict=True)
+        ]
         times = seconds_of(np.where(fields.integer(_TIME), fields.integer(_TIME), fields.integer(_OBSERVED)))
         events = self._logs.cut_messages(Messages(bodies, [], times.tolist(), own))
         if not len(at := events.line_numbers - 1):

@@ -1,20 +1,24 @@
 """A span is an event of its service, at its end. Its token is its operation."""
 
 import re
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
-from reverie.clients.blocks import Integers, Link, Quote
+from reverie.clients.blocks import Integers, Link, Mask, Quote
+from reverie.clients.formats.logs.routes import routes_of
 from reverie.clients.formats.otlp.attributes import Attributes, Categories, category, dictionaries, names_of
 from reverie.clients.formats.otlp.links import TRACE_BYTES, links_of, seconds_of
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
+from reverie.substrate.columns import Numbers
 from reverie.substrate.meanings import LEVEL, ROUTE, SPAN, STATUS
-from reverie.substrate.stream.texts import read
+from reverie.substrate.stream.texts import Texts, read
 from reverie.substrate.tokens import Column
 
 # The fields of a Span, of its Status and of its Events.
@@ -32,11 +36,13 @@ _STATUSES = "http.response.status_code", "http.status_code"
 _PATHS = "url.path", "http.target"
 _URLS = "url.full", "http.url"
 _PEERS = "service.peer.name", "peer.service", "server.address", "net.peer.name", "http.host", *_URLS
-_PEERS_BY_KIND = "db.system.name", "db.system", "messaging.system"
+_PORTS = "server.port", "net.peer.port"
+_SYSTEMS = "db.system.name", "db.system", "messaging.system"
 
+_CODES = re.compile("[1-5][0-9][0-9]")
 _HOST = re.compile(r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#]*@)?([^/?#]*)")
-_ADDRESS = re.compile(r"(?:[\d.]+|\[.*\]|localhost)(:\d+)?|[\da-f]*:[\da-f]*:[\da-f:.]*")
-_HOST_NUMBER = re.compile(r"(?:-[a-z\d]{8,10})-[a-z\d]{5}(?=\.|$)(?<!service)|(?:-\d+)+(?=\.|$)")
+_ADDRESS = re.compile(r"(?:[\d.]+|\[.*\]|localhost)(?::\d+)?|[\da-f]*:[\da-f]*:[\da-f:.]*")
+_HOST_NUMBER = re.compile(r"(?:-[b-df-hj-np-tv-z\d]{8,10}-[b-df-hj-np-tv-z\d]{5}|(?:-\d{1,3}){1,4})(?=\.|$)")
 _PATH = re.compile(r"(?:^| )(/[^\s?#]*)")
 _QUERY = re.compile(r"(?<=\S)[?#][^\s=]*=\S*")
 # A word with a digit in it is an id, unless it is as short as v2, s3 or oauth2.
@@ -49,38 +55,61 @@ def mask_ids(name: str) -> str:
     return _ID.sub(MASK, _QUERY.sub("", name))
 
 
+class _Coded(NamedTuple):
+    """Distinct texts, and which each span has. -1 is none, and the last text is the empty one for that."""
+
+    values: list[str]
+    indexes: Integers
+
+    @staticmethod
+    def of(values: list[str], indexes: NDArray[Any]) -> "_Coded":
+        different, places = distinct(["", *values])
+        return _Coded([*different[1:], ""], np.append(places[1:] - 1, -1).astype(np.int64)[indexes])
+
+    def where(self, chosen: Mask) -> "_Coded":
+        return _Coded(self.values, np.where(chosen, self.indexes, -1))
+
+    def or_else(self, other: "_Coded") -> "_Coded":
+        others = np.where(other.indexes < 0, -1, other.indexes + len(self.values))
+        return _Coded(self.values + other.values, np.where(self.indexes < 0, others, self.indexes))
+
+    def mapped(self, change: Callable[[str], str]) -> "_Coded":
+        return _Coded.of([value and change(value) for value in self.values], self.indexes)
+
+
+def _first_of(attributes: Attributes, names: Sequence[str], among: Mask | None = None) -> _Coded:
+    values, indexes = attributes.first_of(names, among)
+    return _Coded([*map(str, values), ""], indexes)
+
+
 class Spans:
     def __init__(self, categories: Categories) -> None:
         self._categories = categories
-        self._token = lru_cache(1 << 14)(self._make_token)
 
     def read(self, spans: Parts) -> tuple[Events, Integers]:
         """Their events, and which of them gave one: all that are whole."""
-        fields = spans.fields(_FLAGS)
-        attributes, kinds = Attributes(spans, _ATTRIBUTES), fields.integer(_KIND)
+        fields, attributes = spans.fields(_FLAGS), Attributes(spans, _ATTRIBUTES)
+        kinds, start, end = fields.integer(_KIND), fields.integer(_START), fields.integer(_END)
         kinds = np.where((kinds > 0) & (kinds < len(_KINDS)), kinds, 0)
         calls = (kinds == _CLIENT) | (kinds == _PRODUCER)
         is_remote = fields.integer(_FLAGS) & _REMOTE_PARENT == _REMOTE_PARENT
-        start, end = fields.integer(_START), fields.integer(_END)
 
-        different, named = fields.part(_NAME).distinct()
-        names, named = _renumbered([mask_ids(name) for name in names_of(different)], named)
-        peers, peered = self._peers(attributes, calls)
-        routes, routed = self._routes(attributes, ~calls & (kinds != _INTERNAL), names, named)
-        served = np.where(kinds == _SERVER, routed, -1)
-        _, firsts, indexes = np.unique(
-            (named << 40) + (peered + 1 << 20) + served, return_index=True, return_inverse=True
+        statuses = _first_of(attributes, _STATUSES).mapped(
+            lambda code: code if _CODES.fullmatch(code) else ""
         )
-        triples = np.stack([named, peered, served], 1)[firsts].tolist()
-        peers, routes = [*peers, ""], [*routes, ""]
-        tokens = [self._token(names[name], peers[peer], routes[route]) for name, peer, route in triples]
-
-        values, indexes_of_codes = attributes.first_of(_STATUSES)
-        statuses = [str(value) if re.fullmatch(r"[1-5]\d\d", str(value)) else "" for value in values]
-        classes = np.array([int(status[:1] or 0) for status in [*statuses, ""]])[indexes_of_codes]
+        codes = np.array([int(code or 0) for code in statuses.values])[statuses.indexes]
+        says_error = fields.part(_STATUS).fields(_CODE).integer(_CODE) == _ERROR
         # A client marks each 4xx as an error, though the fault is that of whoever asked.
-        failed = (classes == 5) | (
-            (fields.part(_STATUS).fields(_CODE).integer(_CODE) == _ERROR) & (classes != 4)
+        failed = (codes >= 500) | (says_error & (codes < 400))
+
+        different, indexes = fields.part(_NAME).distinct()
+        names = _Coded.of(list(map(mask_ids, names_of(different))), indexes)
+        peers, addresses = _peers(attributes, calls)
+        routes = _routes(attributes, names, ~calls & (kinds != _INTERNAL)).mapped(self._categories.safe)
+        # A server's span may be named by its method alone. A path that was not found could be anything.
+        is_bare = np.array([name.isupper() and "/" not in name for name in names.values])[names.indexes]
+        tokens = self._tokens(
+            names, peers.or_else(routes.where(is_bare & (kinds == _SERVER) & (codes != 404)))
         )
 
         columns: dict[str, Any] = self._categories.of_records(attributes)
@@ -88,67 +117,73 @@ class Spans:
         columns |= {
             LEVEL: category(["info", "error"], failed.astype(np.int64)),
             SPAN: category(_KINDS, kinds),
-            STATUS: category(statuses, indexes_of_codes),
-            ROUTE: category(list(map(self._categories.safe, routes)), routed),
+            STATUS: category(*statuses),
+            ROUTE: category(*routes),
             Link.SECONDS: np.where((start > 0) & (end >= start), (end - start) / 1e9, np.nan),
             Link.ENTERS: ((kinds == _SERVER) | (kinds == _CONSUMER) | is_remote).astype(np.float64),
-            Link.NAMES_PEER: (peered >= 0).astype(np.float64),
+            Link.ADDRESS: np.where(peers.indexes < 0, addresses, Link.NAMED),
         }
-        events = Events(
-            read(Column(tokens, indexes), "token"),
-            times=seconds_of(np.maximum(start, end)),
-            attributes=columns,
-        )
+        events = Events(tokens, times=seconds_of(np.maximum(start, end)), attributes=columns)
         at = np.flatnonzero(~fields.damaged & ~np.isnan(columns[Link.SPAN]))
         return (events if len(at) == len(events) else events[at]), at
 
-    def _make_token(self, name: str, peer: str, route: str) -> str:
-        """A server's span may be named by its method alone."""
-        is_bare = route and name.isupper() and "/" not in name
-        return self._categories.safe(f"{name} {route if is_bare else peer}") or "span"
-
-    def _peers(self, attributes: Attributes, calls: Any) -> tuple[list[str], Integers]:
-        values, indexes = attributes.first_of((*_PEERS, *_PEERS_BY_KIND), calls)
-        hosts, indexes = _renumbered([_HOST.match(str(value))[1] for value in values], indexes)  # type: ignore[index]
-        return _renumbered(list(map(_peer, hosts)), indexes)
-
-    def _routes(
-        self, attributes: Attributes, serves: Any, names: list[str], named: Integers
-    ) -> tuple[list[str], Integers]:
-        """The first that a span has: a route, a path, or a name that is a path or a remote procedure's."""
-        routes, indexes = attributes.first_of(["http.route"])
-        routes = list(map(str, routes))
-        paths, at = attributes.first_of((*_PATHS, *_URLS), serves & (indexes < 0))
-        indexes = np.where(at >= 0, len(routes) + at, indexes)
-        routes += (mask_ids(re.split("[?#]", path[_HOST.match(path).end() :])[0]) for path in map(str, paths))  # type: ignore[union-attr]
-        indexes = np.where(serves & (indexes < 0), len(routes) + named, indexes)
-        routes += (path[1] if (path := _PATH.search(name)) else name * ("/" in name) for name in names)
-        return _renumbered(routes, indexes)
+    def _tokens(self, names: _Coded, objects: _Coded) -> Texts:
+        pairs, indexes = np.unique((names.indexes + 1 << 32) + objects.indexes + 1, return_inverse=True)
+        words = [
+            (names.values[(pair >> 32) - 1], objects.values[pair % 2**32 - 1]) for pair in pairs.tolist()
+        ]
+        return read(
+            Column([self._categories.safe(" ".join(each)) or "span" for each in words], indexes), "token"
+        )
 
 
-def _renumbered(values: list[str], indexes: Integers) -> tuple[list[str], Integers]:
-    """With each value once, and -1 for one that is empty."""
-    different, places = distinct(["", *values])
-    return different[1:], np.append(places[1:] - 1, -1).astype(np.int64)[indexes]
+def _peers(attributes: Attributes, calls: Mask) -> tuple[_Coded, Numbers]:
+    """Whom each call names; and, of one that gives only an address, a hash of that with its port."""
+    hosts = _first_of(attributes, _PEERS, calls).mapped(lambda peer: _HOST.findall(peer)[0].lower())
+    named = hosts.mapped(lambda host: "" if _ADDRESS.fullmatch(host) else _without_numbers(host))
+    addresses = np.full(len(calls), np.nan)
+    if (is_address := (hosts.indexes >= 0) & (named.indexes < 0)).any():
+        parts = hosts, _first_of(attributes, _PORTS, is_address)
+        hashes = sum(
+            np.array([crc32(value.encode()) for value in each.values])[each.indexes] for each in parts
+        )
+        addresses = np.where(is_address, hashes, np.nan)
+    return named.or_else(_first_of(attributes, _SYSTEMS, calls & (named.indexes < 0))), addresses
 
 
-@lru_cache(1024)
-def _peer(host: str) -> str:
-    """Without what changes when a service moves. Only a port tells apart those that have no name."""
-    if address := _ADDRESS.fullmatch(host := host.lower()[:255]):
-        return MASK + (address[1] or "")
-    return _HOST_NUMBER.sub("", host.partition(":")[0])
+def _without_numbers(host: str) -> str:
+    """Those of a port, a replica or a pod, which change when a service moves."""
+    return _HOST_NUMBER.sub("", host[:255].partition(":")[0])
+
+
+def _routes(attributes: Attributes, names: _Coded, serves: Mask) -> _Coded:
+    """The first that a span has: a route, a path, or a name that is a path or a remote procedure's."""
+    routes = _first_of(attributes, ["http.route"]).mapped(str)
+    if not (serves := serves & (routes.indexes < 0)).any():
+        return routes
+    paths = _first_of(attributes, (*_PATHS, *_URLS), serves)
+    masked, which = routes_of(paths.values)
+    routes = routes.or_else(_Coded.of(masked, which[paths.indexes]))
+    return routes.or_else(names.mapped(_route_in).where(serves))
+
+
+def _route_in(name: str) -> str:
+    return path[1] if (path := _PATH.search(name)) else name if "/" in name else ""
 
 
 def quote_span(span: Parts) -> Quote:
     fields, own = span.fields(_FLAGS), dictionaries(span, _ATTRIBUTES)[0]
     status = fields.part(_STATUS).fields(_CODE)
     milliseconds = int(fields.integer(_END)[0] - fields.integer(_START)[0]) / 1e6
-    target = next((str(own[name]) for name in (*_URLS, *_PATHS, *_PEERS) if name in own), "")
-    words = [
-        f"{names_of(fields.part(_NAME))[0]} {target.partition('?')[0]}".strip(),
-        f"{milliseconds:,.1f} ms",
-    ]
+    name = _QUERY.sub("", names_of(fields.part(_NAME))[0])
+    # A path may hold a secret that has no name, so only its route is shown.
+    attributes, is_call = Attributes(span, _ATTRIBUTES), np.isin(fields.integer(_KIND), (_CLIENT, _PRODUCER))
+    peer, path = (
+        _first_of(attributes, _PEERS, is_call).values[0],
+        _first_of(attributes, (*_PATHS, *_URLS)).values[0],
+    )
+    target = _HOST.findall(peer)[0] + (routes_of([path])[0][0] if path and "/" not in name else "")
+    words = [f"{name} {target}".strip(), f"{milliseconds:,.1f} ms"]
     words += [f"status {own[name]}" for name in _STATUSES if name in own][:1]
     problems = [
         exception_of(each) for each in dictionaries(span.repeated(_EVENTS, 128)[0], _EVENT_ATTRIBUTES)

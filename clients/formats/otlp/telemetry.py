@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from reverie.clients.formats.otlp.records import Records
 from reverie.clients.formats.otlp.spans import Spans
 from reverie.clients.formats.otlp.transcoding import transcode
 from reverie.clients.formats.otlp.wire import Parts
+from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets
 from reverie.substrate import Events
 from reverie.substrate.errors import InvalidInput, LimitExceeded
-from reverie.substrate.meanings import INSTANCE, SERVICE
+from reverie.substrate.meanings import INSTANCE, SERVICE, TENANT
 from reverie.substrate.stream.texts import Texts
 
 MAX_RECORDS = 500_000  # of one request, of which the Collector's batches have 8,192
@@ -56,11 +57,14 @@ class Telemetry:
     """`logs` reads the bodies of log records, and its masks hold for everything."""
 
     def __init__(self, logs: Format) -> None:
-        self._categories = Categories(logs.shown)
+        def shown(text: str) -> str:
+            return hide_secrets(logs.shown(text), SHOWN_MASK)  # a table's format hides nothing itself
+
+        self._categories = Categories(shown)
         self._spans, self._metrics = Spans(self._categories), Metrics(self._categories)
         self._records = Records(self._categories, logs)
         self._skipped = {"record": 0, "line": 0}
-        self.quotes = Quotes(logs.shown)
+        self.quotes = Quotes(shown)
 
     def for_file(self, logs: Format) -> "Telemetry":
         own = copy.copy(self)
@@ -103,49 +107,45 @@ class Telemetry:
 
     def pieces(
         self, contents: Contents, lines: Integers, now: float = np.nan
-    ) -> Iterator[tuple[Events, Integers]]:
-        """Events, and the records that were rejected. Each record has a line, and `now` if it has no time."""
+    ) -> Iterator[tuple[Events, int]]:
+        """Events, and how many records were rejected. Each record has a line, and `now` if it has no time."""
         start = 0
         while start < len(lines):
-            stop = start + PIECE_RECORDS
-            if stop < len(
-                lines
-            ):  # where a request ends, so that the result does not depend on its neighbours
-                first = int(np.searchsorted(contents.requests, contents.requests[stop]))
-                stop = first if first > start else stop
-            yield self._piece(contents, np.arange(start, min(stop, len(lines))), lines, now)
+            stop = min(start + PIECE_RECORDS, len(lines))
+            # It ends where a request does, if it can, so that the result does not depend on the neighbours.
+            if stop < len(lines) and contents.requests[start] < contents.requests[stop]:
+                stop = int(np.searchsorted(contents.requests, contents.requests[stop]))
+            events, rejected = self._piece(contents, np.arange(start, stop), lines, now)
+            self._skipped["record"] += rejected
+            yield events, rejected
             start = stop
 
-    def _piece(
-        self, contents: Contents, places: Integers, lines: Integers, now: float
-    ) -> tuple[Events, Integers]:
+    def _piece(self, contents: Contents, places: Integers, lines: Integers, now: float) -> tuple[Events, int]:
         records = contents.records[places]
         shared = self._categories.of_resources(contents.resources, contents.owners[places])
         if contents.metrics:
-            processes = shared[SERVICE].hashes ^ (
-                shared[INSTANCE].hashes >> np.uint64(1) if INSTANCE in shared else 0
+            processes = shared[SERVICE].hashes ^ shared[INSTANCE].hashes >> np.uint64(1)
+            senders = list(zip(processes.tolist(), contents.requests[places].tolist(), strict=True))
+            events, at = self._metrics.read(
+                records, contents.metrics[0], contents.metrics[1][places], senders
             )
-            series = list(zip(processes.tolist(), contents.requests[places].tolist(), strict=True))
-            events, at = self._metrics.read(records, contents.metrics[0], contents.metrics[1][places], series)
-            rejected = places[records.fields(0).damaged]
+            rejected = int(records.fields(0).damaged.sum())
         else:
             events, at = (self._spans if contents.signal == Signal.TRACES else self._records).read(records)
-            rejected = np.delete(places, at)
-        self._skipped["record"] += len(rejected)
+            rejected = len(places) - len(at)
         if not len(at):
             return Events.of([], lines=[]), rejected
 
         own = events.attributes
         for name, column in shared.items():
-            theirs = own.get(name) if name not in (SERVICE, INSTANCE) else None
-            own[name] = or_else(theirs, column[at]) if isinstance(theirs, Texts) else column[at]
+            # The resource knows best who sent a record, and the record whom it was for.
+            first, second = (own.get(name), column[at]) if name == TENANT else (column[at], own.get(name))
+            both = [each for each in (first, second) if isinstance(each, Texts)]
+            own[name] = reduce(or_else, both)
         own[Link.IS_OTLP] = np.ones(len(at))
-        times = (
-            np.full(len(at), now)
-            if events.times is None
-            else np.where(np.isnan(events.times), now, events.times)
-        )
-        events = replace(events, lines=lines[places[at]], times=times, attributes=dict(sorted(own.items())))
+        times = np.full(len(at), np.nan) if events.times is None else events.times
+        events.lines, events.times = lines[places[at]], np.where(np.isnan(times), now, times)
+        events.attributes = dict(sorted(own.items()))
         if not contents.metrics:
             self.quotes.keep(contents.signal, records[at], events)
         return events, rejected

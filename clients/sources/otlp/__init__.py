@@ -1,1 +1,1 @@
-"""OpenTelemetry logs, received over gRPC and HTTP."""
+"""OpenTelemetry's logs, traces and metrics, received over gRPC and HTTP."""

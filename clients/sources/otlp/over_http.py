@@ -3,38 +3,28 @@
 import gzip
 import io
 import zlib
+from functools import partial
 from http import HTTPStatus
 
 from google.protobuf import json_format
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from google.rpc import status_pb2
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from reverie.clients.sources.otlp.inbox import MAX_REQUEST_BYTES, RETRY_SECONDS, Inbox
+from reverie.clients.blocks import MAX_EXPORT_BYTES, Signal
+from reverie.clients.sources.otlp.inbox import RETRY_SECONDS, Inbox
 from reverie.protos.errors import Unauthenticated, Unavailable
-from reverie.substrate.errors import LimitExceeded
+from reverie.substrate.errors import InvalidInput, LimitExceeded
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_TOO_LARGE = f"a request may have at most {MAX_REQUEST_BYTES >> 20} MB"
-_MALFORMED = (
-    DecodeError,
-    json_format.ParseError,
-    gzip.BadGzipFile,
-    EOFError,
-    zlib.error,
-    UnicodeError,
-    RecursionError,
-    ClientDisconnect,
-)
 
 
 def http_app(inbox: Inbox) -> Starlette:
-    async def export(request: Request) -> Response:
+    async def export(signal: Signal, request: Request) -> Response:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         packing = request.headers.get("content-encoding", "identity").lower()
         try:
@@ -43,12 +33,13 @@ def http_app(inbox: Inbox) -> Starlette:
                 return _refusal(
                     HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"send {_PROTOBUF} or {_JSON}, plain or gzipped", kind
                 )
-            body = bytearray()
+            body = io.BytesIO()
             async for part in request.stream():
-                body += part
-                if len(body) > MAX_REQUEST_BYTES:
-                    raise LimitExceeded(_TOO_LARGE)
-            return _answer(await run_in_threadpool(_export, inbox, bytes(body), kind, packing), kind)
+                body.write(part)
+                if body.tell() > MAX_EXPORT_BYTES:
+                    break
+            unpack = partial(_unpacked, body, packing)
+            return _answer(await run_in_threadpool(inbox.export, signal, unpack, kind == _JSON), kind)
         except Unauthenticated as error:
             return _refusal(HTTPStatus.UNAUTHORIZED, str(error), kind, {"WWW-Authenticate": "Bearer"})
         except Unavailable as error:
@@ -56,26 +47,25 @@ def http_app(inbox: Inbox) -> Starlette:
                 HTTPStatus.SERVICE_UNAVAILABLE, str(error), kind, {"Retry-After": str(RETRY_SECONDS)}
             )
         except LimitExceeded as error:
-            inbox.bad_requests += 1
             return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error), kind)
-        except _MALFORMED:
-            inbox.bad_requests += 1
-            return _refusal(HTTPStatus.BAD_REQUEST, "this is not an ExportLogsServiceRequest", kind)
+        except (InvalidInput, ClientDisconnect) as error:
+            return _refusal(HTTPStatus.BAD_REQUEST, str(error), kind)
 
-    return Starlette(routes=[Route("/v1/logs", export, methods=["POST"])])
-
-
-def _export(inbox: Inbox, body: bytes, kind: str, packing: str) -> Message:
-    if packing == "gzip":
-        body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
-        if len(body) > MAX_REQUEST_BYTES:
-            raise LimitExceeded(_TOO_LARGE)
-    if kind == _PROTOBUF:
-        return inbox.export(ExportLogsServiceRequest.FromString(body), len(body))
-    # OTLP writes trace ids in hex, which this reads as base 64. They are not used.
-    return inbox.export(
-        json_format.Parse(body, ExportLogsServiceRequest(), ignore_unknown_fields=True), len(body)
+    return Starlette(
+        routes=[Route(f"/v1/{each.name.lower()}", partial(export, each), methods=["POST"]) for each in Signal]
     )
+
+
+def _unpacked(body: io.BytesIO, packing: str) -> bytes:
+    data = body.getvalue()
+    if packing == "gzip" and len(data) <= MAX_EXPORT_BYTES:
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_EXPORT_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise InvalidInput("this is not gzipped, or not whole") from None
+    if len(data) > MAX_EXPORT_BYTES:
+        raise LimitExceeded(f"a request may have at most {MAX_EXPORT_BYTES >> 20} MB")
+    return data
 
 
 def _answer(

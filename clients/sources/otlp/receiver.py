@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import uvicorn
 
-from reverie.clients.blocks import Messages, MessageSource, NetworkOptions, Notify, counted
+from reverie.clients.blocks import Export, MessageSource, NetworkOptions, Notify, counted
 from reverie.clients.sources.otlp.inbox import Inbox
 from reverie.clients.sources.otlp.over_grpc import grpc_server
 from reverie.clients.sources.otlp.over_http import http_app
@@ -19,6 +19,8 @@ _STOP_SECONDS = 2
 
 
 class OtlpReceiver(MessageSource):
+    gives_exports = True
+
     def __init__(self, url: str, options: NetworkOptions) -> None:
         address = url.partition("://")[2].rstrip("/")
         address = address if address.rpartition(":")[2].isdecimal() else f"{address}:{DEFAULT_PORT}"
@@ -35,7 +37,7 @@ class OtlpReceiver(MessageSource):
         )
         self.name = f"otlp://{access.join_address(host, port)}"
         http_address = access.join_address(host, self._socket.getsockname()[1])
-        self._http_url = f"http{'s' * bool(credentials)}://{http_address}/v1/logs"
+        self._http_url = f"http{'s' * bool(credentials)}://{http_address}"
         config = uvicorn.Config(
             http_app(self._inbox),
             log_config=None,
@@ -48,30 +50,28 @@ class OtlpReceiver(MessageSource):
         self._http = uvicorn.Server(config)
         self._http_thread = threading.Thread(target=self._http.run, args=[[self._socket]], daemon=True)
 
-    def read(self, bookmark: bytes, notify: Notify) -> Iterator[Messages | float]:
+    def read(self, bookmark: bytes, notify: Notify) -> Iterator[list[Export] | float]:
         self._grpc.start()
         self._http_thread.start()
-        notify(
-            f"Receiving OTLP logs over gRPC at {self.name.removeprefix('otlp://')}, and at {self._http_url}"
-        )
+        address, url = self.name.removeprefix("otlp://"), self._http_url
+        notify(f"Receiving OTLP over gRPC at {address}, and at {url}/v1/logs (or traces, metrics)")
         said = 0
         while not self._http.should_exit:
             asked_at = time.monotonic()
-            if messages := self._inbox.take(0):
-                yield messages
+            if exports := self._inbox.take(0):
+                yield exports
                 continue
             yield asked_at
-            if not said and (said := self._inbox.bad_requests + self._inbox.empty_records):
+            if not said and (said := self._inbox.bad_requests):
                 notify(" ".join(self.notes))
-            if messages := self._inbox.take(_POLL_SECONDS):
-                yield messages
+            if exports := self._inbox.take(_POLL_SECONDS):
+                yield exports
 
     @property
     def notes(self) -> list[str]:
         inbox = self._inbox
         notes = {
             f"Refused {counted(inbox.bad_requests, 'request')} as malformed or too big.": inbox.bad_requests,
-            f"Skipped {counted(inbox.empty_records, 'record')} with no body.": inbox.empty_records,
             f"Asked senders to wait {counted(inbox.pushed_back, 'time')}.": inbox.pushed_back,
         }
         return [note for note, count in notes.items() if count]

@@ -6,31 +6,45 @@ import logging
 import re
 import signal
 import subprocess
+import tracemalloc
 import urllib.error
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import grpc
+import otlp
 import pytest
 from feeds import Live
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
+from opentelemetry.context import get_current
 from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter as GrpcExporter
+from opentelemetry.exporter.otlp.proto.grpc.metric_exporter import OTLPMetricExporter as GrpcMetrics
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcSpans
 from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter as HttpExporter
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter as HttpMetrics
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpSpans
 from opentelemetry.logs import SeverityNumber
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2, logs_service_pb2_grpc
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import SpanKind
+from otlp import NINE_O_CLOCK, rows_of
 from processes import wait_until
 
-from reverie.clients.blocks import NetworkOptions
-from reverie.clients.sources.otlp import inbox
-from reverie.clients.sources.otlp.receiver import OtlpReceiver
+from reverie.clients.blocks import MAX_EXPORT_BYTES, NetworkOptions
+from reverie.clients.feed.input import History
+from reverie.clients.feed.messages import message_input
+from reverie.clients.feed.options import InputOptions
+from reverie.clients.sources.otlp import inbox, receiver
 from reverie.protos.access import ensure_token
-
-NINE_O_CLOCK = 1_772_442_000
 
 
 def addresses(message):
@@ -41,7 +55,7 @@ def send(exporter, service, bodies, **record):
     provider = LoggerProvider(Resource({"service.name": service}), shutdown_on_exit=False)
     provider.add_log_record_processor(BatchLogRecordProcessor(exporter))
     for at, body in enumerate(bodies):
-        provider.get_logger("test").emit(body=body, timestamp=(NINE_O_CLOCK + at) * 10**9, **record)
+        provider.get_logger("test").emit(body=body, **{"timestamp": (NINE_O_CLOCK + at) * 10**9} | record)
     provider.shutdown()
 
 
@@ -109,38 +123,100 @@ def test_other_machines_are_answered_only_over_tls(feed, data_dir):
         assert live.stop().status == 0
 
 
+class Sender:
+    """Takes what the SDK has made, and exports it when the test says, to whichever feed runs by then."""
+
+    def __init__(self, service):
+        resource, self.spans = Resource({"service.name": service}), InMemorySpanExporter()
+        tracers, self.metrics = (
+            TracerProvider(resource=resource, shutdown_on_exit=False),
+            InMemoryMetricReader(),
+        )
+        tracers.add_span_processor(SimpleSpanProcessor(self.spans))
+        self.span = tracers.get_tracer("test").start_as_current_span
+        self.meter = MeterProvider([self.metrics], resource, shutdown_on_exit=False).get_meter("test")
+
+
+def test_the_sdks_spans_are_held_through_a_kill_and_joined_by_the_next_feed(data_dir, caplog):
+    web, stock, arguments = Sender("web"), Sender("stock"), ("otlp://127.0.0.1:0", "-s", "shop")
+    with web.span("POST /pay", kind=SpanKind.SERVER) as entry, web.span("GET", kind=SpanKind.CLIENT):
+        context = get_current()
+        with stock.span("GET /items", kind=SpanKind.SERVER):
+            stock.meter.create_counter("sold").add(3, {"shelf": "top"})
+    call, paid = web.spans.get_finished_spans()
+
+    with Live(*arguments) as live:
+        address, url = addresses(live.said("Receiving OTLP"))
+        headers = {"authorization": f"Bearer {ensure_token(data_dir)}"}
+        GrpcSpans(address, True, headers=headers).export([call])
+        HttpMetrics(url.replace("logs", "metrics"), headers=headers).export(stock.metrics.get_metrics_data())
+        send(
+            GrpcExporter(address, True, headers=headers),
+            "web",
+            ["asking"],
+            context=context,
+            timestamp=call.start_time,
+        )
+        live.stop(signal.SIGKILL)
+    with Live(*arguments) as live:
+        assert "3 events" in live.said("Going on")
+        address, url = addresses(live.said("Receiving OTLP"))
+        HttpSpans(url.replace("logs", "traces"), headers=headers).export(
+            [paid, *stock.spans.get_finished_spans()]
+        )
+        GrpcMetrics(address, True, headers=headers).export(stock.metrics.get_metrics_data())
+        rows = live.stop().rows
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    key = f"{entry.context.trace_id:032x}/{entry.context.span_id:016x}"
+    assert [row["token"] for row in rows if row["key"] == key][:3] == ["asking", "GET stock", "POST /pay"]
+    assert [row["token"] for row in rows[-2:]] == ["sold{shelf=top}"] * 2 and len(rows) == 8
+
+
 class Receiving:
     """A receiver whose commits the test makes."""
 
     def __init__(self, data_dir):
-        self.source, said = OtlpReceiver("otlp://127.0.0.1:0", NetworkOptions(data_dir)), []
-        self._items = self.source.read(b"", said.append)
-        next(self._items)
+        options, said = InputOptions(network=NetworkOptions(data_dir)), []
+        self.input = message_input("otlp://127.0.0.1:0", options, {})
+        self._blocks = self.input.read(History(), said.append)
+        next(self._blocks)
         (self.address, self.url), self.token = addresses(said[0]), ensure_token(data_dir)
 
     def take(self):
-        return next(item for item in self._items if not isinstance(item, float))
+        return next(block for block in self._blocks if block.idle_at is None)
+
+    def answer(self, send, *arguments, **headers):
+        """Commits whatever comes of a request, and returns its answer and its events."""
+        rows = []
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(send, *arguments, **headers)
+            while not wait([answer], 0.005).done:
+                if (block := next(self._blocks)).on_commit:
+                    block.on_commit()
+                rows += rows_of(block.events)
+        return answer.result(), rows
 
 
 @pytest.fixture
-def receiving(data_dir):
+def receiving(data_dir, monkeypatch):
+    monkeypatch.setattr(receiver, "_POLL_SECONDS", 0.01)
     yield (made := Receiving(data_dir))
-    made.source.close()
+    made.input.close()
 
 
 def test_it_answers_after_the_commit_and_pushes_back_until_then(receiving, monkeypatch):
     monkeypatch.setattr(inbox, "MAX_WAITING_REQUESTS", 1)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(export, receiving.address, request_of("one", ""), receiving.token)
-        messages = receiving.take()
+        block = receiving.take()
         with pytest.raises(grpc.RpcError) as refused:
             export(receiving.address, request_of("two"), receiving.token)
         assert refused.value.code() == grpc.StatusCode.UNAVAILABLE
         assert rpc_status.from_call(refused.value).details[0].Is(error_details_pb2.RetryInfo.DESCRIPTOR)
         answer = post(receiving.url, request_of("two").SerializeToString(), receiving.token)
         assert (answer.status, answer.headers["Retry-After"]) == (503, "1")
-        assert messages.bodies == [b"one"] and not first.done()
-        messages.on_commit()
+        assert list(block.events.tokens) == ["one"] and not first.done()
+        block.on_commit()
         assert first.result().partial_success.rejected_log_records == 1
 
 
@@ -148,54 +224,90 @@ def test_requests_that_wait_together_are_learned_oldest_first(receiving):
     with ThreadPoolExecutor() as pool:
         for count, (body, time) in enumerate([("later", 2), ("earlier", 1)], 1):
             request = request_of(body)
-            request.resource_logs[0].scope_logs[0].log_records[0].time_unix_nano = time
+            request.resource_logs[0].scope_logs[0].log_records[0].time_unix_nano = time * 10**9
             pool.submit(export, receiving.address, request, receiving.token)
-            wait_until(lambda count=count: receiving.source._inbox._queue.qsize() == count)
-        (messages := receiving.take()).on_commit()
-    assert messages.bodies == [b"earlier", b"later"]
+            wait_until(lambda count=count: receiving.input._messages._inbox._queue.qsize() == count)
+        (block := receiving.take()).on_commit()
+    assert [block.quote(row["line"], row["time"]).text for row in rows_of(block.events)] == [
+        "earlier",
+        "later",
+    ]
 
 
 def test_a_request_that_is_never_committed_is_told_to_come_again(receiving):
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(post, receiving.url, request_of("one").SerializeToString(), receiving.token)
         receiving.take()
-        receiving.source.close()
+        receiving.input.close()
         assert answer.result().status == 503
 
 
 def test_json_is_read_with_its_structures_and_numbers(receiving):
-    record = {
-        "timeUnixNano": str(NINE_O_CLOCK * 10**9),
-        "traceId": "5b8efff798038103d269b633813fc60c",
-        "body": {"kvlistValue": {"values": [{"key": "msg", "value": {"stringValue": "paid"}}]}},
-        "attributes": [{"key": "bytes", "value": {"intValue": "91"}}],
-        "newInTheNextVersion": 1,
-    }
-    body = gzip.compress(json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}).encode())
+    body = {"kvlistValue": {"values": [{"key": "msg", "value": {"stringValue": "paid"}}]}}
+    logs = otlp.request("Logs", "a", [otlp.record("", 0, more={"body": body, "next": 1}, bytes=91)])
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-    with ThreadPoolExecutor() as pool:
-        answer = pool.submit(post, receiving.url, body, receiving.token, **headers)
-        messages = receiving.take()
-        messages.on_commit()
-        assert json.load(answer.result()) == {}
-    assert json.loads(messages.bodies[0]) == {"msg": "paid"}
-    assert (messages.times, messages.fields) == ([NINE_O_CLOCK], [{"bytes": 91.0}])
+    packed = gzip.compress(json.dumps(logs).encode())
+    answer, [row] = receiving.answer(post, receiving.url, packed, receiving.token, **headers)
+    assert json.load(answer) == {} and (row["token"], row["time"], row["size_bytes"]) == (
+        "paid",
+        NINE_O_CLOCK,
+        91,
+    )
+
+    spans = otlp.request("Spans", "a", [otlp.span("whole", 1, 0, 0, 1), otlp.span("no id", 0, 0, 0, 1)])
+    packed, url = gzip.compress(json.dumps(spans).encode()), receiving.url.replace("logs", "traces")
+    answer, [row] = receiving.answer(post, url, packed, receiving.token, **headers)
+    assert json.load(answer)["partialSuccess"]["rejectedSpans"] == "1" and row["token"] == "whole"
+
+
+def test_one_bad_record_costs_no_other(receiving):
+    body = request_of("caf@ shut", "cut short", "fine").SerializeToString().replace(b"@", b"\xe9")
+    body = body.replace(b"\x2a\x0b\x0a\x09cut", b"\x2a\x7f\x0a\x09cut")  # its body runs past its end
+    answer, rows = receiving.answer(post, receiving.url, body, receiving.token)
+    response = logs_service_pb2.ExportLogsServiceResponse.FromString(answer.read())
+    assert [row["token"][-4:] for row in rows] == ["shut", "fine"]
+    assert response.partial_success.rejected_log_records == 1
+
+
+def sized(number, content):
+    """A field of a protobuf message, with its size in four bytes."""
+    size = bytes(len(content) >> shift & 0x7F | 0x80 * (shift < 21) for shift in (0, 7, 14, 21))
+    return bytes([number << 3 | 2]) + size + content
+
+
+def test_a_small_request_that_unpacks_to_millions_of_parts_takes_little_memory(receiving):
+    empty_records, empty_attributes = b"\x12\0" * 4_000_000, sized(2, b"\x32\0" * 4_000_000)
+    empty_items = sized(2, sized(5, sized(5, b"\x0a\0" * 4_000_000)))
+    for records, status in (empty_records, 413), (empty_attributes, 200), (empty_items, 200):
+        packed = gzip.compress(body := sized(1, sized(2, records)))
+        tracemalloc.start()
+        answer, _ = receiving.answer(
+            post, receiving.url, packed, receiving.token, **{"Content-Encoding": "gzip"}
+        )
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert answer.status == status and peak_bytes < MAX_EXPORT_BYTES + 3 * len(body)
 
 
 def test_bad_requests_are_refused_counted_and_stop_nothing(receiving):
     good, url, token = request_of("one").SerializeToString(), receiving.url, receiving.token
     zipped = {"Content-Encoding": "gzip"}
-    answers = [
-        (401, post(url, good, "wrong")),
-        (400, post(url, b"\xff\xff", token)),
-        (400, post(url, good, token, **zipped)),
-        (413, post(url, gzip.compress(bytes(inbox.MAX_REQUEST_BYTES + 1), 1), token, **zipped)),
-        (415, post(url, good, token, **{"Content-Type": "text/plain"})),
+    cases = [
+        (401, good, "wrong", {}),
+        (400, b"\xff\xff", token, {}),
+        (400, good, token, zipped),
+        (413, gzip.compress(bytes(MAX_EXPORT_BYTES + 1), 1), token, zipped),
+        (415, good, token, {"Content-Type": "text/plain"}),
     ]
-    for status, answer in answers:
+    for status, body, given, headers in cases:
+        answer, _ = receiving.answer(post, url, body, given, **headers)
         assert answer.status == status and status_pb2.Status.FromString(answer.read()).message
+    answer, _ = receiving.answer(
+        post, url, b'{"resourceLogs": [', token, **{"Content-Type": "application/json"}
+    )
+    assert answer.status == 400 and json.load(answer)["message"]
     with pytest.raises(grpc.RpcError) as refused:
         export(receiving.address, request_of("one"), "wrong")
     assert refused.value.code() == grpc.StatusCode.UNAUTHENTICATED
-    assert wait_until(lambda: receiving.source.notes) == ["Refused 3 requests as malformed or too big."]
-    assert post(url, b"", token).status == 200
+    assert receiving.input.notes == ["Refused 4 requests as malformed or too big."]
+    assert receiving.answer(post, url, b"", token)[0].status == 200
