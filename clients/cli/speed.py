@@ -14,6 +14,7 @@ class Section(StrEnum):
     library = "library"
     service = "service"
     commands = "commands"
+    sources = "sources"
     first_run = "first-run"
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from reverie.clients import AsyncClient, Client, RemoteSubstrate
-from reverie.clients.speed import commands, crowd, latency, memory, tenants, throughput, workloads
+from reverie.clients.speed import commands, crowd, latency, memory, sources, tenants, throughput, workloads
 from reverie.clients.speed.processes import REVERIE, running
 from reverie.clients.speed.rows import SpeedFigure
 from reverie.substrate import InvalidInput, Substrate, warm_up
@@ -21,7 +21,7 @@ def _emptied(substrate: RemoteSubstrate) -> RemoteSubstrate:
 
 
 def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[SpeedFigure]:
-    if not (find_spec("vowpalwabbit") and find_spec("pyppmd")):
+    if set(parts) - {"sources"} and not (find_spec("vowpalwabbit") and find_spec("pyppmd")):
         raise InvalidInput("the peers are not installed: run `pip install '.[peers]'` in a checkout")
     streams = [workload for path in files for workload in workloads.from_file(path)]
     scale, repeats = (50, 1) if quick else (1, 3)
@@ -30,6 +30,8 @@ def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reverie-speed-")))
         if "commands" in parts:
             yield from commands.measure(5_000_000 // scale, repeats, scratch)
+        if "sources" in parts:
+            yield from sources.measure(1_024_000 // scale, scratch)
         if "first-run" in parts:
             yield from commands.first_run(scratch)
         makers: dict[str, throughput.Maker] = {}
