@@ -34,7 +34,7 @@ PROCESS_NOUNS, PLAIN_NOUNS = Nouns("case", "activity"), Nouns("key", "event")
 
 
 class ReportSink(Sink):
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, within: float | None = None) -> None:
         check_writable(path)
         self._path, self._table = path, False
         self._sources: dict[str, None] = {}
