@@ -4,19 +4,31 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from reverie.clients.blocks import Block, Export, Format, Signal
-from reverie.clients.formats.otlp.telemetry import PIECE_RECORDS, Contents, Telemetry, contents_of
+from reverie.clients.formats.otlp.records import first_time
+from reverie.clients.formats.otlp.telemetry import PIECE_RECORDS, Telemetry, contents_of
 from reverie.clients.formats.otlp.transcoding import transcode
 from reverie.clients.formats.otlp.wire import Parts
+from reverie.clients.transforms.span_trees import texts
 from reverie.substrate import Events, InvalidInput
 from reverie.substrate.meanings import SERVICE
 
-_Piece = tuple[Events, int]  # and how many records were rejected
+
+class _Request(NamedTuple):
+    """One that can be read. They sort by what can be read together, and then by age."""
+
+    signal: Signal
+    number: int  # of the field that has its resources
+    first_time: int  # only of logs, which may be learned as they come
+    records: int
+    raw: bytes
+    answer: "Future[int]"
 
 
 class ExportReader:
@@ -26,58 +38,54 @@ class ExportReader:
         self.telemetry, self._next_line = Telemetry(logs), 1
 
     def blocks(self, exports: list[Export]) -> Iterator[Block]:
-        """The oldest request goes first. Small ones share a block, and a large one takes several."""
-        begun = []
+        """Small requests share a block, as much of its cost is fixed. A large one takes several."""
+        requests, together = [], list[_Request]()
         for export in exports:
             try:
-                pieces = self._pieces(_contents(export))
-                begun.append((next(pieces, (Events.of([], lines=[]), 0)), pieces, export))
+                requests.append(_checked(export))
             except InvalidInput as error:
                 with suppress(InvalidStateError):  # the feed is stopping
                     export.answer.set_exception(error)
-        parts, answers = list[Events](), list[tuple[Export, int]]()
-        for first, pieces, export in sorted(begun, key=lambda each: _first_time(each[0][0])):
-            total = 0
-            for events, rejected in chain([first], pieces):
-                if sum(map(len, parts)) >= PIECE_RECORDS:
-                    yield self._block(parts, answers)
-                    parts, answers = [], []
-                parts, total = [*parts, events], total + rejected
-            answers.append((export, total))
-        if answers:
-            yield self._block(parts, answers)
+        for request in sorted(requests, key=lambda each: each[:3]):
+            count = request.records + sum(each.records for each in together)
+            if together and (request[:2] != together[0][:2] or count > PIECE_RECORDS):
+                yield from self._read(together)
+                together = []
+            together.append(request)
+        yield from self._read(together) if together else ()
 
-    def _pieces(self, contents: Contents) -> Iterator[_Piece]:
+    def _read(self, requests: list[_Request]) -> Iterator[Block]:
+        contents = contents_of(Parts.of([each.raw for each in requests]), *requests[0][:2])
         lines = self._next_line + np.arange(len(contents.records))
         self._next_line += len(lines)
-        return self.telemetry.pieces(contents, lines, time.time())
-
-    def _block(self, parts: list[Events], answers: list[tuple[Export, int]]) -> Block:
-        events = Events.join([part for part in parts if len(part)] or parts[:1])
-        if len(events):
-            events.source = events.attributes[SERVICE]  # type: ignore[assignment]
-        return Block(events, on_commit=partial(_answer, answers), quote=self.telemetry.quotes)
-
-
-def _contents(export: Export) -> Contents:
-    if not export.is_json:
-        return contents_of(Parts.whole(export.body), export.signal, 1)
-    requests, _, broken, _ = transcode(export.body)
-    if broken or len(requests) != 1:
-        raise InvalidInput("this is not an OTLP request in JSON")
-    return contents_of(requests, export.signal, export.signal)
+        block, rejected = None, np.zeros(len(requests), np.int64)
+        for events, places in self.telemetry.pieces(contents, lines, time.time()):
+            yield from [block] if block else ()
+            block = Block(replace(events, source=texts(events, SERVICE)), quote=self.telemetry.quotes)
+            np.add.at(rejected, contents.requests[places], 1)
+        yield replace(
+            block or Block(Events.of([], lines=[])), on_commit=partial(_answer, requests, rejected.tolist())
+        )
 
 
-def _first_time(events: Events) -> float:
-    return float(events.times.min()) if events.times is not None else 0.0
+def _checked(export: Export) -> _Request:
+    raw, number = export.body, 1
+    if export.is_json:
+        requests, _, broken, _ = transcode(export.body)
+        if broken or len(requests) != 1:
+            raise InvalidInput("this is not an OTLP request in JSON")
+        raw, number = requests.raw, export.signal
+    records = contents_of(Parts.of([raw]), export.signal, number).records
+    began = first_time(records) if export.signal == Signal.LOGS else 0
+    return _Request(export.signal, number, began, len(records), raw, export.answer)
 
 
-def _answer(answers: list[tuple[Export, int]]) -> None:
-    for export, rejected in answers:
-        export.answer.set_result(rejected)
+def _answer(requests: list[_Request], rejected: list[int]) -> None:
+    for request, count in zip(requests, rejected, strict=True):
+        request.answer.set_result(count)
 
 
 def warm_up(logs: Format) -> None:
     """Compiles the kernels, as a sender that had to wait for them would give up."""
     body = b'{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"a"}]}]}]}'
-    list(ExportReader(logs)._pieces(_contents(Export(Signal.TRACES, body, True, Future()))))
+    list(ExportReader(logs).blocks([Export(Signal.TRACES, body, True, Future())]))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -117,12 +117,25 @@ def _as_field(value: Any) -> str | float:
     return text[:half] + "\n" + text[-half:].partition("\n")[2]
 
 
-def dictionaries(records: Parts, number: int) -> list[dict[str, Any]]:
-    """Each record's attributes, which are its field of this number, as numbers and text."""
+def distinct_attributes(records: Parts, number: int) -> tuple[list[dict[str, Any]], Integers]:
+    """The different sets of attributes, as numbers and text, and which each record has in this field."""
     pairs, owners = records.repeated(number, MAX_ATTRIBUTES)
+    # Records whose bytes are the same from their first attribute to their last have the same set.
+    stretches = Parts(records.raw, records.starts.copy(), records.starts.copy())
+    stretches.starts[owners[::-1]], stretches.ends[owners] = pairs.starts[::-1], pairs.ends
+    which = stretches.distinct()[1]
+    pairs, owners = records[np.unique(which, return_index=True)[1]].repeated(number, MAX_ATTRIBUTES)
     different, indexes = pairs.distinct()
     items = [(name, _as_field(value)) for name, value in _pairs_of(different)]
-    return _gathered([items[at] for at in indexes.tolist()], owners, len(records), dict)
+    return _gathered(
+        [items[at] for at in indexes.tolist()], owners, int(which.max(initial=-1)) + 1, dict
+    ), which
+
+
+def dictionaries(records: Parts, number: int) -> list[dict[str, Any]]:
+    """Each record's attributes. Those that have the same ones share a dictionary."""
+    different, which = distinct_attributes(records, number)
+    return [different[at] for at in which.tolist()]
 
 
 class Attributes:
@@ -177,7 +190,7 @@ class Categories:
         return {name: category([each.get(name, "") for each in found], indexes) for name in names}
 
     def _read_resource(self, raw: bytes) -> dict[str, str]:
-        given = {name: value for name, value in dictionaries(Parts.whole(raw), 1)[0].items() if value != ""}
+        given = {name: value for name, value in dictionaries(Parts.of([raw]), 1)[0].items() if value != ""}
         parts = given.get("service.namespace"), given.get("service.name", UNKNOWN_SERVICE)
         found = {meanings.SERVICE: "/".join(str(part) for part in parts if part is not None)}
         for name, keys in (_OF_RESOURCES | {meanings.TENANT: tenant_names(given)}).items():
@@ -212,8 +225,8 @@ class Categories:
         return others.get(name)
 
 
-def tenant_names(names: Any) -> tuple[str, ...]:
-    return tuple(name for name in names if _TENANT.search(name))
+def tenant_names(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(name for name in names if _TENANT.search(name)))
 
 
 @lru_cache(1024)

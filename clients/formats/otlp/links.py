@@ -13,9 +13,9 @@ TRACE_BYTES, SPAN_BYTES = 16, 8
 _EXACT_BITS = 53  # that a float holds
 
 
-def links_of(traces: Parts, spans: Parts, parents: Parts) -> dict[str, Attribute]:
-    """Each is missing where an id is: OTLP writes that as empty, or as zeros."""
-    ids = np.hstack([traces.ids(TRACE_BYTES), spans.ids(SPAN_BYTES)])
+def links_of(traces: Parts, spans: Parts | None, parents: Parts) -> dict[str, Attribute]:
+    """Each is missing where an id is: OTLP writes that as empty, or as zeros. A log has no `spans`."""
+    ids = np.hstack([traces.ids(TRACE_BYTES), (spans or parents).ids(SPAN_BYTES)])
     high, low, span = ids.view(np.uint64).T
     parent = parents.ids(SPAN_BYTES).view(np.uint64)[:, 0]
     has_trace, trace = (high | low) != 0, _mixed(_mixed(high) ^ low)
@@ -24,7 +24,7 @@ def links_of(traces: Parts, spans: Parts, parents: Parts) -> dict[str, Attribute
     return {
         Link.KEY: category(keys.tobytes().decode().split(), np.where(has_trace, np.arange(len(ids)), -1)),
         Link.TRACE: _as_numbers(trace, has_trace),
-        Link.SPAN: _as_numbers(_mixed(trace ^ span), has_trace & (span != 0)),
+        Link.SPAN: _as_numbers(_mixed(trace ^ span), has_trace & (span != 0) & bool(spans)),
         Link.PARENT: _as_numbers(_mixed(trace ^ parent), has_trace & (parent != 0)),
     }
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from reverie.clients.blocks import Format, Integers, Link, Messages, Quote
+from reverie.clients.blocks import Format, Integers, Messages, Quote
 from reverie.clients.formats.otlp.attributes import (
     CONVENTIONAL,
     MAX_VALUE_BYTES,
     Categories,
     as_text,
     category,
-    dictionaries,
+    distinct_attributes,
     names_of,
     tenant_names,
     values_of,
@@ -19,8 +19,8 @@ from reverie.clients.formats.otlp.attributes import (
 from reverie.clients.formats.otlp.links import TRACE_BYTES, links_of, seconds_of
 from reverie.clients.formats.otlp.spans import exception_of, mask_ids
 from reverie.clients.formats.otlp.wire import Fields, Parts
-from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
+from reverie.substrate.columns import Attribute
 from reverie.substrate.meanings import LEVEL, TENANT
 from reverie.substrate.stream.texts import Texts, read
 
@@ -46,70 +46,70 @@ class Records:
 
     def read(self, records: Parts) -> tuple[Events, Integers]:
         """Events for those that are whole and say something, and which those are."""
-        fields, own = records.fields(_EVENT), dictionaries(records, _ATTRIBUTES)
-        names = names_of(fields.part(_EVENT))
-        bodies, is_named = _bodies(fields, own, names)
-        # The level goes first, as only the start of a long record is read.
-        own = [
-            {LEVEL: level} | each | {LEVEL: level} if level else each
-            for each, level in zip(own, _levels(fields), strict=True)
-        ]
+        fields, (sets, which) = records.fields(_EVENT), _attributes_and_levels(records)
+        own = [sets[at] for at in which.tolist()]
+        bodies, names = _bodies(fields, own)
         times = seconds_of(np.where(fields.integer(_TIME), fields.integer(_TIME), fields.integer(_OBSERVED)))
         events = self._logs.cut_messages(Messages(bodies, [], times.tolist(), own))
         if not len(at := events.line_numbers - 1):
             return events, at
-        if any(is_named):
-            prefixes = [
-                self._categories.safe(mask_ids(names[each])) + ": " if is_named[each] else ""
-                for each in at.tolist()
-            ]
-            events.tokens = read(
-                [prefix + token for prefix, token in zip(prefixes, events.tokens, strict=True)], "token"
-            )
+        if names:
+            starts = {name: self._categories.safe(mask_ids(name)) + ": " for name in set(names.values())}
+            pairs = zip(map(names.get, at.tolist()), events.tokens, strict=True)
+            events.tokens = read([starts[name] + token if name else token for name, token in pairs], "token")
 
-        tenants = tenant_names(dict.fromkeys(name for each in own for name in each))
-        columns = {
-            name: column
-            for name, column in events.attributes.items()
-            if not (
-                isinstance(column, Texts) and (name in tenants or CONVENTIONAL.match(name) or name[0] == "~")
-            )
-        }
+        tenants = tenant_names(set().union(*sets))
+        columns = {name: each for name, each in events.attributes.items() if _is_kept(name, each, tenants)}
         if tenants:
-            values, indexes = distinct(
-                [next((each[name] for name in tenants if name in each), "") for each in own]
-            )
-            columns[TENANT] = category(list(map(self._categories.safe, values)), indexes[at].astype(np.int64))
-        span = fields.part(_SPAN)[at]
-        events.attributes = columns | links_of(fields.part(_TRACE)[at], span, span)
-        del events.attributes[Link.SPAN]
+            values = [next((each[name] for name in tenants if name in each), "") for each in sets]
+            columns[TENANT] = category(list(map(self._categories.safe, values)), which[at])
+        if fields.has(_TRACE).any():
+            columns |= links_of(fields.part(_TRACE)[at], None, fields.part(_SPAN)[at])
+        events.attributes = columns
         return events, at
 
 
-def _bodies(fields: Fields, own: list[dict[str, Any]], names: list[str]) -> tuple[list[bytes], list[bool]]:
-    """What each says, and whether it has an event name beside that."""
-    bodies, is_named = [], []
-    rows = zip(values_of(fields.part(_BODY)), own, names, fields.damaged.tolist(), strict=True)
-    for value, attributes, name, is_damaged in rows:
-        body = as_text(value)
-        if not body or body.isspace():
-            body = exception_of(attributes) or str(attributes.get("exception.stacktrace", ""))
-        is_named.append(bool(body and name))
-        bodies.append(b"" if is_damaged else (body or name).encode()[:MAX_VALUE_BYTES])
-    return bodies, is_named
+def _is_kept(name: str, column: Attribute, tenants: tuple[str, ...]) -> bool:
+    """A place in the code, or an exception's type, would slice a service just as its tokens do."""
+    is_category = isinstance(column, Texts)
+    return name[0] != "~" and not (is_category and (name in tenants or CONVENTIONAL.match(name)))
 
 
-def _levels(fields: Fields) -> list[str]:
-    numbers, texts = fields.integer(_SEVERITY).tolist(), names_of(fields.part(_SEVERITY_TEXT))
-    return [
-        _LEVELS[number - 1] if 0 < number <= len(_LEVELS) else text
-        for number, text in zip(numbers, texts, strict=True)
-    ]
+def _attributes_and_levels(records: Parts) -> tuple[list[dict[str, Any]], Integers]:
+    """The different sets, and which each record has. The level goes first, lest a long record lose it."""
+    fields, (sets, which) = records.fields(_SEVERITY_TEXT), distinct_attributes(records, _ATTRIBUTES)
+    texts, said = fields.part(_SEVERITY_TEXT).distinct()
+    levels, numbers = [*_LEVELS, *names_of(texts)], fields.integer(_SEVERITY)
+    chosen = np.where((numbers > 0) & (numbers <= len(_LEVELS)), numbers - 1, len(_LEVELS) + said)
+    pairs, which = np.unique(which * len(levels) + chosen, return_inverse=True)
+    found = ((sets[pair // len(levels)], levels[pair % len(levels)]) for pair in pairs.tolist())
+    return [{LEVEL: level} | each | {LEVEL: level} if level else each for each, level in found], which
+
+
+def _bodies(fields: Fields, own: list[dict[str, Any]]) -> tuple[list[bytes], dict[int, str]]:
+    """What each says, and the event names of those that have one beside that."""
+    values = values_of(fields.part(_BODY))
+    texts = [value if type(value) is str else as_text(value)[:MAX_VALUE_BYTES] for value in values]
+    named = np.flatnonzero(fields.has(_EVENT))
+    names = dict(zip(named.tolist(), names_of(fields.part(_EVENT)[named]), strict=True))
+    for at in [at for at, text in enumerate(texts) if not text or text.isspace()]:
+        texts[at] = exception_of(own[at]) or str(own[at].get("exception.stacktrace", "")) or names.pop(at, "")
+    for at in np.flatnonzero(fields.damaged).tolist():
+        texts[at] = ""
+    return list(map(str.encode, texts)), names
+
+
+def first_time(records: Parts) -> int:
+    fields = records[:1].fields(_OBSERVED)
+    return int(fields.integer(_TIME).sum() or fields.integer(_OBSERVED).sum())
 
 
 def quote_record(record: Parts) -> Quote:
-    fields, exception = record.fields(_EVENT), exception_of(dictionaries(record, _ATTRIBUTES)[0])
+    fields, [own] = record.fields(_EVENT), _attributes_and_levels(record)[0]
+    exception = exception_of(own)
     body = as_text(values_of(fields.part(_BODY))[0]).strip() or names_of(fields.part(_EVENT))[0]
     text = ": ".join(filter(None, [body, "" if exception in body else exception]))
     trace = fields.part(_TRACE).ids(TRACE_BYTES)[0]
-    return Quote(f"{_levels(fields)[0].upper()} {text}".strip(), trace.tobytes().hex() if trace.any() else "")
+    return Quote(
+        f"{str(own.get(LEVEL, '')).upper()} {text}".strip(), trace.tobytes().hex() if trace.any() else ""
+    )

@@ -107,8 +107,8 @@ class Telemetry:
 
     def pieces(
         self, contents: Contents, lines: Integers, now: float = np.nan
-    ) -> Iterator[tuple[Events, int]]:
-        """Events, and how many records were rejected. Each record has a line, and `now` if it has no time."""
+    ) -> Iterator[tuple[Events, Integers]]:
+        """Events, and the places of rejected records. Each record has a line, and `now` if it has no time."""
         start = 0
         while start < len(lines):
             stop = min(start + PIECE_RECORDS, len(lines))
@@ -116,11 +116,13 @@ class Telemetry:
             if stop < len(lines) and contents.requests[start] < contents.requests[stop]:
                 stop = int(np.searchsorted(contents.requests, contents.requests[stop]))
             events, rejected = self._piece(contents, np.arange(start, stop), lines, now)
-            self._skipped["record"] += rejected
+            self._skipped["record"] += len(rejected)
             yield events, rejected
             start = stop
 
-    def _piece(self, contents: Contents, places: Integers, lines: Integers, now: float) -> tuple[Events, int]:
+    def _piece(
+        self, contents: Contents, places: Integers, lines: Integers, now: float
+    ) -> tuple[Events, Integers]:
         records = contents.records[places]
         shared = self._categories.of_resources(contents.resources, contents.owners[places])
         if contents.metrics:
@@ -129,10 +131,10 @@ class Telemetry:
             events, at = self._metrics.read(
                 records, contents.metrics[0], contents.metrics[1][places], senders
             )
-            rejected = int(records.fields(0).damaged.sum())
+            rejected = places[records.fields(0).damaged]
         else:
             events, at = (self._spans if contents.signal == Signal.TRACES else self._records).read(records)
-            rejected = len(places) - len(at)
+            rejected = np.delete(places, at)
         if not len(at):
             return Events.of([], lines=[]), rejected
 

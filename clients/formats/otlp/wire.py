@@ -115,8 +115,9 @@ class Parts:
     ends: Integers
 
     @staticmethod
-    def whole(raw: bytes) -> "Parts":
-        return Parts(raw, np.zeros(1, np.int64), np.full(1, len(raw)))
+    def of(raws: list[bytes]) -> "Parts":
+        bounds = np.cumsum([0, *map(len, raws)])
+        return Parts(b"".join(raws), bounds[:-1], bounds[1:])
 
     def __len__(self) -> int:
         return len(self.starts)

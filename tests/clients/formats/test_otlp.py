@@ -103,13 +103,13 @@ def test_no_bytes_make_a_reader_fail():
             damaged = bytearray(sound)
             for _ in range(dice.randrange(1, 4)):
                 damaged[dice.randrange(len(damaged))] = dice.choice([dice.randrange(256), *b'"\\{}[]\0'])
-            requests = transcode(bytes(damaged)).requests if sound is text else Parts.whole(bytes(damaged))
+            requests = transcode(bytes(damaged)).requests if sound is text else Parts.of([bytes(damaged)])
             try:
                 contents = contents_of(requests, signal, signal)
             except InvalidInput:
                 continue
             for made, rejected in telemetry.pieces(contents, contents.requests + 1):
-                assert len(made) + rejected <= len(contents.records)
+                assert len(made) + len(rejected) <= len(contents.records)
                 for row in rows_of(made):
                     telemetry.quotes(row["line"], row.get("time"))
 
