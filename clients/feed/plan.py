@@ -11,7 +11,7 @@ from reverie.clients.feed.input import Input
 from reverie.clients.feed.kinds import TABLE, InputKinds
 from reverie.clients.feed.messages import SOURCES, MessageInput, is_url, message_input
 from reverie.clients.feed.options import InputOptions
-from reverie.clients.feed.periods import oldest_first, periods_of, written_at_once
+from reverie.clients.feed.periods import Period, oldest_first, periods_of, written_at_once
 from reverie.clients.formats.choice import text_format
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.patterns import files_of, is_pattern
@@ -161,7 +161,7 @@ class InputPlan:
         self._log_names |= {
             plain_path(path) for path in map(Path, sources) if scheme_of(path) in self._side_by_side
         }
-        periods = {}
+        periods: dict[Path, Period | None] = {}
         for log, files in files_by_log(sources, others, self._log_names).items():
             periods |= (found := periods_of(files, chosen, self._options.encoding))
             if log not in known and (apart := written_at_once(log, found)):

@@ -13,12 +13,16 @@ from contextlib import contextmanager
 from reverie.protos.limits import MAX_MESSAGE_BYTES
 from reverie.services.gateway.open_calls import OpenCalls
 from reverie.services.memory import resident_bytes, return_freed_memory
+from reverie.services.rpc import THREADS
 
 MAX_GROWTH_BYTES = 384 << 20  # room for the budget's frames, gRPC's copies of them, and every stream's window
 _FASTEST_BYTES_PER_SECOND = 2 << 30  # it looks again before memory could reach the limit at this rate...
 _LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.005, 0.2  # ...within these
 _UNTIDY_BYTES = 64 << 20  # with more growth than this, what is free is given back...
-_TIDY_PERIOD_SECONDS = 2.0  # ...this often
+_TIDY_PERIOD_SECONDS = 2.0  # ...this often...
+_VERY_UNTIDY_BYTES = 320 << 20  # ...and with this much, at every look
+_ROOM_PERIOD_SECONDS = 0.1
+_BYTES_FOR_EACH_CALL = 1 << 20  # past the limit, it ends at least one call for so many
 _FIRST_SHED_CALLS = 2
 _SHED_FACTOR = 3  # so many times more calls are ended each time that memory still grows
 
@@ -27,8 +31,9 @@ _SHED_FACTOR = 3  # so many times more calls are ended each time that memory sti
 def guarding_memory(calls: OpenCalls) -> Iterator[None]:
     """Growth counts from what the process takes as the block begins."""
     gc.freeze()  # so that a collection looks only at what is new
-    over = threading.Event()
-    threading.Thread(target=_guard, args=[calls, resident_bytes(), over], name="guard", daemon=True).start()
+    over, start_bytes = threading.Event(), resident_bytes()
+    for job in _guard, _tidy:  # tidying can take seconds, just when the guard must be quick
+        threading.Thread(target=job, args=[calls, start_bytes, over], name=job.__name__, daemon=True).start()
     try:
         yield
     finally:
@@ -37,20 +42,30 @@ def guarding_memory(calls: OpenCalls) -> Iterator[None]:
 
 def _guard(calls: OpenCalls, start_bytes: int, over: threading.Event) -> None:
     limit_bytes = alarm_bytes = start_bytes + MAX_GROWTH_BYTES
-    count, pause_seconds, tidied_at = _FIRST_SHED_CALLS, 0.0, 0.0
+    count, pause_seconds = _FIRST_SHED_CALLS, 0.0
     while not over.wait(min(max(pause_seconds, _LEAST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)):
-        calls.make_room()
-        is_tidying_due = time.monotonic() - tidied_at > _TIDY_PERIOD_SECONDS
-        if (used_bytes := resident_bytes()) > (
-            start_bytes + _UNTIDY_BYTES if is_tidying_due else alarm_bytes
-        ):
-            gc.collect()  # a failed gRPC call is its own exception, and so a cycle that holds its frames
-            return_freed_memory()
-            used_bytes, tidied_at = resident_bytes(), time.monotonic()
-        if used_bytes > alarm_bytes:
+        if (used_bytes := resident_bytes()) > alarm_bytes:
+            # The further it has got, the more calls must be at work.
+            count = max(count, (used_bytes - limit_bytes) // _BYTES_FOR_EACH_CALL)
             calls.shed(count)
             # What was ended takes a moment to be freed, so only further growth ends more.
-            alarm_bytes, count = used_bytes + MAX_MESSAGE_BYTES, count * _SHED_FACTOR
+            alarm_bytes, count = used_bytes + MAX_MESSAGE_BYTES, min(count * _SHED_FACTOR, THREADS)
         elif used_bytes < limit_bytes - MAX_MESSAGE_BYTES:
             alarm_bytes, count = limit_bytes, _FIRST_SHED_CALLS
+        else:
+            alarm_bytes = max(min(alarm_bytes, used_bytes + MAX_MESSAGE_BYTES), limit_bytes)
         pause_seconds = (alarm_bytes - used_bytes) / _FASTEST_BYTES_PER_SECOND
+
+
+def _tidy(calls: OpenCalls, start_bytes: int, over: threading.Event) -> None:
+    tidied_at = 0.0
+    while not over.wait(_ROOM_PERIOD_SECONDS):
+        calls.make_room()
+        growth_bytes, is_due = (
+            resident_bytes() - start_bytes,
+            time.monotonic() - tidied_at > _TIDY_PERIOD_SECONDS,
+        )
+        if growth_bytes > (_UNTIDY_BYTES if is_due else _VERY_UNTIDY_BYTES):
+            gc.collect()  # a failed gRPC call is its own exception, and so a cycle that holds its frames
+            return_freed_memory()
+            tidied_at = time.monotonic()

@@ -101,17 +101,20 @@ class OpenCalls:
         def rank(call: RelayedCall) -> tuple[int, float]:
             if call.is_unread:
                 return 0, 0.0
-            if not call.reading_since:
+            if not (reading_since := call.reading_since):
                 return 2, 0.0
             may_be_large = call.last_request_bytes is None or call.last_request_bytes > rpc.LARGE_FRAME_BYTES
-            return 1 if may_be_large else 3, -call.reading_since  # the earliest get through
+            return 1 if may_be_large else 3, -reading_since  # the earliest get through
 
-        with self._lock:
-            calls = [
-                call
-                for call in self.streams | self._singles
-                if not call.has_ended
-                and (call.reading_since or call.is_unread or call in self.budget.waiting)
-            ]
-            for call in sorted(calls, key=rank)[:count]:
-                call.cut("the server is short of memory for requests: send this one again")
+        # Without the lock, for which hundreds of threads may be waiting.
+        calls = [
+            call
+            for call in self.streams.copy() | self._singles.copy()
+            if not call.has_ended and (call.reading_since or call.is_unread or call in self.budget.waiting)
+        ]
+        chosen = sorted(calls, key=rank)[:count]
+        for call in chosen:
+            if call.reading_since:
+                call.context.cancel()  # only this stops gRPC taking in more at once
+        for call in chosen:
+            call.cut("the server is short of memory for requests: send this one again")

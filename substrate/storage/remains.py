@@ -39,7 +39,9 @@ def _texts(contents: StoredFile) -> Iterator[tuple[str, str]]:
         if table.endswith(("_sizes", "_text", *_DOCUMENTS)) and "value" in columns:
             parts[table].append(columns["value"])
     for name in parts.keys() & _DOCUMENTS:
-        yield from ((_DOCUMENTS[name], text) for text in _strings(json.loads(b"".join(parts[name]))))
+        yield from (
+            (_DOCUMENTS[name], text) for text in _strings(json.loads(np.concatenate(parts[name]).tobytes()))
+        )
     for name in [table.removesuffix("_text") for table in parts if table.endswith("_text")]:
         texts = split_text(np.concatenate(parts[f"{name}_sizes"]), np.concatenate(parts[f"{name}_text"]))
         yield from ((_TABLES.get(name, name.replace("_", " ")), text) for text in texts)

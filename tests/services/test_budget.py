@@ -152,3 +152,18 @@ def test_growing_memory_ends_the_newest_unknown_calls_and_spares_those_that_send
         resident[0] = memory_guard.MAX_GROWTH_BYTES + 1
         wait_until(lambda: len(echo.calls.streams) == 2 and unknown[1].done() and unknown[2].done())
     assert not unknown[0].done() and not known.done()
+
+
+def test_calls_are_ended_in_proportion_while_tidying_is_stuck(echo, monkeypatch):
+    resident, may_finish = [0], threading.Event()
+    monkeypatch.setattr(memory_guard, "resident_bytes", lambda: resident[0])
+    monkeypatch.setattr(memory_guard.gc, "freeze", lambda: None)
+    monkeypatch.setattr(memory_guard, "return_freed_memory", may_finish.wait)
+    with memory_guard.guarding_memory(echo.calls):
+        calls = [echo.start([], stays_open=True) for _ in range(8)]
+        wait_until(lambda: sum(bool(each.reading_since) for each in echo.calls.streams.copy()) == 8)
+        resident[0] = memory_guard.MAX_GROWTH_BYTES + 6 * MB
+        try:
+            wait_until(lambda: sum(call.done() for call in calls) == 6)
+        finally:
+            may_finish.set()
