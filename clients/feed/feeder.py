@@ -98,7 +98,7 @@ class Feeder:
     def _prepare(self) -> None:
         first, target = self._group.first, self._target
         target.prepare(first.settings, first.live)
-        keys = max(first.most_open_keys, getattr(first.endings, "most_open_keys", 0))
+        keys = first.endings.most_open_keys if first.endings else 0
         if keys and (memory_mb := target.make_room_for_keys(keys)):
             self._status.say(f"{keys:,} keys are open at once, so the cap on memory is now {memory_mb:,} MB.")
         if memory_mb := target.make_room_for_sources(logs := len(self._group.sources)):

@@ -20,6 +20,7 @@ from reverie.clients.sources.streams import is_pipe
 from reverie.clients.transforms.endings import Endings, end_finished
 from reverie.clients.transforms.in_flight import Earlier
 from reverie.clients.transforms.running import Running
+from reverie.substrate import Events
 
 _BY_ARRIVAL = "The lines have no times, so each has the time at which it came."
 
@@ -57,7 +58,7 @@ class Input:
         self.until_removed = False  # it was found in a folder, so it may go as it came
         self.service: FileService | None = None  # of its timed events
         self.times_by_arrival = False
-        self.most_open_keys = 0  # at once, if that is known by the first block
+        self.keeps_whole = False  # so that `whole` can be asked
         self._file: TextFile | None = None
         self.running: Running | None = None  # the keys of a live input
 
@@ -123,6 +124,10 @@ class Input:
             if self.endings.within is not None and history.bookmark and not history.others():
                 self.running.resume(history.open_keys())
             yield from map(self.running.add, blocks)
+
+    def whole(self) -> Iterator[Events] | None:
+        """After the feed: all the events of an export, if some were passed over as learned before."""
+        return None
 
     def last_block(self, history: History) -> Block | None:
         """What is due once all of its blocks have been learned."""

@@ -11,8 +11,10 @@ from pkgutil import resolve_name
 from typing import Any
 
 from reverie.clients.blocks import Sink, counted
+from reverie.clients.durations import read_seconds
 from reverie.clients.feed.counts import FeedCounts
 from reverie.clients.feed.feeder import Feeder
+from reverie.clients.feed.group import groups_of
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.options import Learning, Showing
 from reverie.clients.feed.outlet import Outlet
@@ -65,6 +67,9 @@ class _FileSink(Sink):
         if len(events):
             self._sink.add(events, scores)
 
+    def review(self, whole: Iterator[Events]) -> None:
+        self._sink.review(whole)
+
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         self._sink.finish(substrate, notes)
 
@@ -74,6 +79,7 @@ def open_sinks(showing: Showing, inputs: list[Input]) -> Iterator[list[Sink]]:
     def make(kind: Callable[[Path], Sink], path: Path) -> Sink:
         return stack.enter_context(kind(path))
 
+    within = read_seconds(showing.within, "--within") if showing.within else None
     with ExitStack() as stack:
         sinks: list[Sink] = []
         for field, (_, sink) in SINKS.items():
@@ -81,7 +87,8 @@ def open_sinks(showing: Showing, inputs: list[Input]) -> Iterator[list[Sink]]:
                 files = [file for each in inputs if each.resumes for file in each.files if file.exists()]
                 if path.exists() and any(map(path.samefile, files)):
                     raise InvalidInput(f"{path} is an input, so it cannot be written to")
-                sinks.append(_FileSink(path, partial(make, resolve_name(sink), path)))
+                options = {"within": within} if field == "report" else {}
+                sinks.append(_FileSink(path, partial(make, partial(resolve_name(sink), **options), path)))
         yield sinks
 
 
@@ -97,6 +104,8 @@ def run(
     rows_on_screen = showing.json and not showing.alerts_only and sys.stdout.isatty()
     status = Status(wanted=not rows_on_screen and not any(each.is_typed for each in plan.inputs))
     target.check(plan.inputs[0].settings)
+    if showing.report and plan.inputs[0].is_table:
+        plan.inputs[0].keeps_whole = len(groups_of(plan)) == 1
     dropped_before = target.substrate.stats().dropped_keys
     outlet = Outlet(target, plan, showing, status, sinks, notifier)
     feeder, counts = Feeder(target, plan, learning, status, outlet), outlet.counts
@@ -124,8 +133,11 @@ def run(
             outlet.finish_relearning()
         is_repeat = not counts.tokens and (target.is_durable or feeder.stopping)
         kept = [each for each in sinks if is_repeat and isinstance(each, _FileSink) and each.has_earlier_file]
+        whole = None if interrupted else plan.inputs[0].whole()
         for sink in sinks:
             if sink not in kept:
+                if whole:
+                    sink.review(whole)
                 sink.finish(target.substrate, notes)
         notes += [f"Nothing was new, so {each.path} is left as it was." for each in kept]
         _summarise(counts.summary(feeder.dreams.ticks, dropped), notes, showing, outlet.printer.has_printed)
