@@ -57,7 +57,7 @@ _ASSIGNS = r"\s*+(?:=>|:=|->|[=:为是]|%3[ad]|%253d)\s*+"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
 _NOT_PROSE = (
-    r"(?!(?:for|from|of|to|in|on|by|and|or|not|is|was|has|must|will|does|did|cannot|with|too|the|a|an|ok|"
+    r"(?!(?:for|from|of|to|in|on|by|and|or|not|is|was|has|must|will|does|doesn't|did|cannot|with|too|the|a|an|ok|"
     r"reset|changed?|updated?|expire[ds]|expiry|required|accepted|rejected|verified|verification|"
     r"fail(?:ed|ure|s)|check|policy|hash|file|login|auth|authentication|(?:in)?correct|(?:in)?valid|wrong|"
     r"mismatch|missing|empty|error|attempts?|set|supplied|provided|token|scheme)[.,:;!]?(?:[\s\"\])}]|$))"

@@ -72,11 +72,11 @@ class AttributeNames:
 
 
 def attributes_of(
-    lines: LogLines, starts: Integers, level_lines: Integers, measures_lines: Integers, names: AttributeNames
+    lines: LogLines, starts: Integers, levels: Places, measures_lines: Integers, names: AttributeNames
 ) -> dict[str, Column | NDArray[np.float64]]:
-    """The arrays say, for each event, which line to take its categories, level and numbers from."""
+    """Each event has the categories of its first line. Its numbers may be on a later one."""
     columns: dict[str, Column | NDArray[np.float64]] = {}
-    if ((levels := lines.levels[level_lines]) != NO_LEVEL).any():
+    if (levels != NO_LEVEL).any():
         columns[LEVEL] = Column(list(LEVEL_NAMES), levels)
     if any(reading.categories for reading in lines.readings):
         columns |= _categories(lines, starts, names)

@@ -23,7 +23,7 @@ _FIELDS = {
     TENANT: "tenant tenant_name tenant_id org org_name org_id organization organization_id organisation "
     "workspace workspace_id",
     VERSION: "service_version app_version version release ver build",
-    REGION: "region cloud_region aws_region datacenter dc",
+    REGION: "region cloud_region aws_region datacenter",
 }
 _MEANINGS = {
     field: (name, rank) for name, fields in _FIELDS.items() for rank, field in enumerate(fields.split())
@@ -37,12 +37,14 @@ _NOT_OWN = re.compile(r"upstream|backend|origin_|refer|redirect|file|log_")
 _PERSONAL = re.compile(  # or else free text, or the place in a program's source
     r"(?:^|_)(?:user|username|login|name|email|mail|phone|owner|author|actor|subject|from|to|sender|recipient"
     r"|session|request|req|trace|span|correlation|txn?|key|hash|addr|agent|query|q|search|title|text|comment"
-    r"|city|street|file|filename|caller|source|func|function|thread|logger|stream|time|referr?er)$|^user|^[a-z]$"
+    r"|city|street|file|filename|caller|source|func|function|thread|logger|stream|time|method|level|host|result|outcome|error|err|code|referr?er)$|^user|^[a-z]$"
 )
 _WORD = re.compile(r"[^\W\d_][\w.:-]{0,39}")
 _NAME = re.compile(r"[\w][\w.:+/ -]*")
 _UUID = re.compile(r"0(?:-0){4}")
-_SITE = re.compile(r"\.[a-z]|:|localhost")
+_SITE = re.compile(r"^[^0.]*\.[a-z]|:|localhost")  # a machine's own name mostly has a number
+_NUMBERED = re.compile(r"upstream(?:_addr|_host)?|backend|server|shard|partition|zone|az")
+_TENANT = re.compile(r"""(?:(?<=for )tenant |\btenant(?:: | (?=["']|[\w-]*0)))["']?([\w.-]*\w)""")
 _PATH = re.compile(r"(?:https?:)?/0")
 _REQUEST = re.compile(  # some put a scheme and a host before the path
     rf"""\b(?:{METHODS}|[A-Z]+(?= /0@? HTTP/))\b[\s\\"':|]+(?:https? )?(?:[\w-]+\.[\w.-]+\s\\?"?)?"""
@@ -72,7 +74,10 @@ def categories_of_text(skeleton: str, token: str) -> list[LogCategory]:
     if "=" in skeleton:
         pairs = [(pair[1], pair[2], pair.start(2)) for pair in _PAIR.finditer(skeleton)]
         named = categories_of_fields(pairs, is_request=bool(found or _METHOD.search(skeleton)))
-        found += (each for each in named if each.name in _FIELDS and each.name != SERVICE)
+        is_request = bool(found)  # other lines of text have too many pairs, and few failures to explain
+        found += (each for each in named if each.name != SERVICE and (is_request or each.name in _FIELDS))
+    if "tenant" in skeleton and (tenant := _TENANT.search(skeleton)):
+        found.append(LogCategory(TENANT, *tenant.span(1), _LAST))
     return found
 
 
@@ -113,7 +118,8 @@ def _category(written: str, value: str, is_request: bool) -> LogCategory | None:
         is_name = _NAME.fullmatch(value) and not (name == INSTANCE and _UUID.fullmatch(value))
         return LogCategory(name, 0, len(value), rank) if is_name and not written.startswith("@") else None
     is_other = plain not in USUAL_NAMES and _WORD.fullmatch(value) and may_name_category(plain)
-    return LogCategory(plain, 0, len(value)) if is_other else None
+    is_part = _NUMBERED.fullmatch(plain) and _NAME.fullmatch(value)
+    return LogCategory(plain, 0, len(value)) if is_other or is_part else None
 
 
 def may_name_category(plain: str) -> bool:

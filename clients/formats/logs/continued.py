@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from reverie.clients.blocks import TRACE_MARK
-from reverie.clients.formats.logs.levels import NO_LEVEL
+from reverie.clients.formats.logs.levels import ERROR, INFO, NO_LEVEL
 from reverie.clients.formats.logs.masking import LEVELS, MAX_TOKEN_CHARS
 from reverie.clients.formats.logs.reading import LineReading
 from reverie.clients.formats.logs.traces import SLOW_QUERY, Role
@@ -21,10 +21,10 @@ _LITERAL = re.compile(r"(?<!\w)'[^']*'|(?<=: )\"[^\"]*\"")
 
 
 class Continued(NamedTuple):
-    """Its token, and which of its lines hold the rest, counted from its first."""
+    """Its token and level, and which of its lines hold the rest, counted from its first."""
 
     token: str
-    level_line: int
+    level: int
     time_line: int
     measures_line: int
 
@@ -38,9 +38,10 @@ def read_continued(lines: list[LineReading], roles: list[int]) -> Continued:
     exception = next(filter(None, named), "")
     token = shorten(TRACE_MARK.join(filter(None, [lines[0].token, message])), MAX_TOKEN_CHARS)
     own = [at for at in untraced if at == 0 or roles[at] in (Role.SECOND_HALF, Role.ASIDE)]
+    level = next((lines[at].facts.level for at in own if lines[at].facts.level != NO_LEVEL), NO_LEVEL)
     return Continued(
         token + TRACE_MARK + exception if exception else token,
-        next((at for at in own if lines[at].facts.level != NO_LEVEL), 0),
+        ERROR if exception and level in (NO_LEVEL, INFO) else level,  # a crash follows whatever came last
         next((at for at in own if lines[at].facts.time_offset >= 0), 0),
         next((at for at in untraced if lines[at].measures), 0),
     )

@@ -14,21 +14,21 @@ from reverie.substrate.tokens import Column
 def events_of(lines: LogLines, starts: Integers, end: int, names: AttributeNames) -> Events:
     """Each event goes on to the next one's start, and the last to `end`."""
     texts, chosen = [reading.token for reading in lines.readings], lines.kinds[starts]
-    parts = np.zeros((3, len(starts)), np.int64)  # the lines with each event's level, time and measures
+    levels, parts = lines.levels[starts], np.zeros((2, len(starts)), np.int64)
     ends = np.append(starts[1:], end)[: len(starts)]
     if len(long := np.flatnonzero(ends - starts > 1)):
         continued, kinds = _read_long(lines, starts[long], ends[long])
         chosen[long] = len(texts) + kinds
         texts += (each.token for each in continued)
-        parts[:, long] = np.array([each[1:] for each in continued]).T[:, kinds]
-    level_lines, time_lines, measures_lines = parts + starts
+        levels[long], parts[0, long], parts[1, long] = np.array([each[1:] for each in continued]).T[:, kinds]
+    time_lines, measures_lines = parts + starts
     values, value_of_text = distinct(texts)
     times = lines.times[time_lines]
     return Events.of(
         Column(values, value_of_text[chosen]),
         None if lines.keys is None else column([lines.keys[at] for at in starts.tolist()]),
         times=None if np.isnan(times).all() else times,
-        attributes=attributes_of(lines, starts, level_lines, measures_lines, names),
+        attributes=attributes_of(lines, starts, levels, measures_lines, names),
     )
 
 

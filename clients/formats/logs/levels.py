@@ -27,6 +27,7 @@ _SEVERITIES = (FATAL, FATAL, FATAL, ERROR, WARNING, INFO, INFO, DEBUG)  # syslog
 _RISING = (DEBUG, INFO, WARNING, ERROR, FATAL)  # Nextcloud's and others', from 0
 _REDIS_MARKS = {".": DEBUG, "-": DEBUG, "*": INFO, "#": WARNING}
 _OTHERS = {"LOG": INFO, "fail": ERROR, "System": INFO, "http": INFO}  # PostgreSQL, .NET, MySQL and winston
+_OTHERS |= {"Db": DEBUG, "In": INFO, "Wa": WARNING, "Er": ERROR, "Cr": FATAL}  # ESXi
 SYSLOG_SCALES = ("severity", "short_message", "facility")
 SCALES = ("severity_number", "levelno", *SYSLOG_SCALES, "req_id")  # the last is Nextcloud's
 _HEADER_CHARS = 120  # further on, a level's word is part of the message
@@ -42,7 +43,7 @@ _AT_START = re.compile(
 )
 _SURE = "debug|info|warn|warning|error|fatal"  # `alert` or `trace` may well start a sentence
 _FIRST_WORD = re.compile(rf"[\W\d]*+(?:({_ANY}|http)(?:[\]:|\t]|  )|({_SURE}) |((?i:{_SURE})) +[^a-z ])")
-_LETTER = re.compile(r"([DIWEF])(?:! | +[|\[]| +[A-Z-]+ +\[|  )")
+_LETTER = re.compile(r"([DIWEF])(?:! | +[|\[]| +[A-Z-]+ +\[|  )|(Db|In|Wa|Er|Cr)\(")
 FACILITY = (
     rf"(?:kern|user|mail|daemon|auth|authpriv|syslog|lpr|news|uucp|cron|ftp|local0|(?<![\w.])0)\.({_ANY})\b"
 )

@@ -46,7 +46,8 @@ _WORD_BEFORE = re.compile(r"""([A-Za-z][\w.-]*)[\s=:("'~]*$""")
 _NAME_REACH_CHARS = 40
 _PLAIN_NUMBER = re.compile(  # with what it counts, as in `1,200 rows` or `3 new files`
     r"(?<![^\s=:(\[])(?<!\d:)(?P<at>\d+)(?P<groups>(?:,0){0,3})(?P<fraction>\.0)?"
-    r"(?:(?P<percent> ?%)|(?: (?:new|old|[a-z]+ed))? (?P<things>[a-z]{2,}[a-hj-rtv-z](?:s|\(s\)))(?![\w=:-])"
+    r"(?:(?P<percent> ?%)|(?P<prefix>[KMG])\b"
+    r"|(?: (?:new|old|[a-z]+ed))? (?P<things>[a-z]{2,}[a-hj-rtv-z](?:s|\(s\)))(?![\w=:-])"
     r"|(?=[,;.)\]]?(?:\s|$)))"
 )
 _SUBJECT = re.compile(
@@ -57,7 +58,11 @@ _GAUGE = re.compile(
     r"|cache|swap|count|total|temp|temperature|queue_(?:size|length|len))$"
 )
 _RESOURCE = re.compile(r"heap|mem|memory|rss|disk|cache|swap|cpu|queue|pool|buffer|replication|consumer")
-_VERB = re.compile(r"(?:ha|wa|doe|contain|exist|return|start|end|need|take|exceed|fail|use|say|want|goe)s")
+# After a noun, a number is an id and the next word a verb, as in `order 17 ships`.
+_BEFORE_COUNT = re.compile(
+    r".*(?:ed|ing)|wrote|read|sent|got|found|built|ran|kept|has|had|with|of|for|and|after"
+)
+_THINGS = re.compile(r"rows|records|files|items|entries|messages|events|objects|documents|lines|connections")
 _WHOLE_TIME = re.compile(  # of the work, and not of a part of it
     r"(?:(?:attr|event|http|request)_)?(?:duration|dur|elapsed|latency|took|rt|(?:request|response|total|elapsed)(?:_time|_duration)?|time"
     r"|time_taken|service|completed|query_time)"
@@ -97,7 +102,8 @@ _NOT_MEASURED = re.compile(
 _QUANTITY = re.compile(  # a whole number under any other name is as likely to be an id
     r"(?:^|_)(?:count|cnt|num|n|total|sum|size|len|length|depth|lag|backlog|pending|queued|active|idle|used|free"
     r"|usage|load|cpu|mem|memory|heap|rss|percent|pct|ratio|rate|temp|temperature|humidity|pressure|voltage"
-    r"|amount|revenue|price|cost|quantity|qty|score|value|attempt|retry|age)(?:_|$)|(?:^|_)rows_|[a-z]{2}[^s_]s$"
+    r"|amount|revenue|price|cost|quantity|qty|score|value|attempt|retry|age|written|processed|exported|imported|copied|skipped|scanned)(?:_|$)"
+    r"|(?:^|_)rows_|[a-z]{2}[^s_]s$"
 )
 _NOT_A_NAME = frozenset(("in", "after", "of", "for", "is", "was", "to", "at", "and", "with", "took", "about"))
 
@@ -141,10 +147,17 @@ def _in_words(match: re.Match[str]) -> LogMeasure | None:
     gauge = _gauge_before(match.string, at)
     if match["percent"]:
         return LogMeasure(f"{gauge}_percent", OTHER, at, 1) if gauge else None
+    if match["prefix"]:
+        return (
+            LogMeasure(gauge, SIZE, at, _UNITS[f"{match['prefix']}B"][1], True)
+            if _is_resource(gauge)
+            else None
+        )
     word = _WORD_BEFORE.search(before)
     name = plain_name(word[1]) if word else ""
     if (things := match["things"]) and not before.endswith("=") and things not in _UNITS:
-        is_id = _NOT_MEASURED.search(name) or _VERB.fullmatch(things)
+        follows_word = before[-2:-1].isalpha()
+        is_id = follows_word and not (_BEFORE_COUNT.fullmatch(name) or _THINGS.fullmatch(things))
         return (
             None
             if is_id

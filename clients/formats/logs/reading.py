@@ -12,7 +12,7 @@ from reverie.clients.formats.logs.categories import (
 )
 from reverie.clients.formats.logs.escapes import LINE_BREAK
 from reverie.clients.formats.logs.fields import find_fields
-from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, find_level
+from reverie.clients.formats.logs.levels import DEBUG, INFO, LEVEL_NAMES, NO_LEVEL, find_level
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
 from reverie.clients.formats.logs.measures import (
     COUNT,
@@ -125,6 +125,8 @@ def read_line(text: str) -> LineReading:
         elif role == Role.START and is_timed:
             role, heading, rest = role_after_header(text, start)
             speaker = speaker or str(level)
+            if level in (DEBUG, INFO) and rest.lstrip().startswith("Traceback") and not header.end:
+                role = Role.START  # the line before it tells of something else
     if exception := later_lines and exception_in(later_lines.replace(LINE_BREAK, "\n")):
         token += TRACE_MARK + token_of(exception)
     if repeated:

@@ -33,7 +33,7 @@ _ZONE = (
 _DATES_WITH_YEAR = [
     (DateLayout.NUMBERS, r"(?P<at>0)(?:([-/.])0\2[0]|:0:0(?=[ -]0:0:0)|\. 0\. 0\.|[年년] ?0[月월] ?0[日일])"),
     (DateLayout.DAY_AND_YEAR, rf"(?P<at>0)\.?[-/ ]{_NAME}(?:[-/]| +)0"),
-    (DateLayout.DAY_AND_YEAR, rf"(?P<month>{MONTH})(?:[-/]| +)(?P<at>0)(?:[-/]|,? )0"),
+    (DateLayout.DAY_AND_YEAR, rf"(?P<month>(?i:{MONTH}))(?:[-/]| +)(?P<at>0)(?:[-/]|,? )0"),
 ]
 _FORMS = [
     *((layout, date + _BETWEEN + _CLOCK + _ZONE) for layout, date in _DATES_WITH_YEAR),

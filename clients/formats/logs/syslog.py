@@ -16,8 +16,9 @@ _RFC_5424 = re.compile(
 _TAG = re.compile(r"(\S*):(?: |$)")
 _PRIORITY_IN_WORDS = re.compile(rf" <?{FACILITY}>?(?= )")  # BusyBox's and BSD's, before or after the host
 _HOST_AND_TAG = re.compile(
-    rf"(?:{_PRIORITY_IN_WORDS.pattern})? (?:(?![A-Z]+ )(?P<host>[\w.-]+)(?:{_PRIORITY_IN_WORDS.pattern})? )?"
-    r"(?P<program>[^\s\[:]+(?P<process>\[\d+\])?:)(?: |$)"
+    rf"(?:{_PRIORITY_IN_WORDS.pattern})? "
+    rf"(?:(?![A-Z]+ |\d+ )(?P<host>[\w.-]+)(?:{_PRIORITY_IN_WORDS.pattern})? )?"
+    r"(?P<program>[^\s\[:]+(?:(?P<process>\[\d+\]):?|:))(?: |$)"
 )
 
 
@@ -39,7 +40,7 @@ def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
         return SyslogHeader(program + kind, level, match.end(), _host(match))
     if stamp.end and stamp.start == start and "," not in skeleton[start : stamp.end]:
         match = _HOST_AND_TAG.match(skeleton, stamp.end)
-        if match and not _names_level(match["host"] or "", match["program"][:-1]):
+        if match and not _names_level(match["host"] or "", match["program"].partition("[")[0].rstrip(":")):
             if words := _PRIORITY_IN_WORDS.search(skeleton, stamp.end, match.start("program")):
                 level = level_named(words[1])
             if priority or words or match["host"] or match["process"]:

@@ -74,6 +74,7 @@ def test_levels(line, level):
         ("gc done, heap used: 400MB, pause 3 ms", {"heap_used_bytes": 400 << 20, "duration_seconds": 0.003}),
         ('{"msg":"stats","heap_mb":400}', {"heap_bytes": 400 << 20}),
         ('{"msg":"sold","revenue_us":17.5,"items_per_sec":2.5}', {"revenue_us": 17.5, "items_per_sec": 2.5}),
+        ("worker 3 stops: rss=400M, backup 12 files", {"rss_bytes": 400 << 20, "files": 12}),
         ("queue depth 17", {"queue_depth": 17}),
         ("the queue size is 217, disk usage 81%", {"queue_size": 217, "disk_usage_percent": 81}),
         ("export finished: wrote 1,200 rows in 3 s", {"rows": 1200, "duration_seconds": 3}),
@@ -169,6 +170,12 @@ def test_a_number_with_no_room_goes_by_its_kind_and_the_summary_names_it():
             {"instance": "web-12", "version": "1.9.3"},
         ),
         ("<14>1 2026-03-02T09:00:01Z gate-2 shop 8 - - go", {"instance": "gate-2"}),
+        (
+            "GET /a 502 upstream=10.0.0.7:8002 plan=free for tenant acme",
+            {"route": "/a", "status": "502", "upstream": "10.0.0.7:8002", "plan": "free", "tenant": "acme"},
+        ),
+        ('{"host":"web-1.example.com","status":200}', {"instance": "web-1.example.com", "status": "200"}),
+        ("tenant not found in dc=shop", {}),
         ("connection received: host=pc7 port=5 path=/var/lib/a", {}),
         (
             '{"msg":"done","service":"shop","pod":"shop-7d9f-x2","http":{"status":500,"route":"/a/:id"},'

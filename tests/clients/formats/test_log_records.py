@@ -326,3 +326,10 @@ def test_a_trace_of_go_joins_its_record():
 def test_a_message_may_follow_any_header(header):
     text = "".join(f"[2026-03-02T09:00:01Z] {header}\n  Order 12 {word}]]\n\n" for word in ("paid", "lost"))
     assert len(set(column_of("token", text))) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "level"), [("", "error"), ("INFO served", "error"), ("WARN retrying", "warning")]
+)
+def test_a_crash_is_an_error_though_its_trace_states_no_level(first, level):
+    assert column_of("level", "\n".join([first, *PYTHON])) == [level]
