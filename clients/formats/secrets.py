@@ -200,7 +200,8 @@ def _named(text: str, lower: str, ordinary: bool) -> Iterator[Span]:
             continue
         if value:
             yield value.span(value.lastindex or 0)
-            at = at if name[0] == "key" else max(at, value.end())  # a key may be the name of a secret
+            if name[0] != "key" or value.end() - at > _LONGEST_NAME_CHARS:  # a key may be a secret's name
+                at = max(at, value.end())
 
 
 def _beside(name: re.Match[str]) -> re.Match[str] | None:

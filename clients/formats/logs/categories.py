@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.formats.logs.masking import METHODS, STATUS_CLASS, status_at
-from reverie.clients.formats.logs.measures import MAX_NAME_CHARS, names_no_quality, plain_name
+from reverie.clients.formats.logs.names import MAX_NAME_CHARS, names_no_quality, plain_name
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.substrate.meanings import INSTANCE, ROUTE, SERVICE, STATUS, TENANT, VERSION
@@ -63,6 +63,9 @@ class LogCategory(NamedTuple):
     end: int
     rank: int = 0  # of two with one name, the lower is taken
 
+    def moved(self, by: int) -> "LogCategory":
+        return LogCategory(self.name, self.at + by, self.end + by, self.rank)
+
 
 def categories_of_text(skeleton: str, token: str) -> list[LogCategory]:
     """`skeleton` has had its secrets blanked."""
@@ -88,7 +91,7 @@ def categories_of_fields(fields: Sequence[tuple[str, str, int]], is_request: boo
         if name.endswith("host") and (has_port or value == "0.0.0.0" or (is_request and _SITE.search(value))):
             continue  # the other end of a connection, or the site that was asked for
         if found := _category(name, value, is_request):
-            yield found._replace(at=at + found.at, end=at + found.end)
+            yield found.moved(at)
 
 
 def status_of_field(name: str, at: int) -> LogCategory:
@@ -100,7 +103,7 @@ def best_categories(found: list[LogCategory], secrets: list[Span]) -> list[LogCa
     """One of each name, and none that is part of a secret."""
     best: dict[str, LogCategory] = {}
     for each in sorted(found, key=lambda each: each.rank):
-        if not any(start < each.end and each.at < end for start, end in secrets):
+        if not (secrets and any(start < each.end and each.at < end for start, end in secrets)):
             best.setdefault(each.name, each)
     return list(best.values())
 
@@ -122,6 +125,7 @@ def _category(written: str, value: str, is_request: bool) -> LogCategory | None:
     return LogCategory(plain, 0, len(value)) if is_other or is_part else None
 
 
+@lru_cache(maxsize=4096)
 def may_name_category(plain: str) -> bool:
     """Not if it names an id, a secret, a person or free text."""
     is_unfit = names_no_quality(plain) or is_secret_name(plain) or _PERSONAL.search(plain)

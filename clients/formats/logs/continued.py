@@ -15,7 +15,7 @@ MAX_MESSAGE_LINES = 3  # enough for a query's verb, table and condition; more wo
 
 # A line that ends with a mark, a logger or a level, or is all in brackets, has yet to say what happened.
 _HEADING = re.compile(
-    rf"(?::|\[\[|=|\s[-|]|^(?:<\*>|[^\w\[]|\[[^\]]*\])+|\w\[<\*>\]|\b(?:{LEVELS})\]?|^{SLOW_QUERY}|^<\*>)$"
+    rf"(?::|\[\[|=|\s[-|]|^(?:[^\w\[]|\[[^\]]*\])++|\w\[<\*>\]|\b(?:{LEVELS})\]?|^{SLOW_QUERY}|^<\*>)$"
 )
 _LITERAL = re.compile(r"(?<!\w)'[^']*'|(?<=: )\"[^\"]*\"")
 

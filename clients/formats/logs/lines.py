@@ -1,5 +1,7 @@
 """The lines of one block, and what each holds by itself."""
 
+from itertools import chain
+
 import numpy as np
 
 from reverie.clients.blocks import Mask
@@ -28,7 +30,8 @@ class LogLines:
         self.owners = owners or {}  # the instance and the service of each line, as its envelope names them
         self.skeletons, self.kinds, self.keys = skeletons, skeletons.kinds, keys
         self.readings = list(map(known.__getitem__, skeletons.shapes))
-        table = np.array([reading.facts for reading in self.readings], np.int32)
+        facts = chain.from_iterable(reading.facts for reading in self.readings)
+        table = np.fromiter(facts, np.int32).reshape(len(self.readings), len(LineFacts._fields))
         role, level, is_timed, speaker, header, time_offset = table.T[:_FIRST_OF_FORM]
         self.roles, self.levels = role.take(self.kinds), level.take(self.kinds)
         self._speakers, self._headers = speaker, header

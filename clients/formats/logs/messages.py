@@ -13,7 +13,8 @@ import numpy as np
 from reverie.clients.blocks import TRACE_MARK
 from reverie.clients.formats.logs.attributes import AttributeNames
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS
-from reverie.clients.formats.logs.measures import MAX_NAME_CHARS, measure_of_field, names_no_quality
+from reverie.clients.formats.logs.measures import measure_of_field
+from reverie.clients.formats.logs.names import MAX_NAME_CHARS, names_no_quality
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.records import MAX_VALUE_CHARS
 from reverie.clients.formats.logs.skeleton import flatten

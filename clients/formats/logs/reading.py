@@ -1,6 +1,8 @@
 """All that the rules make of one skeleton. They run once for each, however many lines share it."""
 
 import re
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from reverie.clients.blocks import TRACE_MARK
@@ -14,17 +16,11 @@ from reverie.clients.formats.logs.escapes import LINE_BREAK
 from reverie.clients.formats.logs.fields import find_fields
 from reverie.clients.formats.logs.levels import DEBUG, INFO, LEVEL_NAMES, NO_LEVEL, find_level
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
-from reverie.clients.formats.logs.measures import (
-    COUNT,
-    LogMeasure,
-    measures_of_groups,
-    measures_of_text,
-    name_measures,
-    with_customary_units,
-)
+from reverie.clients.formats.logs.measures import COUNT, LogMeasure, name_measures, with_customary_units
 from reverie.clients.formats.logs.records import read_record, without_secrets
 from reverie.clients.formats.logs.stamps import Stamp, find_stamp
-from reverie.clients.formats.logs.syslog import find_header
+from reverie.clients.formats.logs.syslog import SyslogHeader, find_header
+from reverie.clients.formats.logs.text_measures import measures_of_groups, measures_of_text
 from reverie.clients.formats.logs.traces import (
     SLOW_QUERY,
     Role,
@@ -41,10 +37,10 @@ from reverie.substrate.meanings import INSTANCE, ROUTE
 TEXT, SYSLOG, JSON, LOGFMT = "text", "syslog", "JSON", "logfmt"
 REPEATS = "repeats"
 _CACHE_BYTES = 32 << 20
-_ENTRY_BYTES = 600  # about what a reading takes, beside its texts
+_ENTRY_BYTES = 1000  # about what a reading takes, beside its texts
 
 _AFTER_TIME = re.compile(r"[\s\]:|-]*")
-_REPEATED = re.compile(r"message repeated (?P<count>\d+) times: \[ ?(?P<message>.*?)\]?$")  # by rsyslog
+_REPEATED = re.compile(r"message repeated (?P<count>\d+) times: \[ ?(?P<inner>.*?)\]?$")  # by rsyslog
 _SLOW_QUERY_START = re.compile(r"# (?:Time|User@Host): ")
 
 
@@ -91,81 +87,118 @@ def with_level(token: str, level: int) -> str:
     return token if level == NO_LEVEL else f"{LEVEL_NAMES[level].upper()} {token}".rstrip()
 
 
+@dataclass(slots=True)
+class _Draft:
+    """What a line says, at offsets in characters."""
+
+    token: str
+    level: int
+    stamp: Stamp
+    measures: list[LogMeasure]
+    categories: list[LogCategory]
+    style: str
+    role: Role = Role.RECORD
+    is_timed: bool = False
+    speaker: str = ""
+    header: str = ""
+    exception: str = ""
+
+
 def read_line(text: str) -> LineReading:
     text, _, later_lines = text.partition(LINE_BREAK)
     stamp = find_stamp(text)
     header = find_header(text, stamp)
     if repeated := _REPEATED.match(text, header.end):
-        text, header = (
-            text[: repeated.end("message")].rstrip(),
-            header._replace(end=repeated.start("message")),
-        )
-    message, start = text[header.end :], header.end
+        text, header = text[: repeated.end("inner")].rstrip(), header._replace(end=repeated.start("inner"))
+    start, secrets = header.end, secret_spans(text)
     if not header.program and stamp.end and stamp.start <= start + 1:
         start = next(_AFTER_TIME.finditer(text, stamp.end)).end()
-    secrets = secret_spans(text)
-    before, fields = find_fields(text, start)
-    speaker, heading, rest = header.program, header.program, message
-    if fields:
-        record = read_record(without_secrets(fields, secrets), header.program, before)
-        level = record.level if record.level != NO_LEVEL else header.level
-        token, measures, categories = with_level(record.words, level), record.measures, record.categories
-        level = find_level(before, 0) if level == NO_LEVEL else level
-        stamp = stamp if 0 < stamp.end <= fields[0].at else record.stamp or stamp
-        role, is_timed, style = Role.RECORD, False, JSON if "{" in text[start:][: len(before) + 1] else LOGFMT
-    else:
-        token, measures, categories = _read_text(text, secrets, stamp, header.program, header.end)
-        if (level := find_level(text, start)) == NO_LEVEL:
-            token, level = with_level(token, header.level), header.level
-        is_timed, style = bool(stamp.end or header.end), SYSLOG if header.end else TEXT
-        has_own_start = is_timed or STATUS_CLASS.search(token) is not None
-        role = role_of(message, has_own_start, level != NO_LEVEL, in_syslog=bool(header.end))
-        if _SLOW_QUERY_START.match(text):
-            token, is_timed = SLOW_QUERY, True
-        elif role == Role.START and is_timed:
-            role, heading, rest = role_after_header(text, start)
-            speaker = speaker or str(level)
-            if level in (DEBUG, INFO) and rest.lstrip().startswith("Traceback") and not header.end:
-                role = Role.START  # the line before it tells of something else
-    if exception := later_lines and exception_in(later_lines.replace(LINE_BREAK, "\n")):
-        token += TRACE_MARK + token_of(exception)
+    line = _as_record(text, start, stamp, header, secrets) or _as_text(text, start, stamp, header, secrets)
+    if later_lines and (exception := exception_in(later_lines.replace(LINE_BREAK, "\n"))):
+        line.token += TRACE_MARK + token_of(exception)
     if repeated:
-        measures.append(LogMeasure(REPEATS, COUNT, repeated.start("count"), 1))
+        line.measures.append(LogMeasure(REPEATS, COUNT, repeated.start("count"), 1))
     if header.host[0] >= 0:
-        categories.insert(0, LogCategory(INSTANCE, *header.host))
-    placed = tuple(
-        each._replace(at=_bytes_before(text, each.at), end=_bytes_before(text, each.end))
-        for each in best_categories(categories, secrets)
-    )
-    measures = [measure._replace(at=_bytes_before(text, measure.at)) for measure in measures]
-    time = _bytes_before(text, stamp.at), stamp.layout, stamp.month, stamp.zone_seconds, stamp.half
-    facts = LineFacts(role, level, is_timed, hash(speaker) & 0x7FFFFFFF, hash(heading) & 0x7FFFFFFF, *time)
-    return LineReading(
-        shorten(token, MAX_TOKEN_CHARS) or MASK,
-        facts,
-        name_measures(with_customary_units(measures, text)),
-        placed,
-        message,
-        exception_named([rest]) if role >= Role.NAME else "",
-        style,
+        line.categories.insert(0, LogCategory(INSTANCE, *header.host))
+    line.categories = best_categories(line.categories, secrets)
+    return _finished(line, text, text[header.end :])
+
+
+def _as_record(
+    text: str, start: int, stamp: Stamp, header: SyslogHeader, secrets: list[Span]
+) -> _Draft | None:
+    before, fields = find_fields(text, start)
+    if not fields:
+        return None
+    record = read_record(without_secrets(fields, secrets), header.program, before)
+    level = record.level if record.level != NO_LEVEL else header.level
+    return _Draft(
+        with_level(record.words, level),
+        find_level(before, 0) if level == NO_LEVEL else level,
+        stamp if 0 < stamp.end <= fields[0].at else record.stamp or stamp,
+        record.measures,
+        record.categories,
+        JSON if text.startswith("{", start + len(before)) else LOGFMT,
+        speaker=header.program,
     )
 
 
-def _read_text(
-    text: str, secrets: list[Span], stamp: Stamp, program: str, start: int
+def _as_text(text: str, start: int, stamp: Stamp, header: SyslogHeader, secrets: list[Span]) -> _Draft:
+    token, measures, categories = _words_and_values(text, stamp, header, secrets)
+    if (level := find_level(text, start)) == NO_LEVEL:
+        token, level = with_level(token, header.level), header.level
+    line = _Draft(token, level, stamp, measures, categories, SYSLOG if header.end else TEXT)
+    line.is_timed, line.speaker, line.header = bool(stamp.end or header.end), header.program, header.program
+    rest, has_own_start = text[header.end :], line.is_timed or STATUS_CLASS.search(token) is not None
+    line.role = role_of(rest, has_own_start, level != NO_LEVEL, in_syslog=bool(header.end))
+    if _SLOW_QUERY_START.match(text):
+        line.token, line.is_timed = SLOW_QUERY, True
+    elif line.role == Role.START and line.is_timed:
+        line.role, line.header, rest = role_after_header(text, start)
+        line.speaker = header.program or str(level)
+        if level in (DEBUG, INFO) and rest.lstrip().startswith("Traceback") and not header.end:
+            line.role = Role.START  # the line before it tells of something else
+    line.exception = exception_named([rest]) if line.role >= Role.NAME else ""
+    return line
+
+
+def _words_and_values(
+    text: str, stamp: Stamp, header: SyslogHeader, secrets: list[Span]
 ) -> tuple[str, list[LogMeasure], list[LogCategory]]:
     if access := W3C_LINE.match(text):
         found = [status_of_field("", access.start("status")), LogCategory(ROUTE, *access.span("route"))]
         return f"{access['method']} {MASK} {access['status']}xx", [*measures_of_groups(access)], found
-    blanked = blank_spans(text, secrets)
-    if stamp.start >= start and stamp.start < stamp.end:
-        secrets = sorted([*secrets, (stamp.start, stamp.end)])
-    if start:
-        secrets = [(max(first - start, 0), end - start) for first, end in secrets if end > start]
-    hidden = (program and hide_secrets(program, "0")) + hide_spans(text[start:], secrets, "0")
-    token = token_of(hidden)
+    blanked, start = blank_spans(text, secrets), header.end
+    hidden = [*secrets, (stamp.start, stamp.end)] if stamp.start >= start else secrets
+    hidden = [(max(first - start, 0), end - start) for first, end in hidden if end > start]
+    token = token_of(_without_secrets(header.program) + hide_spans(text[start:], hidden, "0"))
     return token, measures_of_text(blanked), categories_of_text(blanked, token)
 
 
+@lru_cache(maxsize=1024)
+def _without_secrets(program: str) -> str:
+    return hide_secrets(program, "0")
+
+
+def _finished(line: _Draft, text: str, message: str) -> LineReading:
+    measures, categories, stamp = with_customary_units(line.measures, text), line.categories, line.stamp
+    if not text.isascii():
+        place = partial(_bytes_before, text)
+        measures = [each._replace(at=place(each.at)) for each in measures]
+        categories = [each._replace(at=place(each.at), end=place(each.end)) for each in categories]
+        stamp = stamp._replace(at=place(stamp.at))
+    hashes = hash(line.speaker) & 0x7FFFFFFF, hash(line.header) & 0x7FFFFFFF
+    time = stamp.at, stamp.layout, stamp.month, stamp.zone_seconds, stamp.half
+    return LineReading(
+        shorten(line.token, MAX_TOKEN_CHARS) or MASK,
+        LineFacts(line.role, line.level, line.is_timed, *hashes, *time),
+        name_measures(measures),
+        tuple(categories),
+        message,
+        line.exception,
+        line.style,
+    )
+
+
 def _bytes_before(text: str, at: int) -> int:
-    return at if at < 0 or text.isascii() else len(text[:at].encode())
+    return at if at < 0 else len(text[:at].encode())

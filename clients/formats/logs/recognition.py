@@ -10,7 +10,7 @@ from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.masking import STATUS_CLASS
-from reverie.clients.formats.logs.measures import plain_name
+from reverie.clients.formats.logs.names import plain_name
 from reverie.clients.formats.logs.reading import JSON, LOGFMT, TEXT, LineReading, LineReadings
 from reverie.clients.formats.logs.records import LEVEL_FIELDS, MESSAGE_NAMES
 from reverie.clients.formats.logs.skeleton import flatten

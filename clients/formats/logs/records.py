@@ -19,8 +19,10 @@ from reverie.clients.formats.logs.categories import (
 from reverie.clients.formats.logs.fields import LogField, unescaped
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, SCALES, find_level, level_named
 from reverie.clients.formats.logs.masking import METHODS, token_of
-from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field, measures_of_text, plain_name
+from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field
+from reverie.clients.formats.logs.names import plain_name
 from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
+from reverie.clients.formats.logs.text_measures import measures_of_text
 from reverie.clients.formats.logs.traces import exception_in, headline
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_spans
@@ -96,7 +98,7 @@ def read_record(fields: list[LogField], program: str, text_before: str) -> LogRe
     if message:
         level = find_level(said, 0) if level == NO_LEVEL else level
         kinds = {measure.kind for measure in measures}
-        spoken = measures_of_text(blank_secrets(message.value))
+        spoken = _measures_of_message(message.value)
         measures += (each._replace(at=each.at + message.at) for each in spoken if each.kind not in kinds)
     first_line, _, exception = headline(said).partition(TRACE_MARK)
     says_before = text_before.strip() and level_named(text_before.strip(" \t[]:|")) == NO_LEVEL
@@ -130,7 +132,7 @@ def _categories(fields: Collection[LogField], message: LogField | None, words: s
     found += categories_of_fields(others, is_request)
     if message:
         spoken = categories_of_text(message.value, words)
-        found += (each._replace(at=each.at + message.at, end=each.end + message.at) for each in spoken)
+        found += (each.moved(message.at) for each in spoken)
     return found
 
 
@@ -157,6 +159,11 @@ def _take_stamp(named: dict[str, LogField]) -> Stamp | None:
 
 
 _stamp = lru_cache(maxsize=_CACHED)(stamp_of_value)
+
+
+@lru_cache(maxsize=_CACHED)
+def _measures_of_message(message: str) -> list[LogMeasure]:
+    return measures_of_text(blank_secrets(message))
 
 
 def _measure(field: LogField) -> LogMeasure | None:

@@ -7,19 +7,22 @@ import numpy as np
 
 from reverie.clients.formats.logs.byte_classes import HIDDEN, Places
 from reverie.clients.formats.logs.values import read_values
-from reverie.clients.formats.secrets import hide_secrets, is_secret_name
+from reverie.clients.formats.secrets import hide_secrets, holders_of_secrets, is_secret_name
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.text import decode
 
 _ORIGIN = re.compile("^://[^/]*")
-_AFTER_HOOK = re.compile(rf"(hook[^/]*/{HIDDEN})/.*")  # a webhook's id is followed by its secret
+_AFTER_HOOK = re.compile(rf"(hook[^/\n]*/{HIDDEN})/.*")  # a webhook's id is followed by its secret
 _ACTION = re.compile(r"reset|refresh|change|forgot|verify|validate|revoke|new|create|update|confirm|check")
 
 
 def routes_in(text: bytes, starts: Places, ends: Places) -> tuple[list[str], Places]:
     """The routes of the paths or URLs in those spans, and which each has. An empty span has END_INDEX."""
     written, indexes = read_values(text, starts, ends, are_routes=True)
-    return list(map(_route, written)), indexes
+    paths = _AFTER_HOOK.sub(r"\1", decode(b"\n".join([*written, b""]))).split("\n")[:-1]
+    for at in holders_of_secrets(paths):
+        paths[at] = _without_secrets(paths[at])
+    return "\n".join([*paths, ""]).replace(HIDDEN, MASK).split("\n")[:-1], indexes
 
 
 def routes_of(paths: list[str]) -> tuple[list[str], Places]:
@@ -29,10 +32,10 @@ def routes_of(paths: list[str]) -> tuple[list[str], Places]:
 
 
 @lru_cache(maxsize=1 << 14)
-def _route(written: bytes) -> str:
+def _without_secrets(path: str) -> str:
     """In `/token/plumjam` the name of a secret is followed by one, and in `/token/refresh` it is not."""
-    parts = _ORIGIN.sub("", hide_secrets(_AFTER_HOOK.sub(r"\1", decode(written)), HIDDEN)).split("/")
+    parts = _ORIGIN.sub("", hide_secrets(path, HIDDEN)).split("/")
     return "/".join(
-        MASK if HIDDEN in part or (is_secret_name(before) and not _ACTION.match(part)) else part
+        HIDDEN if HIDDEN in part or (is_secret_name(before) and not _ACTION.match(part)) else part
         for before, part in zip(["", *parts], parts, strict=False)
     )

@@ -1,6 +1,7 @@
 """Finds the time in a line's skeleton, and says how its numbers are laid out. `times` then reads them."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.formats.dates import (
@@ -44,7 +45,10 @@ _FORMS = [
 ]
 _START = rf"(?<![\w./])(?<!\w-)(?:(?:{WEEKDAY}|{OTHER_WEEKDAY})\.?,? +)?"
 _PATTERNS = [(layout, re.compile(_START + form)) for layout, form in _FORMS]
-_ANY_CLOCK = re.compile(r"0:0|0T0|0[-_ ]0[.-]0[.-]0|0[時时시]")
+# Up to the end of a line's last clock, with all that may be part of its time. Many skeletons share that.
+_UP_TO_CLOCK = re.compile(
+    r".*(?:0:0|0T0|0[-_ ]0[.-]0[.-]0|0[時时시])(?:[0:.,+ Z分분秒초-]|[A-Z]{2,4}|[ap]m|\([^)]* Time\))*+.?.?"
+)
 _CLOCK_ALONE = re.compile(
     r"\W{0,2}(?:[A-Z]+\W{1,3})?0:0:0(?![:\w])|\W{0,2}0:0:0[:.,]0|\[ *0\.0\] |\d00:0:0\.0"
 )
@@ -70,8 +74,8 @@ def find_stamp(skeleton: str) -> Stamp:
     """The time in a line's header. One that follows words is part of the message, unless it has brackets."""
     if match := _EPOCH_AND_DATE.match(skeleton):
         return Stamp(match.start("at"), DateLayout.DIGITS)
-    if (clock := _ANY_CLOCK.search(skeleton, 0, _HEADER_CHARS)) and (
-        stamp := _first_date(skeleton, clock.end())
+    if (clock := _UP_TO_CLOCK.match(skeleton, 0, _HEADER_CHARS)) and (
+        stamp := _first_date(skeleton[: clock.end()])
     ):
         has_brackets = skeleton.endswith("[", 0, stamp.start) and skeleton.startswith("]", stamp.end)
         if has_brackets or not _SENTENCE.search(skeleton, 0, stamp.start):
@@ -86,20 +90,16 @@ def stamp_of_value(value: str) -> Stamp | None:
     """The time that is the whole of a field's value."""
     if value in ("0", "0.0", "0.0+0"):
         return Stamp(0, DateLayout.DIGITS)
-    return _first_date(value, 0)
+    return _first_date(value)
 
 
-def _first_date(text: str, likely_end: int) -> Stamp | None:
-    best: tuple[DateLayout, re.Match[str]] | None = None
-    for layout, pattern in _PATTERNS:
-        match = pattern.search(text, 0, _HEADER_CHARS)
-        if match and (not best or match.start() < best[1].start()):
-            best = layout, match
-            if match.start() <= 1 or match.start() < likely_end <= match.end():
-                break
-    if not best:
+@lru_cache(maxsize=4096)
+def _first_date(text: str) -> Stamp | None:
+    found = ((layout, pattern.search(text, 0, _HEADER_CHARS)) for layout, pattern in _PATTERNS)
+    matches = [(layout, match) for layout, match in found if match]
+    if not matches:
         return None
-    layout, match = best
+    layout, match = min(matches, key=lambda each: each[1].start())
     parts = {name: part for name, part in match.groupdict().items() if part}
     month = month_named(parts.get("month", ""))
     if "month" in parts and not month and match.start() and text[0] != "<":

@@ -32,6 +32,8 @@ _GLOG_LENGTHS = (len("E0302"), len("E260302"), len("E20260302"))
 _LEVEL_NAMES = np.frombuffer(
     b" level levelno lvl loglevel severity severitynumber severity_number ", np.uint8
 )
+_QUOTE, _BRACKET = b'"['
+_USER, _USERNAME = np.frombuffer(b"user", np.uint8), np.frombuffer(b"username", np.uint8)
 _PROGRAMS = np.frombuffer(b"bin/", np.uint8)
 # In UTF-8, Chinese, Japanese and Korean start at this byte. They put no spaces between words.
 _NOT_ASCII, _FIRST_UNSPACED = 0x80, 0xE3
@@ -42,6 +44,42 @@ def is_hex_id(out: Bytes, line: int, start: int, end: int) -> bool:
     """Whether a word of only the letters a to f is too long to be one, or is part of a UUID."""
     in_uuid = end - start == 4 and start - line > 1 and out[start - 1] == _DASH and out[start - 2] == _ZERO
     return end - start >= 8 or in_uuid
+
+
+@inline
+def names_user(text: Bytes, start: int, end: int) -> bool:
+    """Whether a word is the value of a field `user` or `username`, or the user of an access log's line."""
+    if start < len("user="):
+        return False
+    if text[start - 1] == _SPACE:
+        is_before_time = text[end] == _SPACE and text[end + 1] == _BRACKET and is_in(text[end + 2], DIGIT)
+        return flag(is_before_time and text[start - 2] == _DASH and _is_day(text, end + 2))
+    at = start - 1
+    if text[at] == _QUOTE:
+        at -= 1 + (text[at - 1] == _SPACE)
+        if text[at] != _COLON or text[at - 1] != _QUOTE:
+            return False
+        at -= 1
+    elif text[at] != _EQUALS:
+        return False
+    return _ends_with(text, at, _USER) or _ends_with(text, at, _USERNAME)
+
+
+@inline
+def _is_day(text: Bytes, at: int) -> bool:
+    return is_in(text[at + 1], DIGIT) and text[at + 2] == _SLASH and is_in(text[at + 3], LETTER)
+
+
+@inline
+def _ends_with(text: Bytes, end: int, word: Bytes) -> bool:
+    """Whether that word, and no longer one, ends there."""
+    start = end - len(word)
+    if start < 0 or (start > 0 and is_in(text[start - 1], WORD)):
+        return False
+    for at in range(len(word)):  # noqa: SIM110
+        if text[start + at] | SMALL != word[at]:
+            return False
+    return True
 
 
 @inline
