@@ -76,6 +76,8 @@ def _by_windows(table: LoadedTable, own: bytes, others: list[bytes]) -> Learned 
         bookmark: window
         for bookmark in (own, *others)
         if (window := Window.read(bookmark))
+        # One that knows no numbers could be any machine's, so it serves only for want of the table's own.
+        and (window.has_readings == bool(table.layout.metrics) or bookmark == own or not own)
         and (not window.ties or (earliest <= window.latest and window.first_bucket << window.shift <= latest))
     }
     prints_of, best = cache(partial(_prints, table)), None

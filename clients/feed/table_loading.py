@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from reverie.clients.durations import read_seconds
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import clean
 from reverie.clients.formats.tables.format import DocumentRows, TableFormat, TextRows
+from reverie.clients.formats.tables.header import OnlyHeader
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.moments import seconds
 from reverie.clients.formats.tables.options import TableOptions
@@ -98,10 +99,11 @@ def load_tables(starts: Mapping[str, Start], options: TableOptions) -> Iterator[
     while True:
         with ExitStack() as stack:
             attributes = stack.enter_context(closing(FinishedAttributes()))
+            attributes.spares_one = len(starts) > 1  # as a merge does
             tables, told = list[LoadedTable](), options
             for name, start in starts.items():
                 own = replace(told, date_order="day-first") if name in day_first else told
-                with naming(name):
+                with naming(name), suppress(*[OnlyHeader] * (len(starts) > 1)):
                     table = LoadedTable(name, start, own, stack.enter_context(Spool(len(starts))), attributes)
                     if table.rows.layout:
                         check_tokeniser(tables[0].rows.settings if tables else None, table.rows.settings)

@@ -11,6 +11,10 @@ from reverie.clients.formats.tables.spellings import is_date
 from reverie.substrate.errors import InvalidInput
 
 
+class OnlyHeader(InvalidInput):
+    """The columns cannot be told by their names, and there is no row to tell them by."""
+
+
 class Header(NamedTuple):
     at: int  # how many rows are above it
     separator: str
@@ -53,5 +57,8 @@ def find_header(
         alike = [row for row in rows if (row.separator, len(row.names)) == shape]
         if not alike:
             raise InvalidInput("it holds no events")
-        return alike[0], layout_of(alike[0])
+        try:
+            return alike[0], layout_of(alike[0])
+        except InvalidInput as error:
+            raise (error if below(alike[0]) else OnlyHeader(*error.args)) from None
     return None

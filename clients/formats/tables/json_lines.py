@@ -14,7 +14,8 @@ from reverie.clients.formats.tables.samples import sample_of
 from reverie.clients.formats.tables.typed import flattened, texts_of
 from reverie.substrate.errors import InvalidInput
 
-SAMPLE_LINES = 1000  # the fields are chosen among those of the first lines
+SAMPLE_LINES = 1000  # the key, token and time are chosen among the fields of the first lines
+_LATER_LINES = 20  # of each later block are looked at for new fields, where Arrow cannot tell of them
 MAX_QUICK_DEPTH = 8
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # 1e5 is an id, not 100000.0
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -34,9 +35,17 @@ class JsonLinesParser:
         """Parses whole lines, of which the first is number `line`."""
         if (wanted := SAMPLE_LINES - self.sampled) > 0:
             self.find_fields(text.split("\n", wanted)[:wanted], line)
+        elif self.layout and self.layout.token and not (self.reads_all or self.layout.unread):
+            self.find_fields(text.split("\n", _LATER_LINES)[:_LATER_LINES], line)
         if self.layout is None:
             return None
         return self.parse_quickly(self.layout, text, line) or self.parse_carefully(self.layout, text, line)
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether every field so far is a column, so that Arrow can tell of a new one."""
+        layout = self.layout
+        return bool(layout and layout.token and not (layout.lists or layout.ignored or layout.unread))
 
     def close(self) -> None:
         """Nothing is ever held back."""
@@ -58,7 +67,9 @@ class JsonLinesParser:
             table = pyarrow.json.read_json(
                 pa.BufferReader(text.encode(errors="surrogateescape")),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 30),
-                pyarrow.json.ParseOptions(self.schema, unexpected_field_behavior="ignore"),
+                pyarrow.json.ParseOptions(
+                    self.schema, unexpected_field_behavior="error" if self.reads_all else "ignore"
+                ),
             )
             table.validate(full=True)
         except pa.ArrowInvalid:
@@ -77,7 +88,12 @@ class JsonLinesParser:
 
     def parse_carefully(self, layout: Layout, text: str, line: int) -> Rows:
         records = {at: fields(each, at) for at, each in enumerate(text.split("\n"), line) if each.strip()}
-        return rows_of(layout, list(records.values()), list(records))
+        known, lines = set(layout.names), text.split("\n")
+        for at, record in records.items():
+            if not known.issuperset(record) and self.reads_all:
+                self.find_fields([lines[at - line]], at)
+                known.update(record)
+        return rows_of(self.layout or layout, list(records.values()), list(records))
 
 
 def widened(layout: Layout | None, records: list[Record], options: TableOptions) -> Layout | None:
@@ -85,7 +101,12 @@ def widened(layout: Layout | None, records: list[Record], options: TableOptions)
     names = (name for record in records for name, value in record.items() if not isinstance(value, list))
     if not (found := list(dict.fromkeys(names))):
         return layout
-    return layout.with_others(found) if layout else choose_columns(found, options, sample_of(records, found))
+    layout = (
+        layout.with_others(found) if layout else choose_columns(found, options, sample_of(records, found))
+    )
+    return layout.with_lists(
+        name for record in records for name, value in record.items() if isinstance(value, list)
+    )
 
 
 def rows_of(layout: Layout, records: list[Record], lines: list[int]) -> Rows:

@@ -25,6 +25,7 @@ COPY = "a copy of another column"
 SECRET = "secrets"
 BAD_NAME = f"a name over {MAX_ATTRIBUTE_NAME_BYTES} bytes, or in another encoding"
 TOO_MANY = f"past the limit of {MAX_ATTRIBUTES} attributes"
+LISTS = "lists"
 IGNORED = "--ignore"
 
 MAX_MEAN_BYTES = 200  # longer cells are prose
@@ -94,17 +95,17 @@ class ColumnChoices:
     def __init__(self) -> None:
         self.used: dict[str, bool] = {}  # whether each is numbers
         self.left_out: dict[str, str] = {}
+        self.spares_one = False  # a place is kept for the service
         self.per_key: list[str] = []  # those of the used ones that never change within a key
 
     def is_full(self, layout: Layout) -> bool:
-        return (
-            len(self.used) + bool(layout.work) + bool(layout.deadline) + bool(layout.requests)
-            >= MAX_ATTRIBUTES
-        )
+        kept = layout.work, layout.deadline, self.spares_one or layout.requests
+        return len(self.used) + sum(map(bool, kept)) >= MAX_ATTRIBUTES
 
     def notes(self, layout: Layout) -> list[str]:
         if layout.metrics:
-            return [f"Left out {listed(list(layout.metrics.times))}: {TIMES}."] * bool(layout.metrics.times)
+            names = [*layout.metrics.left_out, *layout.lists]
+            return [f"Left out {listed(names)}: neither readings nor labels."] if names else []
         used = [
             name
             + " (number)" * is_numbers
@@ -113,6 +114,7 @@ class ColumnChoices:
         ]
         by_reason = defaultdict(list)
         left_out = dict.fromkeys(layout.ignored, IGNORED) | dict.fromkeys(layout.unread, TOO_MANY)
+        left_out |= {name: LISTS for name in layout.lists if name not in self.used}
         for name, reason in (self.left_out | left_out).items():
             by_reason[reason].append(name)
         notes = [f"Attributes from {listed(used, MAX_ATTRIBUTES)}."] if used else []

@@ -1,6 +1,6 @@
 """Finds the key, token and time among a table's columns, from their names and their first cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -30,6 +30,7 @@ ROLES = ("key", "token", "time")
 NONE = "none"
 _ROUTES = "routes"  # a setting
 MAX_OTHER_COLUMNS = 4 * MAX_ATTRIBUTES  # each one that is read costs time, whether or not it is used
+_MAX_UNREAD = 10_000  # are counted in the summary
 NO_TOKEN = "no column has a standard name for the token: choose one with --token"
 
 
@@ -44,6 +45,7 @@ class Layout:
     named: tuple[str, ...] = ()  # ...and these must
     ignored: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # those past MAX_OTHER_COLUMNS
+    lists: tuple[str, ...] = ()  # which cannot be read
     time_is_guessed: bool = False  # it was found by its cells, and not by its name
     work: tuple[str, ...] = ()  # when each event's work started and ended. One of them may be its time.
     deadline: str = ""
@@ -79,10 +81,15 @@ class Layout:
             dict.fromkeys([*self.other_times, *self.renamed, *self.named, *self.others, *self.unread, *new])
         )
         if self.metrics:
-            fit = (name for name in others if not names_row_numbers(name) and name not in self.metrics.times)
+            fit = (
+                name for name in others if not names_row_numbers(name) and name not in self.metrics.left_out
+            )
             return replace(self, others=tuple(fit))
         kept, unread = others[:MAX_OTHER_COLUMNS], others[MAX_OTHER_COLUMNS:]
-        return replace(self, others=kept, unread=unread[:MAX_OTHER_COLUMNS])
+        return replace(self, others=kept, unread=unread[:_MAX_UNREAD])
+
+    def with_lists(self, names: Iterable[str]) -> "Layout":
+        return replace(self, lists=tuple(dict.fromkeys([*self.lists, *names]))[:_MAX_UNREAD])
 
     def settings(self, options: TableOptions) -> dict[str, str]:
         """For a substrate to remember. A column that stands for one that it knows goes by that name."""

@@ -23,6 +23,8 @@ _MEASURED = re.compile(  # what readings are taken of, be it named or numbered
     r"|sensor|meter|station|site|store|interface|queue|topic|mountpoint)(?:name|id)?|uniqueid"
 )
 _ID_WORD = re.compile(r"\w*id|no|nr|code|key|ref")
+_REMARK = re.compile(r"(?:remark|comment|note|description|annotation)s?")
+_MIN_ID_ROWS = 10  # fewer may all differ by chance
 _MIN_ROWS = 3  # fewer show nothing of how labels come again
 _MAX_REVERSALS = 0.1  # of a counter's steps: it may be reset
 
@@ -38,7 +40,7 @@ class Metrics:
     name: str = ""  # in long form, the column that names each row's metric
     labels: tuple[str, ...] = ()
     owners: tuple[tuple[str, str], ...] = ()  # the service and the instance, each with its column
-    times: tuple[str, ...] = ()  # other than the table's own
+    left_out: tuple[str, ...] = ()  # other times, remarks and the ids of rows
     gauges: tuple[str, ...] = ()  # metrics that are named as counters, but go up and down
 
     @property
@@ -53,13 +55,19 @@ def names_value(name: str) -> bool:
 def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, named: Sequence[str]) -> Metrics:
     """Among the columns other than the time. Those that are `named` by the user hold numbers."""
     cells = {name: filled(sample.get(name, ())) for name in names}
-    times = [name for name in names if name not in named and holds_times(name, cells[name])]
+    left_out = [
+        name
+        for name in names
+        if name not in named and (_REMARK.fullmatch(simplify(name)) or holds_times(name, cells[name]))
+    ]
     moments = rows_of(sample, time)
     shares_times = 2 * len(set(moments)) <= len(moments)
     labels = [
-        name for name in names if name not in (*times, *named) and _is_label(name, cells[name], shares_times)
+        name
+        for name in names
+        if name not in (*left_out, *named) and _is_label(name, cells[name], shares_times)
     ]
-    values = [name for name in names if name not in (*times, *labels)]
+    values = [name for name in names if name not in (*left_out, *labels)]
     words_among_numbers = [(name, cell) for name in values for cell in cells[name] if not is_number(cell)]
     if not any(cells[name] for name in values):
         raise NoMetrics
@@ -78,10 +86,18 @@ def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, name
         problem = f"{cell[:40]!r} in {name[:60]} is not a number"
         raise NoMetrics(f"{problem}, so without --ignore this is not a set of series, and ")
     metric = metric if has_value else ""
+    ids = [
+        name
+        for name in labels
+        if name != metric
+        and not _MEASURED.fullmatch(simplify(name))
+        and _is_row_id(name, [*time, *labels], sample)
+    ]
+    labels, left_out = [name for name in labels if name not in ids], left_out + ids
     owners = find_meanings([name for name in labels if name != metric], (SERVICE, INSTANCE))
     labels = sorted(set(labels) - {metric, *owners.values()})
-    gauges = _gauges(values, metric, series, sample)
-    return Metrics(metric, tuple(labels), tuple(owners.items()), tuple(times), gauges)
+    gauges = _gauges(values, metric, rows_of(sample, [*labels, metric, *owners.values()]), sample)
+    return Metrics(metric, tuple(labels), tuple(owners.items()), tuple(left_out), gauges)
 
 
 def _is_label(name: str, cells: list[str], shares_times: bool) -> bool:
@@ -92,6 +108,13 @@ def _is_label(name: str, cells: list[str], shares_times: bool) -> bool:
         return False
     is_id = names_labels(name) and (shares_times or any(map(_ID_WORD.fullmatch, words(name)[-1:])))
     return bool(_MEASURED.fullmatch(simplify(name))) or (is_id and bool(cells))
+
+
+def _is_row_id(name: str, columns: Sequence[str], sample: Sample) -> bool:
+    """Whether it differs in every row, though the time and the other labels tell the readings apart."""
+    others, cells = [each for each in columns if each != name], sample.get(name, ())
+    is_unique = len(set(cells)) == len(set(rows_of(sample, others))) == len(cells) >= _MIN_ID_ROWS
+    return is_unique and len(others) > 1
 
 
 def _are_sampled(series: Sequence[object], moments: Sequence[object], has_value: bool) -> bool:

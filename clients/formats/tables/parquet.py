@@ -24,12 +24,14 @@ _SHORT_BYTES = 256
 
 def parquet_rows(file: IO[bytes], options: TableOptions) -> Iterator[tuple[Layout, Rows]]:
     try:
-        yield from typed_rows(_pieces(file), options)
+        lists: list[str] = []
+        yield from typed_rows(_pieces(file, lists), options, lists=lists)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InvalidInput(f"this Parquet file is cut short or damaged ({str(error).strip()})") from None
 
 
-def _pieces(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
+def _pieces(file: IO[bytes], lists: list[str]) -> Iterator[pa.RecordBatch]:
+    """Columns of lists are not read, and their names are added to `lists`."""
     import pyarrow.parquet
 
     allowance = Allowance(file.seek(0, os.SEEK_END), MAX_RATIO)
@@ -37,7 +39,8 @@ def _pieces(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
     names, texts, row_bytes = [], [], 1
     for at, column in enumerate(metadata.schema):
-        if column.max_repetition_level:  # a list, which is left out
+        if column.max_repetition_level:
+            lists.append(column.path.partition(".")[0])
             continue
         chunks, width = [group.column(at) for group in groups], _CELL_BYTES + max(column.length, 0)
         allowance.spend(sum(each.total_uncompressed_size + each.num_values * width for each in chunks))

@@ -8,7 +8,7 @@ from reverie.clients.formats.tables.samples import Sample, filled
 from reverie.substrate.meanings import CALLEE, CALLER, INSTANCE, ROUTE, SERVICE, SPAN, STATUS
 
 METHOD = "method"
-_STATUS = re.compile(r"[1-5]\d\d")
+_STATUS = re.compile(r"[1-5]\d\d(?:[.,]0+)?")
 _PATH = re.compile(r"(?:https?:/)?/.*")
 _METHOD = re.compile(r"GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS")
 _OF_ANOTHER = re.compile(r"(?i)upstream|backend|origin|target|refer|redirect")

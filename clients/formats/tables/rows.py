@@ -18,7 +18,7 @@ from reverie.clients.formats.tables.metrics import COUNTER_NAME, Metrics, names_
 from reverie.clients.formats.tables.numbers import COMMA, POINT, are_missing
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
-from reverie.substrate.meanings import COUNTER, ROUTE, VALUE
+from reverie.substrate.meanings import COUNTER, ROUTE, STATUS, VALUE
 from reverie.substrate.tokens import END_INDEX, Column
 
 MAX_ROW_CHARACTERS = 16_000_000
@@ -54,6 +54,10 @@ def check_rows(
     numbers = np.asarray(lines, np.int64)
     texts = {name: trimmed(cells[name], numbers) for name in layout.roles}
     others = {name: trimmed(readable(cells[name]), numbers) for name in layout.others if name in cells}
+    if status := layout.requests.get(STATUS):  # a column with gaps is often saved as 200.0
+        for columns in (others, texts) if layout.masks_token else (others,):
+            if status in columns:
+                columns[status] = pc.replace_substring_regex(columns[status], r"[.,]0+$", "")
     if route := layout.requests.get(ROUTE):
         others[route] = routes(others.get(route, pa.repeat("", len(numbers))))
         texts |= {route: others[route]} if layout.masks_token else {}

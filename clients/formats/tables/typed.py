@@ -3,7 +3,7 @@
 Their cells become text first, so that one set of rules decides for a table and for its CSV export.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -53,9 +53,9 @@ def texts_of(column: pa.Array) -> pa.Array:
 
 
 def typed_rows(
-    batches: Iterable[pa.RecordBatch], options: TableOptions, first_row: int = 1
+    batches: Iterable[pa.RecordBatch], options: TableOptions, first_row: int = 1, lists: Sequence[str] = ()
 ) -> Iterator[tuple[Layout, Rows]]:
-    """A row's number stands for its line."""
+    """A row's number stands for its line. `lists` are columns that the batches were read without."""
     layout = None
     for batch in batches:
         if not len(batch):
@@ -63,7 +63,12 @@ def typed_rows(
         columns = flattened(pa.Table.from_batches([batch]))
         if layout is None:
             sample = {name: texts_of(column[:SAMPLE_ROWS]).to_pylist() for name, column in columns.items()}
-            layout = choose_columns(list(columns), options, sample)
+            nested = [
+                each.name
+                for each in batch.schema
+                if pa.types.is_nested(each.type) and not pa.types.is_struct(each.type)
+            ]
+            layout = choose_columns(list(columns), options, sample).with_lists([*lists, *nested])
         cells = {name: texts_of(columns[name]) for name in layout.names}
         yield layout, check_rows(layout, cells, first_row + np.arange(len(batch)), blank_is_empty=False)
         first_row += len(batch)

@@ -106,6 +106,16 @@ def test_what_is_fixed_for_a_key_is_used_unless_it_is_an_id_or_hindsight(tmp_pat
             load(tmp_path, {option: ("cost",)}, amount=amount)
 
 
+@pytest.mark.parametrize("more", ["", ', "tags": [1]'])
+def test_a_field_that_first_comes_late_is_used(tmp_path, monkeypatch, more):
+    monkeypatch.setattr(TableFormat, "block_bytes", 4000)
+    lines = [f'{{"key": "a", "token": "b"{more}}}\n'] * 1500
+    lines += [f'{{"key": "a", "token": "b", "cost": {at % 7}{more}}}\n' for at in range(300)]
+    source = table(write(tmp_path, "".join(lines), "a.jsonl"))
+    assert cells(whole(source))["cost"][-100:] == [at % 7 for at in range(200, 300)]
+    assert ("Left out tags: lists." in source.notes) == bool(more)
+
+
 def test_limits_give_a_note_and_no_refusal(tmp_path):
     wide = {f"c{at}": [at, at + 1, at] for at in range(300)}
     found, notes = load(

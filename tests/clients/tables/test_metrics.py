@@ -69,6 +69,11 @@ def test_a_process_under_unknown_names_is_not_taken_for_metrics(tmp_path):
         read(tmp_path, "date,order,step,value", rows)
 
 
+def test_remarks_and_the_ids_of_rows_are_no_labels(tmp_path):
+    rows = [f"{START + at // 2},{'ab'[at % 2]},r{at},{at},{'checked' * (at == 70)}" for at in range(80)]
+    assert set(read(tmp_path, "time,name,uuid,value,Remarks", rows)[0]) == {"a", "b"}
+
+
 def test_a_label_that_is_a_secret_is_hidden(tmp_path):
     tokens, *_ = read(tmp_path, "time,name,api_key,value", [f"{START},calls,plumjam,1"])
     assert "plumjam" not in tokens[0]
@@ -80,7 +85,7 @@ REQUESTS = "time,Method,URL,status_code,host,tenant_id,version,took_ms"
 @pytest.mark.parametrize("follows", [False, True])
 def test_requests_give_their_route_status_and_slices(tmp_path, follows):
     rows = [
-        f"{START + at},GET,/orders/{at}7?token=plumjam,{200 + 303 * at},web0{at},7,1.2,{at}"
+        f"{START + at},GET,/orders/{at}7?token=plumjam,{200 + 303 * at}.0,web0{at},7,1.2,{at}"
         for at in range(2)
     ]
     tokens, found, settings = read(tmp_path, REQUESTS, rows, follows)

@@ -99,7 +99,7 @@ def test_files_of_metrics_are_merged_by_time_and_none_is_taken_for_another(feed)
             for step, name in enumerate("ab", 1)
         }
 
-    first = feed(readings(50), "-s", "pods", header="time,errors,load")
+    first = feed(readings(50) | {"new.csv": []}, "-s", "pods", header="time,errors,load")
     assert len(first) == 200
     assert [time for *_, time in first] == sorted(time for *_, time in first)
     assert len(feed(readings(60), "-s", "pods", header="time,errors,load")) == 40

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from tabular import pairs, write
+from tabular import pairs, table, whole, write
 
 from reverie.clients.formats.tables import parquet
 from reverie.clients.formats.tables.options import TableOptions
@@ -44,7 +44,9 @@ def test_a_long_text_on_every_row_is_read_in_pieces_or_refused(tmp_path, monkeyp
 def test_a_list_is_not_even_read(tmp_path):
     path = parquet_file(tmp_path, 1, many=pa.ListArray.from_arrays([0, 10**6], np.zeros(10**6, np.int8)))
     with path.open("rb") as file:
-        assert next(parquet._pieces(file)).column_names == ["key", "token"]
+        assert next(parquet._pieces(file, [])).column_names == ["key", "token"]
+    whole(source := table(path))
+    assert "Left out many: lists." in source.notes
 
 
 @pytest.mark.parametrize(
