@@ -1,11 +1,12 @@
 """Finds which of a table's events a substrate has learned already, from the bookmarks left by then."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.blocks import Integers, Mask
+from reverie.clients.blocks import NO_ORDER, Integers, Mask
 from reverie.clients.feed import table_format_1
 from reverie.clients.feed.table_loading import LoadedTable
 from reverie.clients.feed.table_marks import Marker, changed, count_learned, read_mark
@@ -57,6 +58,34 @@ def find_learned(table: LoadedTable, bookmark: bytes, others: list[bytes], plann
     return Learned(known, np.zeros_like(known), marker_of(table, known), np.zeros_like(known), has_rolled)
 
 
+def check_unlearned(tables: Sequence[tuple[LoadedTable, Learned]], stored: list[bytes]) -> None:
+    """Raises EditedFile if the rows of an earlier table have been dealt out among these, and seem new."""
+    windows = {each: window for each in stored if (window := Window.read(each)) and not window.has_readings}
+    latest = max((window.latest for window in windows.values()), default=NO_ORDER)
+    seem_new = {}
+    for at, (table, learned) in enumerate(tables):
+        if (
+            table.is_timed
+            and table.layout.token
+            and table.spool.earliest // 1000 <= latest
+            and not learned.known.all()
+        ):
+            seem_new[at] = _prints(table, False).hashes[~learned.known]
+    hashes = np.sort(np.concatenate([np.zeros(0, np.uint32), *seem_new.values()]))
+    for bookmark, window in windows.items() if len(hashes) else ():
+        is_basis = len(tables) == 1 and tables[0][1].basis == bookmark
+        if not is_basis and _count_recent(window, hashes) >= min(
+            ENOUGH_SHARED_EVENTS, len(window.recent) / 2 + 1
+        ):
+            raise changed(window.events)
+
+
+def _count_recent(window: Window, sorted_hashes: Hashes) -> int:
+    """How many of its latest events are among these."""
+    recent = window.recent["hash"]
+    return int((sorted_hashes.take(sorted_hashes.searchsorted(recent), mode="clip") == recent).sum())
+
+
 def marker_of(table: LoadedTable, chosen: Mask, before: Marker | Window | None = None) -> Marker | Window:
     marker = before or (Window(has_readings=bool(table.layout.metrics)) if table.is_timed else Marker())
     for stretch in table.spool.stretches() if chosen.any() else ():
@@ -80,7 +109,7 @@ def _by_windows(table: LoadedTable, own: bytes, others: list[bytes]) -> Learned 
         and (window.has_readings == bool(table.layout.metrics) or bookmark == own or not own)
         and (not window.ties or (earliest <= window.latest and window.first_bucket << window.shift <= latest))
     }
-    prints_of, best = cache(partial(_prints, table)), None
+    prints_of, found = cache(partial(_prints, table)), list[tuple[Match, bytes]]()
     sorted_hashes = cache(lambda has_readings: np.sort(prints_of(has_readings).hashes))
     if (window := windows.get(own)) and (match := Match(window, prints_of(window.has_readings))).is_whole:
         return match.learned(own)
@@ -95,32 +124,38 @@ def _by_windows(table: LoadedTable, own: bytes, others: list[bytes]) -> Learned 
         is_related = match.is_related and (is_own or not table.layout.metrics or match.agrees)
         if is_related and match.is_whole:
             return match.learned(bookmark)
-        # An older bookmark that does not fit was overruled when the newer one was fed.
-        if best is None and (is_related or (is_own and earliest < window.latest)):
-            best = match, bookmark
-    if best and not (best[0].fits and best[0].is_related):
-        raise changed(best[0].window.events)
-    return best[0].learned(best[1]) if best else None
+        if is_related or (is_own and earliest < window.latest):
+            found.append((match, bookmark))
+    if not found:
+        return None
+    # The newest decides, as it overruled the others. But a table may also join several that came end to end.
+    (best, bookmark), prints = found[0], prints_of(found[0][0].window.has_readings)
+    start = (best.window.first_bucket + 1) << best.window.shift
+    before = [each for each, _ in found[1:] if each.is_related and each.window.latest < start]
+    if before:
+        best = Match(windows[bookmark], prints, np.any([each.known for each in before], axis=0))
+    if not (best.fits and best.is_related):
+        raise changed(best.window.events)
+    return best.learned(bookmark)
 
 
 def _shares_nothing_recent(window: Window, ticks: Integers, sorted_hashes: Hashes) -> bool:
     """A quick look, as each of a table's many parts meets the bookmarks of all the others."""
     first, stop = ticks.searchsorted([window.horizon, window.latest], "right")
-    recent = window.recent["hash"]
-    is_shared = sorted_hashes.take(sorted_hashes.searchsorted(recent), mode="clip") == recent
-    return bool(
-        stop - first >= min(ENOUGH_SHARED_EVENTS, len(ticks) / 2) and len(recent) and not is_shared.any()
-    )
+    has_many = stop - first >= min(ENOUGH_SHARED_EVENTS, len(ticks) / 2)
+    return bool(has_many and len(window.recent) and not _count_recent(window, sorted_hashes))
 
 
 class Match:
     """A table beside a window, which lists its latest events one by one and sums up the rest in buckets."""
 
-    def __init__(self, window: Window, prints: Prints) -> None:
+    def __init__(self, window: Window, prints: Prints, elsewhere: Mask | None = None) -> None:
+        """Other windows account for the events that are `elsewhere`."""
         self.window, self._prints, ticks, timed = window, prints, prints.ticks, prints.timed
         known, completed = np.zeros((2, len(ticks)), np.bool_)
         self.known, self.completed, self.fits, self.untold = known, completed, True, 0
-        listed = timed & (ticks > window.horizon) & (ticks <= window.latest)
+        elsewhere = np.zeros_like(known) if elsewhere is None else elsewhere
+        listed = timed & ~elsewhere & (ticks > window.horizon) & (ticks <= window.latest)
         known[listed] = among(prints.hashes[listed], window.recent["hash"])
         known[~timed] = among(prints.steps[~timed], window.untimed["hash"])
         shared, compared = int(known.sum()), int(listed.sum())
@@ -133,7 +168,7 @@ class Match:
         left = window.untimed["hash"][~among(window.untimed["hash"], prints.steps[~timed])]
         completed[timed & ~known] = among(prints.steps[timed & ~known], left)
 
-        old = np.flatnonzero(known & timed)
+        old = np.flatnonzero(known & timed & ~elsewhere)
         places = (ticks[old] >> window.shift) - window.first_bucket
         known[old[places < 0]] = False
         old, places = old[places >= 0], places[places >= 0]
@@ -141,14 +176,16 @@ class Match:
         shared, compared = max(shared, int(now["count"][now == then].sum())), compared or len(old)
         self.is_related = shared >= min(ENOUGH_SHARED_EVENTS, max(compared / 2, 1))
         differing = np.flatnonzero((now != then) & (now["count"] >= then["count"]))
-        is_early = timed & ~completed & (ticks < window.latest)
+        is_early = timed & ~completed & ~elsewhere & (ticks < window.latest)
         self.agrees = not len(differing) and known[is_early].all()
         if self.is_related:
             self._find_added(old, places, now, differing)
             self._find_changed(listed)
-        self.fits &= self.untold <= max(FEW_UNTOLD_ROWS, MAX_UNTOLD_SHARE * len(old))
+        # What is older than the window may have been learned from an export that it knows nothing of.
+        too_early = int((is_early & (ticks < window.first_bucket << window.shift)).sum())
+        self.fits &= self.untold + too_early <= max(FEW_UNTOLD_ROWS, MAX_UNTOLD_SHARE * len(old))
         self.late = is_early & ~known
-        known |= completed
+        known |= completed | elsewhere
 
     @property
     def is_whole(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from reverie.clients.blocks import Block, Mask, counted
 from reverie.clients.feed.input import History
 from reverie.clients.feed.table_format_1 import old_names
-from reverie.clients.feed.table_history import find_learned, marker_of
+from reverie.clients.feed.table_history import check_unlearned, find_learned, marker_of
 from reverie.clients.feed.table_loading import LoadedTable, endings_of, naming
 from reverie.clients.feed.table_marks import Marker
 from reverie.clients.feed.table_windows import Window
@@ -112,9 +112,11 @@ class Parts:
         stored = [histories[0].bookmark, *histories[0].others()]
         self._old_names: dict[str, str] = {}
         self._open: dict[int, str] | None = None  # the substrate's keys, by their hashes in the tables
-        for table, history in sorted(
-            zip(tables, histories, strict=True), key=lambda each: each[0].spool.latest or each[0].spool.count
-        ):
+        # Of two that overlap, the one that goes further comes second.
+        pairs = sorted(
+            zip(tables, histories, strict=True), key=lambda each: (each[0].spool.latest, each[0].spool.count)
+        )
+        for table, history in pairs:
             with naming(table.name):
                 part = self.parts[table.name] = Part(table, history, stored, planned)
             if part.was_fed:
@@ -122,6 +124,7 @@ class Parts:
             if len(tables) > 1 and part.is_new.any():
                 planned.append(part.last_bookmark)
         parts = [self.parts[table.name] for table in tables]
+        check_unlearned([(part.table, part.learned) for part in parts], stored)
         if passed := sum(int(part.learned.known.sum()) for part in parts):
             self.notes.append(f"Passed over {counted(passed, 'event')} that had been learned before.")
         self.notes += [note for part in parts for note in part.notes]

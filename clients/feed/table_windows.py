@@ -150,7 +150,7 @@ def tally(places: Integers, hashes: Hashes, count: int) -> NDArray[np.void]:
     return buckets
 
 
-def among(hashes: Hashes | Integers, pool: Hashes | Integers) -> Mask:
+def among(hashes: NDArray[np.integer], pool: NDArray[np.integer]) -> Mask:
     """Which have a twin in the pool. Each of the pool's stands for one of them, the earliest first."""
     found = np.isin(hashes, pool)
     places = np.flatnonzero(found)

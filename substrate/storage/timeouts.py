@@ -96,7 +96,7 @@ class EventTimer:
         is_case = ~contexts["own_stream"][rows]
         self._oldest = lasts[is_case & ~is_over].min(initial=math.inf)
         rows = rows[is_case & is_over]
-        return rows[np.argsort(contexts["last_position"][rows], kind="stable")]
+        return np.take(rows, np.argsort(contexts["last_position"][rows], kind="stable"))
 
 
 class EarlyEnds:

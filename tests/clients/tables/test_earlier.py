@@ -228,3 +228,36 @@ def test_a_first_release_bookmark_fits_though_texts_and_times_are_now_read_bette
     rows.append("ann@example.com,close,2026-01-03")
     assert learner.feed(rows, header=header) == [("ann@example.com", "close"), ("ann@example.com", END)]
     assert learner.feed(rows, header=header) == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whenever_rows_turn_up_none_is_learned_twice(tmp_path, seed):
+    rng, learner = random.Random(seed), Learner(tmp_path, end_tokens=("z",))
+    rows = [(at // 3, f"s{at}", 1_700_000_000 + 600 * at) for at in range(1500)]
+    comes = [at + rng.randrange(500) * (rng.random() < 0.02) for at in range(1500)]
+    for now in range(300, 2100, 150):
+        export = [
+            "{},{},{}".format(*row) for at, row in enumerate(rows) if comes[at] < now and at > now - 800
+        ]
+        name = rng.choice(["export.csv", f"{now}.csv"])
+        learner.feed(export, name, limit=rng.randrange(1, 200))
+        learner.feed(export, name)
+    steps = [int(token[1:]) for _, token in learner.learned]
+    assert len(steps) == len(set(steps))
+    assert {at for at in range(1500) if comes[at] == at} < set(steps)
+    assert sorted(steps) == sorted(steps, key=lambda at: at // 3)  # each key's are in order
+
+
+@pytest.mark.parametrize("count", [30, 1000])
+def test_a_table_that_joins_earlier_ones_teaches_none_of_them_again(tmp_path, count):
+    rows = [f"{at},a,{1_700_000_000 + at * 3600}" for at in range(2 * count + 1)]
+    learner, forgetful, mixed = (Learner(tmp_path, end_tokens=("z",)) for _ in range(3))
+    for at in 0, 1:
+        learner.feed(rows[at * count : (at + 1) * count], f"month-{at}.csv")
+        forgetful.feed(rows[at * count : (at + 1) * count], "month.csv")
+        mixed.feed(rows[at:-1:2], f"region-{at}.csv")
+    assert learner.feed(rows, "year.csv") == [(str(2 * count), "a")]
+    assert learner.feed(rows, "year.csv") == []
+    for each in forgetful, mixed:
+        with pytest.raises(EditedFile):
+            each.feed(rows, "year.csv")

@@ -103,3 +103,12 @@ def test_files_of_metrics_are_merged_by_time_and_none_is_taken_for_another(feed)
     assert len(first) == 200
     assert [time for *_, time in first] == sorted(time for *_, time in first)
     assert len(feed(readings(60), "-s", "pods", header="time,errors,load")) == 40
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_rows_that_are_dealt_out_again_are_not_learned_twice(feed, tmp_path, capsys, count):
+    feed(scattered(ORDERS, "csv"), "-s", "orders")
+    (folder := tmp_path / "again").mkdir()
+    for at in range(count):
+        (folder / f"{at}.csv").write_text("\n".join([HEADER, *ORDERS[at::count]]))
+    assert "--relearn" in command(capsys, "feed", folder, "-s", "orders").err
