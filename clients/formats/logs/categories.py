@@ -37,7 +37,8 @@ _NOT_OWN = re.compile(r"upstream|backend|origin_|refer|redirect|file|log_")
 _PERSONAL = re.compile(  # or else free text, or the place in a program's source
     r"(?:^|_)(?:user|username|login|name|email|mail|phone|owner|author|actor|subject|from|to|sender|recipient"
     r"|session|request|req|trace|span|correlation|txn?|key|hash|addr|agent|query|q|search|title|text|comment"
-    r"|city|street|file|filename|caller|source|func|function|thread|logger|stream|time|method|level|host|result|outcome|error|err|code|referr?er)$|^user|^[a-z]$"
+    r"|street|file|filename|caller|source|func|function|thread|logger|stream|time|method|level|host|result|outcome|error|err|code|referr?er)$|^[a-z]$"
+    r"|^(?:user|code_|thread_|exception_|telemetry_|otel_|log_)"
 )
 _WORD = re.compile(r"[^\W\d_][\w.:-]{0,39}")
 _NAME = re.compile(r"[\w][\w.:+/ -]*")

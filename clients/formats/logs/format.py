@@ -15,11 +15,12 @@ from reverie.clients.formats.logs.envelopes import Unwrapped, unwrap_any, unwrap
 from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.events import events_of
 from reverie.clients.formats.logs.lines import LogLines
-from reverie.clients.formats.logs.messages import as_records, categories_of, one_record, with_fields
+from reverie.clients.formats.logs.messages import as_records, one_record, with_fields
 from reverie.clients.formats.logs.notes import LogNotes
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.reading import LineReadings
 from reverie.clients.formats.logs.skeleton import flatten
+from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
 
 RULES_VERSION = "3"  # stored with a substrate; a change to any line's token needs a new one
@@ -86,8 +87,10 @@ class Logs(Format):
         texts = list(filter(None, texts))
         events, lines = self._one_event_each(texts)
         if fields and any(own := [fields[at] for at in numbers.tolist()]):
-            described = self._one_event_each(as_records(own))[0]
-            events = with_fields(events, described, categories_of(own, self._names, self._patterns))
+            # Records that have the same fields may share them, and those are then read once.
+            shared = list({id(each): each for each in own}.values())
+            described = self._one_event_each(as_records(shared))[0]
+            events = with_fields(events, described[distinct(list(map(id, own)))[1]])
         events.lines = numbers + 1
         events.times = messages.times_of(events)
         self._notes.add(events, lines.styles, self._calendar, self._names)

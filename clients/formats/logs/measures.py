@@ -28,7 +28,7 @@ _UNITS_BY_CUSTOM = {"responseTime": 1e-3, "Elapsed": 1e-3, "event.duration": 1e-
 # nginx and MySQL, which always write a fraction. Other programs write whole milliseconds under these names.
 _SECONDS_BY_CUSTOM = re.compile(r"u?rt|request_time|reqtime|upstream_\w+_time|(?:Query|Lock)_time")
 # These state no unit either, and are known by another word of their line.
-_UNITS_BESIDE = {
+_UNITS_BESIDE: dict[str, dict[str, float]] = {
     # Caddy, Traefik, Envoy and Rails
     "duration": {"resp_headers": 1, "OriginDuration": 1e-9, "response_flags": 1e-3, " view=": 1e-3},
     "elapsed": {"jid": 1},  # Sidekiq

@@ -11,21 +11,13 @@ from typing import Any
 import numpy as np
 
 from reverie.clients.blocks import TRACE_MARK
-from reverie.clients.formats.logs.attributes import AttributeNames
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS
-from reverie.clients.formats.logs.measures import measure_of_field
-from reverie.clients.formats.logs.names import MAX_NAME_CHARS, names_no_quality
-from reverie.clients.formats.logs.patterns import UserPatterns
-from reverie.clients.formats.logs.records import MAX_VALUE_CHARS
-from reverie.clients.formats.logs.skeleton import flatten
-from reverie.clients.formats.secret_columns import hide_in_column
-from reverie.clients.formats.secrets import secret_spans
-from reverie.clients.formats.shortening import MASK, shorten
+from reverie.clients.formats.shortening import shorten
 from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
 from reverie.substrate.meanings import LEVEL
 from reverie.substrate.stream.texts import Texts
-from reverie.substrate.tokens import END_INDEX, Column
+from reverie.substrate.tokens import Column
 
 Fields = dict[str, str | float]
 
@@ -56,41 +48,12 @@ def _whole(fields: Fields) -> Fields:
     }
 
 
-def categories_of(fields: list[Fields], names: AttributeNames, patterns: UserPatterns) -> dict[str, Column]:
-    """The fields that are text, but for ids and measurements."""
-    columns = {}
-    for name in dict.fromkeys(chain.from_iterable(fields)):
-        if names_no_quality(name) or secret_spans(name) or not 0 < len(name) <= MAX_NAME_CHARS:
-            continue
-        values, indexes = distinct(
-            [value if isinstance(value := each.get(name), str) else "" for each in fields]
-        )
-        if not (any(values)):
-            continue
-        is_category = _are_categories(name, values)
-        if is_category.any() and names.admits_category(name):
-            values = hide_in_column(name, values, "attribute")
-            values = [patterns.hidden(value, MASK) for value in values] if patterns.masks else values
-            indexes[~is_category[indexes]] = END_INDEX
-            columns[name] = Column([value.encode(errors="replace").decode() for value in values], indexes)
-    return columns
-
-
-def _are_categories(name: str, values: list[str]) -> np.ndarray:
-    """A long text, such as a trace, is none."""
-    short = [value if len(value) <= MAX_VALUE_CHARS and "\n" not in value else "" for value in values]
-    skeletons = flatten("\n".join([*short, ""]).encode(errors="replace"))
-    shapes = [shape.decode(errors="replace") for shape in skeletons.shapes]
-    is_category = [bool(shape) and not measure_of_field(name, shape, 0) for shape in shapes]
-    return np.take(is_category, skeletons.kinds)
-
-
-def with_fields(bodies: Events, described: Events, categories: dict[str, Column]) -> Events:
+def with_fields(bodies: Events, described: Events) -> Events:
     """`described` are the events that the fields gave. Their keys and attributes come before a body's."""
     levels = bodies.attributes.get(LEVEL, Texts.repeat(None, "value", len(bodies)))
     triples, indexes = distinct(list(zip(bodies.tokens, levels, described.tokens, strict=True)))
     tokens = Column([_joined(*triple) for triple in triples], indexes)
-    attributes: dict[str, Any] = bodies.attributes | categories
+    attributes: dict[str, Any] = dict(bodies.attributes)
     for name, values in described.attributes.items():
         own = bodies.attributes.get(name)
         attributes[name] = values if own is None else _or_else(values, own)
@@ -104,7 +67,7 @@ def with_fields(bodies: Events, described: Events, categories: dict[str, Column]
 
 def _or_else(values: Any, others: Any) -> Any:
     if isinstance(values, Texts):
-        return [value or other for value, other in zip(values, others, strict=True)]
+        return Texts.join([values, others])[np.arange(len(values)) + len(values) * values.ends]
     return np.where(np.isnan(values), others, values)
 
 

@@ -79,7 +79,7 @@ def flatten(text: bytes) -> Skeletons:
     out, pieces = np.empty(size, np.uint8), np.empty((4, len(text) + 2), np.int32)
     lines = np.empty((4, len(text) + 1), np.int32)
     table = np.zeros(2 << min(len(text), _MAX_KINDS_SHARED).bit_length(), np.int32)
-    count, kind_count, piece_count = _flatten(np.frombuffer(text, np.uint8), out, *pieces, *lines, table)
+    count, kind_count, piece_count = _flatten(np.frombuffer(text, np.uint8), out, pieces, lines, table)
     origins, ends, piece_starts, piece_ends = pieces
     kinds, first_pieces, shape_starts, kinds_first_pieces = lines
     origins[piece_count] = -1
@@ -98,20 +98,10 @@ def flatten(text: bytes) -> Skeletons:
 
 
 @kernel
-def _flatten(
-    text: Bytes,
-    out: Bytes,
-    origins: Places,
-    ends: Places,
-    piece_starts: Places,
-    piece_ends: Places,
-    kinds: Places,
-    first_pieces: Places,
-    shape_starts: Places,
-    kinds_first_pieces: Places,
-    table: Places,
-) -> tuple[int, int, int]:
+def _flatten(text: Bytes, out: Bytes, pieces: Places, lines: Places, table: Places) -> tuple[int, int, int]:
     """Counts the lines, kinds and pieces. Only the first skeleton of a kind stays in `out`."""
+    origins, ends, piece_starts, piece_ends = pieces[0], pieces[1], pieces[2], pieces[3]
+    kinds, first_pieces, shape_starts, kinds_first_pieces = lines[0], lines[1], lines[2], lines[3]
     at = size = line = count = kind_count = signed(0)  # `line` is its start in `out`
     piece = kept = signed(0)  # the latest, among those of the text and those of the shapes
     origins[0] = ends[0] = piece_starts[0] = piece_ends[0] = 0

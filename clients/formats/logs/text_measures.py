@@ -93,8 +93,8 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
                 if measure.at not in found or found[measure.at].kind in (BARE_DURATION, BARE_SIZE):
                     found[measure.at] = measure
     for match in _PLAIN_NUMBER.finditer(skeleton):
-        if match.start() not in found and (measure := _in_words(match)):
-            found[match.start()] = measure
+        if match.start() not in found and (spoken := _in_words(match)):
+            found[match.start()] = spoken
     return sorted(found.values(), key=lambda measure: measure.at)
 
 

@@ -59,11 +59,5 @@ def test_other_text_is_a_category_without_its_secrets():
     first, second = rows(
         ["go", "go"], [fields, {"city": 1.0}], masks=["red"], key_pattern=r'"trace_id":"(\w+)'
     )
-    assert (first["city"], first["note"], first["queue"], first["key"]) == (
-        "Leeds",
-        "token=<*>",
-        "<*>",
-        "ab12",
-    )
-    assert "plumjam" not in repr(first) and "trace_id" not in first
+    assert first == {"token": "go", "key": "ab12", "line": 1, "city": "Leeds"}
     assert second == {"token": "go", "key": "", "line": 2}
