@@ -18,7 +18,7 @@ from reverie.clients.feed.table_marks import Marker
 from reverie.clients.feed.table_windows import Window
 from reverie.clients.sources.files import EditedFile
 from reverie.clients.transforms.endings import Closer, end_finished, only_ends
-from reverie.clients.transforms.spool import KeySpans, Stretch
+from reverie.clients.transforms.spool import KeySpans, Spool, Stretch
 from reverie.substrate import Events
 from reverie.substrate.stream.texts import read
 
@@ -125,6 +125,7 @@ class Parts:
                 planned.append(part.last_bookmark)
         parts = [self.parts[table.name] for table in tables]
         check_unlearned([(part.table, part.learned) for part in parts], stored)
+        self.were_fed = any(part.was_fed for part in parts)  # some of their events, by an earlier run
         if passed := sum(int(part.learned.known.sum()) for part in parts):
             self.notes.append(f"Passed over {counted(passed, 'event')} that had been learned before.")
         self.notes += [note for part in parts for note in part.notes]
@@ -193,6 +194,21 @@ class Parts:
             return block
         keys = read([self._old_names.get(key, key) for key in block.events.keys], "key")
         return replace(block, events=replace(block.events, keys=keys))
+
+
+def whole_of(tables: Sequence[LoadedTable]) -> Iterator[Events]:
+    """Their events and ENDs, as a substrate that had learned none of them would be fed."""
+    parts = Parts(tables, [History()] * len(tables))
+    with Spool() as spool:
+        for part in (parts.parts[table.name] for table in tables):
+            for stretch in part.table.spool.stretches():
+                new = stretch.only(part.is_new[stretch.positions])
+                spool.add(part.table.events(new), new.order)
+        spool.seal(has_dates=False)
+        keys = spool.key_spans()
+        closer = parts.endings.closer(keys, parts.endings.finished(keys, spool.latest))
+        for stretch in spool.stretches():
+            yield closer.closed(stretch.events, stretch.positions)
 
 
 def _problem(count: int) -> str:

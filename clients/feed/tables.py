@@ -8,19 +8,23 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 from reverie.clients.blocks import Block, Cut, Notify, source_name
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.table_loading import Start, endings_of, load_tables, start_file, with_services
-from reverie.clients.feed.table_parts import Parts
+from reverie.clients.feed.table_parts import Parts, whole_of
 from reverie.clients.formats.tables.format import TableFormat, checked
 from reverie.clients.formats.tables.live import LiveRows
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.reader import storable
 from reverie.clients.sources.rotation import unpacked_name
 from reverie.clients.sources.streams import rereadable
+from reverie.substrate import Events
 
 OPEN_PIPE_SECONDS = 3.0  # after this long, the user may be waiting for scores that will not come
+
+Piece = TypeVar("Piece")
 
 
 def table_input(source: str, options: TableOptions, encoding: str = "utf-8", follows: bool = False) -> Input:
@@ -51,6 +55,7 @@ class Table(Input):
         self._group: dict[Table, History] = {}
         self._files = ExitStack()
         self._parts: Parts | None = None
+        self._whole: Iterator[Events] | None = None
         self._progress = 0.0
         self._notes: list[str] = []
 
@@ -91,6 +96,9 @@ class Table(Input):
             if self._parts:
                 yield from self._parts.ended(storable(self.source), chain(first, blocks))
 
+    def whole(self) -> Iterator[Events] | None:
+        return self._whole
+
     def _own(self, blocks: Iterable[Block]) -> Iterator[Block]:
         assert self._lead._parts
         part, done = self._lead._parts.parts[source_name(self.source)], 0
@@ -108,6 +116,8 @@ class Table(Input):
         self.format = tables[0].rows
         self._parts = Parts(tables, [self._group[group[table.name]] for table in tables])
         self.endings = self._parts.endings
+        if self.keeps_whole and self._parts.were_fed:
+            self._whole = _closing(whole_of(tables), self._files.pop_all())
         filled = [table for table in tables if table.spool.count] or tables
         self._notes = [note for table in filled for note in table.notes] + self._parts.notes
         return self._parts
@@ -137,6 +147,6 @@ class Table(Input):
             reminder.cancel()
 
 
-def _closing(pieces: Iterable[Block | Cut], files: ExitStack) -> Iterator[Block | Cut]:
+def _closing(pieces: Iterable[Piece], files: ExitStack) -> Iterator[Piece]:
     with files:
         yield from pieces

@@ -22,7 +22,7 @@ from reverie.clients.formats.tables.metrics import Metrics, NoMetrics, find_metr
 from reverie.clients.formats.tables.numbers import base_unit, is_number
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.requests import METHOD, find_requests, own_names
-from reverie.clients.formats.tables.samples import Sample, filled, holds_times, rows_of
+from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION, ROUTE, STATUS
 
@@ -203,7 +203,7 @@ def _with_units(names: Sequence[str], layout: Layout, sample: Sample) -> dict[st
 def _with_work(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
     """With the columns of each event's start and end, if it has two."""
     time = layout.time[0]
-    keys = rows_of(sample, layout.key) if layout.key else []
+    keys = cells_by_row(sample, layout.key) if layout.key else []
 
     def is_own(name: str) -> bool:
         """A case's start or end may be copied onto each of its rows."""

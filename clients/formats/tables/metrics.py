@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from reverie.clients.formats.tables.columns import find_meanings, names_labels, simplify, words
 from reverie.clients.formats.tables.numbers import is_number
-from reverie.clients.formats.tables.samples import Sample, filled, holds_times, rows_of
+from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
 from reverie.substrate.meanings import INSTANCE, SERVICE
 
 COUNTER_NAME = r"(?:^|[_. ])(?i:total)$|[a-z]Total$"
@@ -60,7 +60,7 @@ def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, name
         for name in names
         if name not in named and (_REMARK.fullmatch(simplify(name)) or holds_times(name, cells[name]))
     ]
-    moments = rows_of(sample, time)
+    moments = cells_by_row(sample, time)
     shares_times = 2 * len(set(moments)) <= len(moments)
     labels = [
         name
@@ -75,7 +75,7 @@ def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, name
     metric = next((simple[name] for name in _METRIC_NAMES if name in simple), "")
     has_value = any(map(names_value, values))
     is_told = all(map(_MEASURED.fullmatch, simple)) or (has_value and bool(metric or len(labels) == 1))
-    series = rows_of(sample, labels)
+    series = cells_by_row(sample, labels)
     if not (is_told or _are_sampled(series, moments, has_value)):
         words_among_numbers += [
             (name, cell) for name in labels for cell in cells[name] if not is_number(cell)
@@ -96,7 +96,7 @@ def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, name
     labels, left_out = [name for name in labels if name not in ids], left_out + ids
     owners = find_meanings([name for name in labels if name != metric], (SERVICE, INSTANCE))
     labels = sorted(set(labels) - {metric, *owners.values()})
-    gauges = _gauges(values, metric, rows_of(sample, [*labels, metric, *owners.values()]), sample)
+    gauges = _gauges(values, metric, cells_by_row(sample, [*labels, metric, *owners.values()]), sample)
     return Metrics(metric, tuple(labels), tuple(owners.items()), tuple(left_out), gauges)
 
 
@@ -113,7 +113,7 @@ def _is_label(name: str, cells: list[str], shares_times: bool) -> bool:
 def _is_row_id(name: str, columns: Sequence[str], sample: Sample) -> bool:
     """Whether it differs in every row, though the time and the other labels tell the readings apart."""
     others, cells = [each for each in columns if each != name], sample.get(name, ())
-    is_unique = len(set(cells)) == len(set(rows_of(sample, others))) == len(cells) >= _MIN_ID_ROWS
+    is_unique = len(set(cells)) == len(set(cells_by_row(sample, others))) == len(cells) >= _MIN_ID_ROWS
     return is_unique and len(others) > 1
 
 

@@ -22,7 +22,7 @@ def filled(cells: Sequence[str | None]) -> list[str]:
     return [text for cell in cells if (text := (cell or "").strip()).lower() not in MISSING]
 
 
-def rows_of(sample: Sample, names: Sequence[str]) -> list[tuple[str | None, ...]]:
+def cells_by_row(sample: Sample, names: Sequence[str]) -> list[tuple[str | None, ...]]:
     """Each row's cells in these columns."""
     count = max(map(len, sample.values()), default=0)
     return [tuple(sample[name][at] for name in names if name in sample) for at in range(count)]
