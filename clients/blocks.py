@@ -225,6 +225,9 @@ class Sink:
     def add(self, events: Events, scores: Scores) -> None:
         raise NotImplementedError
 
+    def review(self, whole: Iterator[Events]) -> None:
+        """Before `finish`, if only the new part of an export was fed: all of it. One sink can read it."""
+
     def finish(self, substrate: AnySubstrate, notes: list[str]) -> None:
         """The feed has ended well. `notes` are those of its summary."""
 
