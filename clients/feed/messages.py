@@ -101,8 +101,8 @@ class MessageInput(Input):
                 yield Block.idle(item)
             elif self._exports:
                 yield from self._exports.blocks(item)
-                if not said and (said := bool(notes := self._exports.telemetry.notes)):
-                    notify(" ".join(notes))
+                if not said and (said := self._exports.telemetry.has_skipped):
+                    notify(self._exports.telemetry.notes[-1])
 
     def _block(self, messages: Messages, chosen: Format) -> Block:
         events = chosen.cut_messages(messages)

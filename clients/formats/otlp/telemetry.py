@@ -23,6 +23,7 @@ from reverie.substrate.stream.texts import Texts
 
 MAX_RECORDS = 500_000  # of one request, of which the Collector's batches have 8,192
 PIECE_RECORDS = 8192  # are read at a time, as a record takes far more memory as objects than as bytes
+_NOUNS = {Signal.LOGS: "log record", Signal.TRACES: "span", Signal.METRICS: "data point"}
 _RESOURCE, _SCOPES, _ITEMS = 1, 2, 2  # the fields that lead from a resource's entry to its records
 
 
@@ -64,6 +65,7 @@ class Telemetry:
         self._spans, self._metrics = Spans(self._categories), Metrics(self._categories)
         self._records = Records(self._categories, logs)
         self._skipped = {"record": 0, "line": 0}
+        self._counts = dict.fromkeys(Signal, 0)
         self.quotes = Quotes(shown)
 
     def for_file(self, logs: Format) -> "Telemetry":
@@ -72,9 +74,15 @@ class Telemetry:
         return own
 
     @property
+    def has_skipped(self) -> bool:
+        return any(self._skipped.values())
+
+    @property
     def notes(self) -> list[str]:
         records, lines = self._skipped.values()
+        read = [counted(count, _NOUNS[signal]) for signal, count in self._counts.items() if count]
         notes = {
+            f"Read as OTLP: {', '.join(read)}.": len(read),
             f"Skipped {counted(records, 'record')} with damage, no body or no span id.": records,
             f"Skipped {counted(lines, 'line')} that held no whole OTLP request, or too large a one.": lines,
         }
@@ -117,6 +125,7 @@ class Telemetry:
                 stop = int(np.searchsorted(contents.requests, contents.requests[stop]))
             events, rejected = self._piece(contents, np.arange(start, stop), lines, now)
             self._skipped["record"] += len(rejected)
+            self._counts[contents.signal] += len(events)
             yield events, rejected
             start = stop
 

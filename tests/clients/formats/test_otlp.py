@@ -92,6 +92,13 @@ def test_damage_costs_only_its_own_line():
         assert read.line_numbers.tolist() == [1, 3], whole[:size]
 
 
+def test_a_log_that_holds_a_request_stays_a_log():
+    chosen, dump = text_format("log").for_file(b"", None), lines(request("Logs", "a", [record("one", 1)]))
+    texts = "INFO sending\n", dump, "INFO sent\n"
+    assert [chosen.cut(text.encode(), 1, False).events.tokens[0] for text in texts][-1] == "INFO sent"
+    assert list(cut(dump[99:] + dump).events.tokens) == ["one"]
+
+
 def test_no_bytes_make_a_reader_fail():
     dice, telemetry = random.Random(2), Telemetry(text_format("log"))
     logs = request("Logs", "a", [record("one", 1, 2, more={"body": any_value(dice)}, a="b")] * 2)
