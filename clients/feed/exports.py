@@ -45,7 +45,7 @@ class ExportReader:
                 requests.append(_checked(export))
             except InvalidInput as error:
                 with suppress(InvalidStateError):  # the feed is stopping
-                    export.answer.set_exception(error)
+                    export.answer.set_exception(error.with_traceback(None))  # which holds the request
         for request in sorted(requests, key=lambda each: each[:3]):
             count = request.records + sum(each.records for each in together)
             if together and (request[:2] != together[0][:2] or count > PIECE_RECORDS):

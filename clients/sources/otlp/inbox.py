@@ -20,7 +20,7 @@ from reverie.substrate.errors import InvalidInput
 MAX_WAITING_BYTES = 16 << 20  # past this, or past as many requests as have a thread, senders are told to wait
 MAX_WAITING_REQUESTS = 16
 RETRY_SECONDS = 1
-_UNPACKED_AT_ONCE = 3  # as a few kilobytes can unpack to the largest request
+_UNPACKED_AT_ONCE = 2  # as a few kilobytes can unpack to the largest request
 _TURN_SECONDS = 5.0
 _STRAGGLER_SECONDS = 0.05
 
