@@ -2631,7 +2631,7 @@ class Service(_message.Message):
 
     @_builtins.property
     def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
-        """the share of its events that failed"""
+        """the percentage of its requests, or else of its lines, that failed"""
 
     @_builtins.property
     def duration(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:

@@ -36,6 +36,10 @@ class Mentions:
             done = max(done, stop)
         return "".join([*parts, text[done:]])
 
+    def erase_value(self, text: str) -> str:
+        """A text that is just a key goes too, however short."""
+        return ERASED if text and text in self._keys else self.erase(text)
+
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         for word in _WORD.finditer(text):
             for lead, length in self._shapes.get(word[0], ()):

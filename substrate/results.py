@@ -241,7 +241,7 @@ class Service:
     instances: int  # that are at work
     last_time: float | None  # of its last event
     rate: tuple[Point, ...]  # events a second
-    failures: tuple[Point, ...]  # the share of its events that failed
+    failures: tuple[Point, ...]  # the percentage of its requests, or else of its lines, that failed
     duration: tuple[Point, ...]  # a typical one, in seconds
 
 

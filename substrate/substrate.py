@@ -46,6 +46,7 @@ from reverie.substrate.results import (
     Stats,
     Update,
 )
+from reverie.substrate.scoring import Scoring
 from reverie.substrate.snapshot import Chunk, Reader, Snapshot, require
 from reverie.substrate.storage.files import read_file, write_file
 from reverie.substrate.storage.records import typed
@@ -76,10 +77,12 @@ class Substrate(SubstrateVerbs):
         self._learner = PRESETS[preset].learner(self._options, self.stream)
         self._timing = Timing(self._options, self.stream, self._learner)
         self.oddness = Oddness(self.stream, self._options.scale_mb)
-        self._alerts = Alerts(self._options, self.stream, [self._timing])
+        self._scoring = Scoring(self.stream)
+        self._alerts = Alerts(self._options, self.stream, self._scoring, self._timing.notices)
         self._parts: dict[str, Part] = {
             "timing": self._timing,
             "oddness": self.oddness,
+            "scoring": self._scoring,
             "alerts": self._alerts,
         }
         self._strider = Strider(self.stream, self._learner, self._parts, self._options.scale_mb)
@@ -216,22 +219,22 @@ class Substrate(SubstrateVerbs):
     def alerts(self, after: int = 0) -> list[Alert]:
         """The logged alerts with ids above `after`, oldest first."""
         with self._lock:
-            return self._alerts.log.after(check_count("after", after, 0, (1 << 64) - 1))
+            return self._alerts.log.alerts(check_count("after", after, 0, (1 << 64) - 1))
 
     def accept(self, alert_id: int) -> None:
         """Say that what this alert shows is fine, so that its like alerts no more."""
         with self._lock:
-            self._alerts.accept(alert_id)
+            self._alerts.accept([self._alerts.log.entry(alert_id)])
 
     def incidents(self, after: int = 0) -> list[Incident]:
         """The logged incidents with ids above `after`, oldest first."""
         with self._lock:
-            return self._alerts.incidents(check_count("after", after, 0, (1 << 64) - 1))
+            return self._alerts.log.incidents(check_count("after", after, 0, (1 << 64) - 1))
 
     def accept_incident(self, incident_id: int) -> None:
         """Accept each of its alerts."""
         with self._lock:
-            self._alerts.accept_incident(incident_id)
+            self._alerts.accept(self._alerts.log.entries_of(incident_id))
 
     def undo_accept(self, incident_id: int) -> None:
         """Take back an acceptance. The incident stays closed, and its like alerts again."""
@@ -241,13 +244,13 @@ class Substrate(SubstrateVerbs):
     def outbox(self, after: int = 0) -> list[Update]:
         """The next openings, rises and endings of incidents after this number, up to 200 at a time."""
         with self._lock:
-            return self._alerts.outbox(check_count("after", after, 0, (1 << 64) - 1))
+            return self._alerts.log.updates(check_count("after", after, 0, (1 << 64) - 1))
 
     def quote(self, lines: Sequence[Line]) -> None:
         """Give incidents' lines their raw text and trace id. Each is matched by its source, line and time."""
         checked = check_lines(lines)
         with self._lock:
-            self._alerts.quote(checked)
+            self._alerts.log.quote(checked)
 
     def services(self, seconds: float = 3600.0) -> list[Service]:
         """Each service's rate, failures and duration, over so many seconds up to the stream's time."""
@@ -264,7 +267,7 @@ class Substrate(SubstrateVerbs):
     def templates(self) -> list[LearnedToken]:
         """Each token that it knows, with its count, rate and times."""
         with self._lock:
-            return self._alerts.templates()
+            return self._scoring.listed(self._alerts.names.__getitem__)
 
     def forget(self, keys: Iterable[str]) -> None:
         """Erase keys, also from tokens and alerts that mention them. The counts that they added remain."""
@@ -286,7 +289,6 @@ class Substrate(SubstrateVerbs):
         with self._lock:
             stream, alerts, contents = self.stream, self._alerts, self._learner.contents()
             dues = [due for part in self._parts.values() if (due := part.next_due()) is not None]
-            last_incident_id, open_incidents = alerts.count_incidents()
             return Stats(
                 preset=self.preset,
                 tokens=stream.position,
@@ -298,20 +300,21 @@ class Substrate(SubstrateVerbs):
                 open_keys=stream.open_key_count,
                 cells=contents.cells,
                 cell_capacity=contents.cell_capacity,
-                mean_surprise=float(alerts.tally["surprise"]) / max(stream.position, 1),
-                hit_rate=int(alerts.tally["hits"]) / max(stream.position, 1),
+                mean_surprise=float(self._scoring.tally["surprise"]) / max(stream.position, 1),
+                hit_rate=int(self._scoring.tally["hits"]) / max(stream.position, 1),
                 last_alert_id=alerts.log.last_id,
-                token_alerts_ready=alerts.ready(signals.TOKEN),
-                key_alerts_ready=alerts.ready(signals.SHAPE),
-                slots=(*contents.slots, *alerts.slots()),
+                token_alerts_ready=alerts.judge.ready(signals.TOKEN),
+                key_alerts_ready=alerts.judge.ready(signals.SHAPE),
+                slots=(*contents.slots, *alerts.rhythms.slots()),
                 retired_slots=contents.retired_slots,
                 pid=os.getpid(),
                 time=stream.time,
                 due=min(dues, default=None),
                 key_capacity=stream.key_capacity,
                 dropped_keys=stream.dropped_keys,
-                last_incident_id=last_incident_id,
-                open_incidents=open_incidents,
+                last_incident_id=alerts.log.last_incident_id,
+                open_incidents=len(alerts.log.open_groups),
+                unwatched=alerts.watch.unwatched(),
             )
 
     def digest(self) -> str:

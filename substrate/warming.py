@@ -9,7 +9,7 @@ from reverie.substrate.substrate import Substrate
 from reverie.substrate.tokens import END
 
 # For the first, second and third process: the parts that it compiles, in order. They take about equally long.
-_SHARES = ("learner", "alerts timing oddness", "timing oddness")
+_SHARES = ("learner", "alerts timing oddness scoring", "timing oddness")
 _FEW_ORDERS = 5
 
 

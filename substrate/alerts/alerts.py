@@ -1,239 +1,241 @@
-"""The part that alerts: it runs the detectors, and takes what they find to the log in order."""
+"""The part that alerts: it takes what the episodes, the judge and the timers of keys find to the log, in order."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from reverie.substrate.alerts import charts
 from reverie.substrate.alerts.entries import Entry
+from reverie.substrate.alerts.episodes import Episodes
 from reverie.substrate.alerts.log import AlertLog, Present
-from reverie.substrate.alerts.notices import Notice
-from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
-from reverie.substrate.alerts.sources import SourceNames
-from reverie.substrate.alerts.templates import Templates
-from reverie.substrate.alerts.traffic.traffic import TrafficWatch
-from reverie.substrate.alerts.values.detector import Values
-from reverie.substrate.alerts.verdicts import Judge
-from reverie.substrate.compiled import Array, Record
+from reverie.substrate.alerts.names import Names
+from reverie.substrate.alerts.notices import Acceptances, Dispatch, Notice
+from reverie.substrate.alerts.odd.verdicts import Judge
+from reverie.substrate.alerts.phrases import quoted
+from reverie.substrate.alerts.rhythms import Rhythms
+from reverie.substrate.alerts.series import tables
+from reverie.substrate.alerts.series.state import KEY_SHAPE, MIN_SECONDS, NEVER, SLICE, SeriesState
+from reverie.substrate.alerts.series.view import Series, Watched
+from reverie.substrate.alerts.watch import Watch
+from reverie.substrate.meanings import TRACE_ID
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
-from reverie.substrate.results import Changes, Cursor, Incident, LearnedToken, Line, Service, Slot, Update
+from reverie.substrate.results import Changes, Cursor, Line, Service
+from reverie.substrate.scoring import Scoring
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import Texts
 
-__all__ = ["WARM_UP_KEYS", "WARM_UP_TOKENS", "Alerts"]
-
-_NO_CLOCK = np.zeros(0)
+_OVERDUE_HOLD = 0.25  # of a key's wait: others that fall overdue so soon after it are the same incident
 
 
 class Alerts(Part):
-    """`detectors` are parts that run before this one, and report through `notices`."""
+    """`overdue` is the list to which an earlier part adds the keys that it finds overdue."""
 
-    def __init__(self, options: Options, stream: Stream, detectors: Sequence[Any]) -> None:
-        self._stream, self._templates, self._traffic = (
-            stream,
-            Templates(stream),
-            TrafficWatch(options, stream),
-        )
+    def __init__(self, options: Options, stream: Stream, scoring: Scoring, overdue: list[Notice]) -> None:
+        self._stream, self._overdue = stream, overdue
+        state = tables.new_state(options.scale_mb, stream.key_table("key_shapes", KEY_SHAPE))
         # No callback is a method of this object: such a cycle would keep a dropped substrate's memory.
-        self._names = SourceNames(partial(_sources_in_use, stream, self._templates, self._traffic))
-        self._verdicts = Judge(options, stream, self._templates.rows, self._traffic.marks, self._names)
-        self._own: dict[str, Any] = {"traffic": self._traffic, "values": Values(options, stream)}
-        self._detectors = [*self._own.values(), *(part for part in detectors if hasattr(part, "notices"))]
-        self._present = Present(self._traffic.latest, partial(_source_names, self._names, self._traffic))
+        self.names = Names(partial(_names_in_use, stream, scoring, state))
+        self._watched, self._acceptances = Watched(state, stream, self.names), Acceptances()
+        self._episodes = Episodes(self._watched, self._acceptances)
+        self.watch, self.rhythms = Watch(self._watched, self._episodes), Rhythms(self._watched)
+        self.judge = Judge(options, stream, self.watch.marks, self.names)
+        self._present = Present(self._episodes.latest, self.watch.calls)
         self._silent = not (options.token_alert_budget or options.key_alert_budget)
-        self.log = AlertLog(self._present)
-
-    def ready(self, signal: int) -> bool:
-        return self._verdicts.ready(signal)
-
-    @property
-    def tally(self) -> Record:
-        return self._verdicts.tally
+        self.log = AlertLog(self._present, self._acceptances)
 
     def observe(self, stride: Stride) -> None:
         if not stride.first:
+            self.names.sweep()
             source, files = stride.events.source, stride.events.files
-            names = [source] if isinstance(source, str) else source.column().values
-            self._names.add(names if files is None else [*names, *files.column().values])
-        for detector in self._own.values():
-            detector.observe(stride)
+            self.names.add([source] if isinstance(source, str) else source.column().values)
+            if files is not None:
+                self.names.add(files.column().values)
+        self.watch.observe(stride)
 
     def conclude(self, stride: Stride) -> None:
-        found, notices = self._verdicts.judge(stride), self._take_notices()
-        if not (found or notices or self.log.grouping.open_count):
+        found, deadline = self.judge.judge(stride), self.log.next_deadline
+        if not (found or self._episodes.notices or self._overdue or deadline is not None):
             return
-        timed = len(stride.stamps) > 0
         # All is logged in order of position, so that ids and revisions do not depend on the batches.
-        steps: list[tuple[int, float, Notice | int]] = [
-            (notice.position - stride.position, math.inf if notice.time is None else notice.time, notice)
-            for notice in notices
-        ]
-        steps += [(at, math.inf, number) for number, at in enumerate(self._verdicts.places(stride, found))]
-        clock, done = self._traffic.marks["now"] if timed else _NO_CLOCK, 0
+        steps: list[tuple[int, float, Callable[[], object]]] = []
+        for notice in self._take(self._episodes.notices):
+            at = notice.position - stride.position
+            steps.append((at, notice.entry.time or 0.0, partial(self._log_episode, notice, stride)))
+        for late in self._take(self._overdue):
+            at = min(late.position - stride.position, len(stride.rows) - 1)
+            steps.append((at, math.inf, partial(self._log_overdue, late, *self._moment(stride, at))))
+        for number, at in enumerate(self.judge.places(stride, found)):
+            steps.append(
+                (at, math.inf, partial(self.judge.log, self.log, stride, number, *self._moment(stride, at)))
+            )
+        done = 0
         for at, _, step in sorted(steps, key=lambda step: step[:2]):
-            self._pass(clock, stride.position, done, done := max(at, done))
-            time = self._time(stride, at) if timed else None
-            if isinstance(step, Notice):
-                self._take(step, time, stride)
-            else:
-                self._verdicts.log(self.log, stride, step, time)
-        self._pass(clock, stride.position, done, len(stride.rows))
+            self._pass(stride, done, done := at + 1)
+            step()
+        self._pass(stride, done, len(stride.rows))
 
-    def _pass(self, clock: Array, position: int, start: int, end: int) -> None:
-        if self.log.grouping.open_count and end > start:
-            self.log.grouping.pass_events(clock[start:end], position + start, position + end)
+    def _take(self, notices: list[Any]) -> list[Any]:
+        taken = [] if self._silent else notices.copy()
+        notices.clear()
+        return taken
 
-    def _time(self, stride: Stride, at: int) -> float | None:
-        """An event's own time, or else the stream's."""
-        at = min(at, len(stride.rows) - 1)
-        times = float(stride.stamps["time"][at]), float(self._traffic.marks["now"][at])
-        return next((time for time in times if not math.isnan(time)), None)
+    def _moment(self, stride: Stride, at: int) -> tuple[float | None, float]:
+        """An event's time, and how much had passed by then."""
+        mark = self.watch.marks[at]
+        return None if math.isnan(mark["time"]) else float(mark["time"]), float(mark["elapsed"])
 
-    def _take_notices(self) -> list[Notice]:
-        notices: list[Notice] = []
-        for detector in self._detectors:
-            if detector.notices:
-                notices += detector.notices
-                detector.notices.clear()
-        return [] if self._silent else notices
+    def _pass(self, stride: Stride, start: int, stop: int) -> None:
+        while (deadline := self.log.next_deadline) is not None:
+            start += int(np.searchsorted(self.watch.marks["elapsed"][start:stop], deadline))
+            if start >= stop:
+                return
+            self.log.pass_time(*self._moment(stride, start)[::-1])
 
-    def _take(self, notice: Notice, time: float | None, stride: Stride | None = None) -> None:
-        self.log.take(
-            notice, time if notice.time is None else notice.time, partial(self._entry, notice, stride)
+    def _log_episode(self, notice: Dispatch, stride: Stride | None = None) -> None:
+        """If it opens at an event that shows it, it gets that event's place, key and surprise."""
+        entry, last_id = notice.entry, self.log.last_id
+        if entry.lines:
+            entry.source, entry.line = entry.lines[0].source, entry.lines[0].line
+            entry.log = "" if entry.log == entry.source else entry.log
+        at = notice.position - stride.position if stride else -1
+        if stride and entry.lines and notice.is_at_event:
+            events, place = stride.events, stride.first + at
+            if isinstance(traces := events.attributes.get(TRACE_ID), Texts) and traces[place]:
+                own = events.places[place], int(events.line_numbers[place]), self._moment(stride, at)[0]
+                entry.lines = [
+                    line._replace(trace_id=traces[place]) if line[1:4] == own else line
+                    for line in entry.lines
+                ]
+            if entry.detector == "errors":
+                self.judge.describe(entry, stride)
+        self.log.take(notice)
+        if stride and self.log.last_id > last_id and entry.kind == "token":
+            stride.scores.alert[stride.first + at] = True
+
+    def _log_overdue(self, late: Notice, time: float | None, elapsed: float) -> None:
+        series, waited = (
+            late.subject >> 32 << 32,
+            float(np.uint32(late.subject & 0xFFFFFFFF).view(np.float32)),
         )
-
-    def _entry(self, notice: Notice, stride: Stride | None) -> Entry:
+        if self._acceptances.cover("overdue", series, waited):
+            return
+        source = self.names[late.source]
         entry = Entry(
-            kind=notice.kind,
-            position=notice.position,
-            key=notice.key,
-            token=notice.token,
-            reason="",
-            source=self._names.name(notice.source),
-            line=notice.line,
-            subject=notice.subject,
+            kind="overdue",
+            position=late.position,
+            key=late.key,
+            token=late.token,
+            reason=late.reason.replace("{token}", quoted(late.token)),
+            source=source,
+            count=max(late.count, 1),
+            detector="overdue",
+            series=series,
+            size=waited,
+            time=time,
+            start=time,
+            end=time,
+            severity="warning",
+            service=self._watched.service_of(late.source),
+            blame=0.3,
+            lines=[Line(late.token, source, 0, None if time is None else time - waited)],
         )
-        if notice.line and stride and stride.events.files is not None:
-            entry.log = entry.source
-            entry.source = stride.events.files[stride.first + notice.position - stride.position]
-        if notice.kind == "token" and stride:
-            self._verdicts.describe(entry, stride)
-        return entry
+        hold = max(_OVERDUE_HOLD * waited, MIN_SECONDS)
+        self.log.take(Dispatch(entry, late.position, late.position, (elapsed - waited, elapsed), hold))
 
-    def _log_notices(self, time: float | None) -> None:
-        for notice in sorted(self._take_notices(), key=lambda n: math.inf if n.time is None else n.time):
-            self._take(notice, time)
+    def _log_episodes(self) -> None:
+        for notice in sorted(self._take(self._episodes.notices), key=lambda each: each.entry.time or 0.0):
+            self._log_episode(notice)
 
     def advance(self, time: float) -> None:
-        for detector in self._own.values():
-            detector.advance(time)
-        self._log_notices(time)
-        self.log.grouping.pass_time(time)
+        self.watch.advance(time)
+        self._log_episodes()
+        elapsed = float(self._watched.head["elapsed"])
+        self.log.pass_time(elapsed, time)
+        for late in self._take(self._overdue):
+            self._log_overdue(late, time, elapsed)
 
     def pause(self, sources: Sequence[str], lost: bool) -> None:
-        for detector in self._own.values():
-            detector.pause(sources, lost)
-        self._log_notices(self._stream.time)
+        self.watch.pause(sources, lost)
 
     def start_afresh(self) -> None:
-        for detector in (*self._own.values(), self._verdicts):
-            detector.start_afresh()
-        self._log_notices(self._stream.time)
+        self.watch.start_afresh()
+        self.judge.start_afresh()
+        self._log_episodes()
 
     def next_due(self) -> float | None:
-        dues = [detector.next_due() for detector in self._own.values()]
-        dues += [group.deadline for group in self.log.grouping.lingering]
-        return min((due for due in dues if due is not None), default=None)
+        deadline = self.log.next_deadline
+        return self.watch.time_at(
+            min(float(self._watched.head["due"]), NEVER if deadline is None else deadline)
+        )
 
     @property
     def rested(self) -> bool:
-        return self._traffic.rested
+        return self.rhythms.rested
 
     def excite(self, ticks: int) -> int:
-        return self._traffic.excite(ticks)
-
-    def slots(self) -> tuple[Slot, ...]:
-        """The cycles and periods that it has found."""
-        return tuple(self._traffic.slots(self._names.name))
-
-    def incidents(self, after: int) -> list[Incident]:
-        return self.log.incidents(after)
+        return self.rhythms.excite(ticks)
 
     def changes(self, revision: int) -> Changes:
         log = self.log
-        return Changes(
-            Cursor(0, log.grouping.revision), log.after(0, revision), log.incidents(0, revision), log.last_id
-        )
-
-    def count_incidents(self) -> tuple[int, int]:
-        """The last id, and how many are open."""
-        return self.log.grouping.last_id, self.log.grouping.open_count
-
-    def templates(self) -> list[LearnedToken]:
-        return self._templates.listed(self._names.name)
-
-    def accept(self, alert_id: int) -> None:
-        entry = self.log.entry(alert_id)
-        self._verdicts.accept(entry.patterns)
-        for detector in self._detectors if entry.subject is not None else ():
-            detector.accept(entry.subject)
-        self.log.accept(entry, self._stream.time, self._stream.position)
-
-    def accept_incident(self, incident_id: int) -> None:
-        for entry in self.log.entries_of(incident_id):
-            self.accept(entry.id)
-
-    def undo_accept(self, incident_id: int) -> None:
-        raise NotImplementedError
-
-    def outbox(self, after: int) -> list[Update]:
-        raise NotImplementedError
-
-    def quote(self, lines: Sequence[Line]) -> None:
-        raise NotImplementedError
+        changed = log.alerts(0, revision), log.incidents(0, revision)
+        return Changes(Cursor(0, log.revision), *changed, log.last_id, log.outbox.last_number)
 
     def services(self, seconds: float) -> list[Service]:
-        raise NotImplementedError
+        services = tables.services_of(self._watched.state)
+        wholes = [Series(self._watched, row) for row in services["whole"][services["timed"]].tolist()]
+        for whole in wholes:
+            whole.catch_up()
+        return sorted((charts.of_service(whole, seconds) for whole in wholes), key=lambda each: each.name)
 
-    def renumber(self, new_ids: Array) -> None:
-        self._templates.renumber(new_ids)
-        for detector in self._own.values():
-            detector.renumber(new_ids)
+    def accept(self, entries: Sequence[Entry]) -> None:
+        followed = [entry for entry in entries if entry.open]
+        self.log.accept(entries, self._episodes.time_of)
+        for entry in followed:
+            self._episodes.accept(entry)
+        self.judge.accept([pattern for entry in entries for pattern in entry.patterns])
+
+    def undo_accept(self, incident_id: int) -> None:
+        entries = [entry for entry in self.log.entries_of(incident_id) if entry.accepted]
+        self.judge.undo_accept([pattern for entry in entries for pattern in entry.patterns])
+        self.log.undo_accept(incident_id)
 
     def forget(self, keys: Texts) -> None:
         mentions = Mentions(keys)
         self.log.forget(set(keys), mentions)
-        self._names.forget(mentions)
+        self._episodes.forget(mentions)
+        self.names.forget(mentions)
+        self._watched.forget_short_names()
 
     def header(self) -> dict[str, Any]:
-        own = {name: header for name, detector in self._own.items() if (header := detector.header())}
-        return {"log": self.log.dump(), "sources": self._names.kept(), **own}
+        parts = {"log": self.log.dump(), "episodes": self._episodes.dump(), "spell": self.judge.dump()}
+        return parts | {"names": self.names.kept(), "rhythms": self.rhythms.dump()}
 
     def save(self) -> Iterator[Chunk]:
-        yield from self._verdicts.save()
-        yield from self._templates.save()
-        for detector in self._own.values():
-            yield from detector.save()
+        yield from self.judge.save()
+        yield from tables.save(self._watched.state)
 
     def load(self, header: dict[str, Any], reader: Reader) -> None:
-        self.log = AlertLog(self._present, header["log"])
-        self._verdicts.load(reader)
-        self._templates.load(reader)
-        for name, detector in self._own.items():
-            detector.load(header.get(name, {}), reader)
-        self._names.add(header["sources"])
+        self.log = AlertLog(self._present, self._acceptances, header["log"])
+        self.judge.load(header["spell"], reader)
+        tables.load(self._watched.state, reader)
+        self._episodes.load(header["episodes"])
+        self.names.add(header["names"])
+        self.rhythms.load(header["rhythms"])
 
 
-def _source_names(names: SourceNames, traffic: TrafficWatch) -> Iterator[str]:
-    return map(names.name, traffic.sources["hash"].tolist())
-
-
-def _sources_in_use(stream: Stream, templates: Templates, traffic: TrafficWatch) -> set[int]:
-    keys, rows = stream.tables.contexts, stream.open_rows()
-    columns = keys["source"][rows], keys["last_source"][rows], templates.in_use["source"]
-    return set(np.unique(np.concatenate([*columns, traffic.sources["hash"]])).tolist())
+def _names_in_use(stream: Stream, scoring: Scoring, state: SeriesState) -> set[int]:
+    keys, rows, series = stream.tables.contexts, stream.open_rows(), tables.series_of(state)
+    columns = [
+        keys["source"][rows],
+        keys["last_source"][rows],
+        scoring.tokens["source"],
+        tables.harms_of(state)["file"],
+    ]
+    columns += [tables.services_of(state)["name"], *(series[name] for name in ("name", "source", "file"))]
+    return set(np.unique(np.concatenate([*columns, series["value"][series["subject"] <= SLICE]])).tolist())

@@ -1,91 +1,108 @@
 """An alert as it is stored."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from reverie.substrate.alerts.notices import MAX_HISTORY_POINTS, Notice
-from reverie.substrate.alerts.phrases import quoted
 from reverie.substrate.mentions import Mentions
-from reverie.substrate.results import Alert, Point, Prediction
+from reverie.substrate.results import Alert, AlertKind, Line, Point, Prediction, Severity
 from reverie.substrate.tokens import END
 
+MAX_LINES = 5
 Signature = Annotated[int, Field(ge=0, lt=1 << 64)]
-_EARLY_POINTS = MAX_HISTORY_POINTS // 3  # a long history keeps its start, which shows the usual
+Texts = TypeVar("Texts")
 
 
-class Entry(BaseModel):
-    """A token of None is END. The defaults are those of format 1, which had no times."""
-
+class Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
     __setattr__ = object.__setattr__  # pydantic's own is many times slower, and checks no value either
 
+
+def erased(value: Texts, mentions: Mentions) -> Texts:
+    """With some keys taken out of all the texts in it."""
+    result: Any = value
+    if isinstance(value, str):
+        result = mentions.erase_value(value)
+    elif isinstance(value, dict):
+        result = {name: erased(item, mentions) for name, item in value.items()}
+    elif isinstance(value, list | tuple):
+        items = [erased(item, mentions) for item in value]
+        result = type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return result  # type: ignore[no-any-return]
+
+
+class Entry(Stored):
+    """A token of None is END."""
+
     id: int = 0
-    kind: Literal["token", "key", "storm", "rate", "silence", "value", "overdue"]
+    kind: AlertKind
     position: int
-    key: str
+    key: str = ""
     token: str | None
     surprise: float = 0.0
     expected: list[tuple[str | None, float]] = Field(default_factory=list)
     reason: str
-    source: str
-    line: int
+    source: str = ""  # the file that has its line
+    line: int = 0
+    log: str = ""  # whose line that is, if not the file's own
     count: int = 1
     accepted: bool = False
     patterns: list[Signature] = Field(default_factory=list)  # what accepting it accepts, of the judge's...
-    subject: Signature | None = None  # ...and of a detector's
-    log: str = ""  # whose it is, if `source` is only the file that has its line
+    detector: str = ""  # ...or else of this detector's
+    series: Signature = 0
+    size: float = 0.0
     time: float | None = None
     start: float | None = None
     end: float | None = None
     open: bool = False
-    critical: bool = False
+    severity: Severity = "info"
     lasting: bool = False
+    service: str = ""
+    where: dict[str, str] = Field(default_factory=dict)
+    blame: float = 1.0
+    callee: str = ""
+    lines: list[Line] = Field(default_factory=list, max_length=MAX_LINES)
     incident: int = 0
     revision: int = 0
-    history: list[Point] = Field(default_factory=list, max_length=MAX_HISTORY_POINTS)
+    history: list[Point] = Field(default_factory=list, max_length=100)
     unit: str = ""
 
     @property
-    def is_condition(self) -> bool:
-        """Whether it lasts for a time. Any other is a moment."""
-        return self.subject is not None and self.kind not in ("overdue", "storm")
+    def is_moment(self) -> bool:
+        """Any other lasts for a time, and has an episode."""
+        return not self.detector or self.kind == "overdue"
 
     @property
     def whose(self) -> str:
         return self.log or self.source
 
-    def update(self, notice: Notice) -> None:
-        if notice.reason:
-            # The token goes in last, as it may hold anything.
-            parts = (
-                part.replace("{source}", self.whose or "the stream")
-                for part in notice.reason.split("{token}")
-            )
-            self.reason = quoted(self.token or "").join(parts)
-        self.count = max(notice.count, 1) if notice.count or notice.change == "open" else self.count
-        self.critical |= notice.critical
-        self.unit = notice.unit or self.unit
-        if notice.history:
-            points = [point for point in self.history if point.time < notice.history[0].time]
-            points += notice.history
-            del points[_EARLY_POINTS : _EARLY_POINTS + max(len(points) - MAX_HISTORY_POINTS, 0)]
-            self.history = points
+    def update(self, news: "Entry") -> None:
+        """Take the figures of a later notice. Its first lines stay, as a feed may have quoted them."""
+        for name in (
+            "reason",
+            "count",
+            "size",
+            "severity",
+            "where",
+            "blame",
+            "callee",
+            "history",
+            "unit",
+            "lasting",
+        ):
+            setattr(self, name, getattr(news, name))
+        known = {(line.source, line.line, line.time) for line in self.lines}
+        self.lines = [*self.lines, *(each for each in news.lines if each[1:4] not in known)][:MAX_LINES]
 
     def erase(self, mentions: Mentions) -> bool:
         """Take some keys out of its texts, and say whether there were any."""
-        before = self.token, self.expected, self.reason, self.source, self.log
-        self.token = self.token and mentions.erase(self.token)
-        self.expected = [(token and mentions.erase(token), chance) for token, chance in self.expected]
-        self.reason, self.source = mentions.erase(self.reason), mentions.erase(self.source)
-        self.log = mentions.erase(self.log)
-        return before != (self.token, self.expected, self.reason, self.source, self.log)
+        names = "token", "expected", "reason", "source", "log", "service", "where", "callee", "lines"
+        before = [getattr(self, name) for name in names]
+        for name, value in zip(names, before, strict=True):
+            setattr(self, name, erased(value, mentions))
+        return before != [getattr(self, name) for name in names]
 
-    def worded(self, short_names: Mapping[str, str]) -> str:
-        return self.reason.replace(self.whose, short_names.get(self.whose, self.whose))
-
-    def alert(self, short_names: Mapping[str, str]) -> Alert:
+    def alert(self) -> Alert:
         return Alert(
             id=self.id,
             kind=self.kind,
@@ -96,7 +113,7 @@ class Entry(BaseModel):
             expected=tuple(
                 Prediction(END if token is None else token, chance) for token, chance in self.expected
             ),
-            reason=self.worded(short_names),
+            reason=self.reason,
             source=self.source,
             line=self.line,
             count=self.count,
@@ -109,4 +126,7 @@ class Entry(BaseModel):
             open=self.open,
             history=tuple(self.history),
             unit=self.unit,
+            severity=self.severity,
+            service=self.service,
+            where=dict(self.where),
         )

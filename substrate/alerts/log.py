@@ -1,211 +1,313 @@
-"""The bounded log of alerts and their incidents. Repeats are grouped, and a storm is one entry."""
+"""The bounded log of alerts and their incidents. Every change to an incident goes through here."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from reverie.substrate.alerts.entries import Entry
-from reverie.substrate.alerts.grouping import Grouping
-from reverie.substrate.alerts.incidents import Group
-from reverie.substrate.alerts.notices import Notice
-from reverie.substrate.alerts.phrases import short_names
+from reverie.substrate.alerts.entries import Entry, Stored, erased
+from reverie.substrate.alerts.incidents import Calls, Group
+from reverie.substrate.alerts.notices import Acceptance, Acceptances, Dispatch
+from reverie.substrate.alerts.outbox import MAX_UPDATES, Outbox
 from reverie.substrate.errors import NotFound
 from reverie.substrate.mentions import Mentions
-from reverie.substrate.results import Alert, Incident
+from reverie.substrate.results import SEVERITIES, Alert, Incident, Line, Update
+from reverie.substrate.snapshot import require
 
-MAX_ENTRIES = 1000
-_MAX_OPEN_ENTRIES = MAX_ENTRIES // 2  # these stay, however old they are
+MAX_ENTRIES = 1000  # beside those of open incidents, which always stay
 _CHARTED_ENTRIES = 100  # older ones lose their history once they have closed
-_SPELL_TOKENS, _SPELL_SECONDS = 1000, 3600.0  # alerts are grouped within a spell, which starts with the first
-_MAX_STORM_TOKENS = 100_000  # a storm prolongs its spell, up to this
-_STORM_ENTRIES = 20  # past this many entries in a spell, the rest are a storm
-_ALIKE_ENTRIES = {"token": 1, "key": 5}  # keys are worth naming even when they are alike
-_MAX_STORM_PATTERNS = 256
 _INCIDENT_MOMENTS = 20  # past this many overdue keys in an incident, the last entry counts the rest
-
-MakeEntry = Callable[[], Entry]  # called only if the alert needs an entry of its own
+_RANKED_ALERTS = 50  # in a larger incident, one more alert does not change the suspects
 
 
 class Present(NamedTuple):
-    """What the log looks up when it is read."""
+    """What the log looks up beside its own entries."""
 
-    latest: Callable[[], Iterable[Notice]]  # the figures of open alerts, which change with every event
-    sources: Callable[[], Iterable[str]]  # those that an alert's must be told from
+    latest: Callable[[Entry], Entry | None]
+    calls: Callable[[], Calls]
 
 
-class _StoredLog(BaseModel):
-    entries: list[Entry] = Field(default=[], max_length=MAX_ENTRIES)
-    groups: list[Group] = Field(default=[], max_length=MAX_ENTRIES)
+class _StoredLog(Stored):
+    entries: list[Entry] = Field(default_factory=list)
+    groups: list[Group] = Field(default_factory=list)
+    acceptances: list[Acceptance] = Field(default_factory=list)
+    outbox: list[str] = Field(default_factory=list, max_length=MAX_UPDATES)
     last_id: int = 0
     last_incident_id: int = 0
+    last_update: int = 0
     revision: int = 0
-    spell_first_id: int = 1
-    spell_start: int = 0
-    spell_end: int = 0
-    spell_time: float | None = Field(None, allow_inf_nan=False)
 
 
 class AlertLog:
-    def __init__(self, present: Present, stored: dict[str, Any] | None = None) -> None:
-        self._present = present
-        state = self._state = _StoredLog.model_validate(stored or {})
-        entries = self._entries = {entry.id: entry for entry in state.entries}
-        self.grouping = Grouping(entries, state.groups, state.last_incident_id, state.revision)
-        self._open = {(entry.kind, entry.subject): entry for entry in state.entries if entry.open}
-        self._spell = [one for one in state.entries if one.id >= state.spell_first_id and one.subject is None]
-        for entry in state.entries if not state.revision else ():  # format 1 had no incidents
-            self.grouping.join(entry, entry.position)
-            self.grouping.touch(entry)
-        state.entries, state.groups = [], []
+    def __init__(
+        self, present: Present, acceptances: Acceptances, stored: dict[str, Any] | None = None
+    ) -> None:
+        state, self._present, self._acceptances = (
+            _StoredLog.model_validate(stored or {}),
+            present,
+            acceptances,
+        )
+        self.last_id, self.last_incident_id, self.revision = (
+            state.last_id,
+            state.last_incident_id,
+            state.revision,
+        )
+        self.entries = {entry.id: entry for entry in state.entries}
+        self._groups = {group.id: group for group in state.groups}
+        self._open = {(entry.detector, entry.series): entry for entry in state.entries if entry.open}
+        self.open_groups = {group.id: group for group in state.groups if group.open}
+        self.outbox, acceptances.all = Outbox(state.last_update, state.outbox), state.acceptances
+        self.outbox.check()
+        listed = sorted((alert, group.id) for group in state.groups for alert in group.alerts)
+        require(listed == [(one.id, one.incident) for one in state.entries if one.incident], "incidents")
+        require(all(group.alerts for group in state.groups), "incidents")
+        require(all(entry.incident in self.open_groups for entry in self._open.values()), "open alerts")
 
     def dump(self) -> dict[str, Any]:
-        state, grouping = self._state.model_copy(), self.grouping
-        state.entries, state.groups = list(self._entries.values()), list(grouping.groups.values())
-        state.last_incident_id, state.revision = grouping.last_id, grouping.revision
-        return state.model_dump(mode="json", exclude_defaults=True)
+        return _StoredLog.model_construct(
+            entries=list(self.entries.values()),
+            groups=list(self._groups.values()),
+            acceptances=self._acceptances.all,
+            outbox=list(self.outbox.texts),
+            last_id=self.last_id,
+            last_incident_id=self.last_incident_id,
+            last_update=self.outbox.last_number,
+            revision=self.revision,
+        ).model_dump(mode="json", exclude_defaults=True)
 
-    @property
-    def last_id(self) -> int:
-        return self._state.last_id
+    # Changes
 
-    def add(self, position: int, time: float | None, pattern: int, notable: bool, make: MakeEntry) -> None:
-        """Log one of the judge's verdicts."""
-        if any(pattern in entry.patterns for entry in self._open.values()):
-            return  # a new error counts its own repeats
-        state, spell = self._state, self._spell
-        age = 0.0 if time is None or state.spell_time is None else abs(time - state.spell_time)
-        if position >= state.spell_end or age > _SPELL_SECONDS:
-            state.spell_first_id, state.spell_start, state.spell_time = state.last_id + 1, position, time
-            state.spell_end = position + _SPELL_TOKENS
-            spell.clear()
-        alike = [entry for entry in spell if entry.patterns == [pattern]]
-        if spell and spell[-1].kind == "storm":
-            entry = spell[-1]
-            if len(entry.patterns) < _MAX_STORM_PATTERNS and pattern not in entry.patterns:
-                entry.patterns.append(pattern)
-            state.spell_end = min(position + _SPELL_TOKENS, state.spell_start + _MAX_STORM_TOKENS)
-            entry.count += 1
-        elif alike and len(alike) >= _ALIKE_ENTRIES[alike[0].kind]:
-            entry = alike[-1]
-            entry.count += 1
+    def take(self, notice: Dispatch, notable: bool = True) -> Entry:
+        """An alert that is not notable may join an incident, but starts none."""
+        news = notice.entry
+        if entry := self._open.get((news.detector, news.series)):
+            entry.update(news)
+            if not news.open:
+                self._close(entry, news.end, news.time)
+            group = self._groups[entry.incident]
+        elif not (news.open or news.is_moment):  # it was harmless, and has ended with its incident
+            return news
         else:
-            entry = make()
-            entry.time = entry.start = time
-            if len(spell) >= _STORM_ENTRIES:
-                entry.kind = "storm"
-                entry.reason = f"a storm of alerts, too many to list; the first was because {entry.reason}"
-            spell.append(entry)
-            self._append(entry, position, notable or entry.kind == "storm")
-        entry.end = time
-        self.grouping.touch(entry, position)
-
-    def take(self, notice: Notice, time: float | None, make: MakeEntry) -> None:
-        """Log what a detector says."""
-        entry, position = self._open.get((notice.kind, notice.subject)), notice.position
-        since = time if notice.since is None or time is None else min(notice.since, time)
-        if entry is not None:
-            entry.update(notice)
-            if notice.change == "resolve":
-                entry.lasting = notice.lasting
-                self._close(entry, since, time, position)
-        elif notice.change == "open":
-            entry = make()
-            entry.update(notice)
-            entry.open = entry.is_condition and len(self._open) < _MAX_OPEN_ENTRIES
-            entry.time, entry.start, entry.end = time, since, None if entry.open else time
-            if counter := self._counter_for(entry):
-                counter.count, counter.end, entry = counter.count + entry.count, time, counter
+            entry, found = news, self._group_for(notice)
+            if found and (counter := self._counter_in(found, entry)):
+                counter.count, counter.end, entry = counter.count + entry.count, entry.end, counter
             else:
-                self._append(
-                    entry, position if notice.first_position is None else notice.first_position, True
-                )
-        else:
-            return
-        self.grouping.touch(entry, position)
+                self._append(entry)
+            if not (found or notable):
+                self.touch(entry)
+                return entry
+            group = self._join(entry, notice, found)
+        group.cover(entry, notice.first_position, notice.position)
+        if notice.hold_seconds and notice.window:
+            group.deadline = notice.window[1] + notice.hold_seconds
+        self.touch(entry)
+        self._review(group, news.time)
+        return entry
 
-    def _counter_for(self, entry: Entry) -> Entry | None:
-        """The entry that counts this one, if its incident lists enough like it."""
-        if entry.kind == "overdue" and (group := self.grouping.find(entry, entry.position)):
-            alike = [member for member in self.grouping.members(group) if member.kind == entry.kind]
-            return alike[-1] if len(alike) >= _INCIDENT_MOMENTS else None
+    def touch(self, entry: Entry) -> None:
+        entry.revision = self.revision = self.revision + 1
+        if group := self._groups.get(entry.incident):
+            group.revision = self.revision
+
+    def _append(self, entry: Entry) -> None:
+        entry.id = self.last_id = self.last_id + 1
+        self.entries[entry.id] = entry
+        if entry.open:
+            self._open[entry.detector, entry.series] = entry
+        if (old := self.entries.get(entry.id - _CHARTED_ENTRIES)) and not old.open:
+            old.history = []
+        if len(self.entries) > MAX_ENTRIES:
+            spare = (old for old in self.entries.values() if old.incident not in self.open_groups)
+            if (oldest := next(spare)) is not entry:
+                self._remove(oldest)
+
+    def _group_for(self, notice: Dispatch) -> Group | None:
+        """An open incident that began with it, or has a moment of the same series or key."""
+        entry = notice.entry
+        for group in sorted(self.open_groups.values(), key=lambda one: (one.severity == "info", -one.id)):
+            if entry.is_moment:
+                members = self._members(group)
+                if any(entry.key == each.key != "" or entry.series == each.series != 0 for each in members):
+                    return group
+                if all(each.is_moment for each in members) and not entry.detector:
+                    continue  # keys that are odd at the same time are odd on their own
+            if group.began_with(notice):
+                return group
         return None
 
-    def _append(self, entry: Entry, first_position: int, notable: bool) -> None:
-        entry.id = self._state.last_id = self._state.last_id + 1
-        self._entries[entry.id] = entry
-        if entry.open:
-            self._open[entry.kind, entry.subject] = entry
-        self.grouping.join(entry, first_position, notable)
-        if (old := self._entries.get(entry.id - _CHARTED_ENTRIES)) and not old.open:
-            old.history = []
-        if len(self._entries) > MAX_ENTRIES:
-            self._remove(next(old for old in self._entries.values() if not old.open))
+    def _counter_in(self, group: Group, entry: Entry) -> Entry | None:
+        alike = (
+            [each for each in self._members(group) if each.kind == "overdue"]
+            if entry.kind == "overdue"
+            else []
+        )
+        return alike[-1] if len(alike) >= _INCIDENT_MOMENTS else None
 
-    def _close(self, entry: Entry, end: float | None, time: float | None, position: int) -> None:
-        del self._open[entry.kind, entry.subject]
-        entry.open, entry.end = False, None if end is None or entry.start is None else max(end, entry.start)
-        self.grouping.release(entry, time, position)
+    def _join(self, entry: Entry, notice: Dispatch, group: Group | None) -> Group:
+        if group is None:
+            self.last_incident_id += 1
+            group = Group(id=self.last_incident_id, first_position=notice.first_position, last_position=0)
+            self._groups[group.id] = self.open_groups[group.id] = group
+            # A key's verdict takes in the odd tokens that it had.
+            for earlier in self.entries.values() if entry.key else ():
+                if earlier.key == entry.key and not earlier.incident and earlier is not entry:
+                    earlier.incident = group.id
+                    group.alerts.append(earlier.id)
+                    group.cover(earlier, earlier.position, earlier.position)
+                    self.touch(earlier)
+        if not entry.incident:
+            entry.incident = group.id
+            group.alerts.append(entry.id)
+        if group.window is None or (group.severity == "info" and entry.severity != "info"):
+            group.window = notice.window
+        return group
+
+    def _review(self, group: Group, time: float | None) -> None:
+        """Tell the outbox if it has opened, worsened or ended."""
+        members, is_new = self._members(group), not group.is_told
+        severity = max((each.severity for each in members), key=SEVERITIES.index)
+        is_worse = SEVERITIES.index(severity) > SEVERITIES.index(group.severity)
+        if is_worse:
+            group.raised, group.severity = time if group.severity == "info" else group.raised, severity
+        if is_worse or len(members) <= _RANKED_ALERTS:
+            is_wide = any(each.service != members[0].service or each.callee for each in members)
+            group.rank_suspects(members, self._present.calls() if is_wide else ())
+        if is_new or is_worse:
+            group.is_told = True
+            self.outbox.add("opened" if is_new else "worsened", time, group.incident(members))
+        # Once its harm is over, a harmless change that goes on does not hold it open.
+        is_held = any(each.open and (each.severity != "info" or severity == "info") for each in members)
+        if not is_held and group.deadline is None:
+            self._end(group, members, time)
+
+    def _end(self, group: Group, members: Sequence[Entry], time: float | None) -> None:
+        group.open = False
+        del self.open_groups[group.id]
+        for entry in (each for each in members if each.open):
+            self._close(entry, max(group.end or 0.0, entry.start or 0.0), time)
+            self.touch(entry)
+        self.outbox.add("ended", time, group.incident(members))
+
+    def _close(self, entry: Entry, end: float | None, time: float | None) -> None:
+        """An alert that was dated by a line whose time was wrong gets the right one now."""
+        del self._open[entry.detector, entry.series]
+        entry.open, entry.end = False, None if entry.start is None else time if end is None else end
+        if entry.start is not None and entry.end is not None and entry.start > entry.end:
+            group, entry.start = self._groups[entry.incident], entry.end
+            entry.time = time
+            group.start = group.end = None
+            for member in self._members(group):
+                group.cover(member, group.first_position, 0)
+
+    def pass_time(self, elapsed: float, time: float | None) -> None:
+        """Close the incidents that have waited in vain for more moments."""
+        for group in [each for each in self.open_groups.values() if each.deadline is not None]:
+            if group.deadline is not None and group.deadline <= elapsed:
+                group.deadline, group.revision = None, self.revision + 1
+                self.revision += 1
+                self._review(group, time)
+
+    @property
+    def next_deadline(self) -> float | None:
+        return min(
+            (each.deadline for each in self.open_groups.values() if each.deadline is not None), default=None
+        )
 
     def _remove(self, entry: Entry) -> None:
-        del self._entries[entry.id]
-        self._spell[:] = [other for other in self._spell if other is not entry]
-        self.grouping.remove(entry)
+        del self.entries[entry.id]
+        if group := self._groups.get(entry.incident):
+            group.alerts.remove(entry.id)
+            if not group.alerts:
+                del self._groups[group.id]
 
-    def accept(self, entry: Entry, time: float | None, position: int) -> None:
-        """Mark an alert, and any other that it covers."""
-        patterns = set(entry.patterns)
-        for other in self._entries.values():
-            alike = other.subject is None and patterns.issuperset(other.patterns)
-            if (other is entry or alike) and not other.accepted:
-                other.accepted = True
-                if other.open:
-                    self._close(other, time, time, position)
-                self.grouping.touch(other)
-        self.grouping.close_accepted()
+    def accept(self, chosen: Sequence[Entry], time_of: Callable[[Entry], float | None]) -> None:
+        """Mark these alerts, and any odd token or key that they cover."""
+        patterns = {pattern for entry in chosen for pattern in entry.patterns}
+        alike = (
+            each for each in self.entries.values() if each.patterns and patterns.issuperset(each.patterns)
+        )
+        entries = {entry.id: entry for entry in (*chosen, *alike) if not entry.accepted}.values()
+        time = time_of(chosen[0])
+        for entry in entries:
+            if entry.open:
+                time = time_of(entry)
+                entry.update(self._present.latest(entry) or entry)
+                self._close(entry, time, time)
+                self._groups[entry.incident].cover(entry, entry.position, entry.position)
+            if entry.detector:
+                self._acceptances.add(entry.detector, entry.series, entry.size, entry.id, entry.incident)
+            entry.accepted = True
+            self.touch(entry)
+        for number in sorted({entry.incident for entry in entries} & self.open_groups.keys()):
+            group = self._groups[number]
+            group.deadline = None if all(each.accepted for each in self._members(group)) else group.deadline
+            self._review(group, time)
+
+    def undo_accept(self, incident_id: int) -> None:
+        self._acceptances.undo(incident_id)
+        for entry in self.entries_of(incident_id):
+            if entry.accepted:
+                entry.accepted = False
+                self.touch(entry)
+
+    def quote(self, lines: Sequence[Line]) -> None:
+        quotes = {line[1:4]: line for line in lines}
+        for entry in self.entries.values():
+            for at, line in enumerate(entry.lines):
+                if quote := quotes.get(line[1:4]):
+                    entry.lines[at] = quote._replace(trace_id=quote.trace_id or line.trace_id)
 
     def forget(self, keys: Collection[str], mentions: Mentions) -> None:
-        for entry in list(self._entries.values()):
-            if entry.key in keys and not entry.open:  # an open one is of many lines, not just of this key's
+        for entry in list(self.entries.values()):
+            is_keyed = bool(entry.key) and (entry.key in keys or mentions.found_in(entry.key))
+            if is_keyed:
+                entry.key, entry.lines = "", [line._replace(text="", trace_id="") for line in entry.lines]
+            if entry.erase(mentions) or is_keyed:
+                self.touch(entry)
+            if is_keyed and entry.incident not in self.open_groups:
                 self._remove(entry)
-                self.grouping.touch(entry)
-                continue
-            if keyed := entry.key in keys or mentions.found_in(entry.key):
-                self.grouping.drop_key(entry)
-                entry.key = ""
-            if entry.erase(mentions) or keyed:
-                self.grouping.touch(entry)
+        for group in self._groups.values():
+            group.suspects, group.waiting = erased(group.suspects, mentions), erased(group.waiting, mentions)
+        self.outbox.forget(mentions)
+
+    # Questions
+
+    def _members(self, group: Group) -> list[Entry]:
+        return [self.entries[alert] for alert in group.alerts]
 
     def entry(self, alert_id: Any) -> Entry:
-        if not isinstance(alert_id, Hashable) or alert_id not in self._entries:
+        if not isinstance(alert_id, Hashable) or alert_id not in self.entries:
             raise NotFound(f"there is no alert {alert_id!r}: the log keeps the last {MAX_ENTRIES}")
-        return self._entries[alert_id]
+        return self.entries[alert_id]
 
     def entries_of(self, incident_id: Any) -> list[Entry]:
-        if not isinstance(incident_id, Hashable) or incident_id not in self.grouping.groups:
+        if not isinstance(incident_id, Hashable) or incident_id not in self._groups:
             raise NotFound(f"there is no incident {incident_id!r} among the last {MAX_ENTRIES} alerts")
-        return self.grouping.members(self.grouping.groups[incident_id])
+        return self._members(self._groups[incident_id])
 
-    def _current(self) -> dict[int, Entry]:
-        entries = dict(self._entries)
-        for notice in self._present.latest() if self._open else ():
-            if entry := self._open.get((notice.kind, notice.subject)):
-                entries[entry.id] = entry.model_copy()
-                entries[entry.id].update(notice)
-        return entries
+    def _current(self, entry: Entry) -> Entry:
+        if not (entry.open and (latest := self._present.latest(entry))):
+            return entry
+        latest.severity, current = entry.severity, entry.model_copy()
+        current.update(latest)
+        return current
 
-    def _short_names(self) -> dict[str, str]:
-        return short_names([*self._present.sources(), *(entry.whose for entry in self._entries.values())])
-
-    def after(self, after: int, revision: int = 0) -> list[Alert]:
-        if after >= self.last_id or revision >= self.grouping.revision:
+    def alerts(self, after: int, revision: int = 0) -> list[Alert]:
+        if after >= self.last_id or revision >= self.revision:
             return []
-        names, entries = self._short_names(), self._current().values()
-        return [entry.alert(names) for entry in entries if entry.id > after and entry.revision > revision]
+        entries = self.entries.values()
+        return [
+            self._current(each).alert() for each in entries if each.id > after and each.revision > revision
+        ]
 
     def incidents(self, after: int, revision: int = 0) -> list[Incident]:
-        if after >= self.grouping.last_id or revision >= self.grouping.revision:
+        if after >= self.last_incident_id or revision >= self.revision:
             return []
-        names, entries = self._short_names(), self._current()
-        groups = (one for one in self.grouping.groups.values() if one.id > after and one.revision > revision)
-        return [group.incident([entries[alert] for alert in group.alerts], names) for group in groups]
+        groups = (one for one in self._groups.values() if one.id > after and one.revision > revision)
+        return [group.incident([self._current(each) for each in self._members(group)]) for group in groups]
+
+    def updates(self, after: int) -> list[Update]:
+        def lines_of(number: int) -> tuple[Line, ...]:
+            return group.incident(self._members(group)).lines if (group := self._groups.get(number)) else ()
+
+        return self.outbox.after(after, lines_of)

@@ -1,40 +1,64 @@
-"""What a detector tells the alert log: that something is wrong, that it goes on, or that it is over."""
+"""What passes between the log and those who find trouble: notices one way, and acceptances the other."""
 
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple
 
-from reverie.substrate.results import Point
+from reverie.substrate.alerts.entries import Entry, Signature, Stored
+from reverie.substrate.alerts.series.state import MARGIN
 
-__all__ = ["MAX_HISTORY_POINTS", "Change", "Detector", "Notice", "Point"]
+_MAX_ACCEPTANCES = 4096
 
-MAX_HISTORY_POINTS = 60  # enough for a small chart
 
-Change = Literal["open", "grow", "resolve"]
+class Dispatch(NamedTuple):
+    """The whole of an alert as it stands. It replaces any open one of the same detector and series."""
+
+    entry: Entry
+    position: int  # of the event that decided it; during `advance`, the stream's position
+    first_position: int  # about where the trouble began
+    window: tuple[float, float] | None = None  # in which it began, on the axis that services share
+    hold_seconds: float = 0.0  # for a moment: how long its incident waits for more like it
+    is_at_event: bool = False  # that event is one of its hits
 
 
 class Notice(NamedTuple):
-    """Each notice states the whole of its alert, and replaces the one before."""
+    """A key that has waited too long."""
 
-    change: Change
-    kind: Literal["rate", "silence", "value", "overdue", "token"]
-    subject: int  # a 64-bit hash of what is watched. A kind has at most one open alert for each subject.
-    position: int  # of the event that decided it; during `advance`, the stream's position
-    reason: str = ""  # a clause that stands alone, with {source} or {token} in it. Empty keeps the last.
-    since: float | None = None  # when the trouble began; on `resolve`, when it ended. None is now.
-    count: int = 0  # type: ignore[assignment]  # the events that it covers so far
-    source: int = 0  # its hash
-    token: str = ""
-    key: str = ""
-    line: int = 0
-    history: tuple[Point, ...] = ()  # earlier points that it leaves out are kept
-    unit: str = ""  # of the history
-    lasting: bool = False  # on `resolve`: it did not recover, but has become the usual
-    time: float | None = None  # when it was decided. None is the deciding event's time.
-    critical: bool = False  # much of a source's work is failing or has stopped
-    first_position: int | None = None  # about where the trouble began. None is `position`.
+    change: str
+    kind: str
+    subject: int
+    position: int
+    reason: str
+    count: int  # type: ignore[assignment]
+    source: int
+    token: str
+    key: str
 
 
-class Detector(Protocol):
-    notices: list[Notice]  # the log empties this after each stride and each `advance`
+class Acceptance(Stored):
+    detector: str
+    series: Signature
+    size: float
+    alert: int = 0  # its id; 0 for what came in normal history...
+    incident: int = 0  # ...and likewise
 
-    def accept(self, subject: int) -> None:
-        """Take what this subject does now, or did during its alert, as fine. The log has closed the alert."""
+
+class Acceptances:
+    """They outlast their alerts. Each covers its own series, up to about its own size."""
+
+    def __init__(self) -> None:
+        self.all: list[Acceptance] = []
+
+    def add(self, detector: str, series: int, size: float, alert: int = 0, incident: int = 0) -> None:
+        if alert or not self.cover(detector, series, MARGIN * size):
+            self.all.append(
+                Acceptance(detector=detector, series=series, size=size, alert=alert, incident=incident)
+            )
+            del self.all[:-_MAX_ACCEPTANCES]
+
+    def cover(self, detector: str, series: int, size: float) -> bool:
+        return any(
+            each.series == series and each.detector == detector and size <= MARGIN * each.size
+            for each in self.all
+        )
+
+    def undo(self, incident: int) -> None:
+        self.all = [each for each in self.all if each.incident != incident]

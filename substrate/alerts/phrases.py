@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from reverie.substrate.meanings import COUNTER, VALUE
+
 _UNITS = (
     ("s", "a second", 1.0),
     ("min", "a minute", 60.0),
@@ -42,6 +44,23 @@ def quoted(token: str) -> str:
     """A long token keeps both its ends, where levels, messages and statuses are."""
     half = _MAX_TOKEN_CHARACTERS // 2
     return f"'{token[:half]}…{token[-half:]}'" if len(token) > _MAX_TOKEN_CHARACTERS else f"'{token}'"
+
+
+def times(count: int) -> str:
+    return f", {count:,} times" if count > 1 else ""
+
+
+def number_title(attribute: str, token: str, is_counter: bool = False) -> str:
+    """Its figures have their own units, so the name needs none."""
+    name = attribute.removesuffix("_seconds").removesuffix("_bytes")
+    title = (
+        name
+        if not token
+        else quoted(token)
+        if attribute in (VALUE, COUNTER)
+        else f"{name} of {quoted(token)}"
+    )
+    return f"the rate of {title}" if is_counter else title
 
 
 def short_names(sources: Iterable[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from reverie.substrate.alerts.patterns import FAMILIAR, FAULT, SUSPECT
+from reverie.substrate.alerts.odd.patterns import FAMILIAR, FAULT, SUSPECT
 from reverie.substrate.arithmetic import exp2
 from reverie.substrate.compiled import Array, Record, flag, index, inline, layout, routine
 

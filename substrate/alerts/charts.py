@@ -1,0 +1,96 @@
+"""Turns a series' history into the points of a chart. Every value is a real count, share or mean."""
+
+import numpy as np
+
+from reverie.substrate.alerts import cycles
+from reverie.substrate.alerts.series.history import COARSE, Buckets
+from reverie.substrate.alerts.series.state import (
+    BUCKET_SECONDS,
+    ERRORS,
+    FAILED,
+    INSTANCE,
+    MINUTE,
+    NUMBER,
+    RISE_FACTORS,
+)
+from reverie.substrate.alerts.series.view import Series
+from reverie.substrate.alerts.units import DURATION, SIZE, unit_of
+from reverie.substrate.compiled import Array
+from reverie.substrate.results import Point, Service
+
+MAX_POINTS = 60
+RATE, SHARE = "events a second", "percent"
+_FAR = RISE_FACTORS[0]  # the usual range is this wide, either way
+_LEAST_LEAD_SECONDS = 2 * MINUTE  # of calm, before a trouble
+
+Chart = tuple[tuple[Point, ...], str]  # with its unit
+
+
+def around(series: Series, began: float) -> Buckets:
+    """From some time before a trouble until now."""
+    lead = max(
+        series.now - began,
+        _LEAST_LEAD_SECONDS,
+        10 * series.parent["usual_seconds"] / max(series.parent["usual_hits"], 1),
+    )
+    return Buckets.covering(series.time_at(began - lead), series.time_at(series.now))
+
+
+def _points(
+    buckets: Buckets, tops: Array, bottoms: Array, low: Array | float, high: Array | float
+) -> tuple[Point, ...]:
+    """Neighbouring buckets are added up until there are few enough. One with nothing to divide by is left out."""
+    known = ~np.isnan(tops + bottoms)
+    starts = np.arange(0, len(known), -(-len(known) // MAX_POINTS))
+    tops, bottoms = (np.add.reduceat(np.where(known, column, 0.0), starts) for column in (tops, bottoms))
+    low, high = (np.broadcast_to(bound, known.shape)[starts] for bound in (low, high))
+    rows = np.column_stack([buckets.times[starts], tops / np.where(bottoms > 0, bottoms, 1.0), low, high])
+    return tuple(Point(*row) for row in rows[bottoms > 0].tolist())
+
+
+def rate(series: Series, buckets: Buckets, usual: float) -> Chart:
+    seconds = np.clip(series.time_at(series.now) - buckets.times, 0.0, buckets.seconds)
+    seconds[seconds < buckets.seconds / 5] = 0.0  # the start of a bucket says too little
+    earlier = cycles.earlier_days(series, buckets)[:7].reshape(-1, len(seconds)) / BUCKET_SECONDS[COARSE]
+    low, high = np.fmin.reduce(earlier), np.fmax.reduce(earlier)
+    low, high = np.where(np.isnan(low), usual / _FAR, low), np.where(np.isnan(high), usual * _FAR, high)
+    return _points(buckets, series.counts(buckets), seconds, low, high), RATE
+
+
+def share(series: Series, buckets: Buckets, usual: float) -> Chart:
+    high = 100 * min(_FAR * usual, 1.0)
+    return _points(buckets, 100 * series.counts(buckets), series.parent.counts(buckets), 0.0, high), SHARE
+
+
+def values(series: Series, buckets: Buckets, low: float, high: float) -> Chart:
+    unit, means = unit_of(series.attribute), series.base.counts(buckets)
+    name = {DURATION: "seconds", SIZE: "bytes"}.get(unit.kind, "") if unit.scale else series.attribute
+    scale = unit.scale or 1.0
+    return _points(buckets, means * scale, np.ones(len(means)), low * scale, high * scale), name
+
+
+def overall_duration(series: Series) -> Series | None:
+    """The number that has all of its service's durations."""
+    rows = series.relatives([NUMBER])
+    rows = rows[series.column("value", rows) == 0]
+    return series.at(rows[0]) if len(rows) else None
+
+
+def of_service(whole: Series, seconds: float) -> Service:
+    now, instances = whole.time_at(whole.now), whole.relatives([INSTANCE])
+    buckets = Buckets.covering(now - seconds, now)
+    is_active = ~whole.column("missing", instances) & (whole.column("paused", instances) == 0)
+    failures: tuple[Point, ...] = ()
+    for measure in ERRORS, FAILED:
+        if (row := whole.own["kin"][measure]) >= 0:
+            failures = share(whole.at(row), buckets, whole.at(row).usual_share)[0]
+    durations = overall_duration(whole)
+    rates = rate(whole, buckets, whole.usual_pace)[0]
+    return Service(
+        whole.service_name,
+        0 if whole.own["missing"] else int(np.count_nonzero(is_active)) if len(instances) else 1,
+        whole.time_at(whole["last_time"]),
+        rates,
+        failures or tuple(Point(point.time, 0.0, 0.0, 0.0) for point in rates if point.value),
+        values(durations, buckets, durations.number["low"], durations.number["high"])[0] if durations else (),
+    )

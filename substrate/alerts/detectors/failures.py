@@ -1,0 +1,52 @@
+"""Too many of a service's or a slice's requests fail or are refused, or too many of its lines are errors."""
+
+from reverie.substrate.alerts.detectors.base import Reading, Trouble
+from reverie.substrate.alerts.detectors.errors import CRITICAL_HITS, CRITICAL_SHARE
+from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
+from reverie.substrate.alerts.phrases import percent
+from reverie.substrate.alerts.series.state import DAY, ERRORS, FAILED, HOUR, REFUSED, WHOLE
+from reverie.substrate.alerts.series.view import Series, described
+from reverie.substrate.results import Severity
+
+_WORDS = {ERRORS: ("lines", "are errors"), FAILED: ("requests", "fail"), REFUSED: ("requests", "are refused")}
+_NEARLY_ALL = 0.7  # of a slice, surely
+_FEWEST_ANSWERS = 10.0  # that refusals must have taken the place of
+
+
+class Failures(Rise):
+    def claims(self, series: Series) -> bool:
+        return series.measure in _WORDS
+
+    def follow(self, series: Series, trouble: Trouble) -> None:
+        super().follow(series, trouble)
+        base = series.base
+        trouble.marks.setdefault("trials", base.usual_pace * series.parent["count"] / max(base["count"], 1))
+
+    def read(self, series: Series, trouble: Trouble) -> Reading:
+        extent, (things, verb) = extent_of(series, trouble), _WORDS[series.measure]
+        is_much = extent.least_share >= (CRITICAL_SHARE if series.subject == WHOLE else _NEARLY_ALL)
+        severity: Severity = "critical" if is_much and extent.hits >= CRITICAL_HITS else "warning"
+        if series.measure == REFUSED and not _takes_the_place_of_answers(extent, trouble):
+            severity = "info"
+        reason = f"{percent(extent.share)} of the {things} of {series.title('')} {verb}, usually {percent(trouble.usual)}"
+        if others := {name: value for name, value in trouble.where.items() if name not in series.where}:
+            reason += f", all on {described(others)}"
+        is_idle = series.now - series["last_time"] > (DAY if series.whole.own["missing"] else HOUR)
+        is_idle |= series.subject != WHOLE and bool(series.base.own["missing"])
+        return Reading(
+            "rate",
+            severity,
+            reason,
+            extent.least_share,
+            round(extent.hits),
+            series["bad_time"],
+            self.has_recovered(series) or is_idle,
+            marginal=self.is_marginal(series),
+        )
+
+
+def _takes_the_place_of_answers(extent: Extent, trouble: Trouble) -> bool:
+    """A crawler or a guesser of passwords only adds to the requests. Real users get refusals instead."""
+    expected = trouble.marks["trials"] * extent.seconds * (1 - trouble.usual)
+    answered = extent.trials - extent.hits
+    return expected >= _FEWEST_ANSWERS and answered <= expected / 3 and extent.hits <= 5 * expected

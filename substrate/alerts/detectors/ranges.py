@@ -1,0 +1,84 @@
+"""A gauge has left its range."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reverie.substrate.alerts import charts, cycles
+from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
+from reverie.substrate.alerts.phrases import number_title
+from reverie.substrate.alerts.series.gauges import DIFFERENCE, GLARING, LONG_MEAN, READING
+from reverie.substrate.alerts.series.state import DAY, HOUR, STRAYED
+from reverie.substrate.alerts.series.view import Series
+from reverie.substrate.alerts.units import DURATION, unit_of
+
+_RECOVERY_READINGS, _IDLE_READINGS = 3, 10
+_LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that come hours apart
+_HARM_SHARE = 0.25  # of its size: a smaller change harms nobody, however steady the gauge was
+_YOUNG_SECONDS, _STRETCH_READINGS = 2 * DAY, 12  # its first days show what it does daily, however wild
+
+
+class Ranges(Detector):
+    signal = STRAYED
+
+    def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
+        gauge = series.number
+        is_daily = gauge["view"] >= DIFFERENCE
+        return Trouble(
+            series=series.key,
+            began=series.now,
+            unsure_seconds=min(2 * float(gauge["gap"]), HOUR),
+            position=series.watched.position,
+            usual=gauge["hour_means"][gauge["hour"]] if is_daily else gauge["calm_levels"][LONG_MEAN],
+            token=series.token,
+            marks={
+                "count": series["count"] - 1,
+                "low": gauge["lows"][READING],
+                "high": gauge["highs"][READING],
+            },
+        )
+
+    def read(self, series: Series, trouble: Trouble) -> Reading:
+        gauge, unit = series.number, unit_of(series.attribute)
+        value, gap, readings = (
+            float(gauge["extreme"]),
+            float(gauge["gap"]),
+            series["count"] - trouble.marks["count"],
+        )
+        now, before = unit.texts(value, trouble.usual)
+        what = number_title(series.attribute, trouble.token, bool(gauge["counter"]))
+        reason = f"{what} is {now} in {series.service_text}, usually {before}"
+        reason += " at this time of day" if gauge["view"] >= DIFFERENCE else ""
+        rises, change, is_slow = value > trouble.usual, abs(value - trouble.usual), gap >= HOUR
+        is_harm = gauge["excess"] > GLARING and change >= _HARM_SHARE * abs(trouble.usual)
+        recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
+        near = value - (value - trouble.usual) / 4
+        return Reading(
+            "value",
+            "warning" if is_harm and (rises or unit.kind != DURATION) else "info",
+            reason,
+            change,
+            max(round(readings - gauge["calm_readings"]), 1),
+            float(gauge["bad_time"]),
+            bool(recovered or series.now - series["last_time"] > _IDLE_READINGS * gap),
+            excused=bool(gauge["frozen"]) and cycles.has_reached(series, near, rises),
+            lasting=readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
+            look_at=series["last_time"] + gap + 1,
+            blame=min(float(gauge["excess"]), 100.0) ** 0.5,
+        )
+
+    def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
+        return charts.values(
+            series, charts.around(series, trouble.began), trouble.marks["low"], trouble.marks["high"]
+        )
+
+    def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
+        gauge, readings = series.number, series["count"] - trouble.marks["count"]
+        is_young = trouble.began - series["born"] < _YOUNG_SECONDS and readings >= _STRETCH_READINGS
+        if gauge["frozen"] and (outcome != "passed" or is_young):
+            gauge["lowest"], gauge["highest"] = gauge["wild_lowest"], gauge["wild_highest"]
+            gauge["lows"] = np.minimum(gauge["lows"], gauge["lowest"])
+            gauge["highs"] = np.maximum(gauge["highs"], gauge["highest"])
+        elif gauge["frozen"]:
+            gauge["levels"] = gauge["calm_levels"]
+        gauge["strayed"], gauge["frozen"], gauge["excess"] = False, False, 0.0

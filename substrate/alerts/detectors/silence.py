@@ -1,0 +1,160 @@
+"""A service, an instance, a slice or a token has stopped coming."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reverie.substrate.alerts import charts, cycles
+from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
+from reverie.substrate.alerts.phrases import duration, per_time
+from reverie.substrate.alerts.series.counting import SETTLING_SECONDS
+from reverie.substrate.alerts.series.evidence import MISSING_HITS
+from reverie.substrate.alerts.series.levels import ERROR
+from reverie.substrate.alerts.series.state import (
+    DAY,
+    HOUR,
+    INSTANCE,
+    MARGIN,
+    MIN_SECONDS,
+    MISSING,
+    TOKEN,
+    WEEK,
+    WHOLE,
+)
+from reverie.substrate.alerts.series.timers import REGULAR_BEATS
+from reverie.substrate.alerts.series.view import Series
+
+_FAREWELL_LINES = 2  # a farewell is among the last so many
+_JOB_SECONDS = 6 * HOUR  # a service that takes its leave sooner than this was a job
+_MOST_DAYS = 0.6
+_MARGINAL_WAITS = 3.0
+_LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
+_RELIEF_SECONDS = HOUR  # what takes another's place may have come this much before that stopped
+
+
+class Silence(Detector):
+    signal = MISSING
+
+    def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
+        own, began = series.own, series["last_time"]
+        period = series["period"] if own["beats"] >= REGULAR_BEATS else 0.0
+        if not (own["missing"] and own["needed"]) or period > DAY / 2 or _has_left(series):
+            return None
+        if not _is_established(series) or (began < SETTLING_SECONDS and not period):
+            return None
+        return Trouble(
+            series=series.key,
+            began=began,
+            unsure_seconds=-3 * (period or 1 / max(series.usual_pace, 1 / WEEK)),
+            position=int(own["position"]),
+            usual=series.usual_pace,
+            token=series.token,
+            where=series.where,
+            marks={"was_missing": 1, "seconds": 0, "period": period, "wait": max(series.now - began, 1.0)},
+        )
+
+    def follow(self, series: Series, trouble: Trouble) -> None:
+        marks = trouble.marks
+        if series.own["missing"] and marks.get("since") != series["last_time"]:
+            marks["since"] = series["last_time"]
+            marks["due"] = _due(series, trouble) if series.is_timed else series.now
+        if series.own["missing"] or marks["was_missing"]:
+            # Its first events back were not believed at once.
+            back = series.now + series.service["leap_time"] - series.time_at(series.now)
+            marks["bad_at"] = (
+                back if marks["since"] < back < series.now and not series.own["missing"] else series.now
+            )
+            marks["seconds"] = max(marks["seconds"], marks["bad_at"] - marks["since"])
+        marks["was_missing"] = float(series.own["missing"])
+
+    def read(self, series: Series, trouble: Trouble) -> Reading:
+        marks, is_missing = trouble.marks, bool(series.own["missing"])
+        seconds = max(series.now - marks["since"] if is_missing else 0.0, marks["seconds"])
+        period, due = marks["period"], marks["due"]
+        verb = "has not come" if series.subject == TOKEN else "has been silent"
+        usually = f"every {duration(period)}" if period else per_time(trouble.usual)
+        reason = f"{series.title(trouble.token)} {verb} for {duration(seconds)}, usually {usually}"
+        if not series.is_timed:
+            reason = f"{series.title(trouble.token)} has stopped coming"
+        return Reading(
+            "silence",
+            "warning" if series.subject == TOKEN else "critical",
+            reason,
+            seconds,
+            max(round(trouble.usual * seconds), 1),
+            series.now if is_missing else marks["bad_at"],
+            not is_missing,
+            excused=due > series.now or (series.subject in (TOKEN, INSTANCE) and _is_replaced(series)),
+            marginal=seconds < _MARGINAL_WAITS * marks["wait"] * (1 + (period and series.subject == TOKEN)),
+            lasting=is_missing and series.now - due > max(DAY, _LASTING_HITS / max(trouble.usual, 1e-9)),
+            look_at=due if due > series.now else None,
+            blame=1.0 if series.subject == TOKEN else 1.5,
+        )
+
+    def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
+        return charts.rate(series, charts.around(series, trouble.began), trouble.usual)
+
+    def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
+        own, wait = series.own, trouble.marks["wait"]
+        if outcome in ("marginal", "habit") and not (own["missing"] or own["troubled"]):
+            longer = trouble.marks["seconds"] / wait if outcome == "habit" else 1.0
+            own["held_gap"] = longer * (wait if series.subject == WHOLE else min(own["patience"], 1e15))
+            own["longest_beat"] = trouble.marks["seconds"] if trouble.marks["period"] else 0.0
+            own["held_gap"] *= not trouble.marks["period"]
+            series.settle(1.0)
+
+
+def _due(series: Series, trouble: Trouble) -> float:
+    """When enough is missing by time too, and by what earlier days had at this hour."""
+    since, period = trouble.marks["since"], trouble.marks["period"]
+    at_limit = series["patience"] * (trouble.usual if series.subject == WHOLE else series.usual_share)
+    enough = (
+        1.0
+        if period
+        else MISSING_HITS / 2
+        if series.subject == WHOLE
+        else max(min(at_limit, 1e9) / MARGIN, MISSING_HITS)
+    )
+    by_pace = since + (0.0 if period or series.subject == WHOLE else enough / max(trouble.usual, 1e-9))
+    clocks, expected = cycles.least_expected(series, since, since + WEEK)
+    at = max(int(np.searchsorted(np.nan_to_num(expected, nan=np.inf), enough)), 1)
+    if at == len(expected) or np.isnan(expected[at]):
+        return max(by_pace, float(clocks[at - 1]))
+    return max(by_pace, float(np.interp(enough, expected[at - 1 : at + 1], clocks[at - 1 : at + 1])))
+
+
+def _is_established(series: Series) -> bool:
+    """What a crawler or a spell of trouble brought along is not missed when that is over."""
+    stopped = series["last_time"]
+    if series.subject <= INSTANCE or not series.is_timed:
+        return series.subject <= INSTANCE or series["born"] <= stopped / 2
+    if stopped - max(series["born"], series.own["run_times"][0]) >= min(stopped / 2, DAY):
+        return True
+    return stopped - series["born"] >= min(stopped / 2, WEEK) and not cycles.days_seen(series) < _MOST_DAYS
+
+
+def _has_left(series: Series) -> bool:
+    """It stopped after a line of farewell, or is one of instances that come and go."""
+    said_farewell = series["count"] - series["unusual_count"] < _FAREWELL_LINES
+    if series.subject == WHOLE:
+        levels = series.column("level", series.relatives([TOKEN]))
+        has_only_errors = len(levels) and levels.min() >= ERROR
+        return bool(has_only_errors or (said_farewell and series.own["run_seconds"][0] < _JOB_SECONDS))
+    if series.subject != INSTANCE:
+        return False
+    return bool(
+        said_farewell or series.service["arrivals"] > 1.5 or series["born"] >= series.service["arrived"] > 0
+    )
+
+
+def _is_replaced(series: Series) -> bool:
+    """Whether others of its kind began at about the time when it stopped, and come about as often."""
+    rows, stopped = series.relatives([series.subject]), series["last_time"]
+    began, lately = (
+        series.column("run_times", rows)[:, 0],
+        min(_RELIEF_SECONDS, (stopped - series["born"]) / 2),
+    )
+    is_new = (began > stopped - lately) & (series.column("last_time", rows) > stopped)
+    is_new &= series.column("level", rows) == series.own["level"]
+    paces = series.column("run_sizes", rows)[:, 0] / np.maximum(series.now - began, MIN_SECONDS)
+    return bool(is_new.any() and np.sum(paces[is_new]) >= series.usual_pace / 3)

@@ -1,1 +1,0 @@
-"""Watches how often each token and each source comes: rates, shares, silence and new errors."""

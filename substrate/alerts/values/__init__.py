@@ -1,1 +1,0 @@
-"""The `value` detector: a numeric attribute shifts, or leaves its range. Start at `detector.py`."""
