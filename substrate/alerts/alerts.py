@@ -12,9 +12,9 @@ from reverie.substrate.alerts.entries import Entry
 from reverie.substrate.alerts.episodes import Episodes
 from reverie.substrate.alerts.log import AlertLog, Present
 from reverie.substrate.alerts.names import Names
-from reverie.substrate.alerts.notices import Acceptances, Dispatch, Notice
+from reverie.substrate.alerts.notices import Acceptances, Dispatch, Notice, OverdueKey
 from reverie.substrate.alerts.odd.verdicts import Judge
-from reverie.substrate.alerts.phrases import quoted
+from reverie.substrate.alerts.phrases import duration, quoted
 from reverie.substrate.alerts.rhythms import Rhythms
 from reverie.substrate.alerts.series import tables
 from reverie.substrate.alerts.series.state import KEY_SHAPE, MIN_SECONDS, NEVER, SLICE, SeriesState
@@ -36,7 +36,7 @@ _OVERDUE_HOLD = 0.25  # of a key's wait: others that fall overdue so soon after 
 class Alerts(Part):
     """`overdue` is the list to which an earlier part adds the keys that it finds overdue."""
 
-    def __init__(self, options: Options, stream: Stream, scoring: Scoring, overdue: list[Notice]) -> None:
+    def __init__(self, options: Options, stream: Stream, scoring: Scoring, overdue: list[Any]) -> None:
         self._stream, self._overdue = stream, overdue
         state = tables.new_state(options.scale_mb, stream.key_table("key_shapes", KEY_SHAPE))
         # No callback is a method of this object: such a cycle would keep a dropped substrate's memory.
@@ -118,11 +118,13 @@ class Alerts(Part):
         if stride and self.log.last_id > last_id and entry.kind == "token":
             stride.scores.alert[stride.first + at] = True
 
-    def _log_overdue(self, late: Notice, time: float | None, elapsed: float) -> None:
-        series, waited = (
-            late.subject >> 32 << 32,
-            float(np.uint32(late.subject & 0xFFFFFFFF).view(np.float32)),
-        )
+    def _log_overdue(self, late: OverdueKey, time: float | None, elapsed: float) -> None:
+        if isinstance(late, Notice):
+            seconds = float(np.uint32(late.subject & 0xFFFFFFFF).view(np.float32))
+            late = OverdueKey(
+                late.position, late.key, late.token, late.subject, late.source, seconds, 0.0, late.count
+            )
+        series, waited = late.token_hash >> 32 << 32, late.waited_seconds
         if self._acceptances.cover("overdue", series, waited):
             return
         source = self.names[late.source]
@@ -131,7 +133,7 @@ class Alerts(Part):
             position=late.position,
             key=late.key,
             token=late.token,
-            reason=late.reason.replace("{token}", quoted(late.token)),
+            reason=f"no step for {duration(waited)} after {quoted(late.token)}; the usual wait is {duration(late.usual_seconds)}",
             source=source,
             count=max(late.count, 1),
             detector="overdue",

@@ -19,6 +19,19 @@ class Dispatch(NamedTuple):
     is_at_event: bool = False  # that event is one of its hits
 
 
+class OverdueKey(NamedTuple):
+    """A key that has waited too long after a token."""
+
+    position: int
+    key: str
+    token: str
+    token_hash: int
+    source: int  # its hash
+    waited_seconds: float
+    usual_seconds: float
+    count: int = 1  # type: ignore[assignment]  # with the others that fell due at the same moment
+
+
 class Notice(NamedTuple):
     """A key that has waited too long."""
 
