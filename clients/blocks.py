@@ -101,6 +101,9 @@ class Messages:
     bookmark: bytes = b""
     keys: list[str] | None = None  # that the sender gave them
 
+    def as_lines(self) -> bytes:
+        return b"".join(b" ".join(body.splitlines()) + b"\n" for body in self.bodies)
+
     def times_of(self, events: Events) -> NDArray[np.float64]:
         """For events whose lines are the numbers of their bodies, from 1."""
         times = np.array(self.times, np.float64)[events.line_numbers - 1]
@@ -205,8 +208,7 @@ class Format:
 
     def cut_messages(self, messages: Messages) -> Events:
         """At most one event for each body. An event's line is the number of its body, from 1."""
-        text = b"".join(b" ".join(body.splitlines()) + b"\n" for body in messages.bodies)
-        events = self.cut(text, 1, hold=False, final=True).events
+        events = self.cut(messages.as_lines(), 1, hold=False, final=True).events
         return replace(events, times=messages.times_of(events))
 
 

@@ -194,8 +194,9 @@ class HeldFile:
                 path.unlink()
 
     def close(self) -> None:
-        for file in filter(None, (self._file, self._lock)):
-            file.close()
+        if self._file:
+            self._file.close()
+        self._lock.close()
 
 
 def _make_durable(file: IO[bytes] | IO[str]) -> None:

@@ -12,6 +12,7 @@ from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.logs import warming
+from reverie.clients.formats.otlp.format import is_otlp
 from reverie.clients.formats.secret_columns import hide_in_column
 from reverie.clients.formats.shortening import shorten
 from reverie.clients.formats.tables.options import TableOptions
@@ -50,7 +51,8 @@ def message_input(url: str, options: InputOptions, stored: dict[str, str]) -> In
         kind = options.tokens or ("table" if is_table else stored.get("tokens"))
         if not (kind or options.masks or options.key_pattern):
             sample = source.sample()
-            kind = "table" if sample.lstrip().startswith(b"{") and not looks_like_log(sample) else "log"
+            is_table = sample.lstrip().startswith(b"{") and not (is_otlp(sample) or looks_like_log(sample))
+            kind = "table" if is_table else "log"
         if kind != "table":
             chosen = text_format(kind or "log", options.masks, options.key_pattern, options.time_zone)
             return MessageInput(source, chosen, Endings() if options.key_pattern else None)
@@ -74,6 +76,8 @@ class MessageInput(Input):
         self.resumes = source.identity is not None
         self.is_pipe = not self.resumes
         self._exports: ExportReader | None = None
+        self._carries_otlp: bool | None = None  # in JSON, as the Collector can write it to Kafka
+        self._next_line = 1
 
     def _identity(self) -> bytes:
         return str(self._messages.identity).encode()
@@ -105,6 +109,12 @@ class MessageInput(Input):
                     notify(self._exports.telemetry.notes[-1])
 
     def _block(self, messages: Messages, chosen: Format) -> Block:
+        if self._carries_otlp is None and messages.bodies:
+            self._carries_otlp = self.settings["tokens"] == "log" and is_otlp(messages.bodies[0])
+        if self._carries_otlp:  # it is read as the lines of a file would be
+            cut = chosen.cut(messages.as_lines(), self._next_line, hold=False, final=True)
+            self._next_line += len(messages.bodies)
+            return Block(replace(cut.events, source=self.source), messages.bookmark, quote=cut.quote)
         events = chosen.cut_messages(messages)
         at, order = events.line_numbers - 1, None if events.times is None else order_of(events.times)
         if messages.keys and len(at):

@@ -19,7 +19,7 @@ _PERIOD = 0x18990000  # the upper half of each time, which counts in periods of 
 _TRACE, _ITEM = b"\xee" * 8, "987654"
 
 
-def _set(attributes: Any, values: dict[str, str | int]) -> None:
+def _set(attributes: Any, values: Any) -> None:
     for key, value in values.items():
         setattr(
             attributes.add(key=key).value, "string_value" if isinstance(value, str) else "int_value", value

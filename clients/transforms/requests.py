@@ -134,7 +134,7 @@ class Requests:
 def _whole_requests(rows: Integers, leaders: Integers) -> Iterator[Integers]:
     starts, start = np.append(np.flatnonzero(np.diff(leaders)) + 1, len(rows)), 0
     while start < len(rows):
-        stop = int(starts[min(np.searchsorted(starts, start + BLOCK_EVENTS), len(starts) - 1)])
+        stop = int(starts[min(int(np.searchsorted(starts, start + BLOCK_EVENTS)), len(starts) - 1)])
         yield rows[start:stop]
         start = stop
 

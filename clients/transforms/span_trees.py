@@ -77,7 +77,7 @@ class SpanTrees:
 
     def _whole_requests(self) -> Mask:
         """Not if a part has gone on alone, nor if a part of the same trace and process lacks its parent."""
-        is_whole = self.is_entry.copy()
+        is_whole: Mask = self.is_entry.copy()
         is_whole[self.heads[self.sent]] = False
         if (is_orphan := self._names_parent & ~self.is_entry[self.heads]).any():
             visits = np.nan_to_num(numbers(self._table, Link.TRACE)).astype(np.uint64) ^ self.processes

@@ -12,11 +12,10 @@ import numpy as np
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.logs.attributes import MAX_OTHER_CATEGORIES, MAX_OTHER_VALUES
 from reverie.clients.formats.logs.categories import may_name_category
-from reverie.clients.formats.logs.measures import plain_name
+from reverie.clients.formats.logs.names import plain_name
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.secret_columns import hide_in_column
-from reverie.clients.formats.secrets import is_secret_name
-from reverie.clients.formats.shortening import MASK, shorten
+from reverie.clients.formats.shortening import shorten
 from reverie.substrate import meanings
 from reverie.substrate.errors import LimitExceeded
 from reverie.substrate.stream.texts import Texts, read
@@ -165,7 +164,8 @@ class Attributes:
 
 def category(values: list[str], indexes: Integers) -> Texts:
     """An empty value is a missing one, as is the index -1."""
-    return read(Column([value or None for value in values], indexes), "value")  # type: ignore[misc]
+    known: list[Any] = [value or None for value in values]
+    return read(Column(known, indexes.astype(np.int32)), "value")
 
 
 class Categories:
@@ -174,7 +174,7 @@ class Categories:
     def __init__(self, shown: Callable[[str], str]) -> None:
         self._shown = shown
         self._others: dict[str, set[str] | None] = {}  # the values of each so far; None once they are many
-        self.safe = lru_cache(_CACHED)(self._safe)
+        self.safe = lru_cache(_CACHED, typed=True)(self._safe)
         self._of_resource = lru_cache(_CACHED // 16)(self._read_resource)
 
     def _safe(self, value: Any) -> str:
@@ -233,7 +233,3 @@ def tenant_names(names: Iterable[str]) -> tuple[str, ...]:
 def _may_be_category(name: str) -> bool:
     plain = plain_name(name)
     return plain not in _TAKEN and not CONVENTIONAL.match(name) and may_name_category(plain)
-
-
-def hidden_value(name: str, value: str) -> str:
-    return MASK if is_secret_name(name) else value

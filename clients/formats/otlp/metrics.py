@@ -2,22 +2,25 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reverie.clients.blocks import Integers
-from reverie.clients.formats.otlp.attributes import Categories, dictionaries, hidden_value, names_of
+from reverie.clients.formats.otlp.attributes import Categories, distinct_attributes, names_of
 from reverie.clients.formats.otlp.links import seconds_of
 from reverie.clients.formats.otlp.wire import Parts
-from reverie.clients.formats.shortening import shorten
+from reverie.clients.formats.secrets import is_secret_name
+from reverie.clients.formats.shortening import MASK, shorten
 from reverie.substrate import Events
 from reverie.substrate.meanings import COUNTER, DURATION, VALUE
 from reverie.substrate.stream.texts import read
 
-MAX_SERIES = 100_000  # whose last count is remembered; past that, the longest silent lose one reading
+Pairs = tuple[tuple[str, Any], ...]
+
+MAX_SERIES = 100_000  # whose last point is remembered; past that, the longest silent lose one reading
 _MAX_TOKEN_CHARS = 800
 
 # The fields of a Metric, of its data, and of a point.
@@ -44,26 +47,44 @@ _OF_THE_PROCESS = re.compile(
 _OF_A_SERVER = "http.host", "server.address", "server.port"
 
 
-@dataclass(slots=True)
-class _Reading:
-    """Of the points that share a token, an instance and a time."""
-
-    at: int  # the first of them
+class _Metric(NamedTuple):
     name: str
-    total: float = math.nan
-    count: float = 0.0  # that a mean divides by
-    is_mean: bool = False
+    seconds: float  # in its unit; 0 if that is no time
+    kind: int
+    is_delta: bool
+    is_monotonic: bool
 
-    def add(self, total: float, count: float) -> None:
-        if math.isfinite(total):
-            self.total, self.count = (
-                total + (0.0 if math.isnan(self.total) else self.total),
-                self.count + count,
-            )
+
+class _Point(NamedTuple):
+    start: int  # in nanoseconds, as is its time
+    time: int
+    total: float  # its value, or a distribution's sum; NaN if it has none
+    observations: int
+
+
+class _Reading(NamedTuple):
+    """A number as a fraction, so that points which share a token can be added up."""
+
+    column: str
+    total: float
+    divisor: float | None = None  # of a mean
+
+    def plus(self, other: "_Reading") -> "_Reading":
+        if math.isnan(self.total) or math.isnan(other.total):
+            return other if math.isnan(self.total) else self
+        divisor = None if self.divisor is None else self.divisor + (other.divisor or 0)
+        return _Reading(self.column, self.total + other.total, divisor)
 
     @property
     def value(self) -> float:
-        return self.total if not self.is_mean else self.total / self.count if self.count > 0 else math.nan
+        value = (
+            self.total
+            if self.divisor is None
+            else self.total / self.divisor
+            if self.divisor > 0
+            else math.nan
+        )
+        return value if math.isfinite(value) else math.nan
 
 
 def points_of(metrics: Parts, limit: int) -> tuple[Parts, Integers]:
@@ -78,101 +99,113 @@ def _data(metrics: Parts) -> tuple[Integers, Parts]:
     return kinds, Parts(metrics.raw, table[1, kinds, rows], table[2, kinds, rows])
 
 
+def _described(metrics: Parts) -> list[_Metric]:
+    (kinds, data), fields = _data(metrics), metrics.fields(_UNIT)
+    names, units, about = (
+        names_of(fields.part(_NAME)),
+        names_of(fields.part(_UNIT)),
+        data.fields(_IS_MONOTONIC),
+    )
+    are_deltas, are_monotonic = about.integer(_TEMPORALITY) == _DELTA, about.integer(_IS_MONOTONIC) != 0
+    flags = kinds.tolist(), are_deltas.tolist(), are_monotonic.tolist()
+    return list(map(_Metric, names, map(_seconds_in, names, units), *flags))
+
+
+def _points(points: Parts, kind: int) -> Iterator[tuple[_Point, Pairs]]:
+    """Of one kind, each with its attributes."""
+    attributes, flags = _ATTRIBUTES_AND_FLAGS[kind]
+    fields = points.fields(flags)
+    if kind in (_GAUGE, _SUM):
+        totals = np.where(fields.has(_AS_INTEGER), fields.integer(_AS_INTEGER), fields.double(_AS_DOUBLE))
+        is_known = fields.has(_AS_INTEGER) | fields.has(_AS_DOUBLE)
+    else:  # only a summary leaves out a sum for being 0
+        totals, is_known = fields.double(_TOTAL), fields.has(_TOTAL) | (kind == _SUMMARY)
+    totals = np.where(
+        is_known & np.isfinite(totals) & (fields.integer(flags) & _NO_VALUE == 0), totals, np.nan
+    )
+    columns = fields.integer(_START), fields.integer(_TIME), totals, fields.integer(_COUNT)
+    sets, which = distinct_attributes(points, attributes)
+    pairs = [tuple(sorted(each.items())) for each in sets]
+    return zip(
+        map(_Point, *(each.tolist() for each in columns)), map(pairs.__getitem__, which.tolist()), strict=True
+    )
+
+
 class Metrics:
-    """Remembers the last count and sum of each cumulative histogram."""
+    """Remembers the last point of each series whose number depends on it."""
 
     def __init__(self, categories: Categories) -> None:
         self._categories = categories
         self._token = lru_cache(1 << 15)(self._make_token)
-        self._last: dict[Any, tuple[int, int, int, float]] = {}  # its start, time, count and sum
+        self._last: dict[int, _Point] = {}  # the longest silent first
 
     def read(
         self, points: Parts, metrics: Parts, owners: Integers, senders: list[tuple[int, int]]
     ) -> tuple[Events, Integers]:
-        """An event for each whole point, and which those are. One has no number if its interval tells none.
+        """Events, and the point that each came from. `senders` are each point's process and request.
 
-        `senders` are each point's process and request.
+        An event has no number if its interval tells none, so that how many there are depends on no other.
         """
         used, owners = np.unique(owners, return_inverse=True)
-        (kinds, data), described = _data(metrics[used]), metrics[used].fields(_UNIT)
-        names, units = names_of(described.part(_NAME)), names_of(described.part(_UNIT))
-        about = data.fields(_IS_MONOTONIC)
-        shapes = list(
-            zip(
-                names,
-                map(_seconds_in, names, units),
-                kinds.tolist(),
-                (about.integer(_TEMPORALITY) == _DELTA).tolist(),
-                about.integer(_IS_MONOTONIC).tolist(),
-                strict=True,
+        described, fields = _described(metrics[used]), points.fields(_TIME)
+        kinds = np.where(fields.damaged, 0, np.array([each.kind for each in described])[owners])
+        readings: dict[tuple[str, tuple[int, int], int], tuple[int, _Reading]] = {}
+        for kind in _ATTRIBUTES_AND_FLAGS:
+            at = np.flatnonzero(kinds == kind)
+            for place, owner, (point, pairs) in zip(
+                at.tolist(), owners[at].tolist(), _points(points[at], kind), strict=True
+            ):
+                metric, sender = described[owner], senders[place]
+                reading = self._reading(metric, point, hash((sender[0], metric.name, pairs)))
+                first = readings.get(key := (self._token(metric.name, pairs), sender, point.time))
+                readings[key] = (first[0], first[1].plus(reading)) if first else (place, reading)
+
+        found = sorted((place, token, reading) for (token, _, _), (place, reading) in readings.items())
+        at = np.array([place for place, _, _ in found], np.int64)
+        events = Events(
+            read([token for _, token, _ in found], "token"), times=seconds_of(fields.integer(_TIME)[at])
+        )
+        values, columns = (
+            np.array([each.value for _, _, each in found]),
+            [each.column for _, _, each in found],
+        )
+        events.attributes = {name: np.where(np.equal(columns, name), values, np.nan) for name in set(columns)}
+        return events, at
+
+    def _reading(self, metric: _Metric, point: _Point, series: int) -> _Reading:
+        if metric.kind == _GAUGE or (metric.kind == _SUM and not metric.is_monotonic):
+            return _Reading(VALUE, point.total)
+        if metric.kind == _SUM and not metric.is_delta:
+            return _Reading(COUNTER, point.total)
+        if metric.kind == _SUM:
+            start = point.start or (self._before(series, point) or point).time
+            return _Reading(
+                VALUE, point.total * 1e9 / (point.time - start) if start < point.time else math.nan
             )
-        )
+        total, observations = point.total, point.observations
+        if not metric.is_delta:
+            if not (last := self._before(series, point)):
+                total = math.nan
+            elif observations >= last.observations and point.start < last.time:  # else it has begun again
+                total, observations = total - last.total, observations - last.observations
+        return _Reading(DURATION if metric.seconds else VALUE, total * (metric.seconds or 1), observations)
 
-        fields, own, is_void = points.fields(10), [{}] * len(points), np.zeros(len(points), np.bool_)
-        for kind in set(kinds.tolist()):
-            attributes, flags = _ATTRIBUTES_AND_FLAGS[kind]
-            at = np.flatnonzero(kinds[owners] == kind)
-            is_void[at] = fields.integer(flags)[at] & _NO_VALUE
-            for place, each in zip(at.tolist(), dictionaries(points[at], attributes), strict=True):
-                own[place] = each
-        numbers = np.where(fields.has(_AS_INTEGER), fields.integer(_AS_INTEGER), fields.double(_AS_DOUBLE))
-        numbers[is_void | ~(fields.has(_AS_INTEGER) | fields.has(_AS_DOUBLE))] = np.nan
-        # Only a summary's sum may be left out for being 0.
-        totals = np.where(
-            is_void | ~(fields.has(_TOTAL) | (kinds[owners] == _SUMMARY)), np.nan, fields.double(_TOTAL)
-        )
-        columns = (
-            owners,
-            fields.integer(_START),
-            fields.integer(_TIME),
-            numbers,
-            fields.integer(_COUNT),
-            totals,
-        )
-        rows = list(zip(*(column.tolist() for column in columns), strict=True))
-
-        readings: dict[tuple[str, Any, int], _Reading] = {}
-        for place in np.flatnonzero(~fields.damaged).tolist():
-            owner, start, time, number, count, total = rows[place]
-            name, seconds, kind, is_delta, is_monotonic = shapes[owner]
-            pairs = tuple(own[place].items())
-            if is_mean := kind not in (_GAUGE, _SUM):
-                if not is_delta:
-                    count, total = self._interval((senders[place][0], name, pairs), start, time, count, total)
-                column, number = (DURATION, total * seconds) if seconds else (VALUE, total)
-            elif kind == _SUM and is_delta and is_monotonic:
-                column, number = VALUE, number * 1e9 / (time - start) if 0 < start < time else math.nan
-            else:
-                column = COUNTER if kind == _SUM and is_monotonic else VALUE
-            series = self._token(name, pairs), senders[place], time
-            readings.setdefault(series, _Reading(place, column, is_mean=is_mean)).add(number, count)
-
-        at = np.array([each.at for each in readings.values()], np.int64)
-        values = np.array([each.value for each in readings.values()])
-        named = np.array([each.name for each in readings.values()])
-        attributes_ = {name: np.where(named == name, values, np.nan) for name in set(named.tolist())}
-        tokens = read([token for token, _, _ in readings], "token")
-        return Events(tokens, times=seconds_of(fields.integer(_TIME)[at]), attributes=attributes_), at
-
-    def _interval(self, series: Any, start: int, time: int, count: int, total: float) -> tuple[int, float]:
-        """What a cumulative point has gained since the one before."""
-        last = self._last.pop(series := hash(series), None)
-        if not math.isfinite(total) or (last and time <= last[1]):
-            self._last |= {series: last} if last else {}
-            return 0, math.nan
-        self._last[series] = start, time, count, total
+    def _before(self, series: int, point: _Point) -> _Point | None:
+        """None for a series' first point, and for one that is late or has no value."""
+        last = self._last.get(series)
+        if math.isnan(point.total) or (last and point.time <= last.time):
+            return None
+        self._last.pop(series, None)
+        self._last[series] = point
         if len(self._last) > MAX_SERIES:
             self._last = dict(list(self._last.items())[MAX_SERIES // 8 :])
-        if last is None:
-            return 0, math.nan
-        began_again = count < last[2] or start > last[1]
-        return (count, total) if began_again else (count - last[2], total - last[3])
+        return last
 
-    def _make_token(self, name: str, pairs: tuple[tuple[str, Any], ...]) -> str:
+    def _make_token(self, name: str, pairs: Pairs) -> str:
         safe, is_server = self._categories.safe, ".server." in name
         kept = [
-            f"{safe(key)}={safe(hidden_value(key, value))}"
-            for key, value in sorted(pairs)
+            f"{safe(key)}={MASK if is_secret_name(key) else safe(value)}"
+            for key, value in pairs
             if not (_OF_THE_PROCESS.match(key) or (is_server and key in _OF_A_SERVER))
         ]
         return shorten(f"{safe(name)}{{{', '.join(kept)}}}".removesuffix("{}"), _MAX_TOKEN_CHARS) or "metric"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from reverie.clients.blocks import Format, Integers, Messages, Quote
+from reverie.clients.formats.logs.names import plain_name
 from reverie.clients.formats.otlp.attributes import (
     CONVENTIONAL,
     MAX_VALUE_BYTES,
@@ -20,7 +21,6 @@ from reverie.clients.formats.otlp.links import TRACE_BYTES, links_of, seconds_of
 from reverie.clients.formats.otlp.spans import exception_of, mask_ids
 from reverie.clients.formats.otlp.wire import Fields, Parts
 from reverie.substrate import Events
-from reverie.substrate.columns import Attribute
 from reverie.substrate.meanings import LEVEL, TENANT
 from reverie.substrate.stream.texts import Texts, read
 
@@ -58,8 +58,14 @@ class Records:
             pairs = zip(map(names.get, at.tolist()), events.tokens, strict=True)
             events.tokens = read([starts[name] + token if name else token for name, token in pairs], "token")
 
-        tenants = tenant_names(set().union(*sets))
-        columns = {name: each for name, each in events.attributes.items() if _is_kept(name, each, tenants)}
+        tenants = tenant_names(given := set().union(*sets))
+        # A place in the code, or an exception's type, would slice a service just as its tokens do.
+        unwanted = {plain_name(name) for name in given if name in tenants or CONVENTIONAL.match(name)}
+        columns = {
+            name: each
+            for name, each in events.attributes.items()
+            if not (name in unwanted and isinstance(each, Texts))
+        }
         if tenants:
             values = [next((each[name] for name in tenants if name in each), "") for each in sets]
             columns[TENANT] = category(list(map(self._categories.safe, values)), which[at])
@@ -67,12 +73,6 @@ class Records:
             columns |= links_of(fields.part(_TRACE)[at], None, fields.part(_SPAN)[at])
         events.attributes = columns
         return events, at
-
-
-def _is_kept(name: str, column: Attribute, tenants: tuple[str, ...]) -> bool:
-    """A place in the code, or an exception's type, would slice a service just as its tokens do."""
-    is_category = isinstance(column, Texts)
-    return name[0] != "~" and not (is_category and (name in tenants or CONVENTIONAL.match(name)))
 
 
 def _attributes_and_levels(records: Parts) -> tuple[list[dict[str, Any]], Integers]:

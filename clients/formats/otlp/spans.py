@@ -133,7 +133,10 @@ class Spans:
             (names.values[(pair >> 32) - 1], objects.values[pair % 2**32 - 1]) for pair in pairs.tolist()
         ]
         return read(
-            Column([self._categories.safe(" ".join(each)) or "span" for each in words], indexes), "token"
+            Column(
+                [self._categories.safe(" ".join(each)) or "span" for each in words], indexes.astype(np.int32)
+            ),
+            "token",
         )
 
 

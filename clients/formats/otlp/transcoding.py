@@ -68,7 +68,7 @@ def _hash_of(name: str) -> int:
 @cache
 def _schema() -> Array:
     """From OTLP's own descriptors. A request's three fields are numbered by `Signal`."""
-    tops = {Signal.LOGS: LogsData, Signal.TRACES: TracesData, Signal.METRICS: MetricsData}
+    tops: dict[Signal, Any] = {Signal.LOGS: LogsData, Signal.TRACES: TracesData, Signal.METRICS: MetricsData}
     waiting: list[tuple[Any, Any]] = [
         (None, [(each, top.DESCRIPTOR.fields[0]) for each, top in tops.items()])
     ]

@@ -177,7 +177,8 @@ class Fields:
         return self.has(0)
 
     def has(self, number: int) -> Mask:
-        return np.greater(self.table[2, number], 0)
+        is_there: Mask = self.table[2, number] > 0
+        return is_there
 
     def part(self, number: int) -> Parts:
         return Parts(self.raw, self.table[1, number], self.table[2, number])

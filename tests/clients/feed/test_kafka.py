@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 from feeds import Live
+from otlp import lines, request, span
 
 from reverie.clients.blocks import NetworkOptions
 from reverie.clients.feed.input import History
@@ -57,6 +58,13 @@ def read(broker, count, bookmark=b""):
         elif len(bodies) >= count:
             source.close()
     return bodies, bookmark, said + source.notes
+
+
+def first_events(broker):
+    source = message_input(broker.url, InputOptions(), {})
+    events = next(block.events for block in source.blocks(History(), print) if len(block.events))
+    source.close()
+    return events
 
 
 def test_kills_lose_and_repeat_nothing(broker):
@@ -181,7 +189,11 @@ def test_a_topic_of_avro_is_refused_and_a_stray_message_is_skipped(broker, feed)
 )
 def test_a_messages_key_serves_where_there_is_no_other(broker, body, key, expected):
     broker.send([body], key=key)
-    source = message_input(broker.url, InputOptions(), {})
-    events = next(block.events for block in source.blocks(History(), print) if len(block.events))
-    source.close()
+    events = first_events(broker)
     assert (list(events.keys), list(events.tokens)) == ([expected], ["paid"])
+
+
+def test_a_topic_of_otlp_json_gives_each_span(broker):
+    broker.send([lines(request("Spans", "web", [span(name, 1, 0, 0, 1) for name in ("pay", "ship")]))])
+    events = first_events(broker)
+    assert (list(events.tokens), set(events.attributes["service"])) == (["pay", "ship"], {"web"})

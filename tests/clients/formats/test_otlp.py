@@ -248,6 +248,8 @@ def test_gauges_and_sums_give_one_number_each():
         assert readings(kind, points, **about) == [{"value": 0}, {"value": 5}, {}]
     assert readings("sum", points, aggregationTemporality=2, isMonotonic=True)[1] == {"value_total": 5}
     assert readings("sum", points, aggregationTemporality=1, isMonotonic=True)[1] == {"value": 0.5}
+    unstarted = [each | {"startTimeUnixNano": 0} for each in points]
+    assert readings("sum", unstarted, aggregationTemporality=1, isMonotonic=True) == [{}, {"value": 0.5}, {}]
 
 
 @pytest.mark.parametrize("kind", ["histogram", "exponentialHistogram", "summary"])
