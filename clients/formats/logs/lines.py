@@ -54,7 +54,8 @@ class LogLines:
         apart = (speakers != np.roll(speakers, 1)) | (np.abs(gaps) > MAX_TRACE_GAP_SECONDS)
         apart &= (speakers != 0) & (np.roll(speakers, 1) != 0)
         alike = (headers != 0) & (headers == np.roll(headers, 1))
-        apart |= (self.roles == Role.PADDED) & ~alike
+        alike[0] = False
+        self.roles[(self.roles == Role.PADDED) & ~alike] = Role.START
         for owner in self.owners.values():
             apart |= owner.indexes != np.roll(owner.indexes, 1)
         together = alike & (gaps == 0) & (self.times % 1 > 0)

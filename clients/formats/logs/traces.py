@@ -140,7 +140,7 @@ def settle(roles: NDArray[np.int32], timed: Mask, apart: Mask, together: Mask, u
     roles[in_message] = Role.INDENTED  # the later lines of an exception's message
     starts = roles <= Role.SECOND_HALF
     starts[1:] &= (roles[1:] != Role.SECOND_HALF) | (roles[:-1] != Role.FIRST_HALF)
-    starts[1:] |= apart[1:]
+    starts |= np.append(timed[0], apart[1:])
     starts |= (roles == Role.PADDED) & (roles[_last(roles != Role.PADDED)] < Role.TRACE)
     head, is_open = _last(starts), timed & starts & (roles != Role.RECORD)
     starts |= (roles == Role.UNTIMED) & (~is_open[head] | (places - head > MAX_CONTINUING_LINES))

@@ -23,11 +23,12 @@ MAX_ROUTE_PARTS = 6
 _LONGEST_PART_BYTES = 32
 _SHORTEST_RANDOM_BYTES = 8
 _LONGEST_VERSION_BYTES = len("v2.1")
-_NEWLINE, _SLASH, _COLON, _V, _HIDDEN = b"\n/:v" + HIDDEN.encode()
+_NEWLINE, _SPACE, _SLASH, _COLON, _V, _HIDDEN = b"\n /:v" + HIDDEN.encode()
 
 
 def read_values(text: bytes, starts: Places, ends: Places, are_routes: bool) -> tuple[list[bytes], Places]:
     """The distinct texts in those spans, and which each is. A route has HIDDEN in place of each id."""
+    ends = ends.clip(max=len(text))
     longest = int((ends - starts).clip(0, MAX_VALUE_BYTES).sum())
     out = np.empty(longest + 4 * len(starts) + HASHED_BYTES, np.uint8)
     indexes, value_starts = np.empty((2, len(starts) + 1), np.int32)
@@ -65,7 +66,7 @@ def _read_values(
 @inline
 def _copy(text: Bytes, start: int, end: int, out: Bytes, size: int) -> int:
     for at in range(end - start):
-        out[size + at] = text[start + at]
+        out[size + at] = text[start + at] if text[start + at] != _NEWLINE else _SPACE
     return size + end - start
 
 

@@ -26,6 +26,18 @@ LINES = [
         '{"a":{"b":[1,{"c":"\\u00e9\\n"}]},"rows":1e+308,"msg":"in 3 ms"}',
     ],
 ]
+PROGRAMS = [
+    line.partition(" | ")[2] for line in Path(__file__).with_name("programs.txt").read_text().split("\n")
+]
+HEADED = [
+    "Traceback (most recent call last):",
+    '  File "a", line 1',
+    "    b()",
+    "KeyError: 7",
+    "",
+    "\tat a.B(C)",
+]
+HEADED = [f"2026-03-02 09:00:01.5 ERROR a.b {line}" for line in [*HEADED, "failed"]]
 PIECES = [
     *'{}[]"\\:=,. /<>-\t\r\x00\x01\x02\x03é密\u2028İ',
     "\x1b[",
@@ -49,7 +61,8 @@ def damaged(line, pick):
 def check(seed):
     pick = random.Random(seed)
     wraps = pick.choice([["{}\n".format], [pick.choice(ENVELOPES)], WRAPS])
-    lines = [pick.choice(wraps)(damaged(pick.choice(LINES), pick)) for _ in range(pick.randrange(1, 14))]
+    pool = LINES if seed in FOUND else pick.choice([LINES, PROGRAMS, LINES + 3 * HEADED])
+    lines = [pick.choice(wraps)(damaged(pick.choice(pool), pick)) for _ in range(pick.randrange(1, 14))]
     if pick.random() < 0.3:
         lines = [damaged(line[:-1], pick) + "\n" for line in lines]
     data = "".join(lines).encode().replace(b"~", b"\xff")
