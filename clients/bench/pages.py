@@ -109,12 +109,12 @@ def _feed_copy(state: Path, paths: Sequence[Path], follow: bool, keep: bool) -> 
     from reverie.clients.feed.plan import InputPlan
     from reverie.clients.feed.target import Target
     from reverie.clients.location import Location
-    from reverie.clients.sinks.notifier import Notifier
+    from reverie.clients.sinks.notifier import Notifier, Notifying
 
     with (
         TemporaryDirectory() as folder,
         Target(Location(data_dir=Path(folder)), "bench", True, False, {}, False) as target,
-        Notifier((), "bench", None, note) as notifier,
+        Notifier(Notifying(), "bench", None, note) as notifier,
         Path(os.devnull).open("w") as nowhere,
         redirect_stdout(nowhere),
     ):

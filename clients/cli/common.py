@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -45,6 +45,28 @@ NotifyOption = Annotated[
         envvar="REVERIE_NOTIFY",
         metavar="URL",
         help="Send incidents to a webhook, or to alertmanager+http://HOST:PORT. Repeatable.",
+    ),
+]
+NotifyFromOption = Annotated[
+    Literal["info", "warning", "critical"],
+    typer.Option("--notify-from", envvar="REVERIE_NOTIFY_FROM", help="The least severity that is sent."),
+]
+HeartbeatOption = Annotated[
+    str | None,
+    typer.Option(
+        "--heartbeat",
+        envvar="REVERIE_HEARTBEAT",
+        metavar="URL",
+        help="Call this every 30 s while all is well, so that another system notices when it is not.",
+    ),
+]
+LinkOption = Annotated[
+    str | None,
+    typer.Option(
+        "--link",
+        envvar="REVERIE_LINK",
+        metavar="URL",
+        help="The address of `reverie ui`. Each notification then links to its incident.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from reverie.clients.cli.common import NotifyOption
+from reverie.clients.cli.common import HeartbeatOption, LinkOption, NotifyFromOption, NotifyOption
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.location import Location
 from reverie.clients.terminal import note
@@ -69,9 +69,7 @@ def feed(
     ] = None,
     attribute: Annotated[
         list[str] | None,
-        _option(
-            "--attribute", "COLUMN", "Tables: use this column, though it is fixed for a key. Repeatable."
-        ),
+        _option("--attribute", "COLUMN", "Tables: use this column, though it would be left out. Repeatable."),
     ] = None,
     ignore: Annotated[
         list[str] | None, _option("--ignore", "COLUMN", "Tables: leave this column out. Repeatable.")
@@ -124,6 +122,9 @@ def feed(
         Path | None, _option("--key-output", "FILE.csv", "Write each key's score, oddest first.")
     ] = None,
     notify: NotifyOption = None,
+    notify_from: NotifyFromOption = "warning",
+    heartbeat: HeartbeatOption = None,
+    link: LinkOption = None,
     tls_cert: Annotated[Path | None, _option("--tls-cert", "FILE", "OTLP: a PEM certificate chain.")] = None,
     tls_key: Annotated[Path | None, _option("--tls-key", "FILE", "OTLP: its PEM private key.")] = None,
     allow_plaintext: Annotated[
@@ -141,7 +142,7 @@ def feed(
     from reverie.clients.feed.plan import InputPlan
     from reverie.clients.feed.target import Target
     from reverie.clients.sinks.display import nearby
-    from reverie.clients.sinks.notifier import Notifier
+    from reverie.clients.sinks.notifier import Notifier, Notifying
     from reverie.clients.sources.files import EditedFile
     from reverie.clients.sources.streams import is_pipe
 
@@ -166,10 +167,11 @@ def feed(
     showing = Showing(json, alerts_only, report, output, key_output, within)
     live = follow or any(is_url(name) or (is_pipe(name) and not Path(name).is_dir()) for name in files)
 
+    notifying = Notifying(notify or (), notify_from, heartbeat, link)
     folder = location.folder / "notified"
     is_stored = bool(substrate and learning.learn)
     with (
-        Notifier(notify or (), substrate or "feed", folder if is_stored else None, note, relearn) as notifier,
+        Notifier(notifying, substrate or "feed", folder if is_stored else None, note, relearn) as notifier,
         Target(location, substrate, learning.learn, relearn, options, live) as target,
         InputPlan(files, reading, target.settings, lambda message: note(nearby(message))) as plan,
         session.open_sinks(showing, plan.inputs) as sinks,

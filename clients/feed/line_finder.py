@@ -1,4 +1,4 @@
-"""Finds the raw line behind an alert. A substrate holds only its place."""
+"""Finds the raw line behind an alert or an incident. A substrate is told only its token and its place."""
 
 import re
 from bisect import bisect_right
@@ -9,15 +9,19 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from reverie.clients.blocks import Block, Format, count_newlines
+from reverie.clients.blocks import TRACE_MARK, Block, Format, Quote, Quoter, count_newlines
 from reverie.clients.formats.choice import format_of, text_format
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets, is_secret_name
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, table_format
+from reverie.clients.formats.trace_ids import trace_id_in
+from reverie.clients.sinks.display import abridged
 from reverie.clients.sources.streams import OpenFile
-from reverie.substrate.results import Alert
+from reverie.substrate.limits import MAX_LINE_CHARACTERS
+from reverie.substrate.results import Alert, Line
 from reverie.substrate.tokens import END
 
 RECENT_BYTES = 16 << 20
+RECENT_QUOTERS = 16
 CHUNK_BYTES = 1 << 16
 CACHED_FILES, CACHED_CHUNKS = 8, 128
 MAX_TEXT_BYTES = 8192
@@ -31,6 +35,7 @@ class LineFinder:
 
     def __init__(self, settings: dict[str, str], encoding: str = "utf-8") -> None:
         self._settings, self._encoding = settings, encoding
+        self._quoters: deque[Quoter] = deque(maxlen=RECENT_QUOTERS)
         self._recent: deque[tuple[str, int, bytes]] = deque()
         self._recent_bytes = 0
         self._files: OrderedDict[Path, _LineIndex] = OrderedDict()
@@ -42,8 +47,11 @@ class LineFinder:
         return (has_lines and format_of(self._settings)) or text_format("log")
 
     def remember(self, block: Block) -> Block:
-        """Returns the block without its text. It may be called on another thread than `text`."""
-        if block.text and len(block.events):
+        """Returns the block without its text. It may be called on another thread than the rest."""
+        if block.quote:
+            if block.quote not in self._quoters:
+                self._quoters.append(block.quote)
+        elif block.text and len(block.events):
             self._recent.append((block.events.places[0], block.first_line, block.text))
             self._recent_bytes += len(block.text) + _ENTRY_BYTES
             while self._recent_bytes > RECENT_BYTES:
@@ -54,27 +62,61 @@ class LineFinder:
         """The line as it may be shown, or None if it is no longer there."""
         if not alert.line or not alert.source:
             return None
-        return self._row(alert) if self._settings.get("tokens") == "table" else self._line(alert)
+        if quote := self._from_blocks(alert.line, alert.time):
+            return quote.text
+        if self._settings.get("tokens") == "table":
+            has_key = alert.key and not alert.key.startswith("#") and alert.key != alert.source
+            return self._row(alert.source, alert.line, alert.key.split() if has_key else [])
+        key = "" if alert.key.startswith("#") else alert.key
+        return self._line(alert.source, alert.line, key if alert.token is END else alert.token)
 
-    def _line(self, alert: Alert) -> str | None:
+    def quoted(self, line: Line, may_open: bool) -> Line | None:
+        """An incident's line with its raw text, as that may be stored and sent; None if it is not found."""
+        quote = self._from_blocks(line.line, line.time)
+        if not quote and may_open and line.line:
+            if self._settings.get("tokens") == "table":
+                text = self._row(line.source, line.line, re.findall(r"\w+", line.text))
+            elif text := self._line(line.source, line.line, line.text):
+                text += self._exception(line)
+            quote = Quote(text, trace_id_in(text)) if text else None
+        if not quote:
+            return None
+        text = abridged(quote.text, MAX_LINE_CHARACTERS)
+        return line._replace(text=text, trace_id=quote.trace_id or line.trace_id, quoted=True)
+
+    def _from_blocks(self, line: int, time: float | None) -> Quote | None:
+        return next(filter(None, (quote(line, time) for quote in reversed(list(self._quoters)))), None)
+
+    def _line(self, source: str, number: int, token: str) -> str | None:
         """After a rotation the same number is another line, which the token's words tell apart."""
         from reverie.clients.formats.logs.patterns import could_give
 
-        sign = alert.key if alert.token is END else alert.token
-        for raw, is_sure in self._candidates(alert.source, alert.line):
+        for raw, is_sure in self._candidates(source, number):
             line = raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace")
-            is_sure = is_sure or len(raw) > MAX_TEXT_BYTES or (alert.token is END and sign.startswith("#"))
-            if line.strip() and (is_sure or could_give(line, sign)):
-                return self._format.shown(line).strip()
+            if line.strip() and (is_sure or len(raw) > MAX_TEXT_BYTES or could_give(line, token)):
+                return self._format.shown(line).strip() or None
         return None
 
-    def _row(self, alert: Alert) -> str | None:
-        """It must hold the key, as the file may have been replaced, or have a row on several lines."""
-        if alert.source not in self._shows_rows:
-            self._shows_rows[alert.source] = self._can_show_rows(alert.source)
-        has_key = alert.key and not alert.key.startswith("#") and alert.key != alert.source
-        signs = alert.key.split() if has_key else []
-        for raw, _ in self._candidates(alert.source, alert.line) if self._shows_rows[alert.source] else ():
+    def _exception(self, line: Line) -> str:
+        """A token names the exception of its trace. The message is on the line that has that name."""
+        from reverie.clients.formats.logs.traces import MAX_CONTINUING_LINES
+
+        name = line.text.partition(TRACE_MARK)[2]
+        for number in range(line.line, line.line + MAX_CONTINUING_LINES) if name else ():
+            raw = next(self._candidates(line.source, number), (b"", False))[0][:MAX_TEXT_BYTES]
+            if name.encode(errors="replace") in raw:
+                text = self._format.shown(raw.decode(errors="replace"))
+                if number == line.line:
+                    break
+                if not re.match(r"\s+(?:raise|throw|at) ", text):
+                    return TRACE_MARK + text.strip()
+        return ""
+
+    def _row(self, source: str, number: int, signs: list[str]) -> str | None:
+        """It must hold the signs, as the file may have been replaced, or have a row on several lines."""
+        if source not in self._shows_rows:
+            self._shows_rows[source] = self._can_show_rows(source)
+        for raw, _ in self._candidates(source, number) if self._shows_rows[source] else ():
             row = raw[:MAX_TEXT_BYTES].decode("utf-8-sig", "replace").strip()
             if row and all(sign in row for sign in signs):
                 return hide_secrets(row, SHOWN_MASK)

@@ -1,6 +1,6 @@
 """Picks out the alerts and incidents that belong to this feed: a served substrate may have other feeders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from reverie.clients.sources.rotation import is_rotation, log_of
@@ -28,21 +28,30 @@ class OwnNews:
     def among(self, news: News) -> News:
         raised = [alert for alert in news.raised if self._is_our_alert(alert)]
         self._incidents.update(alert.incident for alert in raised)
-        changed = [alert for alert in news.changed if alert.incident in self._incidents]
-        incidents = [each for each in news.incidents if each.id in self._incidents]
-        return news._replace(raised=raised, changed=changed, incidents=incidents)
+        self._incidents.update(
+            update.incident.id for update in news.updates if self._is_ours(*update.incident.sources)
+        )
+        return news._replace(
+            raised=raised,
+            changed=[alert for alert in news.changed if alert.incident in self._incidents],
+            incidents=[each for each in news.incidents if each.id in self._incidents],
+            updates=[update for update in news.updates if update.incident.id in self._incidents],
+        )
 
     def _is_our_alert(self, alert: Alert) -> bool:
         # A key that timed out may have no place.
         return self._is_ours(alert.source) if alert.source else alert.kind != "token"
 
     def _is_ours(self, *sources: str) -> bool:
-        if not self._sources or not set(sources).isdisjoint(ours := self._sources()):
-            return True
-        return any(
-            log in path.parents
-            or (path.name and log.name and log_of(path) == log_of(log))
-            or is_rotation(path, log)
-            for path in map(Path, sources)
-            for log in map(Path, ours)
-        )
+        return not self._sources or is_among(sources, self._sources())
+
+
+def is_among(sources: Sequence[str], ours: list[str]) -> bool:
+    """Whether one of the sources is one of ours, or a rotation of one."""
+    return not set(sources).isdisjoint(ours) or any(
+        log in path.parents
+        or (path.name and log.name and log_of(path) == log_of(log))
+        or is_rotation(path, log)
+        for path in map(Path, sources)
+        for log in map(Path, ours)
+    )

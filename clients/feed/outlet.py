@@ -1,11 +1,13 @@
 """Hands a feed's scores, alerts and incidents to the printer, the sinks and the notifier, and counts them."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, cast
 
 from reverie.clients.blocks import Sink
 from reverie.clients.feed.counts import FeedCounts
+from reverie.clients.feed.input import Input
 from reverie.clients.feed.line_finder import LineFinder
-from reverie.clients.feed.news import OwnNews
+from reverie.clients.feed.news import OwnNews, is_among
 from reverie.clients.feed.options import Showing
 from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.status import Status
@@ -13,7 +15,12 @@ from reverie.clients.feed.target import Target
 from reverie.clients.sinks.notifier import Notifier
 from reverie.clients.sinks.printer import Printer
 from reverie.substrate import Events, Scores
-from reverie.substrate.alerts.tail import AlertTail, News
+from reverie.substrate.alerts.tail import AlertTail, News, Place, place_of
+
+if TYPE_CHECKING:
+    from reverie.clients.formats.tables.format import TableFormat
+
+_MAX_TRIED = 50_000
 
 
 class Outlet:
@@ -35,16 +42,38 @@ class Outlet:
         self.other_sources: Collection[str] = ()  # that its events have named, beside the inputs' own names
         self._target, self._plan, self._sinks, self._notifier = target, plan, sinks, notifier
         self._tail, self._has_begun = AlertTail(), False
+        self._tried: dict[Place, None] = {}  # the lines that were looked for in vain, oldest first
         self._own = OwnNews(self._all_news(), self._sources if not target.host else None)
 
     def _sources(self) -> list[str]:
         return [*self.other_sources, *(each.source for each in self._plan.inputs)]
 
     def _all_news(self) -> News:
-        news = self._tail.news(self._target.substrate)
+        news = self._quoted(self._tail.news(self._target.substrate))
         if not self._target.is_relearning:
-            self._notifier.add(news)
+            self._notifier.read(self._target.substrate, news)
         return news
+
+    def _quoted(self, news: News) -> News:
+        """Stores the raw text of the incidents' lines. The first news has those that a crash left without."""
+        unquoted = (line for line in news.lines if not line.quoted and line.text)  # `forget` leaves no text
+        wanted = [line for line in unquoted if place_of(line) not in self._tried]
+        if not wanted:
+            return news
+        # Any client can name any file as its source, so only this feed's own files are opened.
+        files = [each.source for each in self._plan.inputs if each.files and not _ignores_columns(each)]
+        ours = {source for source in {line.source for line in wanted} if is_among([source], files)}
+        quotes = []
+        for line in sorted(wanted, key=lambda line: (line.source, line.line)):
+            if quote := self.finder.quoted(line, may_open=line.source in ours):
+                quotes.append(quote)
+            else:
+                self._tried[place_of(line)] = None
+        while len(self._tried) > _MAX_TRIED:
+            del self._tried[next(iter(self._tried))]
+        if quotes:
+            self._target.substrate.quote(quotes)
+        return news.with_quotes(quotes)
 
     @property
     def shown(self) -> int:
@@ -63,6 +92,7 @@ class Outlet:
         news = self._own.among(self._all_news())
         self.counts.add_news(news, events)
         self.printer.batch(events, scores, news)
+        self._notifier.beat()
 
     def tell_owed(self, after: int) -> None:
         """What an earlier run raised after this id, and did not live to print."""
@@ -75,6 +105,7 @@ class Outlet:
         self.printer.news(news)
         if everything:
             self.printer.flush()
+        self._notifier.beat()
 
     def finish_relearning(self) -> None:
         """Only now is the notifier told, and of everything. The printer has had it all."""
@@ -82,3 +113,8 @@ class Outlet:
             self._target.finish_relearning()
             self._tail = AlertTail()
             self._all_news()
+
+
+def _ignores_columns(source: Input) -> bool:
+    """What --ignore leaves out must not be stored or sent with its row."""
+    return source.is_table and bool(cast("TableFormat", source.format).options.ignored)

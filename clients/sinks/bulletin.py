@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from reverie.clients.blocks import counted
-from reverie.clients.sinks.display import format_alert, format_incident
-from reverie.substrate import Alert, Incident
-from reverie.substrate.alerts.tail import News
+from reverie.clients.sinks.display import format_alert, format_incident, format_lines, is_moment
+from reverie.substrate import Alert, Incident, Update
+from reverie.substrate.alerts.tail import News, place_of
 
 ALERTS_SHOWN = 3  # of one incident
 GROWTH_SECONDS = 10.0  # between reports on one incident
 _MAX_FOLLOWED = 1000
-_size = attrgetter("count", "summary", "severity")
+_CHANGES = {"opened": "", "worsened": "has worsened", "ended": "is over"}
+_size = attrgetter("count", "summary")
 
 
 @dataclass
@@ -23,6 +24,7 @@ class _Story:
     incident: Incident | None = None
     waiting: dict[int, tuple[Alert, str | None]] = field(default_factory=dict)  # with their raw lines
     alerts_told: int = 0
+    lines_told: set[object] = field(default_factory=set)
     told: Incident | None = None  # as it was when last printed
     told_at: float = 0.0
 
@@ -33,12 +35,13 @@ def _story_id(alert: Alert) -> int:
 
 
 class Bulletin:
-    """While a backlog is read, each incident is told once, when it is over. Live, each change is told."""
+    """While a backlog is read, each incident is told once, when it is over. Live, each update is told."""
 
     def __init__(self, line_of: Callable[[Alert], str | None], live: bool = False) -> None:
         self.live = live
         self._line_of = line_of
         self._stories: dict[int, _Story] = {}
+        self._updates: list[Update] = []
 
     @property
     def first_held_id(self) -> float:
@@ -50,7 +53,8 @@ class Bulletin:
     def add(self, news: News) -> None:
         if news.was_reset:
             self._stories.clear()
-        for incident in news.incidents:
+        self._updates += news.updates
+        for incident in (*(update.incident for update in news.updates), *news.incidents):
             self._stories.setdefault(incident.id, _Story()).incident = incident
         for alert in news.raised:
             story = self._stories.setdefault(_story_id(alert), _Story())
@@ -61,28 +65,50 @@ class Bulletin:
                 waiting[alert.id] = alert, waiting[alert.id][1]
 
     def due(self, everything: bool = False) -> Iterator[str]:
+        yield from self._due_updates()
         for number, story in sorted(self._stories.items(), key=lambda item: min(item[1].waiting, default=0)):
-            incident, told = story.incident, story.told
-            if incident is None:
+            if story.incident is None:
                 yield from self._alerts(story)
                 del self._stories[number]
-            elif self._is_due(story, incident, everything):
-                change = "" if told is None else "goes on" if incident.open else "is over"
-                yield format_incident(incident, change)
-                yield from (textwrap.indent(text, "  ") for text in self._alerts(story))
-                more = len(incident.alerts) - story.alerts_told
-                if more > 0 and (everything or not incident.open):
-                    yield f"  and {counted(more, 'more alert')}"
-                story.told, story.told_at = incident, time.monotonic()
+            elif self._is_due(story, story.incident, everything):
+                change = "goes on" if story.incident.open else _CHANGES["ended"]
+                yield from self._tell(story, story.incident, change, everything)
             if len(self._stories) > _MAX_FOLLOWED and story.told and not story.told.open:
                 del self._stories[number]
 
+    def _due_updates(self) -> Iterator[str]:
+        updates, self._updates = self._updates, []
+        for update in updates:
+            story = self._stories.get(update.incident.id)
+            # An incident that was only a moment is told once, as one of a backlog is.
+            if story and story.incident and (story.told or (self.live and not is_moment(story.incident))):
+                yield from self._tell(story, update.incident, _CHANGES[update.change])
+
     def _is_due(self, story: _Story, incident: Incident, everything: bool) -> bool:
-        if (told := story.told) is None:
+        """For what no update has told: a backlog's incident, or growth."""
+        if story.told is None:
             return self.live or everything or not incident.open
-        has_grown = _size(incident) != _size(told)
         may_tell = everything or (self.live and time.monotonic() - story.told_at >= GROWTH_SECONDS)
-        return incident.open != told.open or (self.live and bool(story.waiting)) or (has_grown and may_tell)
+        has_grown = incident.open and _size(incident) != _size(story.told)
+        has_ended = story.told.open and not incident.open  # and its update was dropped
+        return has_ended or (self.live and bool(story.waiting)) or (has_grown and may_tell)
+
+    def _tell(self, story: _Story, incident: Incident, change: str, is_last: bool = False) -> Iterator[str]:
+        yield format_incident(incident, change if story.told else "")
+        with_alerts = {(alert.source, alert.line) for alert, text in story.waiting.values() if text}
+        yield from (textwrap.indent(text, "  ") for text in self._alerts(story))
+        more = len(incident.alerts) - story.alerts_told
+        if more > 0 and (is_last or not incident.open):
+            yield f"  and {counted(more, 'more alert')}"
+        lines = [
+            line
+            for line in incident.lines
+            if place_of(line) not in story.lines_told
+            and (line.trace_id or (line.source, line.line) not in with_alerts)
+        ]
+        yield from (f"  {text}" for text in format_lines(lines))
+        story.lines_told = set(map(place_of, incident.lines))
+        story.told, story.told_at = incident, time.monotonic()
 
     def _alerts(self, story: _Story) -> Iterator[str]:
         waiting, story.waiting = story.waiting, {}

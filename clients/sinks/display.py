@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from reverie.clients.sinks.times import json_time, moment
 from reverie.clients.terminal import printable
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.alerts.tail import News
-from reverie.substrate.results import Alert, Incident
+from reverie.substrate.results import Alert, Incident, Line
 from reverie.substrate.tokens import END, Token
 
 MAX_SHOWN_CHARS = 400
 EXPECTED_SHOWN = 3
+SUSPECTS_SHOWN = 3
 _LEAST_EXPECTED = 0.02  # a token that is less likely is shown only if it is the likeliest
 _KNOWN_ALERTS = 2000  # more than the log keeps
 VERDICTS = ("token", "key", "storm")  # the kinds of alert that `scores.alert` marks
@@ -51,7 +52,7 @@ def format_alert(alert: Alert, text: str | None = None) -> str:
 
 
 def format_incident(incident: Incident, change: str = "") -> str:
-    """Its heading and summary. `change` says what has just happened to it."""
+    """Its heading, summary and whereabouts. `change` says what has just happened to it."""
     if incident.start is None:
         span = ""
     elif incident.end is None:
@@ -69,31 +70,69 @@ def format_incident(incident: Incident, change: str = "") -> str:
         f"({counted(incident.count, 'event')})" if incident.count > 1 else "",
         f"({state})" if state and not (change and incident.open) else "",
     ]
-    return f"{'  '.join(filter(None, facts))}\n  {printable(nearby(incident.summary))}"
+    rows = ["  ".join(filter(None, facts)), printable(nearby(incident.summary)), whereabouts(incident)]
+    return "\n  ".join(filter(None, rows))
 
 
-class IncidentObjects:
-    """Incidents as JSON, with their alerts. News has only the alerts that changed, so it keeps the rest."""
+def is_moment(incident: Incident) -> bool:
+    """Whether it ended as it opened, as an odd key does."""
+    has_no_length = incident.start == incident.end and incident.first_position == incident.last_position
+    return not incident.open and (has_no_length or incident.kind in ("key", "overdue"))
+
+
+def whereabouts(incident: Incident) -> str:
+    """Such as `service shop, route /pay; also involved: db`."""
+    named = [("service", incident.service)] * bool(incident.service) + list(incident.where.items())
+    text = ", ".join(f"{name} {value}" for name, value in named)
+    others = [each for each in incident.suspects if each != incident.service]
+    if others:
+        more = f" and {len(others) - SUSPECTS_SHOWN:,} more" if len(others) > SUSPECTS_SHOWN else ""
+        text += f"; also involved: {', '.join(others[:SUSPECTS_SHOWN])}{more}"
+    return printable(nearby(text))
+
+
+def format_lines(lines: Sequence[Line]) -> list[str]:
+    """An incident's evidence, each line after its place. The earliest is first, as it is often the cause."""
+    return [_format_line(line) for line in sorted(lines, key=lambda line: line.time or 0.0)]
+
+
+def _format_line(line: Line) -> str:
+    text = shown(abridged(line.text, MAX_SHOWN_CHARS))
+    trace = f"(trace {shown(line.trace_id)})" if line.trace_id not in text else ""
+    return "  ".join(filter(None, [place(line.source, line.line), text, trace]))
+
+
+def abridged(text: str, limit: int) -> str:
+    """A long line keeps both its ends: its time and level are at one, and its message at the other."""
+    head = limit // 3
+    return text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}"
+
+
+class KnownAlerts:
+    """News has only the alerts that changed, so this keeps the rest."""
 
     def __init__(self) -> None:
         self._alerts: dict[int, Alert] = {}
 
-    def of(self, news: News) -> list[dict[str, Any]]:
+    def add(self, news: News) -> None:
         if news.was_reset:
             self._alerts.clear()
         self._alerts.update((alert.id, alert) for alert in news.changed + news.raised)
-        objects = [self._object(incident) for incident in news.incidents]
         for number in sorted(self._alerts)[:-_KNOWN_ALERTS] if news.raised else ():
             del self._alerts[number]
-        return objects
 
-    def _object(self, incident: Incident) -> dict[str, Any]:
-        alerts = [alert_object(self._alerts[number]) for number in incident.alerts if number in self._alerts]
-        return asdict(incident) | {
-            "start": json_time(incident.start),
-            "end": json_time(incident.end),
-            "alerts": alerts,
-        }
+    def of(self, incident: Incident) -> tuple[Alert, ...]:
+        return tuple(self._alerts[number] for number in incident.alerts if number in self._alerts)
+
+
+def incident_object(incident: Incident, alerts: Sequence[Alert]) -> dict[str, Any]:
+    return vars(incident) | {
+        "start": json_time(incident.start),
+        "end": json_time(incident.end),
+        "raised": json_time(incident.raised),
+        "lines": [line._asdict() | {"time": json_time(line.time)} for line in incident.lines],
+        "alerts": [alert_object(alert) for alert in alerts],
+    }
 
 
 def alert_object(alert: Alert, text: str | None = None) -> dict[str, Any]:
@@ -113,6 +152,9 @@ def alert_object(alert: Alert, text: str | None = None) -> dict[str, Any]:
         "position": alert.position,
         "time": json_time(alert.time),
         "incident": alert.incident,
+        "severity": alert.severity,
+        "service": alert.service,
+        "where": alert.where,
     }
 
 

@@ -1,170 +1,296 @@
-"""`--notify`: tells each URL of incidents as they open and end, on a thread of its own, until it hears."""
+"""`--notify` and `--heartbeat`: each URL is called on a thread of its own, so that none holds up learning."""
 
 import hashlib
-import json
-import math
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from collections import deque
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from reverie.clients.blocks import Notify, counted
-from reverie.clients.sinks.display import IncidentObjects
-from reverie.clients.sinks.hooks import NotDelivered, Notification, Webhook, hook_for
-from reverie.substrate import Incident
+from reverie.clients.sinks.display import KnownAlerts
+from reverie.clients.sinks.hooks import TIMEOUT_SECONDS, Endpoint, NotDelivered, Webhook, hook_for
+from reverie.clients.sinks.ledger import Heard, Ledger, Notification, report_of_loss
+from reverie.substrate import AnySubstrate, Incident
 from reverie.substrate.alerts.tail import News
 from reverie.substrate.files import replacing
+from reverie.substrate.results import Severity
 
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 60.0
 LAST_CHANCE_SECONDS = 15.0  # at the end of a run, with nothing delivered
-_MAX_WAITING = 10_000
+MAX_WAITING = 10_000  # notifications in memory for one hook; the rest wait in the outbox
+HEARTBEAT_SECONDS = 30.0
+_IDS_NAMED = 10
 
 
-@dataclass
-class _Told:
-    """The stored cursor: what one URL has heard of one substrate."""
+@dataclass(frozen=True)
+class Notifying:
+    """What the user asked for."""
 
-    life: int
-    last_id: int  # every incident up to this one has been told...
-    open: dict[str, str] = field(default_factory=dict)  # ...and these as still open, with their severity
+    urls: Sequence[str] = ()
+    least: Severity = "warning"
+    heartbeat: str | None = None
+    link: str | None = None
 
 
 class Notifier:
-    """Cursors are kept in `folder`, if any. With `from_start`, a new URL hears old incidents too."""
+    """Hooks' places are kept in `folder`, if any. With `from_start`, a new hook hears old incidents too."""
 
     def __init__(
-        self, urls: Sequence[str], substrate: str, folder: Path | None, say: Notify, from_start: bool = False
+        self, asked: Notifying, substrate: str, folder: Path | None, say: Notify, from_start: bool = False
     ) -> None:
-        self._objects = IncidentObjects()
+        self._alerts = KnownAlerts()
         self._couriers = []
-        for url in dict.fromkeys(urls):
+        for url in dict.fromkeys(asked.urls):
             name = hashlib.sha256(f"{substrate} {url}".encode(errors="replace")).hexdigest()[:32]
-            self._couriers.append(
-                _Courier(hook_for(url), substrate, folder and folder / name, say, from_start)
-            )
+            hook = hook_for(url, substrate, asked.link)
+            self._couriers.append(_Courier(hook, folder and folder / name, say, asked.least, from_start))
+        self._heartbeat = _Heartbeat(asked.heartbeat, self._can_notify, say) if asked.heartbeat else None
 
     def __enter__(self) -> Self:
+        for courier in self._couriers:
+            courier.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         for courier in self._couriers:
             courier.finish()
+        if self._heartbeat:
+            self._heartbeat.finish()
 
-    def add(self, news: News) -> None:
-        """The first news must be a tail's first, which has every incident."""
-        objects = self._objects.of(news) if self._couriers else []
+    def read(self, substrate: AnySubstrate, news: News) -> None:
+        """Takes what the hooks are owed from the outbox. It must be given every news of one tail."""
+        if self._couriers:
+            self._alerts.add(news)
         for courier in self._couriers:
-            courier.add(news.life, list(zip(news.incidents, objects, strict=True)))
+            courier.note(news)
+        for courier in self._couriers:
+            courier.read(substrate, self._alerts)
+
+    @property
+    def wants_to_read(self) -> bool:
+        """Whether a hook has room for more of the outbox, though there may be no news."""
+        return any(courier.wants_to_read for courier in self._couriers)
+
+    def beat(self) -> None:
+        """The caller is at work: it has just committed, or found nothing to read."""
+        if self._heartbeat:
+            self._heartbeat.beat()
+
+    def _can_notify(self) -> bool:
+        return not any(courier.problem for courier in self._couriers)
 
 
 class _Courier:
+    """Takes notifications to one hook, in order, and stores the hook's place after each."""
+
     def __init__(
-        self, hook: Webhook, substrate: str, path: Path | None, say: Notify, from_start: bool
+        self, hook: Webhook, path: Path | None, say: Notify, least: Severity, from_start: bool
     ) -> None:
-        self._hook, self._substrate, self._path = hook, substrate, path
-        self._say, self._from_start = say, from_start
-        self._told: _Told | None = None
-        with suppress(OSError, ValueError, TypeError):
-            self._told = _Told(**json.loads(path.read_text())) if path else None
-        self._incidents: dict[int, Notification] = {}  # that are open, or have yet to be told
-        self._sent_at: dict[int, float] = {}
+        self.problem = ""  # with the last attempt
+        self._hook, self._path, self._say = hook, path, say
+        self._heard, self._can_store = self._load(), True
+        self._ledger = Ledger(deepcopy(self._heard), least) if self._heard else None
+        self._least, self._from_start = least, from_start
+        self._news: News | None = None
+        self._open: dict[int, Incident] = {}  # as they are now, to be sent again
+        self._waiting: deque[Notification] = deque()
+        self._read_to: tuple[int, int] | None = None  # the life and the number, until they are stored
         self._changed, self._is_finished = threading.Condition(), False
-        self._problem, self._heard_at, self._retry_at = "", 0.0, 0.0
-        threading.Thread(target=self._run, name="notify", daemon=True).start()
+        self._delivered_at = self._retry_at = self._held_until = self._resend_at = 0.0
+        self._thread = threading.Thread(target=self._run, name="notify", daemon=True)
 
-    def add(self, life: int, incidents: list[tuple[Incident, dict[str, object]]]) -> None:
+    def start(self) -> None:
+        self._thread.start()
+
+    # On the caller's thread
+
+    def note(self, news: News) -> None:
         with self._changed:
-            if not self._told or self._told.life != life:
-                # History is no news to a new URL, but for what is open.
-                is_new = not (self._told or self._from_start)
-                self._told = _Told(life, max((each.id for each, _ in incidents), default=0) if is_new else 0)
-                self._told.open = {str(each.id): "" for each, _ in incidents if is_new and each.open}
-                self._incidents.clear()
-                self._store()
-            for incident, as_json in incidents:
-                if incident.id > self._told.last_id or str(incident.id) in self._told.open:
-                    self._incidents[incident.id] = Notification(
-                        self._substrate, life, incident, as_json, None
-                    )
-            for number in sorted(self._incidents)[:-_MAX_WAITING]:
-                del self._incidents[number]
-            self._changed.notify_all()
+            if not self._ledger:  # history is no news to a new hook, but for what is still open
+                self._heard = Heard(news.life, 0 if self._from_start else news.last_update)
+                self._ledger = Ledger(deepcopy(self._heard), self._least)
+                self._store(self._heard)
+            self._ledger.is_in_step &= not news.was_reset
+            known = ({} if news.was_reset else self._open) | {each.id: each for each in news.incidents}
+            self._news, self._open = news, {id_: each for id_, each in known.items() if each.open}
 
-    def _due(self, resends: bool = True) -> list[Notification]:
-        due, period = [], self._hook.resend_seconds if resends else None
-        for number, notification in sorted(self._incidents.items()):
-            incident, told = notification.incident, self._told and self._told.open.get(str(number))
-            is_stale = period and time.monotonic() - self._sent_at.get(number, -math.inf) >= period
-            has_lasted = not incident.open and (incident.end or 0) > (incident.start or 0)
-            if has_lasted and not told and not self._hook.resend_seconds:  # its opening goes first
-                opening = replace(incident, open=True, end=None)
-                as_json = notification.as_json | {"open": True, "end": None}
-                due.append(notification._replace(incident=opening, as_json=as_json))
-            elif not incident.open or told != incident.severity or is_stale:
-                due.append(notification._replace(told_severity=told or None))
-        return due
+    @property
+    def _is_behind(self) -> bool:
+        return bool(self._ledger and self._news and self._ledger.is_behind(self._news))
 
-    def _run(self) -> None:
-        wait = FIRST_WAIT_SECONDS
-        while True:
-            with self._changed:
-                while self._is_finished or time.monotonic() < self._retry_at or not (due := self._due()):
-                    if self._is_finished:
-                        return
-                    self._changed.wait(FIRST_WAIT_SECONDS)
-            try:
-                self._hook.send(due[0])
-            except NotDelivered as error:
-                if not error.is_final:
-                    if not self._problem:
-                        self._say(f"Cannot notify {self._hook.name}: {error}. It will be tried again.")
-                    self._problem, self._retry_at = str(error), time.monotonic() + wait
-                    wait = min(2 * wait, LONGEST_WAIT_SECONDS)
-                    continue
-                self._say(f"{self._hook.name} refused incident {due[0].incident.id}: {error}.")
-            self._problem, self._heard_at, wait = "", time.monotonic(), FIRST_WAIT_SECONDS
-            self._note_told(due[0])
+    @property
+    def wants_to_read(self) -> bool:
+        return self._is_behind and len(self._waiting) < MAX_WAITING
 
-    def _note_told(self, notification: Notification) -> None:
-        incident = notification.incident
+    def read(self, substrate: AnySubstrate, alerts: KnownAlerts) -> None:
+        if not (self._ledger and self._news and self.wants_to_read):
+            return
+        owed = self._ledger.owed(substrate, self._news)
+        for each in owed:
+            if each.change == "dropped":
+                self._say(f"{self._hook.name} has missed some incidents: {each.incident.summary}.")
         with self._changed:
-            if self._told and self._told.life == notification.life:
-                self._told.last_id = max(self._told.last_id, incident.id)
-                if incident.open:
-                    self._told.open[str(incident.id)] = incident.severity
-                    self._sent_at[incident.id] = time.monotonic()
-                else:
-                    self._told.open.pop(str(incident.id), None)
-                    self._incidents.pop(incident.id, None)
-                    self._sent_at.pop(incident.id, None)
-                self._store()
+            self._waiting += (each._replace(alerts=alerts.of(each.incident)) for each in owed)
+            self._read_to = self._ledger.heard.life, self._ledger.heard.number
             self._changed.notify_all()
-
-    def _store(self) -> None:
-        if self._path and self._told:
-            try:
-                self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                with replacing(self._path) as file:
-                    file.write(json.dumps(asdict(self._told)).encode())
-            except OSError as error:
-                self._path = None
-                self._say(
-                    f"Cannot store what {self._hook.name} has heard, so a restart may miss some: {error}"
-                )
+        if not self._ledger.is_in_step:  # it has just found a gap
+            self.read(substrate, alerts)
 
     def finish(self) -> None:
-        self._heard_at, self._retry_at = time.monotonic(), 0.0
+        """Waits for as long as deliveries go on, and for one pause that the hook has asked for."""
         with self._changed:
-            while due := self._due(resends=False):
-                if time.monotonic() - self._heard_at >= LAST_CHANCE_SECONDS:
+            self._delivered_at, self._retry_at = time.monotonic(), self._held_until
+            self._changed.notify_all()
+            while self._waiting or self._read_to:
+                pause = self._held_until - self._delivered_at
+                patience = LAST_CHANCE_SECONDS + (pause if 0 < pause <= LONGEST_WAIT_SECONDS else 0)
+                if time.monotonic() - self._delivered_at >= patience:
                     break
                 self._changed.wait(FIRST_WAIT_SECONDS)
             self._is_finished = True
-        if due:
-            ids = ", ".join(str(each.incident.id) for each in due[:10]) + ", ..." * (len(due) > 10)
-            later = " The next run will try again." if self._path else ""
-            missed, cause = f"{counted(len(due), 'incident')} ({ids})", self._problem or "no answer"
+            self._changed.notify_all()
+        self._thread.join(TIMEOUT_SECONDS)  # a request may be under way
+        later = " The next run will try again." if self._path else ""
+        if ids := list(dict.fromkeys(each.incident.id for each in list(self._waiting) if each.incident.id)):
+            named = ", ".join(map(str, ids[:_IDS_NAMED])) + ", ..." * (len(ids) > _IDS_NAMED)
+            missed, cause = f"{counted(len(ids), 'incident')} ({named})", self.problem or "no answer"
             self._say(f"Could not tell {self._hook.name} of {missed}: {cause}.{later}")
+        elif self._is_behind:
+            self._say(f"{self._hook.name} has not been told of the latest incidents.{later}")
+
+    # On its own thread
+
+    def _run(self) -> None:
+        wait = FIRST_WAIT_SECONDS
+        while task := self._next_task():
+            try:
+                task()
+                wait = FIRST_WAIT_SECONDS
+            except NotDelivered as error:
+                if not self.problem:
+                    self._say(f"Cannot notify {self._hook.name}: {error}. It will be tried again.")
+                with self._changed:
+                    self.problem, now = str(error), time.monotonic()
+                    self._held_until = now + error.retry_after_seconds if error.retry_after_seconds else 0.0
+                    self._retry_at = max(now + wait, self._held_until)
+                wait = min(2 * wait, LONGEST_WAIT_SECONDS)
+
+    def _next_task(self) -> Callable[[], None] | None:
+        with self._changed:
+            while not self._is_finished:
+                now, heard = time.monotonic(), self._heard
+                if heard and not self._waiting and self._read_to:
+                    return lambda: self._pass_over(heard)
+                if heard and self._waiting and now >= self._retry_at:
+                    return lambda: self._deliver(heard, self._waiting[0])
+                is_stale = self._hook.resend_seconds and now >= max(self._retry_at, self._resend_at)
+                if heard and is_stale and (still_open := self._still_open(heard)):
+                    return lambda: self._resend(still_open)
+                self._changed.wait(FIRST_WAIT_SECONDS)
+        return None
+
+    def _deliver(self, heard: Heard, notification: Notification) -> None:
+        report = None
+        try:
+            self._hook.send(notification)
+            self._succeed()
+        except NotDelivered as error:
+            if not error.is_final:
+                raise
+            self.problem = str(error)
+            if notification.change != "dropped":
+                self._say(f"{self._hook.name} refused incident {notification.incident.id}: {error}.")
+                why = f"the hook refused it (incident {notification.incident.id})"
+                report = report_of_loss(1, why, notification.life, notification.number)
+        heard.add(notification)
+        self._store(heard)
+        with self._changed:
+            self._waiting.popleft()
+            self._waiting.extendleft(filter(None, [report]))
+            self._delivered_at = time.monotonic()
+            self._changed.notify_all()
+
+    def _pass_over(self, heard: Heard) -> None:
+        """Moves past the updates that were not for this hook."""
+        with self._changed:
+            if self._read_to and not self._waiting:
+                heard.move(*self._read_to)
+                self._store(heard)
+                self._read_to = None
+                self._changed.notify_all()
+
+    def _still_open(self, heard: Heard) -> list[Notification]:
+        return [
+            Notification("opened", self._open[id_], told, heard.life, heard.number)
+            for id_, told in heard.open.items()
+            if id_ in self._open and self._news and self._news.life == heard.life
+        ]
+
+    def _resend(self, notifications: list[Notification]) -> None:
+        self._hook.resend(notifications)
+        self._resend_at = time.monotonic() + (self._hook.resend_seconds or 0.0)
+        self._succeed()
+
+    def _succeed(self) -> None:
+        if self.problem:
+            self._say(f"{self._hook.name} is being notified again.")
+        self.problem = ""
+
+    # The stored place
+
+    def _load(self) -> Heard | None:
+        try:
+            return Heard.decode(self._path.read_bytes()) if self._path else None
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, TypeError):
+            self._say(f"Cannot read what {self._hook.name} has heard, so it starts with what is open now.")
+            return None
+
+    def _store(self, heard: Heard) -> None:
+        if self._path:
+            try:
+                self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                with replacing(self._path) as file:
+                    file.write(heard.encode())
+                self._can_store = True
+            except OSError as error:
+                if self._can_store:
+                    self._say(
+                        f"Cannot store what {self._hook.name} has heard, so it may hear it again: {error}"
+                    )
+                self._can_store = False
+
+
+class _Heartbeat:
+    """Calls its URL only after a `beat`, so that a feed which hangs is as silent as one that has died."""
+
+    def __init__(self, url: str, is_healthy: Callable[[], bool], say: Notify) -> None:
+        self._endpoint = Endpoint(url, "--heartbeat takes http(s)://HOST/...")
+        self._is_healthy, self._say = is_healthy, say
+        self._due_at, self._has_failed = 0.0, False
+        self._caller: threading.Thread | None = None
+
+    def beat(self) -> None:
+        if time.monotonic() >= self._due_at and self._is_healthy():
+            self._due_at = time.monotonic() + HEARTBEAT_SECONDS
+            self._caller = threading.Thread(target=self._call, name="heartbeat", daemon=True)
+            self._caller.start()
+
+    def finish(self) -> None:
+        if self._caller:
+            self._caller.join()
+
+    def _call(self) -> None:
+        try:
+            self._endpoint.call()
+            self._has_failed = False
+        except NotDelivered as error:
+            if not self._has_failed:
+                self._say(f"Cannot send the heartbeat to {self._endpoint.name}: {error}.")
+            self._has_failed = True
+            self._due_at = max(self._due_at, time.monotonic() + error.retry_after_seconds)

@@ -79,13 +79,33 @@ def test_alerts_accept_and_forget(reverie, substrate):
 
     assert "no alert 999" in reverie("accept", "-s", substrate, alert["id"], 999, status=1).err
     assert not reverie("alerts", "-s", substrate, "--json").rows()[-1]["accepted"]
-    reverie("accept", "-s", substrate, alert["id"])
+    assert "explode" in reverie("accept", "-s", substrate, alert["id"]).err
     assert reverie("alerts", "-s", substrate, "--json").rows()[-1]["accepted"]
 
     reverie("forget", "-s", substrate, "odd-one")
     assert "odd-one" not in reverie("alerts", "-s", substrate).out
     files = file_contents(Location().directory().file(substrate).parent)
     assert not any(b"odd-one" in content for file, content in files.items() if file.startswith(substrate))
+
+
+def test_an_acceptance_is_undone(reverie):
+    def fail():
+        with open_hosted(Location(), "web", Recipe()) as (opened, _):
+            start, levels = opened.stats().time or 0, ["info"] * 9000 + ["error"] + ["info"] * 9000
+            opened.observe(
+                levels, times=[start + n for n in range(len(levels))], attributes={"level": levels}
+            )
+            return len(opened.incidents())
+
+    assert fail() == 1
+    assert "no accepted incident" in reverie("accept", "--undo", status=1).err
+    said = reverie("accept", "--incident", 1).err
+    assert "'error'" in said and fail() == 1
+    reverie(*said.partition("To take that back: reverie")[2].split())
+    assert fail() == 2
+    reverie("accept", "--incident", 2)
+    assert "Incident 2 is no longer accepted" in reverie("accept", "--undo").err
+    assert not any(each["accepted"] for each in reverie("incidents", "--json").rows())
 
 
 def test_export_import_list_and_delete(reverie, substrate):
