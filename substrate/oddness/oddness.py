@@ -7,7 +7,7 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, page_in
 from reverie.substrate.compiler.bundles import members
-from reverie.substrate.oddness import scoring
+from reverie.substrate.oddness import scoring, steps
 from reverie.substrate.oddness.counts import new_counts, place, used
 from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.oddness.steps import KEY_STATE
@@ -51,6 +51,12 @@ class Oddness(Part):
         """Their hashes, states and times."""
         stream, rows = self._stream, self._stream.named_rows()
         return stream.tables.keys.rows["hash"][rows], self._keys[0, rows], stream.key_times[rows]
+
+    def have_had(self, token: int) -> list[str]:
+        """The open keys that have had the token with this hash. Among keys with many tokens, a few more."""
+        rows = self._stream.named_rows()
+        seen = self._keys[0, rows]["seen"] & steps.bits_of(token)
+        return self._stream.keys.names(rows[seen.all(axis=1)])
 
     def save(self) -> Iterator[Chunk]:
         for name, table in members(self.counts).items() if self._counted else ():

@@ -8,7 +8,7 @@ does not mind steps that may come in any order.
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash, mix
-from reverie.substrate.compiled import Record, inline, layout, routine
+from reverie.substrate.compiled import Array, Record, inline, layout, routine
 from reverie.substrate.oddness.counts import Counts, Tally, fetch, rarity, recall
 from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.stream.texts import END_HASH
@@ -59,6 +59,10 @@ def start(key: Record, whole: bool) -> None:
 @inline
 def _bit(token: Hash, word: int) -> Hash:
     return np.uint64(1) << ((token >> np.uint64(6 * word)) & np.uint64(63))
+
+
+def bits_of(token: int) -> Array:
+    return np.array([_bit.py_func(np.uint64(token), word) for word in range(_SEEN_WORDS)])  # type: ignore[attr-defined]
 
 
 @inline

@@ -1,81 +1,160 @@
-"""Puts together the forecasts of some keys."""
+"""Puts together the forecasts of keys, from the learner's predictions and from the precedents."""
 
 import math
-from functools import cache
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from reverie.substrate.compiled import Array
+from reverie.substrate.compiled import Array, copy_items, gil_kernel, layout
 from reverie.substrate.learner import Learner
-from reverie.substrate.results import Forecast, Prediction
-from reverie.substrate.stream import intake
-from reverie.substrate.stream.rows import FIRST_ID, UNKNOWN
+from reverie.substrate.results import PERCENTILES, Forecast, Prediction
+from reverie.substrate.stream import intake, strings
+from reverie.substrate.stream.rows import END_ID, FIRST_ID
 from reverie.substrate.stream.stream import Stream
-from reverie.substrate.stream.texts import Texts
-from reverie.substrate.timing import learning
-from reverie.substrate.timing.estimator import PERCENTILES
-from reverie.substrate.timing.prospects import find_prospects
-from reverie.substrate.timing.state import REMAINING, TimingTables
-from reverie.substrate.tokens import Token
+from reverie.substrate.stream.texts import END_HASH, Texts
+from reverie.substrate.timing.endings import Prospect
+from reverie.substrate.timing.forest import Grove, new_grove
+from reverie.substrate.timing.history import History
+from reverie.substrate.timing.precedents import START_HASH, Precedents, checkpoints
+from reverie.substrate.timing.questions import Keys, Questions
+from reverie.substrate.timing.situations import CODES
+from reverie.substrate.timing.timers import NO_PROFILE, Watch, find_profile, nearly_all_move_on
+from reverie.substrate.tokens import END, Token
+
+FINISHED_CHANCE = 0.9  # a key that is this likely to have had its last event has nothing left to wait for
+_RANKED = 16  # next tokens that are set against the precedents
+_NOISE = 0.005  # of the likeliest outcome: rarer ones are left out
+_DOUBT = 0.1  # a learner keeps up to this much for an END that no precedent had
+_STANDING = layout(
+    token="u8", time="f8", first_time="f8", deadline="f8", is_open="?", is_awaited="?", codes=CODES
+)
 
 
-def forecast_all(
-    stream: Stream, learner: Learner, tables: TimingTables, keys: Texts, top_k: int
-) -> list[Forecast]:
-    staged, rows, predictions = stream.tables.staged, np.full(len(keys), -1), []
-    staged_rows = staged["key_row"]
-    for at, key_hash in enumerate(keys.hashes):
-        if not intake.stage_key(stream.tables, key_hash):
-            rows[at] = staged_rows[0]
-        predictions.append(learner.predict(staged, top_k))
-
-    waits, remainders = np.full((2, len(keys), len(PERCENTILES)), np.nan, np.float32)
-    if stream.time is not None:
-        learning.forecast_keys(tables, rows, waits, remainders)
-    is_open, name = rows >= 0, cache(stream.token)
-    times = np.where(is_open & stream.key_times["known"][rows], stream.key_times["last"][rows], np.nan)
-    return [
-        Forecast(
-            key,
-            fresh,
-            name(last_token) if last_token >= FIRST_ID else None,
-            None if math.isnan(time) else time,
-            tuple(wait),
-            tuple(remaining),
-            [Prediction(name(token), chance) for token, chance in ranked],
-            list(map(name, prospect.path)),
-            {name(token): chance for token, chance in prospect.outcomes if token >= FIRST_ID},
-            None if math.isnan(time) else first_time,
-            0.0 if math.isnan(time) else max((stream.time or time) - time, 0.0),
-        )
-        for key, fresh, last_token, time, first_time, wait, remaining, ranked, prospect in zip(
-            keys,
-            (~is_open).tolist(),
-            np.where(is_open, stream.tables.contexts["window"][rows, 0], UNKNOWN).tolist(),
-            times.tolist(),
-            stream.key_times["first"][rows].tolist(),
-            waits.tolist(),
-            remainders.tolist(),
-            predictions,
-            find_prospects(stream, learner, tables, keys.hashes, rows, predictions),
-            strict=True,
-        )
-    ]
+@gil_kernel
+def _look_up(
+    tables: intake.Tables, times: Array, known: Precedents, watch: Watch, hashes: Array, found: Array
+) -> None:
+    for at in range(len(hashes)):
+        key, row = found[at], strings.find(tables.keys, hashes[at])
+        key.token, key.time = START_HASH, math.nan
+        key.is_open = row >= 0 and tables.contexts[row].length > 0
+        if key.is_open:
+            key.token = known.vocabulary[tables.contexts[row].window[0]].hash
+            copy_items(key.codes, known.keys[row].codes)
+            if times[row].known:
+                key.time, key.first_time, key.deadline = (
+                    times[row].last,
+                    times[row].first,
+                    watch.keys[row].deadline,
+                )
+            place = find_profile(watch.profiles, key.token)
+            key.is_awaited = place != NO_PROFILE and nearly_all_move_on(watch.profiles[place])
 
 
-def chances(
-    stream: Stream, tables: TimingTables, keys: Texts, forecasts: list[Forecast], reach: Token, within: Array
-) -> Array:
-    """From the remaining times that followed each key's last token, of those longer than its wait so far."""
-    found = np.full(len(keys), np.nan)
-    for at, (key_hash, forecast) in enumerate(zip(keys.hashes, forecasts, strict=True)):
-        if intake.stage_key(stream.tables, key_hash):
-            continue
-        found[at] = forecast.outcomes.get(reach, float(reach in forecast.path))
-        token = tables.keys["token"][stream.tables.staged["key_row"][0]]
-        profile = tables.profiles[np.argmax(tables.profiles["token"] == token)]
-        durations = profile["estimators"][REMAINING]["durations"]
-        left = durations["sample"][: durations["seen"]] - forecast.waited_seconds
-        if within[at] < math.inf:
-            found[at] *= np.sum((left >= 0) & (left <= within[at])) / (np.sum(left >= 0) + 1)
-    return found
+@gil_kernel
+def _find_ids(vocabulary: strings.Strings, hashes: Array, ids: Array) -> None:
+    for at in range(len(hashes)):
+        ids[at] = strings.find(vocabulary, hashes[at])
+
+
+class Forecaster:
+    def __init__(self, stream: Stream, learner: Learner, precedents: Precedents, watch: Watch) -> None:
+        self._stream, self._learner, self._precedents, self._watch = stream, learner, precedents, watch
+        self._kept: tuple[int, Questions] | None = None
+
+    @cached_property
+    def _grove(self) -> Grove:
+        return new_grove(self._precedents.ring)
+
+    def questions(self) -> Questions:
+        first, last, _ = checkpoints(self._precedents)
+        if self._kept is None or self._kept[0] != last:
+            self.start_over()  # so that two are never held
+            self._kept = last, Questions(self._grove, History(self._precedents, first, last))
+        return self._kept[1]
+
+    def start_over(self) -> None:
+        self._kept = None
+
+    def _standing(self, keys: Texts) -> tuple[Array, Keys]:
+        stream, found = self._stream, np.zeros(len(keys), _STANDING)
+        _look_up(stream.tables, stream.key_times, self._precedents, self._watch, np.array(keys.hashes), found)
+        waited = np.fmax((stream.time or 0.0) - found["time"], 0.0)
+        return found, Keys(found["token"], found["codes"], found["time"], waited)
+
+    def chances(self, keys: Texts, reach: int, within: Array) -> Array:
+        found, asked = self._standing(keys)
+        return np.where(found["is_open"], self.questions().reach(reach).chances(asked, within), np.nan)
+
+    def forecasts(self, keys: Texts, top_k: int) -> Iterator[Forecast]:
+        (found, asked), questions = self._standing(keys), self.questions()
+        seconds = np.full((len(keys), 3, len(PERCENTILES)), np.nan)
+        if self._stream.time is not None:
+            seconds[:, 0], seconds[:, 1] = questions.seconds(asked)
+            seconds[:, 2] = questions.wait.percentiles(asked._replace(waited=np.zeros(len(keys))))
+            seconds[~found["is_awaited"], 2] = seconds[~found["is_open"]] = np.nan
+        columns = keys, keys.hashes, found.tolist(), asked.waited.tolist(), seconds.tolist()
+        for key, key_hash, standing, waited, (wait, remaining, usual) in zip(*columns, strict=True):
+            token, time, first_time, deadline, is_open, _, codes = standing
+            ids, chances = self._predicted(key_hash, top_k)
+            hashes = self._precedents.vocabulary["hash"][ids[:_RANKED]]
+            chances = questions.endings.after_wait(token, waited, hashes, chances)
+            prospect = questions.endings.prospect(token, codes, waited, hashes, chances[:_RANKED])
+            ranked = sorted(zip(ids, chances.tolist(), strict=True), key=lambda pair: -pair[1])
+            [last_token], ends_now = self._named([token]), dict(ranked).get(END_ID, 0.0)
+            is_timed = not math.isnan(time)
+            if ends_now >= FINISHED_CHANCE and is_timed:
+                wait, remaining, usual = ([each] * len(PERCENTILES) for each in (waited, waited, math.nan))
+            yield Forecast(
+                key,
+                not is_open,
+                last_token,
+                time if is_timed else None,
+                tuple(wait),
+                tuple(remaining),
+                [Prediction(self._stream.token(each), chance) for each, chance in ranked[:top_k]],
+                *self._ending(last_token, ends_now, bool(ranked) and ranked[0][0] == END_ID, prospect),
+                first_time if is_timed else None,
+                waited,
+                deadline or None,
+                tuple(usual),
+            )
+
+    def _predicted(self, key_hash: int, top_k: int) -> tuple[list[int], Array]:
+        intake.stage_key(self._stream.tables, key_hash)
+        ranked = self._learner.predict(self._stream.tables.staged, max(top_k, _RANKED))
+        return [token for token, _ in ranked], np.array([chance for _, chance in ranked])
+
+    def _ending(
+        self, last_token: Token | None, ends_now: float, end_leads: bool, prospect: Prospect
+    ) -> tuple[list[Token], dict[Token, float]]:
+        """The path and the outcomes. The learner says whether the key ends now, and precedents the rest."""
+        least = _NOISE * max(prospect.outcomes.values(), default=0.0)
+        hashes = [outcome for outcome, share in prospect.outcomes.items() if share >= least]
+        later = {
+            name: each for name, each in zip(self._named(hashes), hashes, strict=True) if name is not None
+        }
+        if not later:
+            return ([END], {last_token: 1.0}) if end_leads and last_token is not None else ([], {})
+        outcomes: dict[Token, float] = {}
+        if last_token is not None and ends_now > (0.0 if prospect.may_end_now else _DOUBT):
+            outcomes[last_token] = ends_now
+        scale = (1 - sum(outcomes.values())) / sum(prospect.outcomes[each] for each in later.values())
+        for name, each in later.items():
+            outcomes[name] = outcomes.get(name, 0.0) + scale * prospect.outcomes[each]
+        outcomes = dict(sorted(outcomes.items(), key=lambda pair: -pair[1]))
+        likeliest = next(iter(outcomes))
+        if likeliest == last_token and (end_leads or 2 * ends_now >= outcomes[likeliest]):
+            return [END], outcomes
+        path = self._named(self.questions().endings.route(prospect.routes[later[likeliest]]))
+        return [step for step in path if step is not None], outcomes
+
+    def _named(self, hashes: list[int]) -> list[Token | None]:
+        """None for a token that has been dropped."""
+        ids = np.empty(len(hashes), np.int64)
+        _find_ids(self._stream.tables.vocabulary, np.array(hashes, np.uint64), ids)
+        return [
+            self._stream.token(each) if each >= FIRST_ID else END if hashed == END_HASH else None
+            for hashed, each in zip(hashes, ids.tolist(), strict=True)
+        ]

@@ -4,22 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reverie.substrate.alerts.notices import Notice
-from reverie.substrate.alerts.phrases import duration
+from reverie.substrate.alerts.notices import OverdueKey
 from reverie.substrate.compiled import Array, reserve
 from reverie.substrate.part import Stride
 from reverie.substrate.stream import strings
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import read
-from reverie.substrate.timing.distribution import MIDDLE
-from reverie.substrate.timing.state import NO_TIMER, PAUSED, RUNNING, WAIT, TimingTables
-from reverie.substrate.timing.timers import Timers
+from reverie.substrate.timing.timers import NO_TIMER, PAUSED, RUNNING, Timers, Watch
 
 _NAMED_KEYS = 20  # of those that fall due at one moment; the last one's count covers the rest
 
 
 class Overdue:
-    def __init__(self, stream: Stream, tables: TimingTables) -> None:
+    def __init__(self, stream: Stream, tables: Watch) -> None:
         self._stream, self._tables = stream, tables
         self._timers = Timers(np.zeros(0), reserve(len(tables.keys), np.int64))
         self._sweeps = -1
@@ -69,46 +66,17 @@ class Overdue:
             self._sweeps = -1
         return row + int(ahead[0]) if len(ahead) else len(times)
 
-    def notices(self, count: int, position: int) -> list[Notice]:
+    def notices(self, count: int, position: int) -> list[OverdueKey]:
         """For the keys that `expire` has just found."""
         tables, names, rows = self._tables, self._stream.tables, self._timers.fallen[:count]
         rows = rows[np.lexsort((names.keys.rows["hash"][rows], tables.keys["time"][rows]))]
         notices = []
         for row in rows[:_NAMED_KEYS].tolist():
             key = tables.keys[row]
-            waits = tables.profiles[tables.profiles["token"] == key["token"]][0]["estimators"][WAIT][
-                "durations"
-            ]
-            waited, usual = float(tables.head["clock"][0] - key["time"]), float(waits["thresholds"][MIDDLE])
+            usual = float(tables.profiles["usual_seconds"][tables.profiles["token"] == key["token"]][0])
+            waited = float(tables.head["clock"][0] - key["time"])
             ids = np.flatnonzero(strings.in_use(names.vocabulary)["hash"] == key["token"])
             token = strings.text_of(names.vocabulary, ids[0]) if len(ids) else ""  # it may have been dropped
-            notices.append(
-                Notice(
-                    "open",
-                    "overdue",
-                    _subject(int(key["token"]), waited),
-                    position,
-                    f"no step for {duration(waited)} after {{token}}; the usual wait is {duration(usual)}",
-                    count=1,
-                    source=int(key["source"]),
-                    token=token,
-                    key=strings.text_of(names.keys, row),
-                )
-            )
+            name, hashes = strings.text_of(names.keys, row), (int(key["token"]), int(key["source"]))
+            notices.append(OverdueKey(position, name, token, *hashes, waited, usual, 1))
         return [*notices[:-1], notices[-1]._replace(count=count - len(notices) + 1)]
-
-    def accept(self, subject: int) -> None:
-        """A wait as long as this alert's becomes normal after its token."""
-        profiles = self._tables.profiles
-        seconds = np.uint32(subject & _LOW_HALF).view(np.float32)
-        for place in np.flatnonzero((profiles["uses"] > 0) & (profiles["token"] >> 32 == subject >> 32)):
-            profile = profiles[place]
-            profile["longest_seconds"] = max(profile["longest_seconds"], profile["overdue_seconds"], seconds)
-
-
-_LOW_HALF = (1 << 32) - 1
-
-
-def _subject(token: int, seconds: float) -> int:
-    """Holds all that `accept` needs: half of the token's hash, and the wait."""
-    return token & ~_LOW_HALF | int(np.float32(seconds).view(np.uint32))

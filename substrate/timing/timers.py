@@ -6,20 +6,79 @@ out. So a token is trusted only while nearly all keys do move on from it.
 
 import math
 
-from reverie.substrate.compiled import Array, Bundle, Record, gil_kernel, index, inline
-from reverie.substrate.timing.distribution import MIDDLE
-from reverie.substrate.timing.profiles import NO_PROFILE, find_profile
-from reverie.substrate.timing.state import ALONE, NO_TIMER, TOGETHER, WAIT
+from reverie.substrate.arithmetic import Hash
+from reverie.substrate.compiled import (
+    Array,
+    Bundle,
+    Record,
+    gil_kernel,
+    index,
+    inline,
+    layout,
+    routine,
+    signed,
+)
 
 # A timer runs for some times the longest normal wait: the more, the further that lies above the median.
 _LEAST_MARGIN, _MAX_MARGIN = 3.0, 12.0
 _LEAST_SECONDS = 2.0  # since many logs give only whole seconds
 _WARM_UP_WAITS = 30
 _FORGIVEN_SHARE = 0.03  # of a trusted token's keys that never move on
+_LATE_SHARE = 0.1
 _RECENT_WAITS = 2048  # counts are halved at this many
 _LONGEST_FADING = 1 - 1 / 4096  # for each wait, so that one long wait is not the standard for ever
 _STOP_LIMITS = 10  # a stop of all keys that lasts this many timers is a lasting change
+_USUAL_STEP = 1 / 64  # the usual wait moves this much towards each new one, and more at first
 MAX_ALLOWANCE = 30.0
+
+NO_PROFILE = -1
+PLACES = 8  # where a token's profile may be
+_MAX_USES = 1000  # so that a token that was once common can give way
+
+HEAD = layout(
+    clock="f8",  # the latest time
+    leaping="?",  # the last time was far ahead of the clock
+    behind="i8",  # how many events in a row were older than the clock
+    allowance="f8",  # how many more overdue keys the alert budget covers
+    learn="?",  # as of the last event, for when time passes without one
+    normal="?",
+    source="u8",
+)
+# What is known of the waits after one token.
+PROFILE = layout(
+    token="u8",  # its hash
+    uses="i8",  # 0 if the profile is free
+    ends="?",  # a key has ended right after it
+    waits="f8",  # how many keys have moved on from it of late
+    misses="f8",  # how many ran out of time and have not moved on
+    first_time="f8",
+    latest_left="f8",  # when the latest key came that has moved on since
+    stopped="?",  # a key has run out of time, and none has moved on since
+    stop_charged="?",  # to the allowance
+    longest_seconds="f8",  # about the longest normal wait
+    longest_time="f8",  # when an overdue wait last raised that
+    usual_seconds="f8",  # about the median wait
+)
+
+NO_TIMER, RUNNING, PAUSED = range(3)
+ALONE, TOGETHER = 1, 2
+KEY_TIMING = layout(
+    token="u8",  # the hash of its last
+    source="u8",
+    time="f8",  # of its last event that had one
+    due="f8",
+    deadline="f8",  # 0 if it has none
+    timed="?",  # its last event had a time
+    learned="?",  # and was learned
+    timer="u1",
+    missed="u1",  # whether it has run out of time: ALONE, or TOGETHER with all keys at its token
+)
+
+
+class Watch(Bundle):
+    head: Array
+    profiles: Array
+    keys: Array
 
 
 class Timers(Bundle):
@@ -27,6 +86,44 @@ class Timers(Bundle):
 
     earliest: Array  # a binary tree with its root at 1; its second half has each key row's due time, or inf
     fallen: Array  # key rows whose timers have just run out
+
+
+@inline
+def find_profile(profiles: Array, token: Hash) -> int:
+    for step in range(PLACES):
+        place = (signed(token >> index(1)) + step) & (len(profiles) - 1)
+        if profiles[index(place)].token == token and profiles[index(place)].uses:
+            return place
+    return NO_PROFILE
+
+
+@routine
+def _claim(profiles: Array, token: Hash, time: float) -> int:
+    """Each refusal wears down the least used profile in the way."""
+    weakest = NO_PROFILE
+    for step in range(PLACES):
+        place = (signed(token >> index(1)) + step) & (len(profiles) - 1)
+        if weakest == NO_PROFILE or profiles[place].uses < profiles[weakest].uses:
+            weakest = place
+    profile = profiles[weakest]
+    if profile.uses > 1:
+        profile.uses -= 1
+        return NO_PROFILE
+    profile.token, profile.uses, profile.first_time = token, 1, time
+    profile.ends = profile.stopped = profile.stop_charged = False
+    profile.waits = profile.misses = profile.latest_left = 0.0
+    profile.longest_seconds = profile.longest_time = profile.usual_seconds = 0.0
+    return weakest
+
+
+@inline
+def use_profile(profiles: Array, token: Hash, head: Record) -> int:
+    place = find_profile(profiles, token)
+    if head.learn and place == NO_PROFILE:
+        return _claim(profiles, token, head.clock)
+    if head.learn:
+        profiles[index(place)].uses = min(profiles[index(place)].uses + 1, _MAX_USES)
+    return place
 
 
 @inline
@@ -40,7 +137,7 @@ def set_due(timers: Timers, row: int, due: float) -> None:
 
 @inline
 def limit_seconds(profile: Record) -> float:
-    longest, usual = profile.longest_seconds, profile.estimators[WAIT].durations.thresholds[MIDDLE]
+    longest, usual = profile.longest_seconds, profile.usual_seconds
     margin = min(max(math.sqrt(longest / usual), _LEAST_MARGIN), _MAX_MARGIN) if usual > 0 else _MAX_MARGIN
     return float(max(margin * longest, _LEAST_SECONDS))
 
@@ -57,16 +154,24 @@ def _is_trusted(profile: Record, clock: float) -> bool:
 
 
 @inline
+def nearly_all_move_on(profile: Record) -> bool:
+    """Where they do not, a key that waits may just be over, so that no wait is late."""
+    return bool(profile.waits > 0 and profile.misses <= 1 + _LATE_SHARE * profile.waits)
+
+
+@inline
 def note_departure(profile: Record, key: Record, seconds: float, clock: float, normal: bool) -> None:
     """A key has moved on from the profile's token after this wait."""
-    longest = profile.longest_seconds * _LONGEST_FADING
+    longest, usual = profile.longest_seconds * _LONGEST_FADING, profile.usual_seconds
+    factor = 1 + max(4 / (profile.waits + 1), _USUAL_STEP)
+    highest = max(usual * factor, seconds * _USUAL_STEP**2) if profile.waits else seconds
+    profile.usual_seconds = min(max(seconds, usual / factor), highest)
     if key.missed:  # its source may be read late, and it is by the clock that timers run
         seconds = max(seconds, clock - key.time)
     if seconds <= limit_seconds(profile) or normal or not _is_trusted(profile, clock):
         longest = max(longest, seconds)
     else:
         # The many late keys of one outage count once. If they keep coming, they soon become normal.
-        profile.overdue_seconds = seconds
         if key.time >= profile.longest_time:
             longest, profile.longest_time = max(2 * longest, _LEAST_SECONDS), clock
     counted = key.missed == ALONE or (key.missed == TOGETHER and profile.stopped)
@@ -94,12 +199,12 @@ def _note_miss(profile: Record, key: Record) -> None:
 
 
 @gil_kernel
-def expire(timers: Timers, keys: Array, profiles: Array, heads: Array) -> int:
+def expire(watch: Watch, timers: Timers) -> int:
     """Deal with the timers that the clock has passed. Returns how many keys are overdue: see `fallen`.
 
     Nothing may depend on the order of key rows, which saving changes. So it counts first, and then judges.
     """
-    head = heads[0]
+    head, profiles, keys = watch.head[0], watch.profiles, watch.keys
     earliest, leaves, clock, count = timers.earliest, len(timers.earliest) // 2, head.clock, 0
     while earliest[1] <= clock:
         node = 1
@@ -125,7 +230,9 @@ def expire(timers: Timers, keys: Array, profiles: Array, heads: Array) -> int:
     for at in range(count):
         key = keys[timers.fallen[at]]
         profile = profiles[find_profile(profiles, key.token)]
-        if affordable and _is_trusted(profile, clock):
+        # While other events are only scored, the keys that were left open by what was learned cannot move on.
+        left_behind = key.learned and not head.learn and key.source != head.source
+        if affordable and _is_trusted(profile, clock) and not left_behind:
             timers.fallen[overdue] = timers.fallen[at]
             overdue += 1
             if key.missed == ALONE or (key.missed == TOGETHER and not profile.stop_charged):

@@ -10,7 +10,6 @@ from timed_logs import MONDAY, Log, log_of, order
 from reverie.substrate import END, Substrate
 from reverie.substrate.errors import DamagedFile
 from reverie.substrate.snapshot import Snapshot
-from reverie.substrate.timing.distribution import DISTRIBUTION, KEPT_VALUES
 
 LEVELS = np.array([0.1, 0.5, 0.9])
 HOUR, DAY = 3600, 86_400
@@ -204,20 +203,17 @@ def test_a_forgotten_key_leaves_no_event_behind():
     substrate = Substrate()
     substrate.observe(["a", "b", "a"], ["gone", "gone", "kept"], times=MONDAY + np.arange(3))
     substrate.forget(["gone"])
-    (samples,) = [columns for table, columns in substrate.snapshot().chunks if table == "timing_samples"]
-    assert samples["time"].tolist() == [MONDAY + 2]
+    (rows,) = [columns for table, columns in substrate.snapshot().chunks if table == "precedents"]
+    assert rows["time"][rows["time"] > 0].tolist() == [MONDAY + 2] and len(set(rows["key"]) - {0}) == 1
 
 
 @pytest.mark.parametrize(
     ("table", "column", "value"),
     [
-        ("timing", "attributes", 99),
-        ("timing_profiles", "estimators.0.durations.seen", -5),
-        ("timing_attributes", "numbers.seen", -5),
-        ("timing_row_labels", "uses", 1 << 20),
-        ("timing_row_steps", "value", 2),
-        ("timing_samples", "chance", -1),
-        ("key_timing", "age_seconds", -1),
+        ("timing", "clock", 1e15),
+        ("timing_profile_steps", "value", 99),
+        ("precedents_head", "rows", -5),
+        ("precedents_head", "rows", 3),
     ],
 )
 def test_what_kernels_index_with_is_checked_when_loaded(table, column, value):
@@ -230,13 +226,3 @@ def test_what_kernels_index_with_is_checked_when_loaded(table, column, value):
     ]
     with pytest.raises(DamagedFile):
         Substrate.restore(Snapshot(header, chunks))
-
-
-def test_samples_stay_sorted():
-    substrate = Substrate()
-    times = MONDAY + np.random.default_rng(0).integers(40, size=3 * KEPT_VALUES).cumsum()
-    substrate.observe(["tick"] * len(times), times=times)
-    (profiles,) = [columns for table, columns in substrate.snapshot().chunks if table == "timing_profiles"]
-    sample = profiles["estimators.0.durations.sample"][0]
-    assert sample.shape == DISTRIBUTION["sample"].shape and (np.diff(sample) >= 0).all()
-    assert set(sample.tolist()) == set(range(40))

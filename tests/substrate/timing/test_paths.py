@@ -1,5 +1,6 @@
 """The likely rest of a key, its outcomes, and sampled continuations."""
 
+import copy
 from collections import Counter
 
 import numpy as np
@@ -8,7 +9,6 @@ from timed_logs import MONDAY, log_of, order
 
 from reverie.substrate import END, Substrate
 from reverie.substrate.presets import PRESETS
-from reverie.substrate.timing import prospects
 
 
 def taught(cases, preset="default"):
@@ -61,11 +61,11 @@ def test_an_early_step_decides_the_outcome():
     assert [each.path[-2] for each in substrate.forecasts(["1", "2"])] == ["loan done", "card done"]
 
 
-def test_a_key_that_may_be_over_still_has_a_way_to_go_on():
+def test_a_key_that_is_likely_over_has_no_path_but_may_still_go_on():
     substrate = taught([["in", "out", "back"][: 2 + (number % 10 in (1, 4, 5))] for number in range(500)])
     substrate.observe(["in", "out", "in", "out", "back"], ["1", "1", "2", "2", "2"])
     maybe, over = substrate.forecasts(["1", "2"])
-    assert maybe.path == ["back", END] and list(maybe.outcomes) == ["out", "back"]
+    assert maybe.path == [END] and list(maybe.outcomes) == ["out", "back"]
     assert over.path == [END] and list(over.outcomes) == ["back"]
 
 
@@ -81,16 +81,15 @@ def test_with_no_end_ever_seen_there_is_no_path():
     assert (substrate.forecast().path, substrate.forecast().outcomes) == ([], {})
 
 
-def test_many_unlike_keys_share_their_searches(monkeypatch):
+def test_a_key_gets_the_same_forecast_alone_and_among_many():
     dice = np.random.default_rng(0)
-    substrate = taught([[*dice.choice(list("abcdef"), dice.integers(2, 12)), "z"] for _ in range(500)])
-    keys = [f"open {number}" for number in range(1000)]
-    substrate.observe(dice.choice(list("abcdef"), 8000).tolist(), keys * 8)
-    searches, search = [], prospects.search
-    monkeypatch.setattr(prospects, "_WORK_FOR_EACH_LIKENESS", 500)
-    monkeypatch.setattr(prospects, "search", lambda *given: searches.append(1) or search(*given))
-    assert all(each.path[-2:] == ["z", END] for each in substrate.forecasts(keys))
-    assert len(searches) < 100
+    substrate = taught(
+        [[*dice.choice(list("abcdef"), dice.integers(2, 12)), "yz"[n % 2]] for n in range(500)]
+    )
+    keys = [f"open {number}" for number in range(300)]
+    substrate.observe(dice.choice(list("abcdef"), 1200).tolist(), keys * 4)
+    alone = [copy.copy(substrate).forecast(key) for key in keys[-3:]]
+    assert repr(substrate.forecasts(keys)[-3:]) == repr(alone)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
