@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -15,8 +15,10 @@ from reverie.clients.terminal import note, print_json, print_table, printable
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from reverie.clients.sinks.forecasts import Risk
     from reverie.substrate.interface import AnySubstrate, NamedSubstrate
-    from reverie.substrate.results import Evidence, Prediction
+    from reverie.substrate.results import Evidence, Prediction, Predictions
+    from reverie.substrate.tokens import Token
 
 ContextArgument = Annotated[
     list[str] | None,
@@ -34,6 +36,20 @@ def predict(
     substrate: SubstrateOption = None,
     key: Annotated[str | None, typer.Option(metavar="KEY", help="Forecast this key.")] = None,
     every_open_key: Annotated[bool, typer.Option("--open", help="Forecast every open key.")] = False,
+    reach: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="Rank keys by their risk of not coming to this token.")
+    ] = None,
+    within: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Rank keys by their risk of taking longer than this from now, such as 10d."
+        ),
+    ] = None,
+    among: Annotated[list[str] | None, typer.Option(metavar="TOKEN", help="List only these tokens.")] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOKEN", help="Never list these tokens. '(end)' is the end of a key."),
+    ] = None,
     top_k: Annotated[int, typer.Option(metavar="N", min=1, help="How many tokens to list.")] = 5,
     explain: Annotated[bool, typer.Option("--explain", help="Name the cells behind each token.")] = False,
     as_json: JsonOption = False,
@@ -43,31 +59,89 @@ def predict(
 ) -> None:
     """Show the likeliest next tokens.
 
-    For keys it also forecasts the wait, the remaining time, the path and the outcome. With no tokens, --key
-    or --open, it predicts for the unkeyed stream. It changes nothing.
+    For keys it also forecasts the wait, the remaining time, the path and the outcome, and the risk of missing
+    --reach, --within or a deadline. With no tokens, --key or --open, it predicts for the unkeyed stream. It
+    changes nothing.
     """
+    from reverie.clients.durations import read_seconds
+    from reverie.clients.sinks.forecasts import rank_by_risk
     from reverie.protos.limits import MAX_FORECAST_KEYS
     from reverie.substrate.errors import InvalidInput
+    from reverie.substrate.stream.texts import read
+    from reverie.substrate.tokens import END
 
     if bool(context) + (key is not None) + every_open_key > 1:
         raise InvalidInput("give tokens, --key or --open, but only one of them")
     if output and (explain or as_json):
         raise InvalidInput("--output writes CSV, so it cannot go with --explain or --json")
+    if (reach is not None or within is not None) and key is None and not every_open_key:
+        raise InvalidInput("--reach and --within are about open keys, so they need --open or --key")
+    seconds = None if within is None else read_seconds(within, "--within")
 
     name = location.choose(substrate)
     with open_hosted(location, name) as (opened, host):
-        if every_open_key:
-            keys = opened.open_keys()
-            # Keys share their searches only within one call, and a server should not be kept busy.
-            is_large = len(keys) > MAX_FORECAST_KEYS and host is None
-            asked: AnySubstrate = copy_state(location, name).substrate if is_large else opened
-            _report_keys(asked, keys, top_k, explain, as_json, output, indent="  ")
-        elif key is not None:
-            forms = stored_forms(key, opened.tokeniser)
-            key = next((form for form in forms if not opened.predict(key=form).fresh), key)
-            _report_keys(opened, [key], top_k, explain, as_json, output, indent="")
-        else:
-            _report_context(opened, read_context(opened, context), top_k, explain, as_json, output)
+        listing = _Listing(
+            top_k, explain, _read_tokens(opened, among), _read_tokens(opened, exclude), as_json, output
+        )
+        if key is None and not every_open_key:
+            _report_context(opened, read_context(opened, context), listing)
+            return
+        if seconds is not None and opened.stats().time is None:
+            raise InvalidInput(f"--within needs times, and no event of {name!r} has had one")
+        keys = opened.open_keys() if key is None else [_stored_key(opened, key)]
+        asked: AnySubstrate = opened
+        goal, reached = END if reach is None else _read_goal(opened, reach), set[str]()
+        # A server should not be kept busy, and it does not tell a key's past.
+        if goal is not END or (len(keys) > MAX_FORECAST_KEYS and host is None):
+            asked = copy = copy_state(location, name).substrate
+            reached = (
+                set(copy.oddness.have_had(read([goal], "token").hashes[0])) if goal is not END else reached
+            )
+        _report_keys(
+            asked, rank_by_risk(asked, keys, seconds, goal, top_k, reached), listing, "  " * (key is None)
+        )
+
+
+class _Listing(NamedTuple):
+    """Which tokens are listed, and how."""
+
+    top_k: int
+    explain: bool
+    among: list[Token] | None
+    exclude: list[Token] | None
+    as_json: bool
+    output: Path | None
+
+    def ask(self, asked: AnySubstrate, context: list[str] | None, key: str | None) -> Predictions:
+        return asked.predict(context, key, self.top_k, self.explain, among=self.among, exclude=self.exclude)
+
+
+def _stored_key(opened: NamedSubstrate, key: str) -> str:
+    return next(
+        (form for form in stored_forms(key, opened.tokeniser) if not opened.predict(key=form).fresh), key
+    )
+
+
+def _read_tokens(opened: NamedSubstrate, arguments: list[str] | None) -> list[Token] | None:
+    """Each is a token as `reverie tokens` lists it, or else is cut as the fed input was."""
+    from reverie.clients.sinks.display import shown
+    from reverie.substrate.tokens import END
+
+    if not arguments:
+        return None
+    known: dict[str, Token] = {each.token: each.token for each in opened.templates()} | {shown(END): END}
+    others = [each for each in arguments if each not in known]
+    return [*(known[each] for each in arguments if each in known), *(read_context(opened, others) or ())]
+
+
+def _read_goal(opened: NamedSubstrate, argument: str) -> Token:
+    from reverie.substrate.errors import InvalidInput
+    from reverie.substrate.tokens import END
+
+    tokens = _read_tokens(opened, [argument]) or []
+    if len(tokens) != 1 or tokens[0] not in {END, *(each.token for each in opened.templates())}:
+        raise InvalidInput(f"--reach takes one of the learned tokens, not {argument!r}")
+    return tokens[0]
 
 
 def read_context(opened: NamedSubstrate, arguments: list[str] | None) -> list[str] | None:
@@ -93,63 +167,68 @@ def read_context(opened: NamedSubstrate, arguments: list[str] | None) -> list[st
     return tokens
 
 
-def _report_context(
-    asked: AnySubstrate,
-    tokens: list[str] | None,
-    top_k: int,
-    explain: bool,
-    as_json: bool,
-    output: Path | None,
-) -> None:
+def _report_context(asked: AnySubstrate, tokens: list[str] | None, listing: _Listing) -> None:
     from reverie.clients.sinks.forecasts import chance_objects
 
-    answer = asked.predict(tokens, None, top_k, explain)
-    if output:
+    answer = listing.ask(asked, tokens, None)
+    if listing.output:
         from reverie.clients.sinks.sheets import write_next_steps
 
-        write_next_steps(output, answer)
-        note(f"Next tokens written to {output}: {len(answer):,}")
-    elif as_json:
+        write_next_steps(listing.output, answer)
+        note(f"Next tokens written to {listing.output}: {len(answer):,}")
+    elif listing.as_json:
         found = {"key": None, "fresh": answer.fresh, "predictions": chance_objects(answer)}
-        print_json(found | _evidence_object(answer.evidence) if explain else found)
+        print_json(found | _evidence_object(answer.evidence) if listing.explain else found)
     else:
         _show(answer, answer.evidence, "")
 
 
-def _report_keys(
-    asked: AnySubstrate,
-    keys: list[str],
-    top_k: int,
-    explain: bool,
-    as_json: bool,
-    output: Path | None,
-    indent: str,
-) -> None:
+def _report_keys(asked: AnySubstrate, risks: list[Risk], listing: _Listing, indent: str) -> None:
     """With an indent, each key is named."""
-    from reverie.clients.sinks.forecasts import forecast_lines, forecast_object, status
+    from reverie.clients.sinks.forecasts import (
+        chance_objects,
+        forecast_lines,
+        forecast_object,
+        risk_object,
+        status,
+    )
 
-    forecasts, now = asked.forecasts(keys, top_k), asked.stats().time
-    if output:
+    now, is_narrowed = asked.stats().time, bool(listing.among or listing.exclude)
+    answers = [
+        listing.ask(asked, None, each.forecast.key) if is_narrowed or listing.explain else None
+        for each in risks
+    ]
+    steps = [
+        answer if answer is not None and is_narrowed else each.forecast.predictions
+        for each, answer in zip(risks, answers, strict=True)
+    ]
+    if listing.output:
         from reverie.clients.sinks.sheets import write_forecasts
 
-        write_forecasts(output, forecasts, now)
-        note(f"Keys written to {output}: {len(forecasts):,}")
+        write_forecasts(
+            listing.output,
+            [replace(each.forecast, predictions=listed) for each, listed in zip(risks, steps, strict=True)],
+            now,
+        )
+        note(f"Keys written to {listing.output}: {len(risks):,}")
         return
-    if not keys:
+    if not risks:
         note("No key is open.")
-    for forecast in forecasts:
-        evidence = asked.predict(None, forecast.key, top_k, explain).evidence if explain else []
-        if as_json:
-            found = forecast_object(forecast, now)
-            print_json(found | _evidence_object(evidence) if explain else found)
+    for risk, answer, listed in zip(risks, answers, steps, strict=True):
+        forecast, evidence = risk.forecast, answer.evidence if answer else []
+        if listing.as_json:
+            found = (
+                forecast_object(forecast, now) | risk_object(risk) | {"predictions": chance_objects(listed)}
+            )
+            print_json(found | _evidence_object(evidence) if listing.explain else found)
             continue
-        if forecast.fresh and forecast.key and forecast.predictions:
+        if forecast.fresh and forecast.key and listed:
             note(f"Key '{forecast.key}' is not open, so this is the prediction for a start.")
         if indent:
             print(printable(forecast.key))
-        if not indent or explain or status(forecast, now) != "finished":
-            _show(forecast.predictions, evidence, indent)
-        print("".join(f"{indent}{line}\n" for line in forecast_lines(forecast, now)), end="")
+        if not indent or listing.explain or status(forecast) != "finished":
+            _show(listed, evidence, indent)
+        print("".join(f"{indent}{line}\n" for line in forecast_lines(risk, now)), end="")
 
 
 def _show(predictions: Sequence[Prediction], evidence: list[Evidence], indent: str) -> None:

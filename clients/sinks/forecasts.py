@@ -1,27 +1,102 @@
-"""How a key's forecast looks, to a person and as JSON. `now` is the stream's time, if it has one."""
+"""How a key's forecast looks, to a person and as JSON, and which keys are most at risk."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from reverie.clients.sinks.display import json_token, shown
 from reverie.clients.sinks.times import json_time, moment
 from reverie.substrate.alerts.phrases import duration
+from reverie.substrate.interface import AnySubstrate
 from reverie.substrate.results import Forecast, Percentiles
 from reverie.substrate.tokens import END, Token
 
 _STEPS_SHOWN, _OUTCOMES_SHOWN = 12, 4
+_FINISHED_CHANCE = 0.9
 
 
-def status(forecast: Forecast, now: float | None) -> Literal["not open", "finished", "late", "open"]:
+def status(forecast: Forecast, now: float | None = None) -> Literal["not open", "finished", "late", "open"]:
     """A finished key has had no END, but that is nearly sure to come next."""
     if forecast.fresh:
         return "not open"
     if forecast.path == [END]:
-        return "finished"
-    waited = waited_seconds(forecast, now)
-    return "late" if waited is not None and waited > forecast.next_seconds[-1] else "open"
+        return "finished" if dict(forecast.predictions).get(END, 0.0) >= _FINISHED_CHANCE else "open"
+    usual = forecast.usual_seconds  # an older server gives none
+    waited = waited_seconds(forecast, now) or forecast.waited_seconds
+    return "late" if usual and waited > usual[-1] else "open"
+
+
+class Risk(NamedTuple):
+    """How likely an open key is to miss its goal: to come to `reach` within `left_seconds` from now."""
+
+    forecast: Forecast
+    reach: Token
+    left_seconds: float  # infinite with no limit, and below 0 once a deadline has passed
+    risk: float | None  # None if it has no goal, or if nothing is known to judge by
+    reached: bool = False  # it has come to `reach` before
+
+    @property
+    def reason(self) -> str:
+        """Why, as a clause that is safe to print."""
+        forecast, goal, state = self.forecast, f'"{shown(self.reach)}"', status(self.forecast)
+        if self.reached:
+            return f"has come to {goal} already"
+        if state == "finished":
+            return "is very likely over" + f", without {goal}" * (self.reach is not END)
+        step = f'"{shown(forecast.last_token)}"' if forecast.last_token is not None else "its last step"
+        clauses = [f"has waited {duration(forecast.waited_seconds)} after {step}"]
+        if forecast.last_time is None:
+            clauses = [f"is at {step}"]
+        if state == "late":
+            clauses[0] += f", where 9 in 10 move on within {duration(forecast.usual_seconds[-1])}"
+        if self.left_seconds < 0:
+            return f"is {duration(-self.left_seconds)} past its deadline; {clauses[0]}"
+        limit = duration(self.left_seconds) if self.left_seconds < math.inf else ""
+        if self.reach is not END and self.risk is not None:
+            clauses.append(
+                f"{1 - self.risk:.0%} of keys like it came to {goal}" + f" within {limit}" * bool(limit)
+            )
+        elif self.reach is END and not math.isnan(forecast.remaining_seconds[0]):
+            clauses.append(
+                f"needs about {_more(forecast, forecast.remaining_seconds)}"
+                + f", and has {limit}" * bool(limit)
+            )
+        return "; ".join(clauses)
+
+
+def rank_by_risk(
+    substrate: AnySubstrate,
+    keys: Sequence[str],
+    within: float | None = None,
+    reach: Token = END,
+    top_k: int = 5,
+    reached: Collection[str] = (),
+) -> list[Risk]:
+    """The keys that are likeliest to miss their goal come first. Those with no risk keep their order.
+
+    The limit is `within` seconds from the stream's time, or else each key's own deadline.
+    """
+    forecasts, now = substrate.forecasts(keys, top_k) if keys else [], substrate.stats().time
+    left = np.full(len(keys), math.inf if within is None else within)
+    if within is None and now is not None:
+        left[:] = [math.inf if each.deadline is None else each.deadline - now for each in forecasts]
+    risks, asked = np.full(len(keys), np.nan), np.flatnonzero((left < math.inf) | (reach is not END))
+    if len(asked):
+        risks[asked] = 1 - substrate.chance([keys[at] for at in asked], reach, np.maximum(left[asked], 0.0))
+    ranked = []
+    for forecast, seconds, risk in zip(forecasts, left.tolist(), risks.tolist(), strict=True):
+        has_reached = forecast.key in reached
+        if has_reached or (reach is END and seconds < math.inf and status(forecast) == "finished"):
+            risk = 0.0
+        elif seconds < 0:
+            risk = 1.0
+        ranked.append(
+            Risk(forecast, reach, seconds, None if math.isnan(risk) else round(risk, 6), has_reached)
+        )
+    return sorted(ranked, key=lambda each: 1.0 if each.risk is None else -each.risk + each.reached / 2)
 
 
 def waited_seconds(forecast: Forecast, now: float | None) -> float | None:
@@ -40,12 +115,19 @@ def chance_objects(chances: Iterable[tuple[Token, float]]) -> list[dict[str, Any
     return [{"token": json_token(token), "probability": probability} for token, probability in chances]
 
 
+def risk_object(risk: Risk) -> dict[str, Any]:
+    """Empty for a key that has no goal."""
+    if risk.reach is END and risk.left_seconds == math.inf:
+        return {}
+    return {"risk": risk.risk, "reason": risk.reason, "deadline": json_time(risk.forecast.deadline)}
+
+
 def forecast_object(forecast: Forecast, now: float | None) -> dict[str, Any]:
     return {
         "key": forecast.key,
         "fresh": forecast.fresh,
         "predictions": chance_objects(forecast.predictions),
-        "status": status(forecast, now),
+        "status": status(forecast),
         "last_token": forecast.last_token,
         "last_time": json_time(forecast.last_time),
         "waited_seconds": waited_seconds(forecast, now),
@@ -65,15 +147,25 @@ def clearly(token: Token) -> str:
     return shown(f'"{token}"' if unclear else token)
 
 
+def _more(forecast: Forecast, seconds: Percentiles) -> str:
+    """Counted from now."""
+    low, median, high = (duration(max(each - forecast.waited_seconds, 0.0)) for each in seconds)
+    return f"{median} more ({low} to {high})"
+
+
 def _span(forecast: Forecast, seconds: Percentiles) -> str:
-    low, median, high = map(duration, seconds)
     time = median_time(forecast, seconds)
-    return f"{median} ({low} to {high})" + ("" if time is None else f", due about {moment(time)} UTC")
+    return _more(forecast, seconds) + ("" if time is None else f", due about {moment(time)} UTC")
 
 
-def forecast_lines(forecast: Forecast, now: float | None) -> list[str]:
+def forecast_lines(risk: Risk, now: float | None) -> list[str]:
     """All but the next tokens. Safe to print."""
-    state, waited, rows = status(forecast, now), waited_seconds(forecast, now), []
+    forecast, rows = risk.forecast, []
+    state, waited = status(forecast), waited_seconds(forecast, now)
+    if risk_object(risk):
+        rows.append(
+            ("risk", f"{'unknown' if risk.risk is None else format(risk.risk, '.0%')}: it {risk.reason}")
+        )
     if forecast.last_token is not None:
         last = clearly(forecast.last_token)
         if forecast.last_time is not None and waited is not None:
@@ -84,7 +176,7 @@ def forecast_lines(forecast: Forecast, now: float | None) -> list[str]:
     else:
         for name, seconds in ("wait", forecast.next_seconds), ("remaining", forecast.remaining_seconds):
             if not math.isnan(seconds[0]):
-                rows.append((name, _span(forecast, seconds)))
+                rows.append((name, "if it goes on, " * (forecast.path == [END]) + _span(forecast, seconds)))
         if forecast.path:
             steps = [clearly(token) for token in forecast.path]
             if len(steps) > _STEPS_SHOWN:

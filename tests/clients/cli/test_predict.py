@@ -52,10 +52,10 @@ def test_json_keeps_its_fields_and_gains_the_forecast(reverie, orders):
         "last_token": "Order",
         "last_time": "2024-01-01T23:45:00.000Z",
         "waited_seconds": 900,
-        "next_seconds": [600] * 3,
-        "next_time": "2024-01-01T23:55:00.000Z",
-        "remaining_seconds": [7800] * 3,
-        "end_time": "2024-01-02T01:55:00.000Z",
+        "next_seconds": [1000, 1800, 9000],
+        "next_time": "2024-01-02T00:15:00.000Z",
+        "remaining_seconds": [8200, 9000, 16_200],
+        "end_time": "2024-01-02T02:15:00.000Z",
         "path": ["=Pack", "Ship\x1b[2J", None],
         "outcomes": [{"token": "Ship\x1b[2J", "probability": 1}],
     }
@@ -65,7 +65,7 @@ def test_json_keeps_its_fields_and_gains_the_forecast(reverie, orders):
 def test_a_person_is_told_when_and_never_just_end(reverie, orders):
     out = reverie("predict", "--open").out
     late, done = out.split("\nnew\n")[0].split("\ndone\n")
-    assert "has waited 15 min, which is late" in late and "due about 2024-01-02 01:55:00 UTC" in late
+    assert "has waited 15 min, which is late" in late and "due about 2024-01-02 02:15:00 UTC" in late
     assert "=Pack → Ship\\x1b[2J → (end)" in late and "\x1b" not in out
     assert "finished" in done and "(end)" not in done
 
@@ -74,10 +74,58 @@ def test_the_sheet_keeps_its_columns_and_runs_no_formula(reverie, orders):
     reverie("predict", "--open", "--top-k=2", "--output", "next.csv")
     rows = list(csv.DictReader(Path("next.csv").read_text("utf-8-sig").splitlines()))
     assert list(rows[0])[:4] == ["key", "rank", "token", "probability"] and len(rows) == 6
-    assert (rows[0]["next_time"], rows[0]["remaining_seconds_90"]) == ("2024-01-01T23:55:00.000Z", "7800")
+    assert (rows[0]["next_time"], rows[0]["remaining_seconds_90"]) == ("2024-01-02T00:15:00.000Z", "16200")
     assert rows[0]["path"].startswith("'=Pack") and rows[2]["status"] == "finished"
     reverie("predict", "--key", "nobody", "--output", "start.csv")
     assert '"not open",,,,,' in Path("start.csv").read_text("utf-8-sig")
+
+
+def test_open_keys_are_ranked_by_their_risk_and_told_why(reverie, orders):
+    rows = [
+        json.loads(line) for line in reverie("predict", "--open", "--within=2.5h", "--json").out.splitlines()
+    ]
+    assert [(each["key"], round(each["risk"], 1)) for each in rows] == [
+        ("late", 0.3),
+        ("done", 0),
+        ("new", 0),
+    ]
+    assert rows[0]["reason"] == (
+        'has waited 15 min after "Order", where 9 in 10 move on within 10 min;'
+        " needs about 2.2 h more (2 h to 4.3 h), and has 2.5 h"
+    )
+    out = reverie("predict", "--open", "--reach", "=Pack", "--within", "5m").out
+    assert out.startswith("new\n") and '100%: it has waited 0 s after "Order"; 0% of keys like it' in out
+    assert 'has come to "=Pack" already' in out.split("\ndone\n")[1]
+
+
+def test_a_key_is_held_to_its_own_deadline(reverie, orders):
+    with open_hosted(Location(), "orders") as (opened, _):
+        deadlines = {"deadline_time": [NOW + 9000, NOW + 3600, NOW - 60]}
+        opened.observe(["Order"] * 3, ["roomy", "tight", "past"], times=[NOW] * 3, attributes=deadlines)
+    rows = [json.loads(line) for line in reverie("predict", "--open", "--json").out.splitlines()]
+    assert [(each["key"], each.get("risk")) for each in rows[:4]] == [
+        ("tight", 1),
+        ("past", 1),
+        ("roomy", 0),
+        ("late", None),
+    ]
+    assert rows[1]["reason"].startswith("is 60 s past its deadline")
+
+
+@pytest.mark.parametrize("arguments", ["--within=1d", "--open --within=soon", "--open --reach=Nowhere"])
+def test_a_goal_that_makes_no_sense_is_refused(reverie, orders, capsys, arguments):
+    assert run(["predict", *arguments.split()]) != 0
+    assert arguments.split()[-1].split("=")[0] in capsys.readouterr().err
+
+
+def test_among_and_exclude_narrow_the_list(reverie, orders):
+    def listed(*arguments):
+        return [
+            each["token"] for each in json.loads(reverie("predict", "--json", *arguments).out)["predictions"]
+        ]
+
+    assert listed("Order", "--among", "Order", "--among", "=Pack") == ["=Pack", "Order"]
+    assert not {None, "=Pack"} & set(listed("--key", "new", "--exclude", "(end)", "--exclude", "=Pack"))
 
 
 def test_an_unknown_token_is_named_with_the_nearest(reverie, orders):
