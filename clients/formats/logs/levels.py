@@ -55,6 +55,12 @@ _MARKED = re.compile(
     rf"|(?:[:\]] | - |\bPHP (?:Parse |(?=Fatal)))((?i:{_SURE}))(?: error)?(?: *: | - )"
     rf"|\bPHP (Warning|Notice):|\bat=({_SURE}) "
 )
+_TELLS_OF_ERROR = re.compile(
+    r"(?i)(?<![\w./=-])(?<!no )(?<!without )(?<!on )"
+    r"(?:error|fatal|panic|segfault|out of memory|oom-kill(?:er)?|no space left)"
+    r"""(?![\w/-]|\.\w|=(?:<\*>|["']{2}|<?nil|null|none|false|\s|$)| (?:rate|count|log|page|handler|code[ :=]*<\*>$))"""
+)
+_STRANGERS = re.compile(r"\bsshd.*(?:\[preauth\]|kex_|PAM: Auth|maximum authentication)")
 
 
 def level_named(name: str, scale: str = "") -> int:
@@ -97,3 +103,10 @@ def find_level(skeleton: str, message_start: int) -> int:
     if found in _REDIS_MARKS:
         return _REDIS_MARKS[found]
     return level_named(found, "severity" if match[0].startswith(("%", "severity")) else "")
+
+
+def judged_level(stated: int, token: str) -> int:
+    """A line that states no level may plainly tell of an error. What a stranger can cause at will is none."""
+    if stated > WARNING or (stated == NO_LEVEL and _TELLS_OF_ERROR.search(token)):
+        return WARNING if _STRANGERS.search(token) else stated if stated > WARNING else ERROR
+    return stated

@@ -14,7 +14,7 @@ from reverie.clients.formats.logs.categories import (
 )
 from reverie.clients.formats.logs.escapes import LINE_BREAK
 from reverie.clients.formats.logs.fields import find_fields
-from reverie.clients.formats.logs.levels import DEBUG, INFO, LEVEL_NAMES, NO_LEVEL, find_level
+from reverie.clients.formats.logs.levels import DEBUG, INFO, LEVEL_NAMES, NO_LEVEL, find_level, judged_level
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
 from reverie.clients.formats.logs.measures import COUNT, LogMeasure, name_measures, with_customary_units
 from reverie.clients.formats.logs.records import read_record, without_secrets
@@ -32,7 +32,7 @@ from reverie.clients.formats.logs.traces import (
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import blank_spans, hide_secrets, hide_spans, secret_spans
 from reverie.clients.formats.shortening import MASK, shorten
-from reverie.substrate.meanings import INSTANCE, ROUTE
+from reverie.substrate.meanings import INSTANCE, ROUTE, STATUS
 
 TEXT, SYSLOG, JSON, LOGFMT = "text", "syslog", "JSON", "logfmt"
 REPEATS = "repeats"
@@ -121,6 +121,8 @@ def read_line(text: str) -> LineReading:
     if header.host[0] >= 0:
         line.categories.insert(0, LogCategory(INSTANCE, *header.host))
     line.categories = best_categories(line.categories, secrets)
+    if not any(each.name == STATUS for each in line.categories):  # which tells how a request went
+        line.level = judged_level(line.level, line.token)
     return _finished(line, text, text[header.end :])
 
 

@@ -17,7 +17,7 @@ _TAG = re.compile(r"(\S*):(?: |$)")
 _PRIORITY_IN_WORDS = re.compile(rf" <?{FACILITY}>?(?= )")  # BusyBox's and BSD's, before or after the host
 _HOST_AND_TAG = re.compile(
     rf"(?:{_PRIORITY_IN_WORDS.pattern})? "
-    rf"(?:(?![A-Z]+ |\d+ )(?P<host>[\w.-]+)(?:{_PRIORITY_IN_WORDS.pattern})? )?"
+    rf"(?:(?![A-Z]+ )(?P<host>[\w.-]+)(?:{_PRIORITY_IN_WORDS.pattern})? )?"
     r"(?P<program>[^\s\[:]+(?:(?P<process>\[\d+\]):?|:))(?: |$)"
 )
 
