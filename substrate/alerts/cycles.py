@@ -35,8 +35,13 @@ def least_expected(series: Series, start: float, end: float) -> tuple[Array, Arr
     first, last = series.time_at(start), series.time_at(end)
     buckets = Buckets.covering(first, last, COARSE)
     edges = np.clip(np.append(buckets.times, last), first, last)
-    sums = np.cumsum(earlier_days(series, buckets) * np.diff(edges) / _BUCKET_SECONDS, axis=2)
-    return edges - first + start, np.append(0.0, _typical(np.fmin.reduce(sums, axis=1)))
+    counts, shares = earlier_days(series, buckets), np.diff(edges) / _BUCKET_SECONDS
+    least = np.cumsum(np.fmin.reduce(counts, axis=1) * shares, axis=1)
+    # A sparse series has empty buckets everywhere. But it had what came well inside the same stretch.
+    inside = counts[:, 0] * (np.arange(len(shares)) > 2 * _SLACK_BUCKETS)
+    return edges - first + start, np.append(
+        0.0, _typical(np.fmax(least, np.cumsum(inside, axis=1) + 0 * least))
+    )
 
 
 def days_seen(series: Series) -> float:

@@ -25,6 +25,7 @@ _LOOK_SHARE, _LOOK_SECONDS = 0.1, (1.0, 10 * MINUTE)  # of its age, between two 
 _HOLD_SHARE, _MAX_HOLD_SECONDS = 0.1, 15 * MINUTE  # of its length: a relapse this soon is the same trouble
 _RELAPSE_SECONDS = 2 * HOUR  # a trouble that returns this soon, twice, comes and goes
 _RELAPSE_HOLD, _SUSTAINED_COUNT, _LONE_RELAPSES = 4.0, 10, 5
+_UNTOLD_SECONDS = 30.0  # a trouble that is still excused by then stands for no other
 _HABIT_EPISODES = 3  # a harmless change that has come so often in a week is how the series is
 # A change is the new usual once it has lasted as long as its service had, within these limits.
 _LASTING_SECONDS = {"info": (15 * MINUTE, 2 * HOUR), "warning": (HOUR, DAY), "critical": (DAY, DAY)}
@@ -35,6 +36,7 @@ class Episode(Stored):
     detector: str
     trouble: Trouble
     service: Signature  # its seed
+    seen: float  # when its series signalled
     told: bool = False
     accepted: bool = False
     severity: Severity = "info"  # as it was last told...
@@ -96,10 +98,15 @@ class Episodes:
         seed = int(series.service["seed"])
         episodes = self._open.get(seed, {})
         if not (episode := episodes.get((name, series.key))):
-            others = [each.trouble for each in episodes.values() if each.detector == name]
+            alike = (each for each in episodes.values() if each.detector == name)
+            others = [
+                each.trouble
+                for each in alike
+                if each.told or each.accepted or series.now < each.seen + _UNTOLD_SECONDS
+            ]
             if not (trouble := DETECTORS[name].begin(series, others)):
                 return
-            episode = Episode(detector=name, trouble=trouble, service=seed)
+            episode = Episode(detector=name, trouble=trouble, service=seed, seen=series.now)
             episode.hold_seconds = self._relapse_hold(episode)
             self._open.setdefault(seed, episodes)[name, trouble.series] = episode
         self._look(episode)

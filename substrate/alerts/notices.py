@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from reverie.substrate.alerts.entries import Entry, Signature, Stored
-from reverie.substrate.alerts.series.state import MARGIN
 
 _MAX_ACCEPTANCES = 4096
+_WORSE = 2.0  # a trouble this many times as large as one that was accepted is not like it
 
 
 class Dispatch(NamedTuple):
@@ -61,7 +61,7 @@ class Acceptances:
         self.all: list[Acceptance] = []
 
     def add(self, detector: str, series: int, size: float, alert: int = 0, incident: int = 0) -> None:
-        if alert or not self.cover(detector, series, MARGIN * size):
+        if alert or not self.cover(detector, series, _WORSE * size):
             self.all.append(
                 Acceptance(detector=detector, series=series, size=size, alert=alert, incident=incident)
             )
@@ -69,7 +69,7 @@ class Acceptances:
 
     def cover(self, detector: str, series: int, size: float) -> bool:
         return any(
-            each.series == series and each.detector == detector and size <= MARGIN * each.size
+            each.series == series and each.detector == detector and size <= _WORSE * each.size
             for each in self.all
         )
 

@@ -210,7 +210,7 @@ class _Series:
         for name in "last_time", "period", "beat_time", "peak_gap", "peak_missing":
             series[name] = row[name]
         series["beats"], series["peak"], series["unusual_count"] = (
-            2 * min(row["beats"], 8),
+            2 * min(row["beats"], 10),
             row["peak_rise"],
             -new.NEVER,
         )

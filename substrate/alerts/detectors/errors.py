@@ -113,9 +113,11 @@ def _background_pace(series: Series) -> float:
 
 def _has_gone_quiet(series: Series, gap_seconds: float) -> bool:
     """With no further events to show it, time must do; but not for a service that has died."""
-    if series["level"] >= FATAL or series.whole.own["missing"]:
-        return False
+
     rows = series.relatives([TOKEN])
     errors = series.column("count", rows)[series.column("level", rows) >= ERROR].sum()
-    patience = min(series.whole["wait"], HOUR) if errors < _NEARLY_ALL * series.whole["count"] else 0.0
+    has_routine = errors < _NEARLY_ALL * series.whole["count"]
+    if has_routine and (series["level"] >= FATAL or series.whole.own["missing"]):
+        return False
+    patience = min(series.whole["wait"], HOUR) if has_routine else 0.0
     return series.now - series["last_time"] >= max(_QUIET_SECONDS, 10 * gap_seconds, 2 * patience)

@@ -178,19 +178,21 @@ def _covering(series: Series, others: Sequence[Trouble]) -> Trouble | None:
     """A trouble that is followed already, and that most of its last hits belong to."""
     followed = [(other, series.watched.series(other.series)) for other in others]
     alike = [(other, part) for other, part in followed if part and part.measure == series.measure]
-    harms = series.harms(float(series.own["rise_times"][_best_size(series)])) if alike else np.zeros(0)
+    size = _best_size(series)
+    harms = series.harms(float(series.own["rise_times"][size])) if alike else np.zeros(0)
     covered = np.zeros(len(harms), np.bool_)
     for other, part in alike:
         covered |= _are_within(part, other, harms)
-        if np.count_nonzero(covered) >= _MOST * len(harms):
+        rest = series.own["evidence"][size] - np.count_nonzero(covered) * series.own["gains"][size]
+        if np.count_nonzero(covered) >= _MOST * len(harms) or 2 * rest < series["limit"]:
             return other
     return None
 
 
 def _are_within(followed: Series, trouble: Trouble, harms: Array) -> Array:
-    if followed.subject == NUMBER:
+    if followed.subject == NUMBER and not trouble.where:
         return np.equal(harms["kind"], followed.base.key)
-    if followed.subject != WHOLE:
+    if followed.subject in (INSTANCE, SLICE):
         return np.any(harms["slices"] == followed.base.key, axis=1)
     within = np.full(len(harms), not trouble.where)
     for key in np.unique(harms["slices"]).tolist() if trouble.where else ():

@@ -6,7 +6,7 @@ from reverie.substrate.alerts import charts, cycles
 from reverie.substrate.alerts.detectors.base import Outcome, Reading, Trouble
 from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import number_title, percent
-from reverie.substrate.alerts.series.state import HIGH, LOW, MIN_SECONDS, NUMBER, SLOW
+from reverie.substrate.alerts.series.state import HIGH, HOUR, LOW, MIN_SECONDS, NUMBER, SLOW
 from reverie.substrate.alerts.series.view import Series, described
 from reverie.substrate.alerts.units import DURATION, SIZE, unit_of
 from reverie.substrate.meanings import CALLEE
@@ -16,7 +16,8 @@ _MILD_FACTOR, _MILD_SECONDS = 3.0, 20.0  # durations often double for a moment, 
 _FAR_FACTOR = 2.0  # any other number harms nobody until it is this many times off
 _SPREAD_SECONDS = 4  # values of one second are not independent: one pause holds up every request in flight
 _MOST, _NEARLY_ALL, _LEAST_SHARE = 0.5, 0.9, 0.1
-_CYCLE_SLACK = 1.5
+_TAIL_FACTOR = 8.0  # a few slow ones among many must be this much slower
+_CYCLE_SLACK, _LEAST_PART = 1.5, 0.25
 _IDLE_SECONDS, _IDLE_GAPS = 30.0, 10  # it ends if it gets no value for both of these
 
 
@@ -29,7 +30,7 @@ def _factor(value: float, usual: float) -> float:
 class Shift(Rise):
     def has_ended(self, series: Series, extent: Extent) -> bool:
         idle_seconds = max(_IDLE_SECONDS, _IDLE_GAPS * extent.seconds / extent.hits)
-        is_idle = series.now - series.base["last_time"] > idle_seconds and not series.whole.own["missing"]
+        is_idle = series.now - series["last_time"] > idle_seconds and not series.whole.own["missing"]
         return self.has_recovered(series) or is_idle
 
     def is_brief(self, extent: Extent, factor: float) -> bool:
@@ -81,6 +82,7 @@ class Slowness(Shift):
         reason += f", all on {described(trouble.where)}" if trouble.where else ""
         reason += f" ({percent(extent.share)} are slow)" if extent.share < _MOST else ""
         is_brief = self.is_brief(extent, factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS
+        is_brief |= extent.share < _MOST and factor < _TAIL_FACTOR
         number = series.base if series.subject == NUMBER else overall
         is_cyclic = not is_brief and _is_cyclic(number, series, extent, factor)
         return Reading(
@@ -118,7 +120,9 @@ def _is_cyclic(number: Series | None, series: Series, extent: Extent, factor: fl
     """Whether the durations were as long at this time before. That cannot be told of a small part of them."""
     if not (number and series.is_timed) or series.base["count"] < _MOST * number["count"]:
         return False
-    mean_factor = 1 + (factor - 1) * extent.share**2  # at most that of their geometric mean
+    # A half hour's geometric mean is raised only by the part of it that was slow.
+    part = extent.share * min(max(extent.seconds / (HOUR / 2), _LEAST_PART), 1.0)
+    mean_factor = round(factor**part, 6)
     return cycles.has_reached(
         number, float(number.number["median"]) * max(mean_factor / _CYCLE_SLACK, _CYCLE_SLACK)
     )

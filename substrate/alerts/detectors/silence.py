@@ -45,7 +45,7 @@ class Silence(Detector):
         return Trouble(
             series=series.key,
             began=began,
-            unsure_seconds=-3 * (period or 1 / max(series.usual_pace, 1 / WEEK)),
+            unsure_seconds=-(period or (series.now - began) / 2),
             position=int(own["position"]),
             usual=series.usual_pace,
             token=series.token,
@@ -59,17 +59,17 @@ class Silence(Detector):
             marks["since"] = series["last_time"]
             marks["due"] = _due(series, trouble) if series.is_timed else series.now
         if series.own["missing"] or marks["was_missing"]:
-            # Its first events back were not believed at once.
-            back = series.now + series.service["leap_time"] - series.time_at(series.now)
+            back = float(series.service["back"])  # its first events after a gap are not believed at once
             marks["bad_at"] = (
-                back if marks["since"] < back < series.now and not series.own["missing"] else series.now
+                min(back, series.now) if marks["since"] < back and series.subject == WHOLE else series.now
             )
             marks["seconds"] = max(marks["seconds"], marks["bad_at"] - marks["since"])
         marks["was_missing"] = float(series.own["missing"])
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
         marks, is_missing = trouble.marks, bool(series.own["missing"])
-        seconds = max(series.now - marks["since"] if is_missing else 0.0, marks["seconds"])
+        is_back = series.subject == WHOLE and marks["since"] < series.service["back"] < series.now
+        seconds = max(series.now - marks["since"] if is_missing and not is_back else 0.0, marks["seconds"])
         period, due = marks["period"], marks["due"]
         verb = "has not come" if series.subject == TOKEN else "has been silent"
         usually = f"every {duration(period)}" if period else per_time(trouble.usual)
@@ -82,9 +82,9 @@ class Silence(Detector):
             reason,
             seconds,
             max(round(trouble.usual * seconds), 1),
-            series.now if is_missing else marks["bad_at"],
+            series.now if is_missing and not is_back else marks["bad_at"],
             not is_missing,
-            excused=due > series.now or (series.subject in (TOKEN, INSTANCE) and _is_replaced(series)),
+            excused=due > marks["bad_at"] or (series.subject in (TOKEN, INSTANCE) and _is_replaced(series)),
             marginal=seconds < _MARGINAL_WAITS * marks["wait"] * (1 + (period and series.subject == TOKEN)),
             lasting=is_missing and series.now - due > max(DAY, _LASTING_HITS / max(trouble.usual, 1e-9)),
             look_at=due if due > series.now else None,
@@ -116,6 +116,12 @@ def _due(series: Series, trouble: Trouble) -> float:
         else max(min(at_limit, 1e9) / MARGIN, MISSING_HITS)
     )
     by_pace = since + (0.0 if period or series.subject == WHOLE else enough / max(trouble.usual, 1e-9))
+    if series.subject == WHOLE and series.service["slumped"]:
+        by_pace += (
+            MISSING_HITS
+            * (since - series.service["fall_time"])
+            / max(series["count"] - series.service["fall_count"], 1)
+        )
     clocks, expected = cycles.least_expected(series, since, since + WEEK)
     at = max(int(np.searchsorted(np.nan_to_num(expected, nan=np.inf), enough)), 1)
     if at == len(expected) or np.isnan(expected[at]):

@@ -6,7 +6,7 @@ show. One service alone moves that only in small steps, so its wrong times canno
 
 import math
 
-from reverie.substrate.alerts.series.state import DAY, LOST, MARGIN, MIN_SECONDS, NEVER, READING, SeriesState
+from reverie.substrate.alerts.series.state import LOST, MARGIN, MIN_SECONDS, NEVER, READING, WEEK, SeriesState
 from reverie.substrate.compiled import Record, inline, routine
 
 UNTIMED_STEP_SECONDS = 0.25
@@ -63,13 +63,13 @@ def _passed(head: Record, service: Record, time: float, count: float) -> float:
     if service.strays <= 0:
         service.strays, service.heard_other, service.leap_time = 0, False, time
     service.strays, service.stray_time = service.strays + 1, time
-    if head.other_time >= time - slack:
-        return gap
-    if service.strays < _LEAP_EVENTS:
+    is_borne_out = head.other_time >= time - slack
+    if service.strays < _LEAP_EVENTS and not is_borne_out:
         return -1.0
-    if service.heard_other:  # its clock was set
+    if service.heard_other and not is_borne_out:  # its clock was set
         gap = max(head.elapsed - service.heard, 0.0)
         service.time = time - gap
+    service.back = service.clock + service.leap_time - service.time
     return gap
 
 
@@ -100,7 +100,7 @@ def hear(state: SeriesState, number: int, time: float) -> None:
     if passed >= 0:
         held_up = head.elapsed - service.heard - passed if pause == READING else 0.0
         service.delay = max(held_up, service.delay / (1.0 + passed / _DELAY_MEMORY_SECONDS))
-        service.longest_gap = max(passed, service.longest_gap / (1.0 + passed / DAY))
+        service.longest_gap = max(passed, service.longest_gap / (1.0 + passed / WEEK))
         service.time, service.strays = max(service.time, time), 0
         service.clock += passed
         service.place += passed

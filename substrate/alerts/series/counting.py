@@ -168,10 +168,14 @@ def _note_place(series: Record, event: Record) -> None:
 @routine
 def _hit(state: SeriesState, row: int, event: Record) -> None:
     series, service = state.series[row], state.services[event.service]
+    if series.parent < 0 and service.strays > 0:  # it is not known yet when this came
+        series.count, series.held_hits = series.count + 1.0, series.held_hits + 1.0
+        _record(state, series, event, 1.0, flag(False))
+        return
     if admission.may_be_missed(series):
         if series.paused:
             _resume(state, service, series.source)
-        if service.timed:
+        if service.timed and service.strays <= 0:
             timers.hear(series, service, event.instance)
         else:
             service.due = min(service.due, service.clock + series.wait)
@@ -181,7 +185,7 @@ def _hit(state: SeriesState, row: int, event: Record) -> None:
             series.last_misses = evidence.misses_of(state, series) - (series.parent >= 0)
             if series.parent < 0:
                 service.resumed = service.due = service.clock
-                service.fall = 0.0
+                service.fall *= service.slumped
         if series.parent < 0 and service.timed and timers.has_slumped(series, service):
             timers.signal(state, row, signed(FALLEN))
     _note_place(series, event)

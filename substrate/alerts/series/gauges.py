@@ -71,12 +71,12 @@ def _is_wild(gauge: Record) -> bool:
 
 
 @inline
-def _freeze(gauge: Record) -> None:
+def _freeze(gauge: Record, seen: int) -> None:
     """So that a wild reading, once it has passed, does not hide the next."""
     gauge.frozen = True
     for view in range(VIEWS):
         gauge.wild_lowest[view], gauge.wild_highest[view] = gauge.lowest[view], gauge.highest[view]
-        gauge.calm_levels[view] = gauge.levels[view] if view else gauge.calm_levels[view]
+        gauge.calm_levels[view] = gauge.levels[view] if view > seen else gauge.calm_levels[view]
 
 
 @routine
@@ -106,13 +106,13 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
             ):
                 cause = view if cause < 0 else cause
                 is_calm &= gauge.frozen and _SPANS[view] > 1
-                excess = min(beyond / width, 1e9) if view == READING else excess
+                excess = max(min(beyond / width, 1e9), excess) if _SPANS[view] == 1 else excess
             if beyond <= 3 * margin * width:
                 lag = _LAG_READINGS
         elif view == READING and readings > _FEWEST_READINGS and gauge.gap >= HOUR and _is_wild(gauge):
             cause, excess = view, 2 * GLARING
-        if view == READING and excess > GLARING and not gauge.frozen:
-            _freeze(gauge)
+        if excess > GLARING and not gauge.frozen:
+            _freeze(gauge, view)
         if gauge.frozen:
             gauge.wild_lowest[view] = min(gauge.wild_lowest[view], gauge.levels[view])
             gauge.wild_highest[view] = max(gauge.wild_highest[view], gauge.levels[view])
@@ -124,7 +124,7 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
     if is_news and not gauge.strayed:
         gauge.view, gauge.excess, gauge.extreme, gauge.strayed = cause, excess, value, True
     if excess > gauge.excess and gauge.strayed:
-        gauge.view, gauge.excess, gauge.extreme = READING, excess, value
+        gauge.view, gauge.excess, gauge.extreme = cause, excess, value
     gauge.calm_readings = gauge.calm_readings + 1 if is_calm and not is_news else 0
     if not gauge.calm_readings:
         gauge.bad_time, gauge.quiet_count = clock, count + _QUIET_READINGS

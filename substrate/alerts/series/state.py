@@ -123,6 +123,7 @@ SERVICE = layout(
     strays="i8",  # how many events in a row have been far ahead, or (below zero) far behind
     stray_time="f8",  # of the last that was ahead...
     leap_time="f8",  # ...and of the first
+    back="f8",  # its clock at the first event of the last leap that it believed
     untimed="i8",  # how many in a row have had no time
     resumed="f8",  # when its last silence ended
     arrivals="f8",  # how many instances have come since it began...

@@ -19,7 +19,7 @@ from reverie.substrate.alerts.series.state import (
 from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Record, inline, kernel, routine, signed
 
-REGULAR_BEATS, _MAX_BEATS = 8, 16  # in a row make a series regular; beyond that, it survives a few odd ones
+REGULAR_BEATS, _MAX_BEATS = 10, 20  # in a row make a series regular; beyond that, it survives a few odd ones
 _BEAT_TOLERANCE = 0.1  # of the period, either way
 _ROUNDING_SECONDS = 1.0
 _MIN_PERIOD_SECONDS = 1.5  # below this, any busy series with rounded times would seem regular
@@ -64,7 +64,7 @@ def hear(series: Record, service: Record, instance: Hash) -> None:
         series.instance, series.beats = instance, 0
     interval = clock - series.beat_time
     if gap > series.period / 4 or interval > 2 * series.period:  # else it is one more line of the same beat
-        tolerance = max(_BEAT_TOLERANCE * series.period, min(_ROUNDING_SECONDS, series.period / 3))
+        tolerance = max(_BEAT_TOLERANCE * series.period, _ROUNDING_SECONDS * (series.period >= MIN_SECONDS))
         if abs(interval - series.period) <= tolerance and interval >= _MIN_PERIOD_SECONDS:
             series.beats = min(series.beats + 1, _MAX_BEATS)
             series.period += (interval - series.period) / (series.beats + 1)
@@ -103,7 +103,8 @@ def _missing_at(state: SeriesState, series: Record, service: Record, clock: floa
     """When to look at a series next, and whether it is missing if it has had no hit by then."""
     whole, due = state.series[service.whole], beat_due(series, service) if service.timed else NEVER
     if series.parent < 0:
-        return (min(due, series.last_time + series.wait) if service.timed else NEVER), True
+        due = min(due, series.last_time + series.wait)
+        return (due if service.timed and not series.last_time < service.back < due else NEVER), True
     if whole.missing or whole.paused:  # that says it all
         return NEVER, False
     is_outlived = whole.last_time > series.last_time + series.period

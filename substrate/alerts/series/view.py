@@ -32,7 +32,7 @@ from reverie.substrate.stream import strings
 from reverie.substrate.stream.stream import Stream
 
 _RECENT_HARMS = 64
-_MAX_GAP_SECONDS = 600.0
+_GAP_EVENTS, _MAX_GAP_SECONDS = 50, 300.0
 
 
 class Watched:
@@ -133,8 +133,8 @@ class Series:
 
     @property
     def gap_seconds(self) -> float:
-        """How long its service may go without an event, and so without showing any trouble."""
-        return min(3 / max(self.whole.usual_pace, 1e-9), _MAX_GAP_SECONDS)
+        """How long its service may take to show a trouble that has begun."""
+        return min(_GAP_EVENTS / max(self.whole.usual_pace, 1e-9), _MAX_GAP_SECONDS)
 
     def time_at(self, clock: float) -> float:
         """The stream's time at that clock. It means nothing for a service with no times."""
