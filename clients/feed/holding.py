@@ -22,7 +22,6 @@ import numpy as np
 from reverie.clients.blocks import Block, Integers, Link, Notify, counted
 from reverie.clients.feed.target import Target
 from reverie.clients.formats.shortening import fingerprint
-from reverie.clients.transforms.request_events import as_learned
 from reverie.clients.transforms.requests import NUMBER, Requests
 from reverie.clients.transforms.span_trees import numbers
 from reverie.substrate import Events
@@ -80,8 +79,8 @@ class Holding:
                 block, events=_NOTHING.events, taken=block, waiting=file.add(added) if file else None
             )
             yield from self._released()
-        elif Link.IS_OTLP in events.attributes:
-            yield replace(block, events=as_learned(events), taken=block)
+        elif len(events) and Link.IS_OTLP in events.attributes:
+            yield replace(block, events=requests.unheld(events), taken=block)
         else:
             yield block
 

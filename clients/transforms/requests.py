@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from reverie.clients.blocks import Integers, Link, Mask, named_keys
-from reverie.clients.transforms.request_events import Habits, RequestEvents
+from reverie.clients.transforms.request_events import Habits, RequestEvents, as_learned
 from reverie.clients.transforms.span_trees import SENT, SpanTrees, numbers
 from reverie.substrate import Events
 from reverie.substrate.columns import Numbers
@@ -66,16 +66,28 @@ class Requests:
     def add(self, events: Events, now: float) -> Events:
         """Returns them as `resume` takes them."""
         times = np.full(len(events), np.nan) if events.times is None else events.times
-        rising = np.fmax.accumulate(np.append(times[0] if times[0] == times[0] else self._last_order, times))[
-            1:
-        ]
-        order = np.where(np.isnan(times) | named_keys(events), rising, times)  # a key keeps its own order
-        self._last_order = float(order[-1])
-        own = {NUMBER: np.arange(len(events), dtype=np.float64) + self.next_number, _ORDER: order}
+        own = {
+            NUMBER: np.arange(len(events), dtype=np.float64) + self.next_number,
+            _ORDER: self._order(events),
+        }
         events = replace(events, times=times, attributes=events.attributes | own)
         self.next_number += len(events)
         self.resume(events, now)
         return events
+
+    def unheld(self, events: Events) -> Events:
+        """Those that need not wait, as a substrate takes them. A batch has one sender's after another's."""
+        order = self._order(events)
+        return as_learned(events[np.argsort(order, kind="stable")] if (np.diff(order) < 0).any() else events)
+
+    def _order(self, events: Events) -> Numbers:
+        """Their times, except that one with none follows the one before, and a key keeps its own order."""
+        times = np.full(len(events), np.nan) if events.times is None else events.times
+        rising = np.fmax.accumulate(times)
+        order = np.where(np.isnan(times) | named_keys(events), rising, times)
+        order[np.isnan(order)] = self._last_order
+        self._last_order = float(order[-1])
+        return order
 
     def resume(self, events: Events, now: float) -> None:
         """Takes back what an earlier run held."""

@@ -133,6 +133,12 @@ def test_spans_with_no_kinds_copies_and_loops_are_made_sense_of(learned):
     ]
 
 
+def test_logs_that_need_not_wait_are_still_put_in_order(learned):
+    batch = [request("Logs", name, [record(name, at), record(name, at + 2)]) for at, name in enumerate("ab")]
+    rows = learned([{"resourceLogs": [each["resourceLogs"][0] for each in batch]}])
+    assert [row["source"] for row in rows] == ["a", "b", "a", "b"]
+
+
 def test_a_key_pattern_comes_before_a_logs_span(learned):
     logs = request("Logs", "web", [record(f"order o7 {step}", 0.7, 3) for step in ("paid", "sent")])
     keys = by_key(learned([*order(1), logs], "--key-pattern", r"o\d+"))
