@@ -58,7 +58,8 @@ _MARKED = re.compile(
 _TELLS_OF_ERROR = re.compile(
     r"(?i)(?<![\w./=-])(?<!no )(?<!without )(?<!on )"
     r"(?:error|fatal|panic|segfault|out of memory|oom-kill(?:er)?|no space left)"
-    r"""(?![\w/-]|\.\w|=(?:<\*>|["']{2}|<?nil|null|none|false|\s|$)| (?:rate|count|log|page|handler|code[ :=]*<\*>$))"""
+    r"""(?![\w/-]|\.\w|=(?:<\*>|["']{2}|<?nil|null|none|false|\s|$)"""
+    r"""| (?:rate|count|log|page|handler|code[ :=]*<\*>$))"""
 )
 _STRANGERS = re.compile(r"\bsshd.*(?:\[preauth\]|kex_|PAM: Auth|maximum authentication)")
 

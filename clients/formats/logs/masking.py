@@ -57,6 +57,7 @@ _IDENTITY = (
     r"|thread(?:_name)?|txn?|trace|span|[ug]?u?id|(?-i:[a-z]+(?:Id|ID|Agent|Path)))"
 )
 _NAME_IN_QUOTES = r"""(?:'[^']*'(?:@'[^']*')?|"[^"]*"|`[^`']*[`']|(?<=[ =])<[^<>]*>|(?<=ser )\[[^\]]*\])"""
+_AFTER_NAME = r"(?= from | \(0|$| ?[:,] | (?:has|was|failed|succeeded)\b)"
 _SIGNING_IN = r"\b(?i:log[ -]?[io]n|sign[ -]?in|auth|password|publickey|none|pam|access denied)"
 
 _GAP = "\x03"  # while the rules run, it parts a value from the words of a script that has no spaces
@@ -89,7 +90,7 @@ _RULES = [
         ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
         ("", rf"\b((?i:user(?: ?name)?|account|login|by|as)[:=]? ?){_NAME_IN_QUOTES}", r"\g<1>0"),
         (":", r"\b((?i:user(?: ?name)?): ?)(?!\w+ed\b)[\w.-]+(?=$|[,;)\]]| \w+[:=]| from )", r"\g<1>0"),
-        (" for ", rf"({_SIGNING_IN}.{{0,40}}? for )(?:{_NAME_IN_QUOTES}|[\w.-]+(?= from | \(0))", r"\g<1>0"),
+        (" for ", rf"({_SIGNING_IN}.{{0,40}}? for )(?:{_NAME_IN_QUOTES}|[\w.-]+{_AFTER_NAME})", r"\g<1>0"),
         (_GAP, rf"(?:0{_GAP}[年월月년][ {_GAP}]){{1,2}}0{_GAP}[日일](?: ?(?:{ASIAN_WEEKDAY}))?", "0"),
         (
             "ser ",

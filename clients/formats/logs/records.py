@@ -48,7 +48,8 @@ _TIME_NAMES = (
     *("instant_epoch_second", "record_time_timestamp"),
 )
 _OTHER_TIME_NAME = re.compile(
-    r"timestamp|datetime|^(?:started|logged|received|occurred)_at$|^time_(?:stamp|generated)$"
+    r"^(?!.*(?:expir|next|last|due))"
+    r".*(?:time_?stamp|time$|time_epoch|time_generated|^(?:started|logged|received|occurred)_at$)"
 )
 
 _STATUS_NAME = re.compile(r"(?:^|_)(?:status|status_code|statuscode)$|(?:^|(?:http|res|resp|response)_)code$")
@@ -152,6 +153,7 @@ def _take_stamp(named: dict[str, LogField]) -> Stamp | None:
     if not found:
         others = sorted(filter(_OTHER_TIME_NAME.search, named), key=lambda name: "start" not in name)
         found = [(name, stamp) for name in others if (stamp := _stamp(named[name].value))]
+        found = [(name, stamp) for name, stamp in found if stamp.end or not name.endswith("time")]
     if not found:
         return None
     name, stamp = min(found, key=lambda each: not each[1].end)

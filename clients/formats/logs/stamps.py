@@ -77,7 +77,12 @@ def find_stamp(skeleton: str) -> Stamp:
     if (clock := _UP_TO_CLOCK.match(skeleton, 0, _HEADER_CHARS)) and (
         stamp := _first_date(skeleton[: clock.end()])
     ):
-        has_brackets = skeleton.endswith("[", 0, stamp.start) and skeleton.startswith("]", stamp.end)
+        has_brackets = skeleton[stamp.start - 1] + skeleton[stamp.end : stamp.end + 1] in (
+            "[]",
+            "()",
+            "||",
+            "<>",
+        )
         if has_brackets or not _SENTENCE.search(skeleton, 0, stamp.start):
             return stamp
     end = alone.end() if (alone := _CLOCK_ALONE.match(skeleton)) else 0
