@@ -68,4 +68,5 @@ def _use_times_and_attributes(substrate: Substrate, orders: int = 300) -> None:
     substrate.advance(1e9 + 10 * len(tokens))
     substrate.predict(key="last", explain=True)
     substrate.forecast("last")
+    substrate.chance(["last"])
     substrate.generate(["order"], length=2)

@@ -12,7 +12,7 @@ from reverie.substrate.alerts.entries import Entry
 from reverie.substrate.alerts.episodes import Episodes
 from reverie.substrate.alerts.log import AlertLog, Present
 from reverie.substrate.alerts.names import Names
-from reverie.substrate.alerts.notices import Acceptances, Dispatch, Notice, OverdueKey
+from reverie.substrate.alerts.notices import Acceptances, Notice, OverdueKey
 from reverie.substrate.alerts.odd.verdicts import Judge
 from reverie.substrate.alerts.phrases import duration, quoted
 from reverie.substrate.alerts.rhythms import Rhythms
@@ -36,7 +36,7 @@ _OVERDUE_HOLD = 0.25  # of a key's wait: others that fall overdue so soon after 
 class Alerts(Part):
     """`overdue` is the list to which an earlier part adds the keys that it finds overdue."""
 
-    def __init__(self, options: Options, stream: Stream, scoring: Scoring, overdue: list[Any]) -> None:
+    def __init__(self, options: Options, stream: Stream, scoring: Scoring, overdue: list[OverdueKey]) -> None:
         self._stream, self._overdue = stream, overdue
         state = tables.new_state(options.scale_mb, stream.key_table("key_shapes", KEY_SHAPE))
         # No callback is a method of this object: such a cycle would keep a dropped substrate's memory.
@@ -97,7 +97,7 @@ class Alerts(Part):
                 return
             self.log.pass_time(*self._moment(stride, start)[::-1])
 
-    def _log_episode(self, notice: Dispatch, stride: Stride | None = None) -> None:
+    def _log_episode(self, notice: Notice, stride: Stride | None = None) -> None:
         """If it opens at an event that shows it, it gets that event's place, key and surprise."""
         entry, last_id = notice.entry, self.log.last_id
         if entry.lines:
@@ -119,11 +119,6 @@ class Alerts(Part):
             stride.scores.alert[stride.first + at] = True
 
     def _log_overdue(self, late: OverdueKey, time: float | None, elapsed: float) -> None:
-        if isinstance(late, Notice):
-            seconds = float(np.uint32(late.subject & 0xFFFFFFFF).view(np.float32))
-            late = OverdueKey(
-                late.position, late.key, late.token, late.subject, late.source, seconds, 0.0, late.count
-            )
         series, waited = late.token_hash >> 32 << 32, late.waited_seconds
         if self._acceptances.cover("overdue", series, waited):
             return
@@ -148,7 +143,7 @@ class Alerts(Part):
             lines=[Line(late.token, source, 0, None if time is None else time - waited)],
         )
         hold = max(_OVERDUE_HOLD * waited, MIN_SECONDS)
-        self.log.take(Dispatch(entry, late.position, late.position, (elapsed - waited, elapsed), hold))
+        self.log.take(Notice(entry, late.position, late.position, (elapsed - waited, elapsed), hold))
 
     def _log_episodes(self) -> None:
         for notice in sorted(self._take(self._episodes.notices), key=lambda each: each.entry.time or 0.0):

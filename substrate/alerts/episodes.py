@@ -12,7 +12,7 @@ from pydantic import Field
 from reverie.substrate.alerts.detectors import DETECTORS
 from reverie.substrate.alerts.detectors.base import Outcome, Reading, Trouble
 from reverie.substrate.alerts.entries import Entry, Signature, Stored, erased
-from reverie.substrate.alerts.notices import Acceptances, Dispatch
+from reverie.substrate.alerts.notices import Acceptances, Notice
 from reverie.substrate.alerts.series import clocks
 from reverie.substrate.alerts.series.state import DAY, HOUR, LOOK, MARGIN, MIN_SECONDS, MINUTE, NEVER, WEEK
 from reverie.substrate.alerts.series.view import Series, Watched
@@ -71,7 +71,7 @@ class Episodes:
         self._watched, self._acceptances = watched, acceptances
         self._open: dict[int, dict[tuple[str, int], Episode]] = {}  # by service, then detector and series
         self._past: deque[Past] = deque(maxlen=_MAX_PAST)
-        self.notices: list[Dispatch] = []  # the log empties this
+        self.notices: list[Notice] = []  # the log empties this
 
     def __iter__(self) -> Iterator[Episode]:
         return (episode for _, episodes in sorted(self._open.items()) for episode in episodes.values())
@@ -246,7 +246,7 @@ class Episodes:
         entry.lines = DETECTORS[episode.detector].lines(series, episode.trouble)
         self.notices.append(self._notice(entry, series, episode))
 
-    def _notice(self, entry: Entry, series: Series, episode: Episode) -> Dispatch:
+    def _notice(self, entry: Entry, series: Series, episode: Episode) -> Notice:
         """A line whose time is not believed yet still dates the alert that it opens."""
         trouble, unsure = episode.trouble, episode.trouble.unsure_seconds
         if series.service["strays"] > 0 and entry.open and trouble.began == series.now:
@@ -254,7 +254,7 @@ class Episodes:
         began = float(series.service["place"] - series.service["clock"]) + trouble.began
         window = (began - max(unsure, 0.0), began - min(unsure, 0.0)) if series.is_timed else None
         position = self._watched.position
-        return Dispatch(entry, position, trouble.position, window, is_at_event=series["position"] == position)
+        return Notice(entry, position, trouble.position, window, is_at_event=series["position"] == position)
 
     def _entry(self, episode: Episode, series: Series, reading: Reading, charted: bool) -> Entry:
         trouble, is_timed = episode.trouble, series.is_timed

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pydantic import Field
 
 from reverie.substrate.alerts.entries import MAX_LINES, Entry, Stored
-from reverie.substrate.alerts.notices import Dispatch
+from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.phrases import quoted, short_names, time_of_day
 from reverie.substrate.results import SEVERITIES, Incident, Severity
 
@@ -38,7 +38,7 @@ class Group(Stored):
     suspects: list[str] = Field(default_factory=list)
     waiting: list[str] = Field(default_factory=list)  # those of them that call the first, at any remove
 
-    def began_with(self, notice: Dispatch) -> bool:
+    def began_with(self, notice: Notice) -> bool:
         if notice.window is None or self.window is None:
             is_untimed = notice.window is None and self.window is None
             return is_untimed and abs(notice.first_position - self.first_position) <= _TOGETHER_EVENTS

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from reverie.substrate.alerts.entries import Entry, Stored, erased
 from reverie.substrate.alerts.incidents import Calls, Group
-from reverie.substrate.alerts.notices import Acceptance, Acceptances, Dispatch
+from reverie.substrate.alerts.notices import Acceptance, Acceptances, Notice
 from reverie.substrate.alerts.outbox import MAX_UPDATES, Outbox
 from reverie.substrate.errors import NotFound
 from reverie.substrate.mentions import Mentions
@@ -77,7 +77,7 @@ class AlertLog:
 
     # Changes
 
-    def take(self, notice: Dispatch, notable: bool = True) -> Entry:
+    def take(self, notice: Notice, notable: bool = True) -> Entry:
         """An alert that is not notable may join an incident, but starts none."""
         news = notice.entry
         if entry := self._open.get((news.detector, news.series)):
@@ -121,7 +121,7 @@ class AlertLog:
             if (oldest := next(spare)) is not entry:
                 self._remove(oldest)
 
-    def _group_for(self, notice: Dispatch) -> Group | None:
+    def _group_for(self, notice: Notice) -> Group | None:
         """An open incident that began with it, or has a moment of the same series or key."""
         entry = notice.entry
         for group in sorted(self.open_groups.values(), key=lambda one: (one.severity == "info", -one.id)):
@@ -143,7 +143,7 @@ class AlertLog:
         )
         return alike[-1] if len(alike) >= _INCIDENT_MOMENTS else None
 
-    def _join(self, entry: Entry, notice: Dispatch, group: Group | None) -> Group:
+    def _join(self, entry: Entry, notice: Notice, group: Group | None) -> Group:
         if group is None:
             self.last_incident_id += 1
             group = Group(id=self.last_incident_id, first_position=notice.first_position, last_position=0)

@@ -8,7 +8,7 @@ _MAX_ACCEPTANCES = 4096
 _WORSE = 2.0  # a trouble this many times as large as one that was accepted is not like it
 
 
-class Dispatch(NamedTuple):
+class Notice(NamedTuple):
     """The whole of an alert as it stands. It replaces any open one of the same detector and series."""
 
     entry: Entry
@@ -30,20 +30,6 @@ class OverdueKey(NamedTuple):
     waited_seconds: float
     usual_seconds: float
     count: int = 1  # type: ignore[assignment]  # with the others that fell due at the same moment
-
-
-class Notice(NamedTuple):
-    """A key that has waited too long."""
-
-    change: str
-    kind: str
-    subject: int
-    position: int
-    reason: str
-    count: int  # type: ignore[assignment]
-    source: int
-    token: str
-    key: str
 
 
 class Acceptance(Stored):

@@ -13,6 +13,7 @@ from reverie.substrate.alerts.series.levels import ERROR, NO_LEVEL, ROUTINE, WAR
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.presets import parse_options
 from reverie.substrate.snapshot import Chunk, Columns, Snapshot
+from reverie.substrate.storage.old_forecasts import with_precedents
 from reverie.substrate.storage.records import Fields
 from reverie.substrate.stream import strings
 from reverie.substrate.stream.texts import read
@@ -95,7 +96,7 @@ def _format_3(snapshot: Snapshot, host: Fields) -> Snapshot:
             if table and not table.startswith(("discovery_", "relations")):
                 yield table, columns
 
-    return Snapshot(snapshot.header, chunks())
+    return with_precedents(Snapshot(snapshot.header, chunks()))
 
 
 def _joined(parts: list[Columns]) -> Columns:

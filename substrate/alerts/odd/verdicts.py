@@ -10,7 +10,7 @@ from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.entries import Entry, Stored
 from reverie.substrate.alerts.log import AlertLog
 from reverie.substrate.alerts.names import Names
-from reverie.substrate.alerts.notices import Dispatch
+from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.odd import judge, patterns
 from reverie.substrate.alerts.series.levels import NO_LEVEL, WARNING
 from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
@@ -97,9 +97,7 @@ class Judge:
                 entry.kind, entry.severity = "storm", "info" if finding["log_line"] else "warning"
                 entry.reason = f"a storm of alerts, too many to list; the first was because {entry.reason}"
             notable = entry.kind != "token" or (finding["unkeyed"] and _is_notable(finding, mark))
-            log.take(
-                Dispatch(entry, position, position, None if time is None else (elapsed, elapsed)), notable
-            )
+            log.take(Notice(entry, position, position, None if time is None else (elapsed, elapsed)), notable)
             spell.alerts.append(entry.id)
             return
         entry.count, entry.end = entry.count + 1, time
