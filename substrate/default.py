@@ -162,7 +162,7 @@ class DefaultLearner:
             holder.renumber(new_ids)
 
     def forget(self, keys: Texts) -> None:
-        self._corrector.forget(keys.hashes)
+        self._corrector.forget(keys)
 
     def contents(self) -> Contents:
         sets, _, cells, max_sets = self._model.pool.size.item(0)

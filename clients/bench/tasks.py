@@ -6,6 +6,7 @@ from itertools import product
 from random import Random
 
 from reverie.clients.bench.operations import OPERATIONS, Operation
+from reverie.clients.bench.roles import ROLE_TASKS
 from reverie.clients.bench.steps import Dream, Fact, Learn, Probe, Score, Step, Task
 
 SUMS = [(str(a), "+", str(b), "=", str(a + b)) for a, b in product(range(6), repeat=2)]
@@ -138,4 +139,4 @@ FURTHER_TASKS = [
     Task("drift", drift),
     Task("flood", flood, {"noise": 2_000_000}, options={"memory_mb": 8}),
 ]
-TASKS = {task.name: task for task in CORE_TASKS + FURTHER_TASKS}
+TASKS = {task.name: task for task in CORE_TASKS + FURTHER_TASKS + ROLE_TASKS}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
     from reverie.substrate.results import Slot, Stats
 
 _LEAST_SHOWN_BITS = 0.001
-_RHYTHMS = ("period", "cycle")  # kinds of finding that predict no token, and so save no bits
-_LEGEND = "In a template, * is a token that matters, _ is any token, and $x is one that comes again."
+_SENTENCE_GAP = re.compile(r"(?<=\.) (?=When |In “|For example, |From \d)")
+_PATTERN_GAP = re.compile(r" [_…][ ”]")
+_LEGEND = "In a pattern, _ stands for any one token, and … for any number of them."
 
 
 def dreams(
@@ -41,25 +43,29 @@ def dreams(
             print(printable(line))
 
 
+def _is_rhythm(slot: Slot) -> bool:
+    """Alerts allow for these. They predict no token, and so save no bits."""
+    return slot.kind == "time" and not slot.gain_bits
+
+
 def _lines(stats: Stats) -> Iterator[str]:
     state = "It is rested." if stats.rested else "More dreaming may find more."
     yield f"Dreamt for {stats.dream_ticks:,} ticks on {stats.learned_tokens:,} tokens. {state}"
-    slots = [slot for slot in stats.slots if slot.kind not in _RHYTHMS]
+    slots = [slot for slot in stats.slots if not _is_rhythm(slot)]
     if not slots:
         yield "Nothing found that predicts better than the order of the last few tokens does."
     best_first = sorted(slots, key=lambda slot: (slot.kind != "relation", -slot.gain_bits))
     for number, slot in enumerate(best_first, 1):
-        yield from ("", f"{number}. {slot.kind}: {slot.template}", f"   {slot.detail}")
-        yield from (f"   {line}" for line in _worth(slot))
-    if rhythms := [slot for slot in stats.slots if slot.kind in _RHYTHMS]:
+        first, *others = _SENTENCE_GAP.split(slot.rule or slot.detail)
+        yield from ("", f"{number}. {first}", *(f"   {line}" for line in (*others, *_worth(slot))))
+    if any(_PATTERN_GAP.search(slot.rule) for slot in slots):
+        yield from ("", _LEGEND)
+    if rhythms := [slot for slot in stats.slots if _is_rhythm(slot)]:
         yield from ("", "Rhythms, which alerts allow for:")
-        yield from (f"- {slot.kind}: {slot.template}: {slot.detail}" for slot in rhythms)
+        yield from (f"- {slot.rule or slot.detail}" for slot in rhythms)
     if stats.retired_slots:
         yield from ("", "Retired, latest first:")
-    for slot in stats.retired_slots:
-        yield from (f"- {slot.kind}: {slot.template}", f"  {slot.detail}")
-    if any(slot.kind in ("skip", "copy") or "*" in slot.template for slot in (*slots, *stats.retired_slots)):
-        yield from ("", _LEGEND)
+        yield from (f"- {slot.detail}" for slot in stats.retired_slots)
 
 
 def _worth(slot: Slot) -> Iterator[str]:

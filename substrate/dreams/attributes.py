@@ -27,6 +27,7 @@ _UNTRIED, _SPENT = 1e9, -1e9  # merits that put a template first and last
 
 # Glances at more and more of the newest occasions find what is glaring in few ticks. The last look is at all.
 _GLANCE_OCCASIONS, _GLANCE_GROWTH = 2048, 4
+_FINALISTS, _TURNS = 10, 6  # the next pass tries the best of the last, and one in so many of the others
 # What a slot must save, besides the price of its terms. Luck saves `n` bits in about one trial of 2^n.
 _GLANCE_BITS, _LOOK_BITS, _TERM_BITS = 40.0, 6.0, 6.0
 _HABIT_BITS = 10.0  # the price of that form: it follows chance runs, which change the top token for the worse
@@ -37,7 +38,13 @@ _OCCASION_WORK, _START_WORK = 60, 40_000
 
 _CHOOSING, _TRYING, _ADOPTING = range(1, 4)
 _STATE = layout(
-    **SEARCH_FIELDS, columns="i8", refined_bits="f8", sample="i8", templates="i8", current="i8", cursor="i8"
+    **SEARCH_FIELDS,
+    columns="i8",
+    refined_bits="f8",
+    sample="i8",
+    templates="i8",
+    current="i8",
+    cursor="i8",
 )
 
 
@@ -79,18 +86,27 @@ class AttributeSearch(Search):
 
     @property
     def _glancing(self) -> bool:
-        return bool(self._sample < self.state["stop"] - self.state["first"])
+        return bool(self._sample < self._whole)
+
+    @property
+    def _whole(self) -> int:
+        return int(self.state["stop"] - self.state["first"])
 
     def _live(self) -> list[AttributeTemplate]:
         return [AttributeTemplate.of(self._tables.slots[number]) for number in slots.live(self._tables)]
 
     def _start_pass(self, sample: int) -> None:
-        state, whole = self.state, int(self.state["stop"] - self.state["first"])
+        state, numeric = self.state, self._corrector.columns.numeric
+        tried = self._templates[: state["templates"] if state["stage"] else 0]
+        best = tried[np.argsort(-tried["merit_bits"], kind="stable")[:_FINALISTS]]
         state["stage"], state["templates"], state["refined_bits"] = _CHOOSING, 0, 0.0
-        state["sample"], numeric = sample if 2 * sample < whole else whole, self._corrector.columns.numeric
+        state["sample"] = sample if 2 * sample < self._whole else self._whole
         bodies = self._tables.values[: len(numeric), : slots.kept_occasions(self._tables)]
         varied = np.flatnonzero(bodies.max(axis=1) & BODY != bodies.min(axis=1) & BODY).tolist()
-        self._propose(first_templates(varied, numeric, paired=not self._glancing))
+        templates = list(first_templates(varied, numeric, paired=not self._glancing))
+        if len(best):
+            templates = [*map(AttributeTemplate.of, best), *templates[self.turn(_TURNS) :: _TURNS]]
+        self._propose(templates)
 
     def _propose(self, templates: Iterable[AttributeTemplate]) -> None:
         count = int(self.state["templates"])
@@ -133,6 +149,7 @@ class AttributeSearch(Search):
         else:
             self.state["stage"] = 0
             slots.clear(self._tables, TRIAL)
+            self._corrector.rules.revise()
 
     def _begin(self, stage: int, first: int) -> int:
         self.state["stage"], self.state["cursor"] = stage, first

@@ -1,12 +1,11 @@
-"""One table of facts, taken through passes of the rectangle rule until it is complete or fails."""
+"""Fills the gaps of one table from its own facts: by groups of like rows, or else by the rectangle rule."""
 
 from collections.abc import Iterator
-from enum import Enum
 
 import numpy as np
 
 from reverie.substrate.compiled import Array, reserve
-from reverie.substrate.dreams import rectangles
+from reverie.substrate.dreams import grouping, kept, rectangles
 from reverie.substrate.dreams.dream import STEP_WORK
 from reverie.substrate.dreams.rectangles import BLANK, SIDE
 
@@ -15,8 +14,9 @@ _LEAST_AGREED = 12  # rectangles of facts that rules from other facts must foret
 _FIRST_AGREEMENT, _LAST_AGREEMENT = 0.65, 0.9  # ...and their share, before and after completing
 _LEAST_KEPT = 0.92  # the share of facts that the completed table must agree with
 _LEAST_FILLED = 0.6
+_WELL_FILLED = 0.9  # if groups leave more gaps, rectangles may do better
 
-Outcome = Enum("Outcome", ["UNFINISHED", "COMPLETED", "NO_STRUCTURE"])
+_SWEEP_WORK = 300  # for each fact
 
 
 class Completion:
@@ -26,34 +26,34 @@ class Completion:
         self.progress = self._progress[0]
         self._rules = reserve(max_rules, rectangles.RULE)
         self._scratch = np.zeros(2 * SIDE + 1, np.int64)
+        self._grouping, self._blocks = np.zeros(1, grouping.GROUPING), reserve(1, grouping.SCRATCH)
 
     def table(self, name: str) -> Array:
         table: Array = self.grid[0][name]
         return table[: self.progress["height"], : self.progress["width"]]
 
     def start(self, facts: Array) -> bool:
-        """`facts` has rows of first operands, second operands and answers, oldest first. False if unfit."""
-        named = [np.unique(tokens, return_inverse=True) for tokens in facts]
+        """Takes a kept table's facts. Returns whether they are fit to complete."""
+        named = [np.unique(facts[:, column], return_inverse=True) for column in (0, 1, kept.ANSWER)]
         sizes = [len(tokens) for tokens, _ in named]
-        if min(sizes) < 3 or max(sizes) > BLANK:
+        if min(sizes) < 2 or max(sizes) > BLANK:
             return False
-        # Where facts differ, the commonest answer stands, and of equals the newest.
-        codes = (named[0][1] * SIDE + named[1][1]) * SIDE + named[2][1]
-        codes, ages, counts = np.unique(codes[::-1], return_index=True, return_counts=True)
-        codes = codes[np.lexsort((ages, -counts))]
-        entries, firsts = np.unique(codes // SIDE, return_index=True)
-        answers = codes[firsts] % SIDE
-        if 5 * np.bincount(answers).max() > 2 * len(answers):
-            return False  # one answer is much of the table, so agreeing rectangles would prove nothing
         grid = self.grid[0]
-        grid["tokens"] = [np.pad(tokens, (0, SIDE - len(tokens))) for tokens, _ in named]
+        grid["tokens"] = 0
+        for row, (tokens, _) in zip(grid["tokens"], named, strict=True):
+            row[: len(tokens)] = tokens
         grid["facts"] = grid["next"] = BLANK
-        grid["facts"].flat[entries] = answers
+        grid["facts"][named[0][1], named[1][1]] = named[2][1]
         grid["known"] = grid["facts"]
         rules = min(max(1 << (sizes[2] ** 3).bit_length(), 4096), len(self._rules))
-        self._progress[0] = *sizes, rules, 0, False, 0, 0, 0
-        self._start_pass()
+        self._progress[0], self._grouping[0] = (*sizes, rules, 0, False, 0, 0, 0), 0
+        if not grouping.may_have_groups(self.table("facts"), sizes[2]):
+            self._start_rectangles()
         return True
+
+    def _start_rectangles(self) -> None:
+        self._grouping["sweeps"] = grouping.SWEEPS
+        self._start_pass()
 
     def _start_pass(self) -> None:
         facts, known, progress = self.table("facts"), self.table("known"), self.progress
@@ -62,72 +62,98 @@ class Completion:
         self._rules[: progress["rules"]].view(np.uint32)[:] = 0
         progress["filling"] = progress["cursor"] = progress["agreed"] = progress["disagreed"] = 0
 
-    def step(self) -> tuple[Outcome, int]:
-        """Also returns the work done."""
+    def step(self) -> tuple[int | None, int]:
+        """Returns the method that explains the table, or None if that is not yet known; and the work done."""
+        return self._group() if self._grouping["sweeps"][0] < grouping.SWEEPS else self._apply_rectangles()
+
+    def _group(self) -> tuple[int | None, int]:
+        facts = np.ascontiguousarray(self.table("facts"))
+        grouping.sweep(facts, int(self.progress["answers"]), self._grouping, self._blocks)
+        work = _SWEEP_WORK * int(np.count_nonzero(facts != BLANK))
+        if self._grouping["sweeps"][0] == grouping.SWEEPS:
+            known = self.table("known")
+            if (
+                grouping.fill_blocks(facts, known, self._grouping[0])
+                and (known != BLANK).mean() > _WELL_FILLED
+            ):
+                return kept.BY_GROUPS, work
+            known[:] = facts
+            self._start_rectangles()
+        return None, work
+
+    def _apply_rectangles(self) -> tuple[int | None, int]:
         progress = self.progress
         arguments = self.grid, self._rules[: progress["rules"]], self._progress, self._scratch, STEP_WORK
         if progress["filling"]:
             work = rectangles.fill_gaps(*arguments)
             if progress["cursor"] < progress["height"] * progress["width"]:
-                return Outcome.UNFINISHED, work
+                return None, work
             return self._finish_pass(), work + STEP_WORK
         work = rectangles.gather_rules(*arguments)
         if progress["disagreed"] > 10 * progress["agreed"] + 1000:
-            return Outcome.NO_STRUCTURE, work
+            return self._give_up_rectangles(), work
         if progress["cursor"] >= progress["height"] ** 2:
             # In the first pass the rectangles are facts, each tested on rules that were made without it.
-            if progress["passes"] == 0 and not self._agrees(_FIRST_AGREEMENT):
-                return Outcome.NO_STRUCTURE, work
+            if progress["passes"] == 0 and (self._is_lopsided() or not self._agrees(_FIRST_AGREEMENT)):
+                return self._give_up_rectangles(), work
             progress["filling"], progress["cursor"] = True, 0
-        return Outcome.UNFINISHED, work
+        return None, work
+
+    def _is_lopsided(self) -> bool:
+        """If one answer is much of the table, then agreeing rectangles and mirror images prove nothing."""
+        counts = np.bincount(self.table("facts").ravel())[:BLANK]
+        return bool(5 * counts.max() > 2 * counts.sum())
 
     def _agrees(self, share: float) -> bool:
         agreed, disagreed = self.progress["agreed"], self.progress["disagreed"]
         return bool(agreed >= max(_LEAST_AGREED, share * (agreed + disagreed)))
 
-    def _finish_pass(self) -> Outcome:
+    def _finish_pass(self) -> int | None:
         facts, known, following = self.table("facts"), self.table("known"), self.table("next")
         changed = ((following != known) & (following != BLANK)).any()
         np.copyto(known, following, where=following != BLANK)
         self.progress["passes"] += 1
         if changed and self.progress["passes"] < _MAX_PASSES:
             self._start_pass()
-            return Outcome.UNFINISHED
-        kept, filled = (known == facts)[facts != BLANK].mean(), (known != BLANK).mean()
-        trusted = self._agrees(_LAST_AGREEMENT) and kept >= _LEAST_KEPT and filled >= _LEAST_FILLED
-        return Outcome.COMPLETED if trusted else Outcome.NO_STRUCTURE
+            return None
+        agreeing, filled = (known == facts)[facts != BLANK].mean(), (known != BLANK).mean()
+        trusted = self._agrees(_LAST_AGREEMENT) and agreeing >= _LEAST_KEPT and filled >= _LEAST_FILLED
+        return kept.BY_RECTANGLES if trusted else self._give_up_rectangles()
 
-    def keep_only_symmetry(self) -> None:
+    def _give_up_rectangles(self) -> int:
         """Drop all that the rectangles inferred. With no rule to check it, symmetry needs more proof."""
         facts, known = self.table("facts"), self.table("known")
         known[:] = facts
-        rectangles.fill_mirror_images(facts, known, self.grid[0]["tokens"], least_pairs=24)
-
-    def foretells(self, facts: Array) -> Array:
-        """Which of these facts have the table's answer."""
-        tokens, progress = self.grid[0]["tokens"], self.progress
-        row = np.searchsorted(tokens[0, : progress["height"] - 1], facts[0])
-        column = np.searchsorted(tokens[1, : progress["width"] - 1], facts[1])
-        right: Array = tokens[2][self.grid[0]["known"][row, column]] == facts[2]
-        return right
+        if grouping.fill_blocks(facts, known, self._grouping[0]):
+            return kept.BY_GROUPS
+        if not self._is_lopsided():
+            rectangles.fill_mirror_images(facts, known, self.grid[0]["tokens"], least_pairs=24)
+        return kept.BY_SYMMETRY if (known != facts).any() else kept.UNEXPLAINED
 
     def inferred_facts(self) -> Array:
-        """Rows of first operands, second operands and answers."""
         tokens, known = self.grid[0]["tokens"], self.table("known")
         rows, columns = np.nonzero((known != BLANK) & (self.table("facts") == BLANK))
-        return np.stack([tokens[0][rows], tokens[1][columns], tokens[2][known[rows, columns]]])
+        facts = np.zeros((len(rows), kept.LEAD + 1), np.uint32)
+        facts[:, 0], facts[:, 1] = tokens[0][rows], tokens[1][columns]
+        facts[:, kept.ANSWER] = tokens[2][known[rows, columns]]
+        return facts
 
     def workspace(self) -> Iterator[tuple[str, Array]]:
         yield "grid", self.grid
         yield "progress", self._progress
+        yield "grouping", self._grouping
         yield "rules", self._rules[: self.progress["rules"]]
 
     def is_sound(self, token_ids: int) -> bool:
-        progress = self.progress
+        progress, facts = self.progress, self.table("facts")
         sizes = progress["height"], progress["width"], progress["answers"]
         return bool(
             0 < progress["rules"] <= len(self._rules)
-            and 3 <= min(sizes) <= max(sizes) <= BLANK
+            and 2 <= min(sizes) <= max(sizes) <= BLANK
             and 0 <= progress["cursor"] <= SIDE * SIDE
             and self.grid["tokens"].max() < token_ids
+            and 0 <= self._grouping["sweeps"][0] <= grouping.SWEEPS
+            and max(self._grouping["groups"].max(), self._grouping["best"].max()) < grouping.GROUPS
+            and ((facts < sizes[2]) | (facts == BLANK)).all()
+            and (sizes[2] <= grouping.MAX_ANSWERS or self._grouping["sweeps"][0] == grouping.SWEEPS)
         )

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reverie.substrate.compiled import Array, layout, reserve
+from reverie.substrate.compiled import Array, Record, layout, reserve
 from reverie.substrate.dreams import trials
 from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
+from reverie.substrate.dreams.findings import most_telling_case
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import (
@@ -15,6 +16,7 @@ from reverie.substrate.engine.templates import (
     COUNTS_BIT,
     FIRST_HELD,
     FIRST_SLOT,
+    LAST_TOKEN_GROUPS,
     MEMBERS_BIT,
     ORDERS,
     SELECTORS,
@@ -39,20 +41,37 @@ _FIRST_TEMPLATES: list[Template] = [
 _ASSOCIATIONS: list[Template] = [(ASSOCIATION, 1 << back, back) for back in range(4)]
 _MANY_TOKENS = 128  # with fewer, the contexts soon know all that associations could
 _MAX_TEMPLATES = 192
-_TEMPLATE = layout(kind="i8", mask="i8", offset="i8", tried="?", refined="?", saved_bits="f8")
+_TEMPLATE = layout(
+    kind="i8", mask="i8", offset="i8", tried="?", refined="?", saved_bits="f8", local_bits="f8"
+)
 
 # A glance at the newest events finds what is glaring within a few ticks. A long look then finds the rest.
 _GLANCE_EVENTS, _LOOK_EVENTS = 3072, 1 << 15
 _FINALISTS, _TURNS = 10, 6  # the look tries the best of the glance, and one in so many of the others
 _GLANCE_SHARE, _LOOK_SHARE = 0.03, 0.007  # of the sample's bits, which a slot must save...
 _LEAST_BITS, _AMPLE_BITS = 60.0, 600.0  # ...within these bounds
+_LOCAL_SHARE = (
+    0.15  # or else this much of the bits after one token, as where a rare question has a sure answer
+)
+_CASE_EVENTS = 1 << 14  # among which an example is sought, for people
 _TRIAL_WORK, _BACKFILL_WORK = 20, 120  # for each event
 
 _CHOOSING, _TRYING, _SETTLING, _BACKFILLING = range(1, 5)
-_STATE = layout(**SEARCH_FIELDS, glancing="?", templates="i8", current="i8", cursor="i8", selector="i8")
+_STATE = layout(
+    **SEARCH_FIELDS,
+    glancing="?",
+    on_held="?",
+    templates="i8",
+    current="i8",
+    cursor="i8",
+    selector="i8",
+    control_after=("f8", LAST_TOKEN_GROUPS),
+)
 
 
 class Discovery(Search):
+    may_be_absent = False
+
     def __init__(self, model: Model, stream: Stream, slots: Slots) -> None:
         super().__init__(model, stream, _STATE)
         self._slots = slots
@@ -71,17 +90,18 @@ class Discovery(Search):
         else:
             self._slots.charge_rent(self.stream.learned - int(self.state["stop"]))
             self.start_round()
-            glancing = self.state["stop"] - self.state["first"] > 2 * _GLANCE_EVENTS
-            self._start_pass(glancing, self._first_templates())
+            self._start_passes(held=[(SKIP, 1 << part | 1, 0) for part in self._held_parts()])
         return 0
+
+    def _start_passes(self, held: list[Template]) -> None:
+        """Held tokens go first, and alone: a bag or a fixed distance would often save some of their bits."""
+        self.state["on_held"] = bool(held)
+        glancing = not held and self.state["stop"] - self.state["first"] > 2 * _GLANCE_EVENTS
+        self._start_pass(glancing, held or [*_FIRST_TEMPLATES, *self._next_association()])
 
     def _held_parts(self) -> list[int]:
         firsts = (FIRST_HELD + number * SET_DEPTH for number in self._slots.learned_sets())
         return [first + back for first in firsts for back in range(SET_DEPTH)]
-
-    def _first_templates(self) -> list[Template]:
-        held = [(SKIP, 1 << part | 1, 0) for part in self._held_parts()]
-        return [*held, *_FIRST_TEMPLATES, *self._next_association()]
 
     def _next_association(self) -> list[Template]:
         """They are adopted nearest first, as the nearest teaches the cells that all of them read."""
@@ -93,8 +113,11 @@ class Discovery(Search):
         ranked = glanced[np.argsort(-glanced["saved_bits"], kind="stable")][
             ["kind", "mask", "offset"]
         ].tolist()
-        turn = self.state["stop"] * 7919 // 1009 % _TURNS  # so that no steady pace keeps one turn from coming
-        return [*ranked[:_FINALISTS], *self._first_templates()[turn::_TURNS], *self._next_association()]
+        return [
+            *self._next_association(),
+            *ranked[:_FINALISTS],
+            *_FIRST_TEMPLATES[self.turn(_TURNS) :: _TURNS],
+        ]
 
     def propose(self, template: Template) -> None:
         """Add a template to those of this round, unless a cell already watches it."""
@@ -107,7 +130,7 @@ class Discovery(Search):
         listed = self._templates[:count]
         listed = listed[listed["mask"] == mask][["kind", "mask", "offset"]].tolist()
         if count < _MAX_TEMPLATES and not known and template not in listed:
-            self._templates[count] = *template, False, False, 0.0
+            self._templates[count] = *template, False, False, 0.0, 0.0
             self.state["templates"] += 1
 
     def _start_pass(self, glancing: bool, templates: list[Template]) -> None:
@@ -115,7 +138,7 @@ class Discovery(Search):
         selectors = self.model.selectors
         taken = {*selectors[selectors["muted"] == 0][["kind", "mask", "offset"]].tolist(), (SKIP, 3, 0)}
         new = [template for template in dict.fromkeys([_CONTROL, *templates]) if template not in taken]
-        rows = [(*template, False, False, 0.0) for template in new]
+        rows = [(*template, False, False, 0.0, 0.0) for template in new]
         self._templates[: len(rows)] = np.array(rows, _TEMPLATE)
         self.state["stage"], self.state["glancing"], self.state["templates"] = _CHOOSING, glancing, len(rows)
 
@@ -138,19 +161,25 @@ class Discovery(Search):
             return self._begin(_TRYING, int(templates["tried"].argmin()))
         # Each part of a template makes its cells sparser, so of near equals the plainer and nearer wins.
         reach = np.frexp(templates["mask"] & WHOLE_WINDOW)[1]
-        savings = templates["saved_bits"] - max(templates["saved_bits"][0], 0)
-        merit = savings * (1 - 0.02 * np.bitwise_count(templates["mask"]) - 0.01 * reach)
-        best = int(merit.argmax())
         share = _GLANCE_SHARE if self.state["glancing"] else _LOOK_SHARE
         needed = min(max(share * self._trust["bits"][0], _LEAST_BITS), _AMPLE_BITS)
-        kind, mask, offset, _, refined, _ = self._templates.item(best)
+        savings = templates["saved_bits"] - max(templates["saved_bits"][0], 0)
+        savings = np.maximum(
+            savings,
+            np.where(templates["local_bits"], needed + templates["local_bits"] - _LEAST_BITS, savings),
+        )
+        merit = savings * (1 - 0.02 * np.bitwise_count(templates["mask"]) - 0.01 * reach)
+        best = int(merit.argmax())
+        kind, mask, offset, _, refined, *_ = self._templates.item(best)
         if savings[best] >= needed / 2 and not refined and kind != ASSOCIATION:
             templates["refined"][best] = True
-            for part in (*range(FIRST_HELD), *self._held_parts()):
+            for part in (*range(WINDOW if self.state["on_held"] else FIRST_HELD), *self._held_parts()):
                 if kind == SKIP or part != offset:
                     self.propose((kind, mask ^ 1 << part, offset))
         elif savings[best] >= needed:
             self._adopt(best, needed)
+        elif self.state["on_held"]:
+            self._start_passes(held=[])
         elif self.state["glancing"]:
             self._start_pass(False, self._finalists())
         else:
@@ -158,7 +187,8 @@ class Discovery(Search):
 
     def _adopt(self, best: int, needed: float) -> None:
         templates = self._templates[: self.state["templates"]]
-        kind, mask, offset, _, _, saved_bits = templates.item(best)
+        kind, mask, offset, _, _, *savings = templates.item(best)
+        saved_bits = max(savings)
         events = min(
             self.state["stop"] - self.state["first"],
             _GLANCE_EVENTS if self.state["glancing"] else _LOOK_EVENTS,
@@ -170,17 +200,20 @@ class Discovery(Search):
                 self.model.selectors["muted"][selector] = ~np.uint64(0)  # until it has settled
         elif not self.model.selectors["muted"][selector]:
             selector = None
-        templates["saved_bits"][best] = 0
+        templates["saved_bits"][best] = templates["local_bits"][best] = 0
         if selector is not None:
             # Its rivals may have been saving the same bits, so those in the running are tried again.
             templates["tried"] &= templates["saved_bits"] - templates["saved_bits"][0] < needed
+            templates["tried"] &= templates["local_bits"] == 0
             templates["tried"][0] = False
-            templates["saved_bits"] = 0
+            templates["saved_bits"] = templates["local_bits"] = 0
             self.state["selector"], self.state["fruitless"] = selector, 0
             if kind == ASSOCIATION:
                 for template in self._next_association():
                     self.propose(template)
             templates["refined"][best] = templates["tried"][best] = True
+            case = most_telling_case(self.stream.recent(_CASE_EVENTS), kind, mask, offset)
+            self._slots.examples[selector, : len(case)] = case
             self._begin(_SETTLING, best)
 
     def _try(self) -> int:
@@ -204,11 +237,21 @@ class Discovery(Search):
             self.state["stage"], self.state["cursor"] = _BACKFILLING, self.state["first"]
             slot = self.model.selectors[self.state["selector"]]
             slot["muted"] &= 0 if slot["kind"] == ASSOCIATION else trials.harmed_groups(self._trust[0])
+            if trials.is_reliable(self._trust[0]):
+                self._slots.strengthen(int(self.state["selector"]))
         elif stop == self.state["stop"]:
-            self._templates["tried"][current] = True
-            self._templates["saved_bits"][current] = self._trust["saved_bits"][0]
-            self.state["stage"] = _CHOOSING
+            self._note_result(self._templates[current], self._trust[0])
         return (stop - first) * _TRIAL_WORK
+
+    def _note_result(self, template: Record, trust: Record) -> None:
+        if self.state["current"] == 0:
+            self.state["control_after"] = np.maximum(trust["saved_after"], 0.0)
+        local = trust["saved_after"] - self.state["control_after"]
+        is_marked = local >= np.maximum(
+            _LOCAL_SHARE * trust["bits_after"] * (not self.state["on_held"]), _LEAST_BITS
+        )
+        template["local_bits"] = local[is_marked].max(initial=0.0)
+        template["tried"], template["saved_bits"], self.state["stage"] = True, trust["saved_bits"], _CHOOSING
 
     def _backfill(self) -> int:
         # Events that have left the buffer gave their rows to newer ones, which the slot has seen for itself.

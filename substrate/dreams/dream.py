@@ -16,6 +16,7 @@ CALL_WORK = 15_000  # Python's share of a step
 
 SEARCH_FIELDS = {
     "stage": "i8",  # 0 between rounds
+    "woken": "?",  # it has something new to work with
     "first": "i8",
     "stop": "i8",
     "fruitless": "i8",  # rounds begun since it last found something, or the stream changed
@@ -27,12 +28,14 @@ _LEAST_WAIT, _MOST_WAIT = 32, 2048
 _CHEAP_EVENTS = 8192  # a round over fewer costs too little to back off from
 _BACK_OFF, _MAX_FRUITLESS = 4, 8  # each fruitless round makes the wait this many times as long
 _CHANGE, _CHANGE_BITS = 1.5, 0.1  # when surprise moves by this factor and this much, there may be news
+_BURST_BITS = 1.0
 
 
 class DreamKind(ABC):
     """Work on the replay buffer, in bounded steps. Its progress is all in arrays, so it can be stored."""
 
     turns = 2  # how many ticks it gets in each rotation
+    may_be_absent = True  # from a stored substrate, so that it starts afresh
 
     def __init__(self, model: Model, stream: Stream, state: np.dtype[np.void]) -> None:
         self.model, self.stream = model, stream
@@ -51,6 +54,9 @@ class DreamKind(ABC):
     def step(self) -> int:
         """Do about `STEP_WORK` at most, and return how much it was."""
 
+    def renumber(self, new_ids: Array) -> None:  # noqa: B027  (most hold no tokens)
+        """The vocabulary was full: token `i` is now `new_ids[i]`."""
+
     def workspace(self) -> Iterator[tuple[str, Array]]:
         """The parts of its other arrays that its state says are in use."""
         yield from ()
@@ -65,7 +71,7 @@ class DreamKind(ABC):
             yield from chunks_of(f"{name}_{part}", rows)
 
     def load(self, name: str, reader: Reader) -> None:
-        if not reader.has(name):
+        if self.may_be_absent and not reader.has(name):
             return
         reader.into(name, self._state)
         counts = [
@@ -81,6 +87,8 @@ class DreamKind(ABC):
 
 class Search(DreamKind):
     """A dream that goes over the events from `first` to `stop` in rounds, and backs off if they fail."""
+
+    is_woken_by_bursts = False  # of a few events that are far more surprising than those before
 
     @property
     def seen(self) -> int:
@@ -99,30 +107,41 @@ class Search(DreamKind):
 
     @property
     def pending(self) -> bool:
-        if self.state["stage"]:
+        if self.state["stage"] or self.state["woken"]:
             return True
         stop = int(self.state["stop"])
         new, wait = self.seen - stop, min(max(stop // 8, _LEAST_WAIT), _MOST_WAIT)
+        if self.is_woken_by_bursts and _LEAST_WAIT <= new < wait:
+            return bool(self._surprise(new) > _CHANGE * self.state["surprise"] + _BURST_BITS)
         if new < wait or not self.backed_off:
             return new >= wait
         # However long it waits, it looks at each event twice before the event is lost.
         longer = min(wait * _BACK_OFF ** int(self.state["fruitless"]), stop // 2, self.capacity // 2)
         return new >= longer or self.has_changed()
 
+    def turn(self, turns: int) -> int:
+        """Picks one of so many for this round, in such a way that no steady pace keeps one from coming."""
+        return int(self.state["stop"]) * 7919 // 1009 % turns
+
+    def wake(self) -> None:
+        """Have a whole round follow."""
+        self.state["woken"] = True
+
     def has_changed(self) -> bool:
         """Whether the stream is unlike all that its fruitless rounds saw."""
         least, most, now = self.state["least_surprise"], self.state["surprise"], self._surprise()
         return bool(now > _CHANGE * most + _CHANGE_BITS or least > _CHANGE * now + _CHANGE_BITS)
 
-    def _surprise(self) -> float:
+    def _surprise(self, count: int = _MOST_WAIT) -> float:
         """Of the newest events. The sum is of whole numbers, so that it is the same on every processor."""
-        learned = self.stream.learned
-        rows = np.arange(max(learned - _MOST_WAIT, 0), learned) % len(self.stream.replay)
-        sixteenths = (16 * self.stream.replay["surprise"][rows]).astype(np.int64)
-        return int(sixteenths.sum()) / (16 * max(len(rows), 1))
+        bits, count = self.stream.replay["surprise"], min(count, self.stream.learned)
+        stop = self.stream.learned % len(bits)
+        newest = bits[stop - count : stop] if count <= stop else np.append(bits[stop - count :], bits[:stop])
+        return int((16 * newest).astype(np.int64).sum()) / (16 * max(count, 1))
 
     def start_round(self) -> None:
         state = self.state
+        state["woken"] = False
         now, fresh = self._surprise(), not self.backed_off
         state["stop"], state["first"] = self.seen, max(self.seen - self.capacity, 0)
         state["fruitless"] = 1 if self.has_changed() else min(state["fruitless"] + 1, _MAX_FRUITLESS)

@@ -10,7 +10,9 @@ from reverie.substrate.dreams.consolidation import Consolidation
 from reverie.substrate.dreams.discovery import Discovery
 from reverie.substrate.dreams.dream import CALL_WORK, STEP_WORK, DreamKind
 from reverie.substrate.dreams.relations import Relations
+from reverie.substrate.dreams.sets import SetSearch
 from reverie.substrate.dreams.slots import Slots
+from reverie.substrate.dreams.table_search import TableSearch
 from reverie.substrate.engine.attributes.corrector import Corrector
 from reverie.substrate.engine.model import Model
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of
@@ -20,10 +22,19 @@ from reverie.substrate.stream.stream import Stream
 class Dreamer:
     def __init__(self, model: Model, stream: Stream, slots: Slots, corrector: Corrector) -> None:
         discovery = Discovery(model, stream, slots)
-        self._relations = Relations(model, stream, slots, discovery)
+        tables = TableSearch(model, stream, slots)
+        self._sets = SetSearch(model, stream, slots, [tables, discovery])
+        self._relations = Relations(model, stream, slots, tables, discovery)
+        # Each of these builds on what some others find, and so waits for them.
+        self._waits_for: dict[DreamKind, tuple[DreamKind, ...]] = {
+            tables: (self._sets, self._relations),
+            discovery: (self._sets,),
+        }
         self._dreams: dict[str, DreamKind] = {
             "consolidation": Consolidation(model, stream),
-            "relations": self._relations,
+            "set_search": self._sets,
+            "table_search": tables,
+            "inference": self._relations,
             "discovery": discovery,
             "attribute_search": AttributeSearch(model, stream, corrector),
         }
@@ -38,6 +49,7 @@ class Dreamer:
             pending = [dream for dream in self._dreams.values() if dream.pending]
             if not pending:
                 return used
+            pending = [dream for dream in pending if not set(self._waits_for.get(dream, ())) & {*pending}]
             self._turn += 1
             rotation = [dream for dream in pending for _ in range(dream.turns >> dream.backed_off)]
             dream, work = rotation[self._turn[0] % len(rotation)], 0
@@ -46,7 +58,8 @@ class Dreamer:
         return ticks
 
     def renumber(self, new_ids: Array) -> None:
-        self._relations.renumber(new_ids)
+        for dream in self._dreams.values():
+            dream.renumber(new_ids)
 
     def save(self) -> Iterator[Chunk]:
         yield from chunks_of("dream_turn", self._turn)

@@ -1,7 +1,9 @@
-"""Looks for places where two positions decide the next token.
+"""Looks for places where two or three parts of a context decide the next token.
 
 A site is the replayed events that have one common token, its anchor, at one position: all that follow `=`,
-say. Tokens are only compared, so any layout of a fact will do.
+say. Facts of several layouts may end alike, so a site of the last position is also narrowed by a second
+token. The events that are equally far into their keys are a site too. Tokens are only compared, so any layout
+of a fact will do.
 """
 
 import numpy as np
@@ -11,6 +13,7 @@ from reverie.substrate.compiled import (
     Array,
     Record,
     flag,
+    index,
     inline,
     kernel,
     layout,
@@ -19,125 +22,212 @@ from reverie.substrate.compiled import (
     routine,
     signed,
 )
+from reverie.substrate.dreams.kept import CLASH_WEIGHT, LUCK
 from reverie.substrate.dreams.rectangles import BLANK
+from reverie.substrate.engine.templates import FIRST_HELD, PARTS, token_at
 from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 
 ANCHORS = 48
-LEAST_FACTS = 12
-SAMPLE, _GLANCE = 2048, 768
 ANCHOR_LIST = layout(tokens=("u4", ANCHORS))
-_ANSWER = WINDOW  # in a sample, the row after those of the window's positions
-_TABLE = 4 * SAMPLE
+SITES = ANCHORS * WINDOW  # of one position: each anchor alone, and then with a second at each other position
+BY_LENGTH = -1  # in place of an anchor's position
+LEAST_FACTS = 6
+# Operands are tested only where, by chance, so many of them would have come again with another answer.
+_TESTABLE_CLASHES = 8
+_DECISIVE_REPEATS = 12
+_SAMPLE, _GLANCE = 2048, 128
+_ANSWER = PARTS  # in a sample, the row after those of the parts
+_TABLE = 4 * _SAMPLE
+_FIXED_SHARE = 0.9
+_FARTHEST_SECOND = 8
 SCRATCH = layout(
-    sample=("u4", (WINDOW + 1, SAMPLE + 16)),  # padded, or its rows would share places in the cache
-    distinct=("i8", WINDOW + 1),
+    sizes=("i8", ANCHORS),
+    members=("u4", (ANCHORS, _SAMPLE)),  # each site's rows of the replay buffer, newest first
+    chosen=("u4", _SAMPLE),  # those of the site in hand
+    chosen_size="i8",
+    sample=("u4", (PARTS + 1, _SAMPLE + 16)),  # padded, or its rows would share places in the cache
+    distinct=("i8", PARTS + 1),
+    plain_facts="i8",  # how few would do if one part decides the answer alone
     stamp="u8",  # entries of the table are live only if they carry it, which saves clearing it
     marks=("u8", _TABLE),
     answers=("u4", _TABLE),
 )
+_NONE = -1
 
 
-def choose_anchors(replay: Array, first: int, events: int) -> Array:
-    """The commonest tokens of a sample, and the start of a key."""
-    picks = np.arange(min(events, 4096)) * 1_000_003 % events  # by a prime, so that no period hides a token
-    tokens, counts = np.unique(replay["token"][(first + picks) % len(replay)], return_counts=True)
+def choose_anchors(replay: Array, rows: Array) -> Array:
+    """The commonest last tokens of these events."""
+    tokens, counts = np.unique(replay["window"][rows, 0], return_counts=True)
     common = tokens[np.argsort(-counts, kind="stable")]
-    anchors = [*common[common > END_ID][: ANCHORS - 1], START]
-    return np.pad(anchors, (0, ANCHORS - len(anchors)), "edge")
-
-
-@kernel
-def mark_anchors(replay: Array, first: int, back: int, anchors: Array, marks: Array) -> None:
-    """Note which anchor each event has at this position. ANCHORS or more means none."""
-    for at in range(len(marks)):
-        event = replay[(first + at) % len(replay)]
-        marks[at] = lowest_bit(matches(anchors[0].tokens, event.window[back])) if event.token else ANCHORS
+    anchors = common[common > END_ID][:ANCHORS]
+    return np.concatenate([anchors, np.full(ANCHORS - len(anchors), END_ID)])  # which is in no window
 
 
 @routine
-def _compare(scratches: Array, size: int, one: int, other: int, patient: bool) -> tuple[int, int, int]:
-    """Of the events that repeat another's tokens at two positions: how many share its answer, and how many do
+def _compare(scratch: Record, size: int, parts: tuple[int, int, int], patient: bool) -> tuple[int, int, int]:
+    """Of the events that repeat another's tokens in these parts: how many share its answer, and how many do
     not. Last, how many were read, since it gives up when too many differ, unless `patient`."""
-    scratch = scratches[0]
     scratch.stamp += GOLDEN
     same = different = 0
+    far, middle, near = index(parts[0]), index(parts[1]), index(parts[2])
     for at in range(size):
-        pair = np.uint64(scratch.sample[one, at]) << np.uint64(32) | np.uint64(scratch.sample[other, at])
-        place = ((pair * GOLDEN) >> np.uint64(40)) % np.uint64(_TABLE)
-        if scratch.marks[place] != pair ^ scratch.stamp:
-            scratch.marks[place], scratch.answers[place] = pair ^ scratch.stamp, scratch.sample[_ANSWER, at]
+        hashed = np.uint64(scratch.sample[far, at]) << np.uint64(32) | np.uint64(scratch.sample[near, at])
+        hashed = (hashed * GOLDEN + np.uint64(scratch.sample[middle, at])) * GOLDEN
+        place = (hashed >> np.uint64(40)) % np.uint64(_TABLE)
+        if scratch.marks[place] != hashed ^ scratch.stamp:
+            scratch.marks[place], scratch.answers[place] = hashed ^ scratch.stamp, scratch.sample[_ANSWER, at]
         elif scratch.answers[place] == scratch.sample[_ANSWER, at]:
             same += 1
         else:
             different += 1
-            if not patient and 4 * different > same + 8:
+            if not patient and CLASH_WEIGHT * different > same + LUCK:
                 return same, different, at
     return same, different, size
 
 
 @inline
-def _is_operand(distinct: int, size: int) -> bool:
-    """Whether a table this wide is dense enough in the sample to have rectangles."""
-    return 3 <= distinct <= BLANK and 4 * size * size >= distinct * distinct * distinct
+def _take_sample(replay: Array, scratch: Record, size: int, parts: int) -> bool:
+    """Counts each part's distinct tokens too. Returns whether the site may still hold a table."""
+    for at in range(size):
+        event = replay[index(scratch.chosen[at])]
+        for part in range(parts):
+            scratch.sample[part, at] = 0 if WINDOW <= part < FIRST_HELD else token_at(event, part)
+        scratch.sample[_ANSWER, at] = event.token
+    scratch.plain_facts = _SAMPLE
+    for turn in range(parts + 1):
+        part = turn - 1 if turn else _ANSWER
+        same, different, _ = _compare(scratch, size, (part, part, part), flag(True))
+        scratch.distinct[part] = size - same - different
+        if part != _ANSWER and same >= _DECISIVE_REPEATS and CLASH_WEIGHT * different <= same:
+            scratch.plain_facts = min(scratch.plain_facts, scratch.distinct[part])
+        if 2 * scratch.plain_facts <= LEAST_FACTS or not 2 <= scratch.distinct[_ANSWER] <= BLANK:
+            return False
+    return True
 
 
 @routine
-def _take_sample(replay: Array, rows: Array, scratch: Record, first: int, stop: int) -> int:
-    """Newest first. Returns the work done."""
-    for at in range(first, stop):
-        event = replay[rows[len(rows) - 1 - at]]
-        for back in range(WINDOW):
-            scratch.sample[back, at] = event.window[back]
-        scratch.sample[_ANSWER, at] = event.token
-    return 30 * (stop - first)
+def _next_varying(scratch: Record, back: int) -> int:
+    while back < WINDOW - 1 and scratch.distinct[back] == 1:
+        back += 1
+    return min(back, WINDOW - 1)
+
+
+@inline
+def _decides(scratch: Record, size: int, whole: int, far: int, middle: int, near: int, is_rigid: bool) -> int:
+    """How many repeats bear out that these parts decide the answer. _NONE if they do not, or if the site has
+    too few facts to show it. `size` of its `whole` are in the sample. For two parts, `middle` is `near`."""
+    most = max(scratch.distinct[far], scratch.distinct[middle], scratch.distinct[near])
+    least = min(scratch.distinct[far], scratch.distinct[middle], scratch.distinct[near])
+    entries = (
+        scratch.distinct[far] * scratch.distinct[near] * (scratch.distinct[middle] if middle != near else 1)
+    )
+    if least < 3 or most > BLANK or not (is_rigid or whole * whole >= 2 * _TESTABLE_CLASHES * entries):
+        return _NONE
+    same, different, read = _compare(scratch, size, (far, middle, near), flag(False))
+    facts = (size - same - different) * whole // size
+    is_tested = facts * facts >= 2 * (_TESTABLE_CLASHES + max(CLASH_WEIGHT * different - same, 0)) * entries
+    if read < size or size - same - different >= 2 * scratch.plain_facts:
+        return _NONE
+    if not (is_tested or (is_rigid and CLASH_WEIGHT * different <= same)):
+        return _NONE
+    return same - CLASH_WEIGHT * different + LUCK
+
+
+@inline
+def _find_operands(scratch: Record, size: int, whole: int, parts: int) -> tuple[int, int, int]:
+    first = _next_varying(scratch, signed(0))
+    second = _next_varying(scratch, first + 1)
+    third = _next_varying(scratch, second + 1)
+    best, best_merit = (_NONE, _NONE, _NONE), -PARTS
+    for far in range(parts):
+        for near in range(far):
+            # Two operands among nothing but fixed tokens look like facts, however few they are.
+            is_rigid = (
+                near == first
+                and far == second
+                and scratch.distinct[_ANSWER] > (2 if third > 3 else 5)
+                and third > 2
+            )
+            repeats = _decides(scratch, size, whole, far, near, near, is_rigid)
+            if repeats != _NONE and repeats - far > best_merit:  # a few repeats may be luck
+                best, best_merit = (far, near, near), repeats - far
+    if best[0] != _NONE or not first < second < third:
+        return best
+    is_table = _decides(scratch, size, whole, third, second, first, flag(False)) != _NONE
+    return (third, second, first) if is_table else best
+
+
+@inline
+def _second_anchor(replay: Array, members: Array, back: int) -> int:
+    """START if some of these events' keys began just there, or else the token that most have, or UNKNOWN."""
+    starts = lead = 0
+    leader = np.uint32(UNKNOWN)
+    for row in members:
+        event = replay[index(row)]
+        starts += event.length == back
+        leader = leader if lead else event.window[back]
+        lead += 1 if event.window[back] == leader else -1
+    return signed(
+        START if LEAST_FACTS <= starts < len(members) else leader if lead < len(members) else UNKNOWN
+    )
+
+
+@inline
+def _choose(replay: Array, scratch: Record, anchor: int, back: int) -> int:
+    """Take a site in hand, narrowed by a second anchor unless `back` is 0. Returns its size."""
+    members, count = scratch.members[anchor][: scratch.sizes[anchor]], 0
+    second = _second_anchor(replay, members, back) if back else UNKNOWN
+    for row in members:
+        scratch.chosen[count] = row
+        count += not back or replay[index(row)].window[back] == second
+    return count if second == START or 2 * count > len(members) else 0
 
 
 @kernel
-def find_operands(replay: Array, rows: Array, scratches: Array) -> tuple[int, int, int, int]:
-    """The two positions that best decide the answers of these events, or -1; how many repeats bear that out;
-    and the work done."""
-    scratch, size = scratches[0], min(len(rows), SAMPLE)
-    glance, best, best_merit = min(size, _GLANCE), (-1, -1, 0), -(1 << 30)
-    work = _take_sample(replay, rows, scratch, signed(0), glance)
-    # Most sites fail here, and soonest at the nearest positions.
-    for turn in range(WINDOW + 1):
-        back = turn - 1 if turn else _ANSWER
-        same, different, _ = _compare(scratches, glance, back, back, flag(True))
-        scratch.distinct[back] = glance - same - different
-        work += 4 * glance
-        decides_alone = back != _ANSWER and same >= LEAST_FACTS and 4 * different <= same
-        if decides_alone or not 3 <= scratch.distinct[_ANSWER] <= BLANK:
-            return -1, -1, 0, work
-    work += _take_sample(replay, rows, scratch, glance, size)
-    for far in range(WINDOW):
-        for near in range(far if _is_operand(scratch.distinct[far], size) else 0):
-            if _is_operand(scratch.distinct[near], size):
-                same, different, read = _compare(scratches, size, far, near, flag(False))
-                work += 50 + 5 * read
-                if read == size and same - 4 * different > best_merit:
-                    best, best_merit = (far, near, same), same - 4 * different
-    return best[0], best[1], best[2], work
+def find_site(
+    replay: Array, rows: Array, back: int, anchors: Array, first_site: int, parts: int, scratches: Array
+) -> tuple[int, int, int, int]:
+    """The next site at this position that has operands, and those; or SITES. `rows` are newest first."""
+    scratch = scratches[0]
+    for site in range(ANCHORS):
+        scratch.sizes[site] = 0
+    for row in rows:
+        event = replay[index(row)]
+        if back == BY_LENGTH:
+            site = event.length if 0 < event.length < WINDOW else ANCHORS
+        else:
+            site = lowest_bit(matches(anchors[0].tokens, event.window[index(back)]))
+        if site < ANCHORS and scratch.sizes[site] < _SAMPLE:
+            scratch.members[site, scratch.sizes[site]] = row
+            scratch.sizes[site] += 1
+    for site in range(first_site, SITES):
+        anchor, second = divmod(site, WINDOW)
+        if scratch.sizes[anchor] < LEAST_FACTS or (second and back) or second > _FARTHEST_SECOND:
+            continue
+        whole = scratch.chosen_size = _choose(replay, scratch, anchor, second)
+        size = min(whole, _GLANCE)  # most sites fail at a glance
+        while size >= LEAST_FACTS and _take_sample(replay, scratch, size, parts):
+            far, middle, near = _find_operands(scratch, size, whole, parts)
+            if far == _NONE:
+                break
+            if size == whole:
+                return site, far, middle, near
+            size = min(4 * size, whole)
+    return SITES, _NONE, _NONE, _NONE
 
 
-def guards_of(windows: Array, far: int, near: int, anchor: int) -> Array:
-    """The token that each position of a fact must have, such as its operator; UNKNOWN where any will do.
-
-    Nothing further back than is needed counts, because a prompt may leave it out.
-    """
-    guards = np.full(WINDOW, UNKNOWN, np.uint32)
-    for back in {*range(max(far, anchor) + 1)} - {far, near}:
-        column = windows[-256:, back]
-        middle = np.sort(column)[len(column) // 2]
-        if 2 * (column == middle).sum() > len(column) and (middle > END_ID or back == anchor):
-            guards[back] = middle
-    return guards
-
-
-def facts_of(replay: Array, rows: Array, guards: Array, far: int, near: int) -> tuple[Array, Array]:
-    """Which of these events have the guards, and their first operands, second operands and answers."""
-    windows = replay["window"]
-    facts = np.stack([windows[rows, far], windows[rows, near], replay["token"][rows]])
-    chosen: Array = facts.min(axis=0) >= END_ID
-    for back in np.flatnonzero(guards):
-        chosen &= windows[rows, back] == guards[back]
-    return chosen, facts[:, chosen]
+def guards_of(windows: Array, operands: list[int], anchor: int) -> Array:
+    """The token that each position of a fact must have, such as its operator; UNKNOWN where any will do."""
+    middle = np.sort(windows, axis=0)[len(windows) // 2]
+    shares = (windows == middle).mean(axis=0)
+    span = max([anchor, *(part for part in operands if part < WINDOW)])
+    # Fixed tokens just before a fact are part of it, back to the start of its key.
+    while (
+        operands[0] < WINDOW
+        and span + 1 < WINDOW
+        and middle[span] != START
+        and shares[span + 1] > _FIXED_SHARE
+    ):
+        span += 1
+    is_guard = (shares > 0.5) & (np.arange(WINDOW) <= span) & ~np.isin(np.arange(WINDOW), operands)
+    return np.where(is_guard, middle, UNKNOWN)

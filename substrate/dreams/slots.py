@@ -1,15 +1,17 @@
 """The capped list of slots. A slot earns the bits that it saves, pays rent, and retires when in debt."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from reverie.substrate.compiled import Array, layout
-from reverie.substrate.dreams.findings import describe_slot
-from reverie.substrate.engine.connections import FIRST_SELECTOR_ROLE, ROLE_SIZE
+from reverie.substrate.compiled import Array
+from reverie.substrate.dreams.findings import EXAMPLE, describe_slot
+from reverie.substrate.dreams.kept import ANSWER, LEAD, KeptTables
+from reverie.substrate.engine.connections import FIRST_SELECTOR_ROLE, ROLE_SIZE, undivided_strengths
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
-from reverie.substrate.engine.templates import COPY, FIRST_SLOT, SELECTORS
+from reverie.substrate.engine.templates import COPY, FIRST_HELD, FIRST_SLOT, SELECTORS
 from reverie.substrate.results import Slot
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.rows import SETS, WINDOW, renumber_ids
@@ -18,15 +20,17 @@ from reverie.substrate.stream.stream import Stream
 _RENT_BITS = 0.001  # for each token, since every slot slows every token
 _GRANT_BITS = 500.0  # savings are sampled, so a new slot could be unlucky
 _MAX_CREDIT_BITS = 8000.0
+_RELIABLE_STRENGTH = 3.0  # as a power of two
 
 EXAMPLES = 8  # of the facts that a relation has inferred, kept for people to check
-_EXAMPLE = layout(window=("u4", WINDOW), token="u4")
+_TOKEN_FIELDS = ("window", "held", "token")
 
 
 class Slots:
     def __init__(self, model: Model, stream: Stream, retired: Retired) -> None:
         self._model, self._stream, self._retired = model, stream, retired
-        self.examples = np.zeros((SELECTORS, EXAMPLES), _EXAMPLE)
+        self.examples = np.zeros((SELECTORS, EXAMPLES), EXAMPLE)
+        self.tables = KeptTables(stream)
 
     def find(self, kind: int, mask: int, offset: int) -> int | None:
         """The selector with this template."""
@@ -48,24 +52,54 @@ class Slots:
         if model.selectors["kind"][at]:
             self._retire(at, DISPLACED)
         model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0, 0
-        model.totals["selectors"] |= 1 << at
         self._note_change()
         return at
 
+    def strengthen(self, at: int) -> None:
+        """Let a new slot's undivided cells outweigh the contexts at once, before its connections learn to."""
+        self._model.connections["weight"][undivided_strengths(FIRST_SELECTOR_ROLE + at)] = _RELIABLE_STRENGTH
+
+    def note_tables(self, at: int) -> None:
+        """For people: how much the tables of a relation's slot hold, and some of what they inferred."""
+        slot, examples = self._model.selectors[at], self.examples[at]
+        tables = [table for table in self.tables if table.head["mask"] == slot["mask"]]
+        slot["facts"] = sum(table.head["seen"] for table in tables)
+        slot["inferences"], examples[:] = sum(table.inferences for table in tables), 0
+        inferring = [table for table in tables if table.inferences]
+        for number, table in enumerate(inferring):
+            new, facts = (
+                examples[number :: len(inferring)][: table.inferences],
+                table.facts[table.facts[:, LEAD] == 0],
+            )
+            new["window"], new["token"] = table.head["guards"], facts[: len(new), ANSWER]
+            for operand, part in enumerate(table.operands):
+                column = new["window"][:, part] if part < WINDOW else new["held"][:, part - FIRST_HELD]
+                column[:] = facts[: len(new), operand]
+            # It saves a guess among the answers. That is rounded, as logarithms differ between processors.
+            slot["gain_bits"] = round(math.log2(len(np.unique(table.facts[:, ANSWER]))), 2)
+
     def _describe(self, at: int) -> Slot:
-        return describe_slot(self._stream, self._model.selectors[at], self.examples[at])
+        return describe_slot(self._stream, self._model.selectors[at], self.examples[at], self.tables)
 
     def _retire(self, at: int, reason: str) -> None:
         """Its cells are left for eviction."""
         self._retired.add(self._describe(at), reason)
         self._model.selectors[at] = self.examples[at] = 0
-        self._model.totals["selectors"] &= ~(1 << at)
         first = (FIRST_SELECTOR_ROLE + at) * ROLE_SIZE
         self._model.connections[first : first + ROLE_SIZE] = 0
         self._note_change()
 
     def _note_change(self) -> None:
-        self._stream.host_guests(COPY in self._model.selectors["kind"])
+        selectors, totals = self._model.selectors, self._model.totals
+        totals["selectors"], totals["related"] = (
+            sum(1 << at for at in np.flatnonzero(selectors[field]).tolist()) for field in ("kind", "related")
+        )
+        self._stream.host_guests(COPY in selectors["kind"])
+
+    def relate(self, at: int, related: bool) -> None:
+        """Make a skip slot a relation, or a plain one again."""
+        self._model.selectors["related"][at] = related
+        self._note_change()
 
     def charge_rent(self, tokens: int) -> None:
         for at in range(FIRST_SLOT, SELECTORS):
@@ -81,15 +115,21 @@ class Slots:
         ]
 
     def renumber(self, new_ids: Array) -> None:
-        ids = self.examples.view(np.uint32)
-        renumber_ids(ids, new_ids)
+        for field in _TOKEN_FIELDS:
+            renumber_ids(self.examples[field], new_ids)
+        self.tables.renumber(new_ids)
 
     def save(self) -> Iterator[Chunk]:
         if self.examples["token"].any():
             yield from chunks_of("inferred_examples", self.examples.ravel())
+        yield from self.tables.save()
 
     def load(self, reader: Reader) -> None:
         self._note_change()
         if reader.has("inferred_examples"):
             reader.into("inferred_examples", self.examples.ravel())
-            require(self.examples.view(np.uint32).max() < self._stream.token_ids, "inferred examples")
+            require(
+                max(self.examples[field].max() for field in _TOKEN_FIELDS) < self._stream.token_ids,
+                "inferred examples",
+            )
+        self.tables.load(reader)

@@ -32,11 +32,14 @@ TRUST = layout(
     weight=("f8", _LEVELS),
     saved_bits="f8",
     bits="f8",
+    # By the last token's group: the same two, and what a slot would save at first, with its variance.
     saved_after=("f8", LAST_TOKEN_GROUPS),
-    variance_after=("f8", LAST_TOKEN_GROUPS),
+    bits_after=("f8", LAST_TOKEN_GROUPS),
+    first_effect=("f8", LAST_TOKEN_GROUPS),
+    variance=("f8", LAST_TOKEN_GROUPS),
 )
 _DISCOUNT, _MAX_COUNT = 0.75, 0xFFFF
-_HARM_DEVIATIONS = 1.5
+_HARM_DEVIATIONS, _RELIABLE_SHARE = 1.5, 0.75
 
 
 @inline
@@ -62,8 +65,8 @@ def _mixed(trust: Record, level: int, chance: float, own: float, claimed: float)
 def _note_first_effect(trust: Record, group: int, chance: float, own: float, claimed: float) -> None:
     """What the slot would save before its connections have learned how far to trust it."""
     saved = log2((1.0 + SELECTOR_STRENGTH * own / chance) / (1.0 + SELECTOR_STRENGTH * claimed))
-    trust.saved_after[group] += saved
-    trust.variance_after[group] += saved * saved
+    trust.first_effect[group] += saved
+    trust.variance[group] += saved * saved
 
 
 @inline
@@ -119,7 +122,8 @@ def run_trial(
         # Selective replay: where the model was sure, no slot is consulted.
         if event.sure or event.token == UNKNOWN or not applies(mask, event):
             continue
-        is_association = kind == ASSOCIATION
+        is_association, group = kind == ASSOCIATION, last_token_group(vocabulary, event)
+        trust.bits_after[group] += event.surprise
         hashed = masked_hash(vocabulary, event, mask, offset)
         if kind == COPY:
             copied = event.window[offset] == event.token and event.token > END_ID
@@ -139,14 +143,21 @@ def run_trial(
             chance = exp2_closely(-real(event.surprise))
             surprise = -log2(_mixed(trust, level, chance, own, claimed))
             trust.saved_bits += event.surprise - surprise
+            trust.saved_after[group] += event.surprise - surprise
             if settle:
-                _note_first_effect(trust, last_token_group(vocabulary, event), chance, own, claimed)
+                _note_first_effect(trust, group, chance, own, claimed)
                 event.surprise = max(surprise, 0.0)
+
+
+def is_reliable(trust: Record) -> bool:
+    """Whether cells that had had one token only, seven times or more, were nearly always right."""
+    levels = slice(2 * 6 + 1, None, 2)  # a level is of half octaves, and odd if the cell is single-minded
+    return bool(sum(trust["credit"][levels]) > _RELIABLE_SHARE * (sum(trust["weight"][levels]) + 1.0))
 
 
 def harmed_groups(trust: Record) -> int:
     """A bit for each group of last tokens after which the trial lost more than luck would."""
-    harmed = trust["saved_after"] < -_HARM_DEVIATIONS * np.sqrt(trust["variance_after"])
+    harmed = trust["first_effect"] < -_HARM_DEVIATIONS * np.sqrt(trust["variance"])
     return sum(1 << group for group in np.flatnonzero(harmed).tolist())
 
 

@@ -53,6 +53,11 @@ def row_of(role: int, cell: Record) -> int:
     return int(role * ROLE_SIZE + (total * 4 + min(max(signed(cell.size), 1), 4) - 1) * _ROW)
 
 
+def undivided_strengths(role: int) -> list[int]:
+    """The strength connections of a role's cells that have had one token only, at least seven times."""
+    return [role * ROLE_SIZE + level * 4 * _ROW + STRENGTH for level in range(_LEVEL[7], _LEVELS)]
+
+
 @inline
 def preference_connection(row: int, cell: Record, place: int) -> int:
     return int(row + 2 * _level(signed(cell.masses[place]) + _DISCOUNTED_MASS) + (place == cell.latest))

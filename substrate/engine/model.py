@@ -9,7 +9,8 @@ from reverie.substrate.engine.templates import BUILT_IN, ORDERS, PLAN, SELECTOR,
 
 TOTALS = layout(
     learned="i8",
-    selectors="i8",  # a bit for each that is in use
+    selectors="i8",  # a bit for each that is in use...
+    related="i8",  # ...and for each that is a relation
     unkeyed="i8",  # tokens of the unkeyed stream, learned or not
     known="i8",  # tokens with a count
     counts="i8",  # the sum of their counts
@@ -42,6 +43,7 @@ WORKINGS = layout(
     sure="?",  # the deepest has never been wrong, so no other cell was consulted
     consulted="i8",  # a bit for each selector that has a template here...
     present="i8",  # ...and for each that also has a cell
+    settled="i8",  # a bit for each relation that speaks with full strength
     cell=("i8", VOTERS),  # where each voter's cell is
     scale=("f8", VOTERS),  # what one unit of its mass adds to a base
     row=("i8", VOTERS),  # its row of connections

@@ -20,8 +20,9 @@ class Retired:
         self.slots: deque[Slot] = deque(maxlen=_KEPT)
 
     def add(self, slot: Slot, reason: str) -> None:
+        """Without the parts that name tokens or values, as `forget` would not reach them here."""
         detail = f"{slot.detail} Retired at token {self._stream.position:,}: {reason}."
-        self.slots.appendleft(replace(slot, detail=detail, examples=()))
+        self.slots.appendleft(replace(slot, detail=detail, examples=(), rule=""))
 
     def save(self) -> Iterator[Chunk]:
         yield from save_list("retired_slots", list[Slot], list(self.slots))

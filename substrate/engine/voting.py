@@ -22,7 +22,7 @@ from reverie.substrate.engine.preferences import (
     overflow_mass,
     own_mass,
 )
-from reverie.substrate.engine.templates import ORDERS, inferred, planned_template
+from reverie.substrate.engine.templates import ORDERS, SELECTORS, inferred, planned_template
 from reverie.substrate.stream.rows import END_ID, UNKNOWN, WINDOW
 from reverie.substrate.stream.texts import EMPTY_HASH
 
@@ -47,10 +47,25 @@ def _find_contexts(model: Model, event: Record, plan: Record, workings: Record) 
     workings.depth, workings.sure = depth, sure
 
 
+@routine
+def _settled_relations(model: Model, workings: Record) -> int:
+    """A bit for each relation that is sure of an answer, unless one that attends to more is too."""
+    settled = 0
+    for selector in range(SELECTORS):
+        if (workings.present & model.totals[0].related) >> selector & 1:
+            settled |= is_settled(model.pool.cells[workings.cell[ORDERS + selector]]) << selector
+    for selector in range(SELECTORS):
+        for other in range(SELECTORS if settled >> selector & 1 else 0):
+            mask, wider = model.selectors[selector].mask, model.selectors[other].mask
+            if settled >> other & 1 and wider != mask and wider & mask == mask:
+                settled &= ~(1 << selector)
+    return settled
+
+
 @inline
 def _find_selectors(model: Model, event: Record, plan: Record, workings: Record) -> None:
     pool, consulted, present = model.pool, 0, 0
-    selectors = 0 if workings.sure else model.totals[0].selectors
+    selectors = model.totals[0].related if workings.sure else model.totals[0].selectors
     longest = pool.cells[index(workings.cell[ORDERS - 1] * (workings.depth == ORDERS))]
     if workings.depth < ORDERS or longest.size < 2 or longest.run >= _STEADY_RUN:
         selectors &= ~1  # the match cell is for when even the longest context is in doubt
@@ -63,10 +78,14 @@ def _find_selectors(model: Model, event: Record, plan: Record, workings: Record)
             at = locate(pool, template)
             if at == ABSENT and model.selectors[selector].related:
                 at = locate(pool, inferred(template))
+                workings.sure &= at == ABSENT  # the context is sure only because it has never met this fact
             workings.cell[selector + index(ORDERS)] = at
             consulted |= bit
             present |= 0 if at == ABSENT else bit
-    workings.consulted, workings.present = consulted, present
+    workings.consulted, workings.present = (0, 0) if workings.sure else (consulted, present)
+    workings.settled = (
+        _settled_relations(model, workings) if workings.present & model.totals[0].related else 0
+    )
 
 
 @inline
@@ -114,8 +133,8 @@ def _add_cell_votes(model: Model, workings: Record, voter: int, row: int, scale:
 def _add_context_votes(model: Model, plan: Record, workings: Record) -> float:
     """Returns the mass that they leave for shorter contexts."""
     remaining, depth = 1.0, workings.depth
-    order = depth
-    while order and workings.candidates <= _ENOUGH_CANDIDATES and remaining > _NEGLIGIBLE_MASS:
+    order, enough = depth, 0 if workings.settled else _ENOUGH_CANDIDATES  # none votes against a relation
+    while order and workings.candidates <= enough and remaining > _NEGLIGIBLE_MASS:
         order -= 1
         cell = model.pool.cells[index(workings.cell[index(order)])]
         scale = remaining / (signed(cell.total) + signed(cell.escape))
@@ -147,7 +166,7 @@ def _add_selector_votes(model: Model, event: Record, workings: Record) -> None:
         selector = lowest_bit(present)
         present &= present - 1
         cell = model.pool.cells[index(workings.cell[index(ORDERS + selector)])]
-        settled = model.selectors[selector].related and is_settled(cell)
+        settled = workings.settled >> selector & 1
         row = connections.row_of(
             connections.RELATION_ROLE if settled else connections.FIRST_SELECTOR_ROLE + selector, cell
         )

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import pytest
 from streams import noise
@@ -34,6 +35,57 @@ def test_a_relation_says_what_it_inferred():
     assert f"From {len(seen)} facts seen, {len(unseen)} more were inferred" in slot.detail
     assert len(set(slot.examples)) == 8
     assert all(example.replace("→ ", "").split() in unseen for example in slot.examples)
+
+
+def test_a_slot_gives_its_most_telling_case():
+    rng = random.Random(0)
+    rounds = [
+        [f"cue-{cue}", *noise(rng.randrange(2, 30), 20, rng.randrange(10**6)), "?", f"answer-{cue}"]
+        for cue in rng.choices("ab", k=200)
+    ]
+    rules = [slot.rule for slot in learn(Substrate(), rounds).stats().slots]
+    assert any(re.search(r"after “cue-(.) … \?” came “answer-\1”, (\d+) of \2 times", rule) for rule in rules)
+
+
+def loans(cases, desks=("north", "south", "east")):
+    rng, substrate = random.Random(0), Substrate()
+    for case in range(cases):
+        amount, desk = rng.uniform(0, 2000), desks[0] if case % 3 == 0 else rng.choice(desks[1:])
+        steps = [
+            "apply",
+            "review" if amount > 1000 else "approve",
+            "pay",
+            "post" if desk == "north" else "mail",
+        ]
+        attributes = {"amount": [amount, None, None, None], "desk": [None, None, desk, None]}
+        substrate.observe(steps, [f"case-{case}"] * 4, attributes=attributes)
+        if case % 200 == 199:
+            substrate.excite(REST)
+    return substrate
+
+
+@pytest.mark.parametrize("others", [2, 500])
+def test_a_planted_rule_is_told_once_with_its_values(others):
+    substrate = loans(600, ["north", *map(str, range(others))])
+    told = " ".join(slot.rule for slot in Substrate.restore(substrate.snapshot()).stats().slots)
+    assert told.count("amount is") == 1
+    assert re.search(
+        r"amount is over 1,000, “review” comes next after “apply”: (\d+) of \1 times, against 0", told
+    )
+    assert "When desk is “north”, “post” comes next after “pay”" in told
+
+
+def test_a_forgotten_keys_category_is_erased():
+    substrate = loans(30)
+    substrate.observe(["apply"], ["secret case"], attributes={"desk": ["only its desk"]})
+
+    def is_stored(text):
+        chunks = substrate.snapshot().chunks
+        return any(text in column.tobytes() for _, columns in chunks for column in columns.values())
+
+    assert is_stored(b"only its desk")
+    substrate.forget(["secret case"])
+    assert is_stored(b"north") and not is_stored(b"only its desk")
 
 
 def test_explain_counts_only_what_was_seen():

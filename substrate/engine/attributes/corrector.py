@@ -1,13 +1,16 @@
 """The attribute slots, as the learner and the dreams use them."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.engine.attributes import persistence, slots, wording
+from reverie.substrate.engine.attributes.categories import Categories
 from reverie.substrate.engine.attributes.columns import Columns
 from reverie.substrate.engine.attributes.observing import Given, observe
+from reverie.substrate.engine.attributes.rules import Rules
 from reverie.substrate.engine.attributes.tables import new_tables
 from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
 from reverie.substrate.part import NO_ATTRIBUTES, Stride
@@ -15,6 +18,7 @@ from reverie.substrate.results import Evidence, Slot
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.clock import STAMP
 from reverie.substrate.stream.stream import Stream
+from reverie.substrate.stream.texts import Texts
 
 _NOTHING = Given(np.zeros(0, STAMP), NO_ATTRIBUTES.values, 0, np.zeros(0, np.int64), NO_ATTRIBUTES.numeric)
 
@@ -26,6 +30,9 @@ class Corrector:
         self._stream, self._retired = stream, retired
         self.columns = Columns(stream)
         self.tables = new_tables(stream.tables.vocabulary.rows, memory_mb)
+        self._categories = Categories(self.tables)
+        self.rules = Rules(self.tables, self.columns, stream, self._categories)
+        self._has_news = self.tables.categories["has_news"]
         self._counts, self._lengths = self.tables.counts[0], stream.tables.contexts["length"]
 
     @property
@@ -45,6 +52,9 @@ class Corrector:
         table, first = stride.attributes, stride.first + span.start
         given = Given(stride.stamps[span], table.values, first, self.columns.of(stride), table.numeric)
         observe(self.tables, self.live, self.columns.keys, rows, stride.learn, given, shortlists, ranked)
+        for column in self._has_news.nonzero()[0].tolist():
+            values = cast(Texts, stride.events.attributes[self.columns.names[column]])
+            self._categories.note(column, values[first : stride.first + span.stop])
 
     def rerank(self, queries: Array, shortlists: Array, ranked: Array) -> bool:
         """Correct the rankings of one key's queries. Returns whether any slot had a say in the last."""
@@ -75,22 +85,29 @@ class Corrector:
         slots.promote_trial(self.tables, number)
 
     def list_slots(self) -> list[Slot]:
-        described = (wording.describe_slot(self.tables, self.columns, at) for at in slots.live(self.tables))
-        return sorted(filter(None, described), key=lambda slot: -slot.gain_bits)
+        return wording.findings(self.tables, self.columns, self._stream, self.rules, self._categories)
 
     def renumber(self, new_ids: Array) -> None:
         persistence.renumber(self.tables, new_ids)
+        self.rules.renumber(new_ids)
 
-    def forget(self, keys: Array) -> None:
+    def forget(self, keys: Texts) -> None:
         if self.columns.in_use:
-            persistence.forget(self.tables, len(self.columns.names), keys)
+            persistence.forget(self.tables, len(self.columns.names), keys.hashes)
+            self.rules.forget()
+            remembered = self.tables.values[:, : slots.kept_occasions(self.tables)]
+            self._categories.forget(keys, [remembered, self.columns.keys[self._stream.open_rows()].T])
 
     def save(self) -> Iterator[Chunk]:
         if self.columns.in_use:
             yield from self.columns.save()
             yield from persistence.save(self.tables, len(self.columns.names))
+            yield from self.rules.save()
+            yield from self._categories.save()
 
     def load(self, reader: Reader) -> None:
         self.columns.load(reader)
         if self.columns.in_use:
             persistence.load(self.tables, reader, len(self.columns.names), self._stream.token_ids)
+            self.rules.load(reader)
+            self._categories.load(reader)

@@ -10,10 +10,11 @@ from reverie.substrate.engine.attributes.adapting import LEAST_CHANCE, adapt, ke
 from reverie.substrate.engine.attributes.correcting import best_place, correct, corrected_chance
 from reverie.substrate.engine.attributes.occasions import write_occasion
 from reverie.substrate.engine.attributes.tables import TRIAL, AttributeTables
-from reverie.substrate.engine.attributes.values import age_flags, burst_size, note_attribute, note_stamp
+from reverie.substrate.engine.attributes.values import BODY, age_flags, burst_size, note_attribute, note_stamp
 from reverie.substrate.engine.model import LEADERS
 from reverie.substrate.engine.queries import ranking_of
 from reverie.substrate.engine.ranking import offer
+from reverie.substrate.part import MISSING
 from reverie.substrate.stream.rows import EXPECTED, UNKNOWN
 
 
@@ -70,7 +71,7 @@ def _rerank(work: Record, ranked: Array) -> None:
 
 
 @inline
-def _note_values(values: Array, given: Given, at: int) -> None:
+def _note_values(values: Array, given: Given, at: int, categories: Array, learn: bool) -> None:
     burst = burst_size(values)
     age_flags(values)
     if len(given.stamps):
@@ -79,6 +80,10 @@ def _note_values(values: Array, given: Given, at: int) -> None:
         if given.columns[number]:
             value = given.values[number, given.first + at]
             note_attribute(values, given.columns[number], given.numeric[number], value)
+            named = categories[index(given.columns[number])]
+            if learn and value != MISSING and not given.numeric[number]:
+                is_listed = matches(named.bodies, np.uint32(values[given.columns[number]] & BODY)) != 0
+                named.has_news |= is_listed == named.has_many
 
 
 @kernel
@@ -118,7 +123,7 @@ def observe(
         if not query:
             for column in range(len(values) if event.fresh else 0):
                 values[column] = 0
-            _note_values(values, given, at >> (len(ranked) > 0))
+            _note_values(values, given, at >> (len(ranked) > 0), tables.categories, learn)
     return corrected
 
 

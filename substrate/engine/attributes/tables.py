@@ -91,6 +91,9 @@ COUNTS = layout(
     steady="i8",  # ...and for each that is steady
 )
 POWERS = 256
+# What `categories.py` has the kernel watch for in a column.
+NAMED_VALUES = 64
+CATEGORY = layout(bodies=("u4", NAMED_VALUES), has_many="?", has_news="?")
 
 # For each megabyte of `memory_mb`, and their bounds.
 _OCCASIONS, _MAX_OCCASIONS = 128, 1 << 15
@@ -108,6 +111,7 @@ class AttributeTables(Bundle):
     powers: Array
     occasions: Array  # a ring of those that were learned, and then a spare row for one that is not
     values: Array  # [column, occasion]
+    categories: Array  # by column
     correction: Array
     vocabulary: Array
 
@@ -124,6 +128,7 @@ def new_tables(vocabulary: Array, memory_mb: int) -> AttributeTables:
         np.zeros((2, POWERS), CONNECTION),
         reserve(occasions + 1, OCCASION),
         reserve(COLUMNS * rows, np.uint32).reshape(COLUMNS, rows),
+        np.zeros(COLUMNS, CATEGORY),
         np.zeros(1, CORRECTION),
         vocabulary,
     )

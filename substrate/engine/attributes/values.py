@@ -41,6 +41,12 @@ def number_of(value: int) -> float:
     return float(np.uint32(bits).view(np.float32))
 
 
+def bodies_of(hashes: Array) -> Array:
+    """Of categories, as `note_attribute` makes them."""
+    bodies: Array = np.maximum(hashes >> np.uint64(32) & BODY, STEP)
+    return bodies
+
+
 @inline
 def _give(values: Array, column: int, value: int) -> None:
     old, body = signed(values[index(column)]), max(value & BODY, STEP)

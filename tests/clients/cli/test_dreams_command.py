@@ -36,7 +36,7 @@ def test_it_shows_inferred_facts(dreams_of):
     substrate = Substrate()
     substrate.observe([str(token) for a, b in pairs for token in (a, "+", b, "=", (a + b) % 13)])
     shown = dreams_of(substrate)
-    assert "1. relation" in shown and "From 90 facts seen, 79 more were inferred" in shown
+    assert "1. In “A + B =”" in shown and "From 90 facts seen, 79 more were inferred" in shown
     assert "Saves about 3.7 bits" in shown and " = → " in shown
 
 
@@ -48,6 +48,6 @@ def test_it_names_a_column_and_keeps_its_name_as_text(dreams_of):
         attributes={name: [value for desk in desks for value in (desk, None)]},
     )
     shown = dreams_of(substrate)
-    assert "depends on desk\\x1b[2J" in shown and "\x1b" not in shown
+    assert "When desk\\x1b[2J is “" in shown and "\x1b" not in shown
     first = json.loads(dreams_of(substrate, "--json").splitlines()[0])
     assert (first["attributes"], first["retired"]) == ([name], False)

@@ -1,0 +1,75 @@
+"""Roles and rules that do not depend on position, in several layouts and sizes."""
+
+import pytest
+
+from reverie.clients.bench.play import Conditions, play
+from reverie.clients.bench.tasks import TASKS
+from reverie.substrate import Substrate
+
+
+class Restored:
+    """A substrate that is stored and restored after every few ticks."""
+
+    def __init__(self):
+        self.substrate = Substrate(memory_mb=8)
+
+    def __getattr__(self, name):
+        return getattr(self.substrate, name)
+
+    def excite(self, ticks):
+        while self.substrate.excite(7):
+            self.substrate = Substrate.restore(self.substrate.snapshot())
+        return 0
+
+
+SMALL = {
+    "far-cue": {"gap": 30, "rounds": 150},
+    "loose": {"size": 13},
+    "classes": {"size": 24, "fraction": 0.5},
+    "inverse": {"size": 13},
+    "nested": {"size": 10, "functions": 4},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("far-cue", {"layout": "~c~c~?", "gap": 15, "keyed": False}),
+        ("loose", {"layout": "o(a,b)=", "fillers": 1}),
+        ("classes", {"layout": "ba", "answers": 2}),
+        ("inverse", {"layout": "oab", "keyed": False}),
+        ("nested", {"layout": "f(g(x))=", "inner_layout": "f(x)="}),
+        ("spread", {"size": 13, "lot": 15, "dull": 5000, "choices": 5}),
+    ],
+)
+def test_unseen_facts_are_answered(name, settings):
+    outcome = play(
+        TASKS[name],
+        lambda: Substrate(memory_mb=8),
+        0,
+        Conditions(rename=True),
+        SMALL.get(name, {}) | settings,
+    )
+    assert outcome.measurements[0].value >= 95
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_dream_that_is_broken_off_ends_the_same(name):
+    unbroken, broken = Substrate(memory_mb=8), Restored()
+    assert play(TASKS[name], lambda: unbroken, parameters=SMALL[name]).measurements[0].value >= 95
+    play(TASKS[name], lambda: broken, parameters=SMALL[name])
+    assert broken.digest() == unbroken.digest()
+
+
+@pytest.mark.parametrize("name", ["far-cue", "inverse"])
+def test_findings_outlast_a_full_vocabulary(name):
+    def script(random, **settings):
+        *steps, probe = TASKS[name].script(random, **settings)
+        yield from steps
+        substrate.observe([f"once {number}" for number in range(9000)])
+        yield probe
+
+    substrate = Substrate(memory_mb=8)
+    task = type(TASKS[name])(name, script, TASKS[name].parameters)
+    assert play(task, lambda: substrate, parameters=SMALL[name]).measurements[0].value >= 95
+    assert Substrate.restore(substrate.snapshot()).digest() == substrate.digest()
