@@ -125,6 +125,7 @@ class Episodes:
     def _look(self, episode: Episode) -> None:
         detector, series, trouble = DETECTORS[episode.detector], self._series(episode), episode.trouble
         detector.follow(series, trouble)
+        trouble.marks = {name: float(mark) for name, mark in trouble.marks.items()}  # as they will be stored
         reading = detector.read(series, trouble)
         episode.size = max(episode.size, reading.size)
         if episode.told:
@@ -137,7 +138,10 @@ class Episodes:
             self._tell(episode, series, reading)
 
         length, now = reading.bad_at - trouble.began, series.now
-        hold = max(min(max(_HOLD_SHARE * length, MIN_SECONDS), _MAX_HOLD_SECONDS), episode.hold_seconds)
+        hold = max(
+            min(max(_HOLD_SHARE * length, min(length / 2, 4 * MIN_SECONDS), MIN_SECONDS), _MAX_HOLD_SECONDS),
+            episode.hold_seconds,
+        )
         over_at = reading.bad_at + hold * episode.told
         if reading.recovered and now >= over_at:
             self._end(episode, series, reading, self._outcome(episode, reading))

@@ -287,7 +287,7 @@ class _Series:
             len(sample),
             clock - row["clock"],
         )
-        for field in "gap", "key", "first_key", "steadiness", "crossings", "median":
+        for field in "gap", "first_key", "steadiness", "crossings", "median":
             number[field] = row[field]
         for field, old_field in _GAUGE_FIELDS.items() if gauge else ():
             number[field] = gauge[old_field]

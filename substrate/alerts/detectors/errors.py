@@ -5,11 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from reverie.substrate.alerts.detectors.base import Outcome, Reading, Trouble
-from reverie.substrate.alerts.detectors.rises import Rise, extent_of
+from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import percent, quoted, times
-from reverie.substrate.alerts.series.counting import SETTLING_SECONDS
+from reverie.substrate.alerts.series import tables
 from reverie.substrate.alerts.series.levels import ERROR, FATAL
-from reverie.substrate.alerts.series.state import DAY, HOUR, TOKEN
+from reverie.substrate.alerts.series.state import (
+    DAY,
+    FAILED,
+    HOUR,
+    INSTANCE,
+    MIN_SECONDS,
+    MINUTE,
+    SETTLING_SECONDS,
+    SLICE,
+    TOKEN,
+    WHOLE,
+)
 from reverie.substrate.alerts.series.view import Series
 from reverie.substrate.results import Severity
 
@@ -20,6 +31,8 @@ _RELEARNING_EVENTS = 10_000  # after tokens are cut by new rules, the usual erro
 # An error is background once it has passed by itself so often, over so long or else in quick succession.
 _OCCASIONS, _OCCASIONS_SECONDS, _MANY_OCCASIONS = 3, 8 * HOUR, 16
 _BACKGROUND_PER_DAY = 3.0  # with so many in a service, one more is no news
+_YOUNG_SECONDS = 5 * MINUTE
+_FEWEST_BACKGROUND, _KNOWN_BACKGROUND = 3, 20  # errors
 _NEARLY_ALL = 0.9
 _QUIET_SECONDS = 30.0  # a log that has nothing but errors shows its recovery by these
 
@@ -45,7 +58,7 @@ class Errors(Rise):
             trouble.began, trouble.position = series["last_time"], int(own["position"])
             trouble.unsure_seconds = series.gap_seconds
             trouble.marks |= {"count": series["count"] - 1, "misses": series["last_misses"]}
-        trouble.marks["background"] = _background_pace(series)
+        trouble.marks["news"] = _is_news(series)
         return trouble
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
@@ -54,7 +67,7 @@ class Errors(Rise):
         severity: Severity = "warning"
         if series["level"] >= FATAL or (count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE):
             severity = "critical"
-        elif trouble.marks["background"] * DAY >= _BACKGROUND_PER_DAY and _is_lone(series):
+        elif not trouble.marks["news"] and (_is_lone(series) or is_blip(extent)):
             severity = "info"
         if series.own["wakes"]:
             reason = f"{'new' if is_new else 'rare'} error in {service}{times(count)}: {token}"
@@ -68,16 +81,31 @@ class Errors(Rise):
             count,
             series["bad_time"],
             self.has_recovered(series) or _has_gone_quiet(series, extent.seconds / count),
-            excused=severity == "info" and not is_new,
+            excused=(severity == "info" and not (is_new and series.own["needed"]))
+            or _is_told_by_failures(series),
             marginal=self.is_marginal(series),
             blame=2.0 if is_new else 1.5,
         )
 
     def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
         """A lone error is counted in the usual, and is news all the same until it is background."""
-        series.own["wakes"] &= outcome not in ("habit", "lasting")
+        series.own["wakes"] &= outcome == "passed" or (outcome == "marginal" and bool(trouble.marks["news"]))
         series.own["runs"] += outcome == "marginal"
         super().end(series, trouble, "habit" if outcome == "marginal" and _is_lone(series) else outcome)
+
+
+def is_blip(extent: Extent) -> bool:
+    """A few errors at one moment have one cause, so they are no evidence of more."""
+    return extent.seconds < MIN_SECONDS and extent.hits < 2 * CRITICAL_HITS
+
+
+def _is_told_by_failures(series: Series) -> bool:
+    """It is a failed request, or part of one, and those of its service have been failing since before."""
+    if series.own["needed"] or not series.service["troubles"][FAILED]:
+        return False
+    rows = series.relatives([WHOLE, INSTANCE, SLICE], FAILED)
+    since = series.column("rise_times", rows[series.column("troubled", rows)]).min()
+    return bool(since < series.now - MIN_SECONDS)
 
 
 def _is_lone(series: Series) -> bool:
@@ -103,12 +131,24 @@ def _has_become_background(series: Series) -> bool:
     return series["level"] < FATAL and series["runs"] >= (_OCCASIONS if is_old else _MANY_OCCASIONS)
 
 
-def _background_pace(series: Series) -> float:
-    """How many errors a second the service has that are no news."""
-    rows = series.relatives([TOKEN])
-    rows = rows[(series.column("level", rows) >= ERROR) & ~series.column("wakes", rows)]
-    seconds = series.column("usual_seconds", rows) + series.now - series.column("last_time", rows)
-    return float(np.sum((series.column("usual_hits", rows) - 1).clip(0) / np.maximum(seconds, 1.0)))
+def _is_news(series: Series) -> bool:
+    """Whether this error is worth a page even if it comes alone."""
+    table = tables.series_of(series.watched.state)
+    is_background = (table["level"] >= ERROR) & (table["subject"] == TOKEN) & ~table["wakes"]
+    counts = table["usual_hits"][is_background & (table["service"] == series.own["service"])]
+    age = max(series.watched.head["elapsed"], series.now)
+    # It takes a while to see that errors are rare, and longer in a system that has shown some.
+    is_noisy = table["usual_hits"][is_background].sum() >= _FEWEST_BACKGROUND
+    if series.is_timed and age < (HOUR if is_noisy and counts.sum() < _KNOWN_BACKGROUND else _YOUNG_SECONDS):
+        return False
+    if counts.sum() < max(_FEWEST_BACKGROUND, _BACKGROUND_PER_DAY * min(series.now / DAY, 3)):
+        return series.own["wakes"]
+    # Among background errors, a new kind is news if new kinds are rare, and are no old ones reworded.
+    tokens = series.relatives([TOKEN])
+    born = series.column("born", tokens)[series.column("level", tokens) < ERROR]
+    is_reworded = np.any(born > max(series.now - DAY, series.now / 2))
+    is_rare = counts.sum() >= _KNOWN_BACKGROUND * (np.count_nonzero(counts < 2) + 1)
+    return bool(series["count"] == 1 and series.own["needed"] and is_rare and not is_reworded)
 
 
 def _has_gone_quiet(series: Series, gap_seconds: float) -> bool:

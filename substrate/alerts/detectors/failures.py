@@ -1,11 +1,22 @@
 """Too many of a service's or a slice's requests fail or are refused, or too many of its lines are errors."""
 
 from reverie.substrate.alerts.detectors.base import Reading, Trouble
-from reverie.substrate.alerts.detectors.errors import CRITICAL_HITS, CRITICAL_SHARE
+from reverie.substrate.alerts.detectors.errors import CRITICAL_HITS, CRITICAL_SHARE, is_blip
 from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import percent
-from reverie.substrate.alerts.series.state import DAY, ERRORS, FAILED, HOUR, REFUSED, WHOLE
+from reverie.substrate.alerts.series.state import (
+    DAY,
+    ERRORS,
+    FAILED,
+    HOUR,
+    MARGIN,
+    MINUTE,
+    REFUSED,
+    SLICE,
+    WHOLE,
+)
 from reverie.substrate.alerts.series.view import Series, described
+from reverie.substrate.meanings import ROUTE
 from reverie.substrate.results import Severity
 
 _WORDS = {ERRORS: ("lines", "are errors"), FAILED: ("requests", "fail"), REFUSED: ("requests", "are refused")}
@@ -26,7 +37,7 @@ class Failures(Rise):
         extent, (things, verb) = extent_of(series, trouble), _WORDS[series.measure]
         is_much = extent.least_share >= (CRITICAL_SHARE if series.subject == WHOLE else _NEARLY_ALL)
         severity: Severity = "critical" if is_much and extent.hits >= CRITICAL_HITS else "warning"
-        if series.measure == REFUSED and not _takes_the_place_of_answers(extent, trouble):
+        if series.measure == REFUSED and not _takes_the_place_of_answers(series, extent, trouble):
             severity = "info"
         reason = f"{percent(extent.share)} of the {things} of {series.title('')} {verb}, usually {percent(trouble.usual)}"
         if others := {name: value for name, value in trouble.where.items() if name not in series.where}:
@@ -41,12 +52,18 @@ class Failures(Rise):
             round(extent.hits),
             series["bad_time"],
             self.has_recovered(series) or is_idle,
+            excused=is_blip(extent),
             marginal=self.is_marginal(series),
         )
 
 
-def _takes_the_place_of_answers(extent: Extent, trouble: Trouble) -> bool:
+def _takes_the_place_of_answers(series: Series, extent: Extent, trouble: Trouble) -> bool:
     """A crawler or a guesser of passwords only adds to the requests. Real users get refusals instead."""
     expected = trouble.marks["trials"] * extent.seconds * (1 - trouble.usual)
     answered = extent.trials - extent.hits
-    return expected >= _FEWEST_ANSWERS and answered <= expected / 3 and extent.hits <= 5 * expected
+    if expected >= _FEWEST_ANSWERS and answered <= expected / 3 and extent.hits <= 5 * expected:
+        return True
+    # Some users are refused on all the routes, whoever they are, and there are no more requests than before.
+    has_routes = any(series.at(row).attribute == ROUTE for row in series.relatives([SLICE]))
+    is_spread = has_routes and ROUTE not in trouble.where and extent.hits >= 3 * _FEWEST_ANSWERS
+    return is_spread and extent.seconds >= 2 * MINUTE and extent.trials <= MARGIN * expected

@@ -14,7 +14,8 @@ from reverie.substrate.alerts.units import DURATION, unit_of
 
 _RECOVERY_READINGS, _IDLE_READINGS = 3, 10
 _LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that come hours apart
-_HARM_SHARE = 0.25  # of its size: a smaller change harms nobody, however steady the gauge was
+_WILD_WIDTHS = 50.0  # of its range. Short of that, one reading alone is a spike
+_HARM_SHARE = 0.5  # of its size: a smaller change harms nobody, however steady the gauge was
 _YOUNG_SECONDS, _STRETCH_READINGS = 2 * DAY, 12  # its first days show what it does daily, however wild
 
 
@@ -50,7 +51,8 @@ class Ranges(Detector):
         reason = f"{what} is {now} in {series.service_text}, usually {before}"
         reason += " at this time of day" if gauge["view"] >= DIFFERENCE else ""
         rises, change, is_slow = value > trouble.usual, abs(value - trouble.usual), gap >= HOUR
-        is_harm = gauge["excess"] > GLARING and change >= _HARM_SHARE * abs(trouble.usual)
+        is_harm = gauge["excess"] > GLARING and change >= _HARM_SHARE * min(abs(value), abs(trouble.usual))
+        is_harm &= gauge["glaring_readings"] >= 2 or is_slow or gauge["excess"] > _WILD_WIDTHS
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
         near = value - (value - trouble.usual) / 4
         return Reading(
@@ -82,3 +84,4 @@ class Ranges(Detector):
         elif gauge["frozen"]:
             gauge["levels"] = gauge["calm_levels"]
         gauge["strayed"], gauge["frozen"], gauge["excess"] = False, False, 0.0
+        gauge["glaring_readings"] = 0

@@ -7,7 +7,6 @@ import numpy as np
 from reverie.substrate.alerts import charts, cycles
 from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
 from reverie.substrate.alerts.phrases import duration, per_time
-from reverie.substrate.alerts.series.counting import SETTLING_SECONDS
 from reverie.substrate.alerts.series.evidence import MISSING_HITS
 from reverie.substrate.alerts.series.levels import ERROR
 from reverie.substrate.alerts.series.state import (
@@ -17,6 +16,7 @@ from reverie.substrate.alerts.series.state import (
     MARGIN,
     MIN_SECONDS,
     MISSING,
+    SETTLING_SECONDS,
     TOKEN,
     WEEK,
     WHOLE,
@@ -29,6 +29,7 @@ _JOB_SECONDS = 6 * HOUR  # a service that takes its leave sooner than this was a
 _MOST_DAYS = 0.6
 _MARGINAL_WAITS = 3.0
 _LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
+_RELIEF_HITS = 5
 _RELIEF_SECONDS = HOUR  # what takes another's place may have come this much before that stopped
 
 
@@ -88,7 +89,7 @@ class Silence(Detector):
             marginal=seconds < _MARGINAL_WAITS * marks["wait"] * (1 + (period and series.subject == TOKEN)),
             lasting=is_missing and series.now - due > max(DAY, _LASTING_HITS / max(trouble.usual, 1e-9)),
             look_at=due if due > series.now else None,
-            blame=1.0 if series.subject == TOKEN else 1.5,
+            blame=5.0 if series.subject <= INSTANCE else 0.3,
         )
 
     def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
@@ -161,6 +162,8 @@ def _is_replaced(series: Series) -> bool:
         min(_RELIEF_SECONDS, (stopped - series["born"]) / 2),
     )
     is_new = (began > stopped - lately) & (series.column("last_time", rows) > stopped)
-    is_new &= series.column("level", rows) == series.own["level"]
+    is_new &= (series.column("level", rows) == series.own["level"]) & (
+        series.column("run_sizes", rows)[:, 0] >= _RELIEF_HITS
+    )
     paces = series.column("run_sizes", rows)[:, 0] / np.maximum(series.now - began, MIN_SECONDS)
     return bool(is_new.any() and np.sum(paces[is_new]) >= series.usual_pace / 3)

@@ -6,7 +6,6 @@ from reverie.substrate.alerts import charts, cycles
 from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
 from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import per_time, percent, quoted
-from reverie.substrate.alerts.series.counting import SETTLING_SECONDS
 from reverie.substrate.alerts.series.evidence import FEWEST_HITS, MISSING_HITS
 from reverie.substrate.alerts.series.levels import NO_LEVEL
 from reverie.substrate.alerts.series.state import (
@@ -17,6 +16,7 @@ from reverie.substrate.alerts.series.state import (
     MIN_SECONDS,
     MINUTE,
     RISE_FACTORS,
+    SETTLING_SECONDS,
     SHAPE,
     TOKEN,
     WEEK,
@@ -56,19 +56,17 @@ class Surges(Rise):
     def read(self, series: Series, trouble: Trouble) -> Reading:
         extent, service = extent_of(series, trouble), series.service_text
         pace = extent.hits / max(extent.seconds, MIN_SECONDS)
-        is_small = series.is_timed and pace < _FAR * trouble.marks["pace"]
+        is_small = extent.hits < FEWEST_HITS / 2 or (series.is_timed and pace < _FAR * trouble.marks["pace"])
         if series.subject == WHOLE:
             reason, size = f"{service} has {per_time(pace)}, usually {per_time(trouble.marks['pace'])}", pace
         else:
             usually = f"usually {percent(trouble.usual)}" if trouble.marks["count"] else "and is new"
             reason = f"{quoted(trouble.token)} is {percent(extent.share)} of {service}, {usually}"
             size = extent.least_share
-            is_small |= (
-                extent.share < max(_LEAST_SHARE, _FAR * trouble.usual) or extent.hits < FEWEST_HITS / 2
-            )
+            is_small |= extent.share < max(_LEAST_SHARE, _FAR * trouble.usual)
         half_hour = pace * min(max(extent.seconds, _STEADY_SECONDS), HOUR / 2) / 2
         is_cyclic = series.is_timed and cycles.has_reached(
-            series, max(half_hour, _FAR * trouble.marks["pace"] * HOUR / 4)
+            series, max(half_hour, FEWEST_HITS / 2, _FAR * trouble.marks["pace"] * HOUR / 4)
         )
         return Reading(
             "rate",
@@ -204,7 +202,7 @@ class Arrivals(Detector):
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         service, instances = series.service, len(series.siblings())
         # One that is only now heard for the first time, among few events, was there all along.
-        if instances < 2 or series.whole["count"] < FEWEST_HITS * instances:
+        if instances < 2 or series.whole.own["run_sizes"][0] < FEWEST_HITS * min(instances, 10):
             return None
         fading = WEEK / (WEEK + series.now - max(service["arrived"], 0.0))
         service["arrivals"], service["arrived"] = fading * service["arrivals"] + 1, series.now

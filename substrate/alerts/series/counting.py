@@ -11,6 +11,7 @@ from reverie.substrate.alerts.series import admission, clocks, evidence, gauges,
 from reverie.substrate.alerts.series.admission import key_of
 from reverie.substrate.alerts.series.levels import (
     DEBUG,
+    ENTRY,
     ERROR,
     FATAL,
     LEAST_STATUS,
@@ -38,6 +39,7 @@ from reverie.substrate.alerts.series.state import (
     REFUSED,
     REQUESTS,
     RISEN,
+    SETTLING_SECONDS,
     SHAPE,
     SLICE,
     SLOW,
@@ -106,7 +108,6 @@ EVENT = layout(
 )
 
 SOURCE_COLUMN = -1  # of a birth
-SETTLING_SECONDS = 30.0  # what comes sooner is how a service starts
 _YOUNG_SECONDS = 120.0  # a token that is so new may be an old one, reworded
 _SCAN_SECONDS, _SCAN_EVENTS = HOUR / 2, 200
 _REFUSALS = (401, 403, 429)
@@ -204,7 +205,9 @@ def _measure(state: SeriesState, row: int, trials: int, measure: int, event: Rec
     if own < 0 and parent >= 0:
         own = admission.add_measure(state, row, parent, measure, event.position)
     if own >= 0 and measure >= ERRORS:
-        _hit(state, own, event)
+        if measure != ERRORS or not event.key or event.key != state.series[own].key:  # once for each request
+            state.series[own].key = event.key
+            _hit(state, own, event)
     elif own >= 0:
         state.series[own].count += 1.0
         _record(state, state.series[own], event, 1.0, flag(False))
@@ -246,7 +249,7 @@ def _count_slice(
 
 
 @inline
-def _count_token(state: SeriesState, event: Record, is_traced: bool, is_request: bool) -> bool:
+def _count_token(state: SeriesState, event: Record, is_needed: bool) -> bool:
     """Says whether the token is new to its service."""
     row, service = (
         _find(state, event, TOKEN, _NO_HASH, event.token, event.level),
@@ -256,8 +259,7 @@ def _count_token(state: SeriesState, event: Record, is_traced: bool, is_request:
         return True
     series = state.series[row]
     if not series.count:
-        series.wakes, series.needed = event.level >= ERROR, event.level != DEBUG
-        series.needed &= is_traced or not is_request  # its route stands for it
+        series.wakes, series.needed = event.level >= ERROR, is_needed
     _hit(state, row, event)
     if event.level < ERROR and series.count <= _FAREWELLS * (1.0 + service.arrivals) + series.runs:
         for at in range(event.subjects):
@@ -399,8 +401,18 @@ def _count(state: SeriesState, columns: Columns, values: Array, row: Record) -> 
             own = _count_slice(state, event, signed(SLICE), slicing.name, value, slicing.column)
             if own >= 0:
                 state.series[own].needed = slicing.needed
-    is_request = status > 0 or is_traced
-    if _count_token(state, event, is_traced, is_request) and meanings.span >= 0:
+    # A traced request is counted once, by its entry. Its other spans and its logs only tell how it went.
+    is_part = meanings.span >= 0 and not row.own_stream
+    is_request = code_of(state.levels, _category(values, meanings.span, event)) == ENTRY
+    is_request |= status > 0 and not (is_traced or is_part)
+    # A failed request is told by its service's failures, and one that stops coming by its route.
+    is_needed = not (status or is_traced or is_part) if event.level >= ERROR else is_traced or not status
+    for numbering in columns.numberings:
+        event.is_reading |= numbering.is_reading and _category(values, numbering.column, event) != NO_VALUE
+    if (
+        _count_token(state, event, is_needed and event.level != DEBUG and not event.is_reading)
+        and meanings.span >= 0
+    ):
         shape.reworded = True
     # One failure is often logged twice, by its handler and as a request. So the two are counted apart.
     if is_request:
@@ -415,7 +427,6 @@ def _count(state: SeriesState, columns: Columns, values: Array, row: Record) -> 
     for numbering in columns.numberings:
         bits = _category(values, numbering.column, event)
         if bits != NO_VALUE:
-            event.is_reading |= numbering.is_reading
             is_work = numbering.column == meanings.duration and not numbering.is_reading
             kind = event.instance if numbering.is_reading and event.instance != service.name else route
             _count_number(state, event, numbering, (kind - NO_VALUE) * GOLDEN, bits, is_work)
@@ -453,7 +464,12 @@ def count(
     head, meanings, event = state.head[0], columns.meanings[0], columns.event[0]
     for at in range(start, len(rows)):
         row, mark, place = rows[index(at)], marks[index(at)], index(first + at)
-        event.at, event.position, event.token, event.key = first + at, position + at, row.text, row.key
+        event.at, event.position, event.token, event.key = (
+            first + at,
+            position + at,
+            row.text,
+            _NO_HASH if row.own_stream else row.key,
+        )
         event.source = sources[place if len(sources) > 1 else index(0)]
         event.file, event.line = (
             files[place if len(files) > 1 else index(0)],

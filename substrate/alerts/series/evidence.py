@@ -18,6 +18,7 @@ from reverie.substrate.alerts.series.state import (
     NEVER,
     RISE_FACTORS,
     RISES,
+    SETTLING_SECONDS,
     SLOW,
     TOKEN,
     WEEK,
@@ -90,7 +91,13 @@ def tune(state: SeriesState, series: Record) -> None:
 
     series.patience = series.wait = NEVER
     least = least_rate(hits, seconds if series.parent < 0 else series.usual_trials + 1.0)
-    if series.measure == EVENTS and series.count >= FEWEST_HITS and least > 0 and not is_harm(series):
+    if (
+        series.measure == EVENTS
+        and series.count >= FEWEST_HITS
+        and least > 0
+        and seconds >= SETTLING_SECONDS
+        and not is_harm(series)
+    ):
         # A long gap at night is few events, and a stall by day few seconds: neither excuses the other.
         calm = MARGIN * min(series.peak_gap, _RATE_SWING * series.peak_missing / least)
         if series.parent < 0:

@@ -1,4 +1,4 @@
-"""Reads an event's `level` and `status`."""
+"""Reads an event's `level`, `status` and `span`."""
 
 import numpy as np
 
@@ -7,12 +7,14 @@ from reverie.substrate.compiled import Array, inline, layout, signed
 from reverie.substrate.stream.texts import read
 
 NO_LEVEL, DEBUG, ROUTINE, WARNING, ERROR, FATAL = range(6)
+ENTRY = 6  # of a span by which a request comes into its service
 LEAST_STATUS, PAST_STATUS = 100, 600
 _WORDS = {
     DEBUG: "trace debug dbg verbose fine finer finest d",
     ROUTINE: "info inf information informational notice log i",
     WARNING: "warn warning wrn w",
     ERROR: "error err eror severe exception e",
+    ENTRY: "server consumer",
     FATAL: "fatal ftl critical crit alert emerg emergency panic dpanic f",
 }
 _SPELLING = layout(hash="u8", code="i8")
@@ -37,7 +39,7 @@ SPELLINGS = _spellings()
 
 @inline
 def code_of(table: Array, hashed: Hash) -> int:
-    """The level or the HTTP status that a category spells, or 0."""
+    """The level, HTTP status or kind of span that a category spells, or 0."""
     place = signed(hashed & np.uint64(_PLACES - 1))
     while table[place].code and table[place].hash != hashed:
         place = (place + 1) & (_PLACES - 1)

@@ -35,7 +35,7 @@ def is_repeat(number: Record, count: float, key: Hash, bits: Hash) -> bool:
     """A case's amount is one value, however many of its events state it. A number of one key has no cases."""
     if count == 0:
         number.first_key = key
-    if key == number.first_key or number.kind != PLAIN:
+    if not key or key == number.first_key or number.kind != PLAIN:
         return False
     at, known = key % index(KNOWN_VALUES), mix(key + bits)
     repeat, number.known[at] = number.known[at] == known, known

@@ -10,6 +10,7 @@ from reverie.substrate.stream.strings import Strings
 NEVER = 1e300  # a time that does not come. Stored numbers must be finite.
 MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 MIN_SECONDS = 5.0  # anything briefer is a hiccup, and times may be rounded to a second
+SETTLING_SECONDS = 30.0  # what comes sooner is how a service starts
 MARGIN = 1.5  # between a limit and the most that calm times have reached
 
 # What a series is of. An attribute's series only counts how many of its values have one.
@@ -99,6 +100,7 @@ SERIES = layout(
     value="u8",  # a slice's value, or a token
     source="u8",  # of its last hit
     instance="u8",
+    key="u8",
     unusual_count="f8",  # its count at the last line that may have been a farewell
     **PLACE,
 )
@@ -193,6 +195,7 @@ NUMBER_ROW = layout(
     view="i8",  # the one that left its range...
     excess="f8",  # ...and by how many widths of it, at most
     extreme="f8",
+    glaring_readings="i8",
     calm_readings="i8",  # in a row
     bad_time="f8",
     quiet_count="f8",
