@@ -73,7 +73,8 @@ class LineFinder:
     def quoted(self, line: Line, may_open: bool) -> Line | None:
         """An incident's line with its raw text, as that may be stored and sent; None if it is not found."""
         quote = self._from_blocks(line.line, line.time)
-        if not quote and may_open and line.line:
+        was_read = any(source == line.source for source, _, _ in list(self._recent))  # it may be gone by now
+        if not quote and (may_open or was_read) and line.line:
             if self._settings.get("tokens") == "table":
                 text = self._row(line.source, line.line, re.findall(r"\w+", line.text))
             elif text := self._line(line.source, line.line, line.text):

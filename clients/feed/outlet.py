@@ -58,10 +58,10 @@ class Outlet:
         """Stores the raw text of the incidents' lines. The first news has those that a crash left without."""
         unquoted = (line for line in news.lines if not line.quoted and line.text)  # `forget` leaves no text
         wanted = [line for line in unquoted if place_of(line) not in self._tried]
-        if not wanted:
+        if not wanted or _ignores_columns(self._plan.inputs):
             return news
         # Any client can name any file as its source, so only this feed's own files are opened.
-        files = [each.source for each in self._plan.inputs if each.files and not _ignores_columns(each)]
+        files = [each.source for each in self._plan.inputs if each.files]
         ours = {source for source in {line.source for line in wanted} if is_among([source], files)}
         quotes = []
         for line in sorted(wanted, key=lambda line: (line.source, line.line)):
@@ -115,6 +115,6 @@ class Outlet:
             self._all_news()
 
 
-def _ignores_columns(source: Input) -> bool:
+def _ignores_columns(inputs: list[Input]) -> bool:
     """What --ignore leaves out must not be stored or sent with its row."""
-    return source.is_table and bool(cast("TableFormat", source.format).options.ignored)
+    return any(each.is_table and cast("TableFormat", each.format).options.ignored for each in inputs)

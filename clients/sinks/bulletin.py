@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from reverie.clients.blocks import counted
+from reverie.clients.blocks import TRACE_MARK, counted
 from reverie.clients.sinks.display import format_alert, format_incident, format_lines, is_moment
-from reverie.substrate import Alert, Incident, Update
+from reverie.substrate import Alert, Incident, Line, Update
 from reverie.substrate.alerts.tail import News, place_of
 
 ALERTS_SHOWN = 3  # of one incident
@@ -32,6 +32,11 @@ class _Story:
 def _story_id(alert: Alert) -> int:
     """An alert that is part of no incident is a story of its own."""
     return alert.incident or -alert.id
+
+
+def _adds_to(line: Line, alert_text: str | None) -> bool:
+    """Whether a line of evidence says more than an alert that shows the same line."""
+    return not alert_text or line.trace_id not in alert_text or (line.quoted and TRACE_MARK in line.text)
 
 
 class Bulletin:
@@ -95,7 +100,7 @@ class Bulletin:
 
     def _tell(self, story: _Story, incident: Incident, change: str, is_last: bool = False) -> Iterator[str]:
         yield format_incident(incident, change if story.told else "")
-        with_alerts = {(alert.source, alert.line) for alert, text in story.waiting.values() if text}
+        with_alerts = {(alert.source, alert.line): text for alert, text in story.waiting.values()}
         yield from (textwrap.indent(text, "  ") for text in self._alerts(story))
         more = len(incident.alerts) - story.alerts_told
         if more > 0 and (is_last or not incident.open):
@@ -104,7 +109,7 @@ class Bulletin:
             line
             for line in incident.lines
             if place_of(line) not in story.lines_told
-            and (line.trace_id or (line.source, line.line) not in with_alerts)
+            and _adds_to(line, with_alerts.get((line.source, line.line)))
         ]
         yield from (f"  {text}" for text in format_lines(lines))
         story.lines_told = set(map(place_of, incident.lines))

@@ -70,7 +70,9 @@ def format_incident(incident: Incident, change: str = "") -> str:
         f"({counted(incident.count, 'event')})" if incident.count > 1 else "",
         f"({state})" if state and not (change and incident.open) else "",
     ]
-    rows = ["  ".join(filter(None, facts)), printable(nearby(incident.summary)), whereabouts(incident)]
+    rows = ["  ".join(filter(None, facts)), printable(nearby(incident.summary))]
+    if incident.where or incident.suspects != incident.sources:  # else its alerts' places say as much
+        rows.append(whereabouts(incident))
     return "\n  ".join(filter(None, rows))
 
 
@@ -82,7 +84,7 @@ def is_moment(incident: Incident) -> bool:
 
 def whereabouts(incident: Incident) -> str:
     """Such as `service shop, route /pay; also involved: db`."""
-    named = [("service", incident.service)] * bool(incident.service) + list(incident.where.items())
+    named = [("service", place(incident.service))] * bool(incident.service) + list(incident.where.items())
     text = ", ".join(f"{name} {value}" for name, value in named)
     others = [each for each in incident.suspects if each != incident.service]
     if others:

@@ -395,3 +395,12 @@ def test_the_place_that_version_0_2_kept_causes_no_repeat_and_no_silence(reverie
     for _ in range(2):
         reverie("incidents", "--notify", hook.url, "--notify-from", "info")
     assert hook.changes == [(last["id"], "opened"), (last["id"], "ended")][was_told:]
+
+
+@pytest.mark.parametrize("ignored", [(), ("--ignore", "note")])
+def test_a_row_is_quoted_unless_a_column_is_ignored(feed, hook, ignored):
+    steps = [(case, step) for case in range(400) for step in ("order", "pay", "ship")] + [(400, "ship")]
+    rows = (f"c{case},{step},{at(n, '').strip()},private\n" for n, (case, step) in enumerate(steps))
+    Path("orders.csv").write_text("case,activity,time,note\n" + "".join(rows))
+    feed("orders.csv", "--end-token", "ship", "--notify", hook.url, *ignored)
+    assert ends(hook.changes) == OUTAGE and ("private" in json.dumps(hook.heard)) == (not ignored)
