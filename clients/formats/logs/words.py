@@ -49,7 +49,7 @@ def is_hex_id(out: Bytes, line: int, start: int, end: int) -> bool:
 @inline
 def names_user(text: Bytes, start: int, end: int) -> bool:
     """Whether a word is the value of a field `user` or `username`, or the user of an access log's line."""
-    if start < len("user="):
+    if start < len("user=") or text[end] in (_EQUALS, _COLON):  # then it may be the name of a secret
         return False
     if text[start - 1] == _SPACE:
         is_before_time = text[end] == _SPACE and text[end + 1] == _BRACKET and is_in(text[end + 2], DIGIT)

@@ -8,6 +8,7 @@ LINES = [
     "login password=plumjam ok",
     "login with password plumjam",
     "token: plumjam accepted",
+    "login as user=password=plumjam",
     "COMMAND=/usr/bin/mysql -uroot -pplumjam",
     "COMMAND=/usr/bin/curl -u admin:plumjam https://shop.example",
     "/usr/bin/sshpass -p plumjam ssh gate",
