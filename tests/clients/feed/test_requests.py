@@ -203,6 +203,16 @@ def test_a_later_feed_knows_the_requests_that_an_earlier_one_cut_in_two(feed, mo
     assert rows[-1]["duration_seconds"] == pytest.approx(0.3, abs=1e-5)
 
 
+def test_held_events_that_are_damaged_are_reported(feed, data_dir):
+    write(order(1)[1:])
+    assert feed("telemetry", "-s", "shop").status == 0
+    [held] = data_dir.glob("held/**/*.held")
+    held.write_bytes(held.read_bytes()[:-9])
+    result = feed("telemetry", "-s", "shop")
+    assert result.status == 0 and "Possible gap" in result.err
+    assert "Possible gap" not in feed("telemetry", "-s", "shop").err
+
+
 def test_live_events_wait_by_their_own_time_if_their_clock_is_right():
     held, chosen = requests.Requests(), text_format("log").for_file(b"", None)
 
