@@ -10,11 +10,12 @@ from reverie.clients.blocks import Block, Link, Notify, counted
 from reverie.clients.feed.held_file import SUFFIX, HeldFile
 from reverie.clients.feed.target import Target
 from reverie.clients.formats.shortening import fingerprint
-from reverie.clients.transforms.requests import Requests
+from reverie.clients.transforms.requests import HOLD_SECONDS, Requests
 from reverie.substrate import Events
 from reverie.substrate.batch import Batch
 
 _SPARE_EVENTS, _MOST_WASTE = 20_000, 8  # a file is written anew when it has this many times what waits
+_HELD_UP_SECONDS = 3.0
 _NOTHING = Block(Events.of([], lines=[]))
 
 
@@ -25,6 +26,7 @@ class Holding:
         self._target, self._is_live, self._notify = target, is_live, notify
         self._requests = Requests()
         self._file: HeldFile | None = None
+        self._steady = self._still_until = time.time()
         if target.is_durable and any(self._folder.glob(f"*/*{SUFFIX}")):
             self._open()
 
@@ -36,6 +38,16 @@ class Holding:
     @property
     def _now(self) -> float:
         return time.time() if self._is_live else math.inf
+
+    def _steady_now(self) -> float:
+        """It stands still for a while after the feed has been held up, so that senders can catch up."""
+        now = self._now
+        if self._is_live and now >= self._still_until:
+            if now - self._steady > _HELD_UP_SECONDS and self._still_until <= self._steady:
+                self._still_until = now + HOLD_SECONDS / 2
+            else:
+                self._steady = now
+        return min(self._steady, now) if self._is_live else now
 
     def _open(self) -> HeldFile:
         self._file = HeldFile(self._folder, self._target.substrate.writers())
@@ -76,7 +88,7 @@ class Holding:
 
     def _released(self, everything: bool = False) -> Iterator[Block]:
         file = self._file
-        for events, gone in self._requests.release(self._now, everything):
+        for events, gone in self._requests.release(self._steady_now(), everything):
             yield Block(events, taken=_NOTHING, waiting=file.remove(gone) if file else None)
         if file and file.count > _MOST_WASTE * self._requests.count + _SPARE_EVENTS:
             yield from self._written_anew(file)

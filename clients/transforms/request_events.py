@@ -1,6 +1,7 @@
 """Gives joined spans and logs what they owe to each other, and makes each whole request a key."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,34 +33,45 @@ class Habits:
 
     def __init__(self) -> None:
         self._logged_at: dict[int, float] = {}  # by process: the time of its last log that named a span
+        self._logs: dict[int, bool] = {}  # by operation: whether most of its requests have a log
         self._callees: dict[int, str | None] = {}  # by operation; None if it has several
 
     def learn(self, table: Events, trees: SpanTrees) -> None:
-        for remembered in self._logged_at, self._callees:
+        for remembered in self._logged_at, self._logs, self._callees:
             if len(remembered) > _MAX_REMEMBERED:
                 remembered.clear()
-        logs = np.flatnonzero(trees.is_log)
+        logs, operations = np.flatnonzero(trees.is_log), _operations(table)
         processes, which = np.unique(trees.processes[logs], return_inverse=True)
         latest = np.full(len(processes), -np.inf)
         np.fmax.at(latest, which, trees.ends[logs])
         for process, time in zip(processes.tolist(), latest.tolist(), strict=True):
             self._logged_at[process] = max(time, self._logged_at.get(process, time))
 
+        if len(logs):
+            entries = np.flatnonzero(trees.is_entry & ~trees.sent)
+            entries = entries[self._have_had_logs(trees, entries)]
+            served, which = np.unique(operations[entries], return_inverse=True)
+            shares = np.bincount(which, np.isin(entries, trees.heads[logs])) / np.bincount(which)
+            self._logs.update(zip(served.tolist(), (shares > 0.5).tolist(), strict=True))
+
         calls = np.flatnonzero((trees.callees >= 0) & ~np.isnan(numbers(table, Link.ADDRESS)) & ~trees.sent)
-        operations, firsts, which = np.unique(_operations(table)[calls], True, True)
+        made, firsts, which = np.unique(operations[calls], True, True)
         callees = trees.services[trees.callees[calls]]
         differs = np.bincount(which, callees.hashes != callees.hashes[firsts][which]) > 0
-        self._callees.update(
-            zip(operations.tolist(), _at(callees, np.where(differs, -1, firsts)), strict=True)
-        )
+        self._callees.update(zip(made.tolist(), _at(callees, np.where(differs, -1, firsts)), strict=True))
 
-    def may_lack_logs(self, trees: SpanTrees, entries: Mask) -> Mask:
-        """Those of these entries whose process has logs, which have not got as far."""
-        lacks = np.zeros(len(entries), np.bool_)
-        processes, which = np.unique(trees.processes[entries], return_inverse=True)
-        logged_at = np.array([self._logged_at.get(each, np.inf) for each in processes.tolist()])
-        lacks[entries] = logged_at[which] < trees.starts[entries]
-        return lacks
+    def _have_had_logs(self, trees: SpanTrees, entries: Integers) -> Mask:
+        """Whether the logs of their process have got as far as they."""
+        logged_at = _looked_up(self._logged_at, trees.processes[entries], -np.inf)
+        return np.greater_equal(logged_at, trees.starts[entries])
+
+    def await_logs(self, table: Events, trees: SpanTrees, among: Mask) -> Mask:
+        """Those of these entries that usually have logs, and whose logs have yet to come."""
+        awaits, entries = np.zeros(len(table), np.bool_), np.flatnonzero(among & trees.is_entry)
+        if self._logs and len(entries):
+            usually = _looked_up(self._logs, _operations(table)[entries], False)
+            awaits[entries] = usually & ~self._have_had_logs(trees, entries)
+        return awaits
 
     def usual_callees(self, events: Events, chosen: Mask) -> Texts:
         operations, which = np.unique(_operations(events)[chosen], return_inverse=True)
@@ -68,13 +80,22 @@ class Habits:
         return _at(read([self._callees.get(each) for each in operations.tolist()], "value"), indexes)
 
 
-class RequestEvents:
-    """For the rows of a table that go on together. Those that are hasty could not wait for their parts."""
+class Going(NamedTuple):
+    """Which rows of a table go on now."""
 
-    def __init__(self, table: Events, trees: SpanTrees, habits: Habits, goes: Mask, is_hasty: Mask) -> None:
-        self._table, self._trees, self._habits, self._is_hasty = table, trees, habits, is_hasty
-        self._is_whole = trees.is_whole & ~habits.may_lack_logs(trees, is_hasty & trees.is_entry)[trees.heads]
-        self._seconds = trees.self_seconds(goes)
+    goes: Mask
+    is_hasty: Mask  # it could not wait for the rest of its trace
+    was_late: Mask  # it came in a backlog, as the rest may
+
+
+class RequestEvents:
+    """For the rows of a table that go on together."""
+
+    def __init__(self, table: Events, trees: SpanTrees, habits: Habits, going: Going) -> None:
+        self._table, self._trees, self._habits, self._is_hasty = table, trees, habits, going.is_hasty
+        awaits_logs = habits.await_logs(table, trees, going.is_hasty | going.was_late)
+        self._is_whole = trees.is_whole & ~awaits_logs[trees.heads]
+        self._seconds = trees.self_seconds(going.goes)
 
     def of(self, rows: Integers) -> Events:
         """These rows as a substrate takes them."""
@@ -146,6 +167,11 @@ def _at(values: Texts, places: Integers, otherwise: object = None) -> Texts:
 
 def _where(chosen: Mask, values: Texts, otherwise: object = None) -> Texts:
     return _at(values, np.where(chosen, np.arange(len(values)), -1), otherwise)
+
+
+def _looked_up(table: dict[int, Any], keys: NDArray[np.uint64], otherwise: object) -> NDArray[Any]:
+    different, which = np.unique(keys, return_inverse=True)
+    return np.array([table.get(key, otherwise) for key in different.tolist()])[which]
 
 
 def _operations(events: Events) -> NDArray[np.uint64]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from reverie.clients.blocks import Integers, Link, Mask, named_keys
-from reverie.clients.transforms.request_events import Habits, RequestEvents, as_learned
+from reverie.clients.transforms.request_events import Going, Habits, RequestEvents, as_learned
 from reverie.clients.transforms.span_trees import SENT, SpanTrees, numbers
 from reverie.substrate import Events
 from reverie.substrate.columns import Numbers
@@ -114,19 +114,18 @@ class Requests:
         goes = has_waited | everything
         if (waits := ~(goes | trees.sent)).sum() > MAX_HELD:
             kept = MAX_HELD * 5 // 8
-            goes |= (order <= np.partition(order[waits], -kept)[-kept]) | (
-                number < self.next_number - 2 * MAX_HELD
-            )
+            goes |= order <= np.partition(order[waits], -kept)[-kept]
+            goes |= number < self.next_number - 2 * MAX_HELD  # its time is far ahead
         goes &= ~trees.sent
 
         is_hasty = ~has_waited & (order > np.max(order, where=~trees.sent, initial=-np.inf) - HOLD_SECONDS)
         rows = np.flatnonzero(goes & ~trees.is_copy)
-        rows = rows[
-            np.lexsort((numbers(table, _ORDER)[rows], leaders[rows] == rows, number[rows], order[rows]))
-        ]
+        within = numbers(table, _ORDER)[rows], leaders[rows] == rows  # by time, but with the entry last
+        rows = rows[np.lexsort((*within, number[rows], order[rows]))]
         done, copies = numbers(table, NUMBER).astype(np.int64), np.flatnonzero(goes & trees.is_copy)
         self._keep(table, trees, goes, due)
-        made = RequestEvents(table, trees, self._habits, goes, is_hasty)
+        was_late = has_waited & (due - order > HOLD_SECONDS + 1)
+        made = RequestEvents(table, trees, self._habits, Going(goes, is_hasty, was_late))
         for part in _whole_requests(rows, leaders[rows]):
             yield made.of(part), done[np.append(part, copies)]
 

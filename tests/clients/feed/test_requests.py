@@ -6,10 +6,13 @@ import random
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from otlp import NINE_O_CLOCK, lines, record, request, rows_of, span, watch
 
+from reverie.clients.blocks import Block
+from reverie.clients.feed import holding
 from reverie.clients.feed.outlet import Outlet
 from reverie.clients.formats.choice import text_format
 from reverie.clients.formats.logs.format import Logs
@@ -93,6 +96,11 @@ def test_a_request_that_lacks_a_part_is_no_key(learned):
 def test_requests_at_the_end_whose_logs_have_yet_to_come_are_no_keys(learned):
     rows = learned([*order(1), *order(2, 5)[:4]])
     assert [len(tokens) for tokens in by_key(rows).values()] == [3, 5, 1, 3] and rows[-1]["key"] == "web"
+
+
+def test_a_request_that_seldom_logs_waits_for_no_log(learned):
+    quiet = [part for trace in (1, 2, 4) for part in order(trace, trace)[:4]]
+    assert len(by_key(learned([*quiet, *order(3, 3)]))) == 8
 
 
 def test_a_call_keeps_its_name_when_its_callee_is_lost(learned):
@@ -226,3 +234,19 @@ def test_live_events_wait_by_their_own_time_if_their_clock_is_right():
     assert not at(6, *parts[:4]) and at(10.5) == ["found", "GET /items", "END"]
     assert at(11) == ["tick", "END", "GET stock-api", "paying", "SELECT mysql", "POST /pay", "END"]
     assert not held.count and held.table is None
+
+
+def test_time_in_which_a_feed_was_held_up_does_not_count_as_waiting(monkeypatch):
+    clock = SimpleNamespace(time=lambda: NINE_O_CLOCK + 1)
+    monkeypatch.setattr(holding, "time", clock)
+    held, parts = holding.Holding(SimpleNamespace(is_durable=False), True, print), order(1)
+
+    def passed(some):
+        events = text_format("log").cut(lines(*some).encode(), 1, False).events
+        return [row for block in held.passed(Block(events)) for row in rows_of(block.events)]
+
+    assert not passed(parts[:4])
+    clock.time = lambda: NINE_O_CLOCK + 60
+    assert not passed(parts[4:5]) and not passed(parts[5:])
+    clock.time = lambda: NINE_O_CLOCK + 66
+    assert [len(tokens) for tokens in by_key(passed(order(2, 66))).values()] == [3, 5]
