@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Format, Messages, MessageSource, Notify, order_of
+from reverie.clients.blocks import TRACE_MARK, Block, Format, Messages, MessageSource, Notify, Quote, order_of
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.logs import warming
+from reverie.clients.formats.logs.traces import exception_in
 from reverie.clients.formats.otlp.format import is_otlp
 from reverie.clients.formats.secret_columns import hide_in_column
 from reverie.clients.formats.shortening import shorten
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.text import distinct
+from reverie.clients.formats.trace_ids import trace_id_in
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.merge import with_own_keys
 from reverie.clients.transforms.span_trees import texts
@@ -34,6 +37,8 @@ SOURCES = {
     "otlp": "reverie.clients.sources.otlp.receiver:OtlpReceiver",
     "kafka": "reverie.clients.sources.kafka:KafkaTopic",
 }
+
+_QUOTED_BYTES = 1 << 16
 
 
 def is_url(name: str) -> bool:
@@ -123,7 +128,12 @@ class MessageInput(Input):
         if messages.places:
             files, lines = messages.places
             events.files, events.lines = read(files, "source")[at], np.array(lines, np.int64)[at]
-        return Block(events, messages.bookmark, order=order)
+        quote = (
+            None
+            if self.is_table
+            else partial(_quote, events, [messages.bodies[n] for n in at.tolist()], chosen)
+        )
+        return Block(events, messages.bookmark, order=order, quote=quote)
 
     def _keys_of(self, events: Events, messages: Messages) -> Texts | None:
         """The sender's keys serve where nothing else gives one. A log's only spread it over partitions."""
@@ -142,3 +152,17 @@ class MessageInput(Input):
 
     def close(self) -> None:
         self._messages.close()
+
+
+def _quote(
+    events: Events, bodies: list[bytes], chosen: Format, line: int, time: float | None
+) -> Quote | None:
+    """A message's first line, and the one that names its exception. Its offset alone is not unique."""
+    is_at_time = True if events.times is None or time is None else events.times == time
+    if not len(found := np.flatnonzero((events.line_numbers == line) & is_at_time)):
+        return None
+    first, _, rest = bodies[found[0]][:_QUOTED_BYTES].decode(errors="replace").strip().partition("\n")
+    name = exception_in(rest)
+    raised = [each for each in rest.splitlines() if name and each.startswith(name)][:1]
+    text = TRACE_MARK.join(chosen.shown(each).strip() for each in (first, *raised))
+    return Quote(text, trace_id_in(text))

@@ -197,3 +197,17 @@ def test_a_topic_of_otlp_json_gives_each_span(broker):
     broker.send([lines(request("Spans", "web", [span(name, 1, 0, 0, 1) for name in ("pay", "ship")]))])
     events = first_events(broker)
     assert (list(events.tokens), set(events.attributes["service"])) == (["pay", "ship"], {"web"})
+
+
+def test_a_message_is_quoted_by_its_offset_and_time(broker):
+    trace = "java.io.IOException: disk 7 is full\n\tat a.B.c(B.java:1)"
+    broker.send(["INFO served 1", f"ERROR failed password=plumjam\n{trace}"])
+    source, quotes = message_input(broker.url, InputOptions(), {}), []
+    for block in source.blocks(History(), print):
+        events = block.events
+        quotes += [block.quote(events.line_numbers[at], events.times[at]).text for at in range(len(events))]
+        if len(quotes) == 2:
+            break
+    source.close()
+    served, failed = sorted(quotes, reverse=True)
+    assert served == "INFO served 1" and failed.endswith("disk 7 is full") and "plumjam" not in failed
