@@ -212,7 +212,9 @@ class Episodes:
         return reading.bad_at - began >= min(max(began, least), most) or bool(self._undone(episode, reading))
 
     def _outcome(self, episode: Episode, reading: Reading) -> Outcome:
-        if self._watched.head["normal"] and not episode.told:
+        earlier = self._earlier(episode, 4 * WEEK) if DETECTORS[episode.detector].forms_habits else ()
+        recurs = sum(episode.size <= 2 * past.size for past in earlier) >= _HABIT_EPISODES - 1
+        if recurs or (self._watched.head["normal"] and not episode.told):
             return "habit"
         return "marginal" if reading.marginal and (episode.told or not reading.look_at) else "passed"
 

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from reverie.substrate.alerts.entries import erased
-from reverie.substrate.mentions import Mentions
+from reverie.substrate.mentions import ERASED, Mentions
 from reverie.substrate.results import Incident, Line, Update
 from reverie.substrate.snapshot import require
 
@@ -54,4 +54,6 @@ class Outbox:
             update = json.loads(text)
             told = {name: value for name, value in update["incident"].items() if name in _TEXTS}
             if (clean := erased(told, mentions)) != told:
+                if clean["keys"] != told["keys"]:  # a short key cannot be found inside a text
+                    clean |= {"summary": ERASED, "sample": ""}
                 self.texts[at] = json.dumps(update | {"incident": update["incident"] | clean})

@@ -15,6 +15,7 @@ _LABEL_WORDS = {"id", "pid", "tid", "uid", "gid", "port", "status"}  # they name
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TIME_UNITS = (("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0))
 _SIZE_UNITS = (("B", 1.0), ("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12))
+_MAX_FACTOR = 1e6
 _DIGITS, _MAX_DIGITS = 3, 15
 
 
@@ -55,3 +56,9 @@ def unit_of(name: str) -> Unit:
     if name == "size" or words[-1] == "bytes":
         return Unit(SIZE, float(words[-1] == "bytes"))
     return Unit(DURATION if words[-1] in _DURATION_WORDS else PLAIN)
+
+
+def factor_of(value: float, usual: float) -> float:
+    """How many times the usual it is, or the inverse."""
+    smaller = min(abs(value), abs(usual))
+    return min(1 + abs(value - usual) / smaller, _MAX_FACTOR) if smaller else _MAX_FACTOR

@@ -65,7 +65,9 @@ class Errors(Rise):
         extent, is_new = extent_of(series, trouble), not trouble.marks["count"]
         service, token, count = series.service_text, quoted(trouble.token), round(extent.hits)
         severity: Severity = "warning"
-        if series["level"] >= FATAL or (count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE):
+        if (series["level"] >= FATAL and series.own["wakes"]) or (
+            count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE
+        ):
             severity = "critical"
         elif not trouble.marks["news"] and (_is_lone(series) or is_blip(extent)):
             severity = "info"
@@ -128,7 +130,7 @@ def _is_settling(series: Series) -> bool:
 
 def _has_become_background(series: Series) -> bool:
     is_old = series.now - series["born"] >= _OCCASIONS_SECONDS
-    return series["level"] < FATAL and series["runs"] >= (_OCCASIONS if is_old else _MANY_OCCASIONS)
+    return series["runs"] >= (_OCCASIONS if is_old else _MANY_OCCASIONS)
 
 
 def _is_news(series: Series) -> bool:

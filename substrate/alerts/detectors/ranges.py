@@ -6,21 +6,23 @@ import numpy as np
 
 from reverie.substrate.alerts import charts, cycles
 from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
+from reverie.substrate.alerts.detectors.rises import bits
 from reverie.substrate.alerts.phrases import number_title
 from reverie.substrate.alerts.series.gauges import DIFFERENCE, GLARING, LONG_MEAN, READING
 from reverie.substrate.alerts.series.state import DAY, HOUR, STRAYED
 from reverie.substrate.alerts.series.view import Series
-from reverie.substrate.alerts.units import DURATION, unit_of
+from reverie.substrate.alerts.units import DURATION, factor_of, unit_of
 
 _RECOVERY_READINGS, _IDLE_READINGS = 3, 10
 _LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that come hours apart
 _WILD_WIDTHS = 50.0  # of its range. Short of that, one reading alone is a spike
-_HARM_SHARE = 0.5  # of its size: a smaller change harms nobody, however steady the gauge was
+_MAX_BLAME_FACTOR = 64.0
+_HARM_FACTOR = 1.5  # a smaller change harms nobody, however steady the gauge was
 _YOUNG_SECONDS, _STRETCH_READINGS = 2 * DAY, 12  # its first days show what it does daily, however wild
 
 
 class Ranges(Detector):
-    signal = STRAYED
+    signal, forms_habits = STRAYED, True
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         gauge = series.number
@@ -51,7 +53,8 @@ class Ranges(Detector):
         reason = f"{what} is {now} in {series.service_text}, usually {before}"
         reason += " at this time of day" if gauge["view"] >= DIFFERENCE else ""
         rises, change, is_slow = value > trouble.usual, abs(value - trouble.usual), gap >= HOUR
-        is_harm = gauge["excess"] > GLARING and change >= _HARM_SHARE * min(abs(value), abs(trouble.usual))
+        factor = factor_of(value, trouble.usual)
+        is_harm = gauge["excess"] > GLARING and factor >= _HARM_FACTOR
         is_harm &= gauge["glaring_readings"] >= 2 or is_slow or gauge["excess"] > _WILD_WIDTHS
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
         near = value - (value - trouble.usual) / 4
@@ -66,7 +69,8 @@ class Ranges(Detector):
             excused=bool(gauge["frozen"]) and cycles.has_reached(series, near, rises),
             lasting=readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
             look_at=series["last_time"] + gap + 1,
-            blame=min(float(gauge["excess"]), 100.0) ** 0.5,
+            # What falls has often only been left with less to do.
+            blame=bits(min(factor, _MAX_BLAME_FACTOR)) / (1 if rises else 4),
         )
 
     def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
@@ -75,8 +79,11 @@ class Ranges(Detector):
         )
 
     def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
-        gauge, readings = series.number, series["count"] - trouble.marks["count"]
-        is_young = trouble.began - series["born"] < _YOUNG_SECONDS and readings >= _STRETCH_READINGS
+        gauge = series.number
+        is_young = (
+            trouble.began - series["born"] < _YOUNG_SECONDS
+            and not 2 <= gauge["glaring_readings"] < _STRETCH_READINGS
+        )
         if gauge["frozen"] and (outcome != "passed" or is_young):
             gauge["lowest"], gauge["highest"] = gauge["wild_lowest"], gauge["wild_highest"]
             gauge["lows"] = np.minimum(gauge["lows"], gauge["lowest"])

@@ -4,11 +4,11 @@ import numpy as np
 
 from reverie.substrate.alerts import charts, cycles
 from reverie.substrate.alerts.detectors.base import Outcome, Reading, Trouble
-from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
+from reverie.substrate.alerts.detectors.rises import Extent, Rise, bits, extent_of
 from reverie.substrate.alerts.phrases import number_title, percent
 from reverie.substrate.alerts.series.state import HIGH, HOUR, LOW, MIN_SECONDS, NUMBER, SLOW
 from reverie.substrate.alerts.series.view import Series, described
-from reverie.substrate.alerts.units import DURATION, SIZE, unit_of
+from reverie.substrate.alerts.units import DURATION, SIZE, factor_of, unit_of
 from reverie.substrate.meanings import CALLEE
 from reverie.substrate.results import Line, Severity
 
@@ -17,14 +17,9 @@ _FAR_FACTOR = 2.0  # any other number harms nobody until it is this many times o
 _SPREAD_SECONDS = 4  # values of one second are not independent: one pause holds up every request in flight
 _MOST, _NEARLY_ALL, _LEAST_SHARE = 0.5, 0.9, 0.1
 _TAIL_FACTOR = 8.0  # a few slow ones among many must be this much slower
+_FEWEST_HITS, _GLARING_FACTOR = 8, 32.0  # half as many will do at this
 _CYCLE_SLACK, _LEAST_PART = 1.5, 0.25
 _IDLE_SECONDS, _IDLE_GAPS = 30.0, 10  # it ends if it gets no value for both of these
-
-
-def _factor(value: float, usual: float) -> float:
-    """How many times the usual it is, or the inverse."""
-    smaller = min(abs(value), abs(usual))
-    return min(1 + abs(value - usual) / smaller, 1e6) if smaller else 1e6
 
 
 class Shift(Rise):
@@ -35,7 +30,11 @@ class Shift(Rise):
 
     def is_brief(self, extent: Extent, factor: float) -> bool:
         least_seconds = _MILD_SECONDS if factor < _MILD_FACTOR else MIN_SECONDS
-        return extent.seconds < least_seconds or extent.share < _LEAST_SHARE
+        return (
+            extent.seconds < least_seconds
+            or extent.share < _LEAST_SHARE
+            or extent.hits < _FEWEST_HITS / (1 + (factor > _GLARING_FACTOR))
+        )
 
     def numbers(self, series: Series) -> list[Series]:
         return [series.base]
@@ -73,16 +72,14 @@ class Slowness(Shift):
     def read(self, series: Series, trouble: Trouble) -> Reading:
         extent, overall = extent_of(series, trouble), charts.overall_duration(series)
         value, usual = trouble.marks.get("value", 0.0), trouble.marks.get("median", 0.0)
-        factor, (now, before) = (
-            _factor(value, usual),
-            unit_of(overall.attribute if overall else "").texts(value, usual),
-        )
+        unit = unit_of(overall.attribute if overall else "")
+        factor, (now, before) = factor_of(value, usual), unit.texts(value, usual)
         verb = "is" if extent.share >= _MOST else "often reaches"
         reason = f"{number_title('duration', trouble.token)} {verb} {now} in {series.service_text}, usually {before}"
         reason += f", all on {described(trouble.where)}" if trouble.where else ""
         reason += f" ({percent(extent.share)} are slow)" if extent.share < _MOST else ""
         is_brief = self.is_brief(extent, factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS
-        is_brief |= extent.share < _MOST and factor < _TAIL_FACTOR
+        is_brief |= extent.share < _MOST and value < _TAIL_FACTOR * (usual + unit.noise)
         number = series.base if series.subject == NUMBER else overall
         is_cyclic = not is_brief and _is_cyclic(number, series, extent, factor)
         return Reading(
@@ -97,7 +94,7 @@ class Slowness(Shift):
             marginal=self.is_marginal(series),
             levels=(usual, value),
             callee=trouble.where.get(CALLEE, ""),
-            blame=2.0,
+            blame=bits(min(factor, 2 * _GLARING_FACTOR)),
         )
 
     def numbers(self, series: Series) -> list[Series]:
@@ -141,7 +138,7 @@ class Shifts(Shift):
     def read(self, series: Series, trouble: Trouble) -> Reading:
         extent, unit, rises = extent_of(series, trouble), unit_of(series.attribute), series.measure == HIGH
         value, usual = trouble.marks["value"], trouble.marks["median"]
-        factor, (now, before) = _factor(value, usual), unit.texts(value, usual)
+        factor, (now, before) = factor_of(value, usual), unit.texts(value, usual)
         what = number_title(series.attribute, trouble.token, bool(series.number["counter"]))
         is_symptom = series.attribute in ("size", "size_bytes") or (unit.kind == DURATION and not rises)
         severity: Severity = "info" if is_symptom or factor < _FAR_FACTOR else "warning"

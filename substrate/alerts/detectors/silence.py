@@ -26,6 +26,7 @@ from reverie.substrate.alerts.series.view import Series
 
 _FAREWELL_LINES = 2  # a farewell is among the last so many
 _JOB_SECONDS = 6 * HOUR  # a service that takes its leave sooner than this was a job
+_SKIPPED_BEATS = 3.5  # a program that restarts may skip a beat or two
 _MOST_DAYS = 0.6
 _MARGINAL_WAITS = 3.0
 _LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
@@ -79,7 +80,11 @@ class Silence(Detector):
             reason = f"{series.title(trouble.token)} has stopped coming"
         return Reading(
             "silence",
-            "warning" if series.subject == TOKEN else "critical",
+            "critical"
+            if series.subject != TOKEN
+            else "info"
+            if seconds < _SKIPPED_BEATS * period < HOUR
+            else "warning",
             reason,
             seconds,
             max(round(trouble.usual * seconds), 1),
@@ -109,13 +114,7 @@ def _due(series: Series, trouble: Trouble) -> float:
     """When enough is missing by time too, and by what earlier days had at this hour."""
     since, period = trouble.marks["since"], trouble.marks["period"]
     at_limit = series["patience"] * (trouble.usual if series.subject == WHOLE else series.usual_share)
-    enough = (
-        1.0
-        if period
-        else MISSING_HITS / 2
-        if series.subject == WHOLE
-        else max(min(at_limit, 1e9) / MARGIN, MISSING_HITS)
-    )
+    enough = 1.0 if period else min(at_limit, 1e9) / (3 if series.subject == WHOLE else MARGIN)
     by_pace = since + (0.0 if period or series.subject == WHOLE else enough / max(trouble.usual, 1e-9))
     if series.subject == WHOLE and series.service["slumped"]:
         by_pace += (

@@ -6,7 +6,7 @@ from reverie.substrate.alerts import charts, cycles
 from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
 from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import per_time, percent, quoted
-from reverie.substrate.alerts.series.evidence import FEWEST_HITS, MISSING_HITS
+from reverie.substrate.alerts.series.evidence import FEWEST_HITS, LIMIT_BITS, MISSING_HITS
 from reverie.substrate.alerts.series.levels import NO_LEVEL
 from reverie.substrate.alerts.series.state import (
     ARRIVED,
@@ -30,6 +30,8 @@ _FAR = 2.5  # a rate or share is unusual only if it is this many times off
 _UNTIMED_PAST_EVENTS = 1000
 _LEAST_SHARE = 0.02  # a routine token below this matters to nobody
 _TAKEOVER_SHARE, _CRITICAL_SHARE = 0.05, 0.25
+_FEWEST_REQUESTS = 10  # of one kind, before their steps are known
+_BURST_HITS = 100  # fewer, all at once, are only a burst
 _STEADY_SECONDS = 5 * MINUTE  # a change that lasts this long is no burst
 
 
@@ -57,6 +59,7 @@ class Surges(Rise):
         extent, service = extent_of(series, trouble), series.service_text
         pace = extent.hits / max(extent.seconds, MIN_SECONDS)
         is_small = extent.hits < FEWEST_HITS / 2 or (series.is_timed and pace < _FAR * trouble.marks["pace"])
+        is_small |= series.is_timed and extent.seconds < MIN_SECONDS and extent.hits < _BURST_HITS
         if series.subject == WHOLE:
             reason, size = f"{service} has {per_time(pace)}, usually {per_time(trouble.marks['pace'])}", pace
         else:
@@ -99,7 +102,8 @@ def _severity(series: Series, trouble: Trouble, extent: Extent) -> Severity:
     if series.subject == WHOLE or series["level"] != NO_LEVEL or trouble.usual > _LEAST_SHARE:
         return "info"
     adds = series.is_timed and extent.trials > trouble.marks["others"] * extent.seconds + extent.hits / 2
-    if adds or extent.least_share < _TAKEOVER_SHARE:
+    is_bursty = series.whole["limit"] > _FAR * LIMIT_BITS  # so its events come and go as they please
+    if adds or is_bursty or extent.least_share < _TAKEOVER_SHARE or extent.hits < FEWEST_HITS:
         return "info"
     return "critical" if extent.least_share > _CRITICAL_SHARE else "warning"
 
@@ -113,9 +117,10 @@ class Shapes(Rise):
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         trouble = self.trouble_of(series)
         trouble.token = series.line().text
-        if series.own["needed"] and _has_past(series, trouble.began, trouble.marks["misses"]):
+        is_known = series.own["needed"] and trouble.marks["misses"] >= _FEWEST_REQUESTS
+        if is_known and trouble.token not in (other.token for other in others):
             return trouble
-        self.end(series, trouble, "lasting")
+        self.end(series, trouble, "passed" if is_known else "lasting")
         return None
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
@@ -129,7 +134,7 @@ class Shapes(Rise):
             round(extent.hits),
             series["bad_time"],
             self.has_recovered(series),
-            excused=extent.share < RISE_FACTORS[1] * trouble.usual or extent.seconds < MIN_SECONDS,
+            excused=extent.share < max(RISE_FACTORS[1] * trouble.usual, _CRITICAL_SHARE) or extent.hits < 3,
             marginal=self.is_marginal(series),
             blame=2.5,
         )
@@ -161,7 +166,7 @@ class Slumps(Detector):
         count = trouble.marks["bad_count"] - trouble.marks["count"]
         expected = float(cycles.least_expected(series, trouble.began, trouble.began + seconds)[1][-1])
         is_cyclic = expected < _FAR * count + MISSING_HITS
-        is_harm = seconds >= _STEADY_SECONDS and expected > SLUMP_FACTOR * count + MISSING_HITS
+        is_harm = seconds >= 2 * _STEADY_SECONDS and expected > SLUMP_FACTOR * count + MISSING_HITS
         return Reading(
             "rate",
             "warning" if is_harm else "info",
@@ -170,7 +175,7 @@ class Slumps(Detector):
             round(max(trouble.usual * seconds - count, 1)),
             trouble.marks["bad_at"],
             bool(series.service["fall"] <= 0),
-            excused=is_cyclic or seconds < MIN_SECONDS or count < 2,
+            excused=is_cyclic or seconds < 2 * min(series["wait"], _STEADY_SECONDS) or count < 2,
             marginal=seconds < 4 * series["wait"],
             lasting=True if is_cyclic and count >= FEWEST_HITS else None,
             levels=(trouble.usual, count / seconds),

@@ -413,7 +413,9 @@ def _count(state: SeriesState, columns: Columns, values: Array, row: Record) -> 
         _count_token(state, event, is_needed and event.level != DEBUG and not event.is_reading)
         and meanings.span >= 0
     ):
-        shape.reworded = True
+        shape.reworded |= not is_traced
+    if is_traced and is_part:
+        shape.calls |= np.uint64(1) << (event.token & np.uint64(63))
     # One failure is often logged twice, by its handler and as a request. So the two are counted apart.
     if is_request:
         _measure_all(state, signed(EVENTS), signed(REQUESTS), event)
@@ -435,14 +437,24 @@ def _count(state: SeriesState, columns: Columns, values: Array, row: Record) -> 
 
 
 @routine
-def _count_shape(state: SeriesState, event: Record, row: Record) -> None:
-    """A traced request has ended. Its set of calls and log statements is counted as a token would be."""
-    own = _find(state, event, SHAPE, _NO_HASH, mix(row.members), signed(NO_LEVEL))
-    if own >= 0:
-        series = state.series[own]
-        series.needed = not state.key_shapes[row.key_row].reworded and (series.needed or not series.count)
-        event.token = state.series[state.services[event.service].whole].token
-        _hit(state, own, event)
+def _count_shapes(state: SeriesState, event: Record, row: Record) -> None:
+    """A traced request has ended with its entry. Its set of calls is counted, and so is that of all its steps."""
+    service, shape = state.services[event.service], state.key_shapes[row.key_row]
+    whole = state.series[service.whole]
+    event.token = whole.token
+    entry = strings.find(state.keys, key_of(service.seed, TOKEN, _NO_HASH, event.token))
+    if entry < 0 or state.series[entry].position != whole.position:  # it failed, which says enough
+        return
+    for steps in shape.calls, row.members:
+        own = _find(state, event, SHAPE, event.token, mix(steps), signed(NO_LEVEL))
+        if own >= 0:
+            series = state.series[own]
+            if not series.count:
+                series.parent, series.last_misses = entry, state.series[entry].count - 1.0
+                series.usual_trials, series.needed = series.last_misses, True
+                evidence.tune(state, series)
+            series.needed &= steps == shape.calls or not shape.reworded
+            _hit(state, own, event)
 
 
 @kernel
@@ -481,7 +493,7 @@ def count(
         mark.service_count, mark.service_seconds, mark.level = 0.0, 0.0, NO_LEVEL
         mark.telemetry = _category(values, meanings.span, event) != NO_VALUE
         if row.fresh and meanings.span >= 0:
-            state.key_shapes[row.key_row].reworded = False
+            state.key_shapes[row.key_row].reworded, state.key_shapes[row.key_row].calls = False, _NO_HASH
 
         name = _category(values, meanings.service, event)
         name, column = (event.source, SOURCE_COLUMN) if name == NO_VALUE else (name, meanings.service)
@@ -493,7 +505,7 @@ def count(
             if mark.telemetry and number >= 0:
                 state.services[number].now = state.services[number].clock
                 event.time = state.services[number].time
-                _count_shape(state, event, row)
+                _count_shapes(state, event, row)
         else:
             if number < 0:
                 number = admission.add_service(state, name, event.source, event.position)

@@ -19,6 +19,7 @@ from reverie.substrate.alerts.series.state import (
     RISE_FACTORS,
     RISES,
     SETTLING_SECONDS,
+    SHAPE,
     SLOW,
     TOKEN,
     WEEK,
@@ -33,6 +34,7 @@ MISSING_HITS = LIMIT_BITS * math.log(2)  # a gap that should have held this many
 BITS_PER_NAT = 1 / math.log(2)
 FEWEST_HITS = 20.0  # before a series can be missed
 _UNTIMED_FACTOR = 4.0  # with no times, a change of share cannot be checked against the pace
+_SHAPE_FACTOR = 2 / 3  # whole requests are far fewer than events, so chance has fewer tries
 _DOUBT = 1 / 3  # of a limit: above it, nothing is learned
 _MAX_HELD_HITS = 32.0
 _MEMORY_HITS = 128.0  # the usual rests on this many, and on half an hour of traffic or some days of the rest
@@ -78,7 +80,7 @@ def tune(state: SeriesState, series: Record) -> None:
     share = max(share, _LEAST_BEYOND) if series.measure >= SLOW else share
     in_trials = _burstiness(hits, series.usual_trials, series.usual_trial_squares)
     in_time = _burstiness(hits, seconds, series.usual_second_squares)
-    by_time = service.timed and series.measure in (EVENTS, ERRORS)
+    by_time = service.timed and series.measure in (EVENTS, ERRORS) and series.subject != SHAPE
     series.share = share = 0.0 if series.parent < 0 else min(max(share, _TINY), 1.0)
     series.pace = most / max(seconds, 1.0) if by_time else 0.0
     for size in range(RISES):
@@ -86,6 +88,7 @@ def tune(state: SeriesState, series: Record) -> None:
         series.gains[size] = log2(RISE_FACTORS[size]) - series.losses[size] if share or by_time else 0.0
     burstiness = in_time if series.parent < 0 else min(in_trials, in_time) if by_time else in_trials
     caution = 1.0 if service.timed or series.measure != EVENTS else _UNTIMED_FACTOR
+    caution *= _SHAPE_FACTOR if series.subject == SHAPE else 1.0
     series.limit = max(caution * LIMIT_BITS * (2.0 * burstiness - 1.0), MARGIN * series.peak)
     series.wanted_hits = min(1.0 + hits / 8, _MAX_HELD_HITS)
 
@@ -101,7 +104,7 @@ def tune(state: SeriesState, series: Record) -> None:
         # A long gap at night is few events, and a stall by day few seconds: neither excuses the other.
         calm = MARGIN * min(series.peak_gap, _RATE_SWING * series.peak_missing / least)
         if series.parent < 0:
-            calm = min(calm, max(_MAX_STALL_SECONDS, 2 * MISSING_HITS / least))
+            calm = min(calm, max(_MAX_STALL_SECONDS, 2 * MISSING_HITS * in_time / least))
             series.patience = series.wait = max(MISSING_HITS * in_time / least, calm, MIN_SECONDS)
         else:
             series.patience = max(caution * MISSING_HITS * in_trials * (1.0 / least + 0.5), calm)

@@ -9,6 +9,7 @@ from reverie.substrate.compiled import Record, index, inline, routine, signed
 
 MAX_VALUE = 1e100  # larger ones count as this, so that sums and ranges stay finite
 _READY_SAMPLES, _READY_SECONDS = 24, 30.0
+_FEW_SAMPLES = 5  # of a duration show what is far too slow
 _MIN_SAMPLE_SPACING = 8.0  # in the end, so that a slow number remembers five hundred values
 _SAMPLES_PER_REVIEW = 8
 _MEMORY_VALUES = 256  # of how steady, noisy and rising it is
@@ -99,7 +100,11 @@ def take_sample(number: Record, count: float, clock: float) -> None:
     spacing = max(even * HOUR / max(seconds, HOUR), min(even, _MIN_SAMPLE_SPACING))
     number.until_sample = int(max(2 * spacing - 1, 0.0) * signed(random >> np.uint64(48)) / (1 << 16))
     is_due = not number.ready or number.sampled % _SAMPLES_PER_REVIEW == 0
-    if is_due and number.sampled >= _READY_SAMPLES and seconds >= _READY_SECONDS:
+    if (
+        is_due
+        and number.sampled >= (_FEW_SAMPLES if number.kind == DURATION else _READY_SAMPLES)
+        and seconds >= _READY_SECONDS
+    ):
         number.ready = True
         _set_bounds(number, size)
 
@@ -111,6 +116,8 @@ def _set_bounds(number: Record, size: int) -> None:
     if number.kind in (SIZE, DURATION) and least >= 0 and not number.counter:
         number.high = max(_RISE_FACTOR * median, 1.5 * high) + number.noise
         number.low = min((median - number.noise) / _FALL_FACTOR, low)
+        if size < _READY_SAMPLES:  # so few may have missed much
+            number.high, number.low = _FALL_FACTOR * number.sample[index(size - 1)] + number.noise, 0.0
     else:
         wandering = number.crossings < _WANDERING_CROSSINGS
         reach = max(high - low, _LEAST_SPREAD * abs(median)) * (_WANDERING_REACH if wandering else _REACH)

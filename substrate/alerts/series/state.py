@@ -255,7 +255,7 @@ CALL_FIELDS = ("normal", "is_heard", "is_full", "stopped", "signals", "births")
 
 SIGNAL = layout(row="i8", why="i8")
 BIRTH = layout(row="i8", at="i8", column="i8")  # a series whose text is still to be taken from its event
-KEY_SHAPE = layout(reworded="?")  # it has had a token that is new to its service
+KEY_SHAPE = layout(calls="u8", reworded="?")  # a bit for each of its spans; whether it had a new line
 
 
 class SeriesState(Bundle):

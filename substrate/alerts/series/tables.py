@@ -86,7 +86,9 @@ def make_room(state: SeriesState, position: int, followed: Array) -> None:
     series, services, head = series_of(state), services_of(state), state.head[0]
     subjects = np.where(series["measure"] == EVENTS, np.arange(len(series)), series["kin"][:, EVENTS])
     held = np.zeros(len(series), np.bool_)
-    held[subjects[followed]] = held[services["whole"][series["service"][followed]]] = True
+    held[subjects[followed]] = held[subjects[series["parent"][followed]]] = held[
+        services["whole"][series["service"][followed]]
+    ] = True
     is_gone = series["missing"] | (series["paused"] > 0)
     patience = _IDLE_EVENTS * np.minimum(series["count"], _MAX_IDLE_HITS)
     patience *= np.where(series["level"] >= ERROR, _IDLE_EVENTS, 1)
@@ -104,6 +106,7 @@ def make_room(state: SeriesState, position: int, followed: Array) -> None:
     )
     dropped |= _idlest(idle, series["parent"] < 0, len(state.services))
     dropped = dropped[subjects] | dropped[services["whole"][series["service"]]]
+    dropped |= dropped[series["parent"]] & (series["parent"] >= 0)
     keep(state, np.flatnonzero(~dropped))
     head["tidy_position"] = position + len(state.series) // 2
 
