@@ -1,7 +1,7 @@
 """Which alerts belong together, which service is at fault, and how their incident reads."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from itertools import zip_longest
 
 from pydantic import Field
@@ -38,12 +38,25 @@ class Group(Stored):
     suspects: list[str] = Field(default_factory=list)
     waiting: list[str] = Field(default_factory=list)  # those of them that call the first, at any remove
 
-    def began_with(self, notice: Notice) -> bool:
+    def began_with(self, notice: Notice, calls: Callable[[], Calls]) -> bool:
         if notice.window is None or self.window is None:
             is_untimed = notice.window is None and self.window is None
             return is_untimed and abs(notice.first_position - self.first_position) <= _TOGETHER_EVENTS
         earliest, latest = notice.window
-        return earliest <= self.window[1] + _TOGETHER_SECONDS and latest >= self.window[0] - _TOGETHER_SECONDS
+        if earliest > self.window[1] + _TOGETHER_SECONDS or latest < self.window[0] - _TOGETHER_SECONDS:
+            return False
+        start, pair = notice.entry.start, {notice.entry.service, *self.suspects[:1]}
+        if (
+            len(pair) < 2
+            or start is None
+            or self.start is None
+            or abs(start - self.start) <= _TOGETHER_SECONDS
+        ):
+            return True
+        # Services that are known not to depend on each other get no benefit of the doubt.
+        known, (one, other) = calls(), pair
+        is_known = pair <= {service for call in known for service in call}
+        return not is_known or one in _callers(other, known) or other in _callers(one, known)
 
     def cover(self, entry: Entry, first_position: int, position: int) -> None:
         if entry.start is not None:
@@ -58,31 +71,32 @@ class Group(Stored):
 
         Among equals, the one whose trouble began first leads.
         """
-        blames: Counter[str] = Counter()
-        for service in dict.fromkeys(
-            entry.service for entry in sorted(members, key=lambda one: one.start or 0.0)
-        ):
-            own = sorted(
-                (_weight(entry) for entry in members if entry.service == service and not entry.callee),
-                reverse=True,
-            )
-            blames[service] = sum(weight / 2**rank for rank, weight in enumerate(own))  # type: ignore[assignment]
-        for entry in members:
+        weights: dict[str, list[float]] = defaultdict(list)
+        scores: dict[str, float] = defaultdict(float)
+        for entry in sorted(members, key=lambda one: one.start or 0.0):
+            # Time on the wire is blamed on both ends, and no deeper service can explain it.
+            weights[entry.service].append(_weight(entry) * (1 - _PASSED_ON if entry.callee else 1))
+            scores[entry.service] += 0.0
             if entry.callee:
-                blames[entry.callee] += _weight(entry) * _PASSED_ON  # type: ignore[assignment]
-                blames[entry.service] += _weight(entry) * (1 - _PASSED_ON)  # type: ignore[assignment]
-        callers = {service: _callers(service, calls) for service in blames}
-        scores = Counter(blames)
+                scores[entry.callee] = max(scores[entry.callee], _PASSED_ON * _weight(entry))
+        blames = {
+            service: sum(each / 2**rank for rank, each in enumerate(sorted(weights[service])[::-1]))
+            for service in scores
+        }
+        callers, shown = (
+            {service: _callers(service, calls) for service in scores},
+            {each: blames[each] + scores[each] for each in scores},
+        )
         for caller, blame in blames.items():
             below = [
-                service for service in blames if caller in callers[service] and service not in callers[caller]
+                service for service in scores if caller in callers[service] and service not in callers[caller]
             ]
-            if total := sum(blames[service] for service in below):
-                passed = _PASSED_ON * min(blame, 2 * total)
-                scores[caller] -= passed  # type: ignore[assignment]
-                for service in below:
-                    scores[service] += passed * blames[service] / total  # type: ignore[assignment]
-        self.suspects = [service for service, _ in scores.most_common() if service]
+            total = sum(shown[service] for service in below)
+            passed = _PASSED_ON * min(blame, 2 * total)
+            scores[caller] += blame - passed
+            for service in below if total else ():
+                scores[service] += passed * shown[service] / total
+        self.suspects = sorted(filter(None, scores), key=lambda service: -scores[service])
         first = self.suspects[0] if self.suspects else ""
         self.waiting = [service for service in self.suspects[1:] if service in callers[first]]
 

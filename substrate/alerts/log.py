@@ -131,7 +131,7 @@ class AlertLog:
                     return group
                 if all(each.is_moment for each in members) and not entry.detector:
                     continue  # keys that are odd at the same time are odd on their own
-            if group.began_with(notice):
+            if group.began_with(notice, self._present.calls):
                 return group
         return None
 

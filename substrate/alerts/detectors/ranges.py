@@ -54,8 +54,8 @@ class Ranges(Detector):
         reason += " at this time of day" if gauge["view"] >= DIFFERENCE else ""
         rises, change, is_slow = value > trouble.usual, abs(value - trouble.usual), gap >= HOUR
         factor = factor_of(value, trouble.usual)
-        is_harm = gauge["excess"] > GLARING and factor >= _HARM_FACTOR
-        is_harm &= gauge["glaring_readings"] >= 2 or is_slow or gauge["excess"] > _WILD_WIDTHS
+        is_wild = gauge["excess"] > (GLARING if is_slow else _WILD_WIDTHS)
+        is_harm = factor >= _HARM_FACTOR and (gauge["glaring_readings"] >= 2 or is_wild)
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
         near = value - (value - trouble.usual) / 4
         return Reading(
@@ -66,7 +66,7 @@ class Ranges(Detector):
             max(round(readings - gauge["calm_readings"]), 1),
             float(gauge["bad_time"]),
             bool(recovered or series.now - series["last_time"] > _IDLE_READINGS * gap),
-            excused=bool(gauge["frozen"]) and cycles.has_reached(series, near, rises),
+            excused=bool(gauge["glaring_readings"]) and cycles.has_reached(series, near, rises),
             lasting=readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
             look_at=series["last_time"] + gap + 1,
             # What falls has often only been left with less to do.

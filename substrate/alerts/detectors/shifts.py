@@ -74,11 +74,12 @@ class Slowness(Shift):
         value, usual = trouble.marks.get("value", 0.0), trouble.marks.get("median", 0.0)
         unit = unit_of(overall.attribute if overall else "")
         factor, (now, before) = factor_of(value, usual), unit.texts(value, usual)
+        clear_factor = max(value / (usual + 2 * unit.noise), 1.0) if usual + unit.noise > 0 else factor
         verb = "is" if extent.share >= _MOST else "often reaches"
         reason = f"{number_title('duration', trouble.token)} {verb} {now} in {series.service_text}, usually {before}"
         reason += f", all on {described(trouble.where)}" if trouble.where else ""
         reason += f" ({percent(extent.share)} are slow)" if extent.share < _MOST else ""
-        is_brief = self.is_brief(extent, factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS
+        is_brief = self.is_brief(extent, clear_factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS
         is_brief |= extent.share < _MOST and value < _TAIL_FACTOR * (usual + unit.noise)
         number = series.base if series.subject == NUMBER else overall
         is_cyclic = not is_brief and _is_cyclic(number, series, extent, factor)
@@ -94,7 +95,7 @@ class Slowness(Shift):
             marginal=self.is_marginal(series),
             levels=(usual, value),
             callee=trouble.where.get(CALLEE, ""),
-            blame=bits(min(factor, 2 * _GLARING_FACTOR)),
+            blame=bits(min(clear_factor, 2 * _GLARING_FACTOR)),
         )
 
     def numbers(self, series: Series) -> list[Series]:

@@ -120,7 +120,16 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
             _learn_range(gauge, view, lag)
 
     is_news = (cause >= 0 and not (gauge.strayed or is_quiet)) or excess > max(GLARING, gauge.excess)
-    gauge.glaring_readings += excess > GLARING
+    # Spikes may have made its range wide, but they do not last.
+    is_far = (
+        (gauge.strayed or is_news)
+        and value > max(_WILD_FACTOR * gauge.median, gauge.high)
+        and gauge.median > 0
+    )
+    gauge.glaring_readings += excess > GLARING or is_far
+    is_calm &= not is_far
+    if is_far and value > gauge.extreme:
+        gauge.extreme = value
     is_news &= not (gauge.strayed and gauge.excess > GLARING)
     if is_news and not gauge.strayed:
         gauge.view, gauge.excess, gauge.extreme, gauge.strayed = cause, excess, value, True
