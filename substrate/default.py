@@ -139,10 +139,6 @@ class DefaultLearner:
         finally:
             marks[ids] = marks[UNKNOWN] = False
 
-    def predict_each(self, events: Array, top_k: int) -> tuple[Array, Array]:
-        ranked = self._rank(events, top_k)[0]
-        return ranked["token"], ranked["chance"]
-
     def explain(self, events: Array, tokens: list[int]) -> list[Evidence]:
         _, corrected = self._rank(events[:1], 1)
         evidence = explaining.explain(self._model, self._stream, events[0], self._ranker.recall[0], tokens)

@@ -80,6 +80,3 @@ class PredictsAlong(Protocol):
 
     def observe_and_predict(self, stride: Stride, top_k: int) -> tuple[Array, Array]:
         """Observe the rows, and give the ids and chances that `predict` would after each, padded with 0."""
-
-    def predict_each(self, events: Array, top_k: int) -> tuple[Array, Array]:
-        """Likewise in each event's context. They are of one key: all where it stands, or all further."""

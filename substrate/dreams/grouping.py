@@ -20,7 +20,10 @@ _LEAST_SAVING, _LUCKY_BITS = (
     20.0,
 )  # a share of the bits that the facts take without groups, and so many more
 _LEAST_FACTS_PER_LINE = 2
-_PURITY = 0.7  # the share of a block's facts that must agree
+_PURITY, _LEAST_AGREEMENT = (
+    0.7,
+    0.9,
+)  # the share of facts that must have their block's answer: in it, and in all
 
 GROUPING = layout(
     sweeps="i8",
@@ -160,7 +163,7 @@ def fill_blocks(facts: Array, known: Array, grouping: Record) -> bool:
     counts = counts.reshape(-1, MAX_ANSWERS)
     is_pure = counts.max(axis=1) > _PURITY * counts.sum(axis=1)
     # If one operand decides alone, then a skip slot will do.
-    if is_pure[blocks[seen]].mean() < _PURITY or not (np.ptp(rows) and np.ptp(columns)):
+    if counts.max(axis=1).sum() < _LEAST_AGREEMENT * counts.sum() or not (np.ptp(rows) and np.ptp(columns)):
         return False
     known[:] = np.where(seen | ~is_pure[blocks], facts, counts.argmax(axis=1)[blocks])
     return True

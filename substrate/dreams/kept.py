@@ -123,11 +123,20 @@ class Table:
         return int(self.head["rows"] - self.head["seen"])
 
     @property
+    def is_of_use(self) -> bool:
+        return bool(self.head["mask"] or self.head["method"])
+
+    @property
     def is_disproved(self) -> bool:
         return bool(CLASH_WEIGHT * self.head["clashes"] > self.head["repeats"] + LUCK)
 
     def disprove(self) -> None:
         self.head["clashes"] = _REMEMBERED_EVENTS
+
+    def may_overlap(self, other: "Table") -> bool:
+        """Whether one event could be the same fact in both."""
+        own, others = self.head["guards"], other.head["guards"]
+        return self.operands == other.operands and not ((own != others) & (own > 0) & (others > 0)).any()
 
     def look_up(self, operands: Array) -> Array:
         """The answer for each row of operands, or UNKNOWN."""
@@ -159,10 +168,10 @@ class KeptTables(list[Table]):
         self._stream, self.max_rows = stream, _ROWS_PER_EVENT * len(stream.replay)
 
     def fitting(self, rows: Array) -> Array:
-        """Which of these replayed events a table accounts for. Three operands may hide tables of two."""
+        """Which of these replayed events are facts of a table that has proved to be of use."""
         fits = np.zeros(len(rows), np.bool_)
         for table in self:
-            if not table.is_disproved and (table.head["arity"] < OPERANDS or table.head["method"]):
+            if table.is_of_use and not table.is_disproved:
                 fits |= table.read(self._stream.replay, rows)[:, LEAD] > 0
         return fits
 
@@ -182,13 +191,24 @@ class KeptTables(list[Table]):
         table.gather(replay, stop := min(first + _GATHERED_AT_ONCE, learned))
         return stop - first
 
+    @property
+    def is_overfull(self) -> bool:
+        """One table may be as large as it likes."""
+        return len(self) > MAX_TABLES or (
+            len(self) > 1 and sum(len(each.facts) for each in self) > self.max_rows
+        )
+
     def trim(self) -> None:
-        """Drop those that are disproved, and then the least useful, until the rest fit. One always stays."""
+        """Drop those that are disproved, and then the least useful until the rest fit."""
         self[:] = [table for table in self if not table.is_disproved]
-        while len(self) > MAX_TABLES or (
-            len(self) > 1 and sum(len(table.facts) for table in self) > self.max_rows
-        ):
-            self.remove(min(self, key=_usefulness))
+        while self.is_overfull:
+            self.remove(min(self, key=self._usefulness))
+
+    def _usefulness(self, table: Table) -> tuple[bool, bool, int]:
+        is_likely = not table.head["follows_fact"] and (
+            self.is_compact(table) or table.operands[-1] >= WINDOW
+        )
+        return table.is_of_use, is_likely, int(table.head["seen"])
 
     def mask_of(self, table: Table) -> int:
         """The template of its slot. A prompt may leave out a fixed token that stands before the operands,
@@ -216,6 +236,7 @@ class KeptTables(list[Table]):
                 table.disprove()
             guards[:], facts[:, :LEAD] = new_ids[guards], new_ids[facts[:, :LEAD]]
             table.set_facts(facts[facts[:, [*range(table.head["arity"]), ANSWER]].all(axis=1)])
+            table.head["is_full"] &= bool(len(table.facts))
 
     def save(self) -> Iterator[Chunk]:
         if self:
@@ -244,8 +265,3 @@ class KeptTables(list[Table]):
                 "kept facts",
             )
             self.append(Table(heads[number : number + 1].copy(), facts))
-
-
-def _usefulness(table: Table) -> tuple[bool, bool, int]:
-    head = table.head
-    return bool(head["mask"] or head["is_full"]), not head["follows_fact"], int(head["seen"])

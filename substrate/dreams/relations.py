@@ -84,7 +84,8 @@ class Relations(DreamKind):
     @property
     def pending(self) -> bool:
         tables = self._tables
-        return bool(self.state["stage"] or tables.is_behind or any(_is_due(table.head) for table in tables))
+        is_due = any(_is_due(table.head) or table.is_disproved for table in tables)
+        return bool(self.state["stage"] or is_due or tables.is_behind or tables.is_overfull)
 
     @property
     def _table(self) -> Table:
@@ -94,20 +95,21 @@ class Relations(DreamKind):
         if self.state["stage"]:
             return self._complete() if self.state["stage"] == _COMPLETING else self._write()
         if self._tables.is_behind:
-            work = _GATHER_WORK * self._tables.gather()
+            return _GATHER_WORK * self._tables.gather()
+        due = [_is_due(table.head) and not table.is_disproved for table in self._tables]
+        if not any(due):
             self._tables.trim()
-            return work
-        self.state["table"] = [_is_due(table.head) for table in self._tables].index(True)
+            return 0
+        self.state["table"] = due.index(True)
         self._examine(self._table)
         return STEP_WORK
 
     def _examine(self, table: Table) -> None:
         facts, head = table.seen, table.head
         head["news"], sides = 0, _sides(facts, head["arity"])
-        donors = [each for each in self._tables if each.head["is_full"] and each is not table]
-        if table.is_disproved or not len(facts) or max(sides) > BLANK:
+        donors = [each for each in self._tables if each.head["is_full"] and not each.may_overlap(table)]
+        if not len(facts) or max(sides) > BLANK:
             table.disprove()
-            self._tables.trim()
         elif head["arity"] == OPERANDS:
             self._conclude(kept.BY_NESTING, borrowing.by_nesting(table, donors, self._tables.max_rows // 2))
         elif (
@@ -185,7 +187,6 @@ class Relations(DreamKind):
         self.state["written"] += len(facts)
         if self.state["written"] >= len(table.facts):
             self.state["stage"] = 0
-            self._tables.trim()
         return _WRITE_WORK * len(facts)
 
     def renumber(self, new_ids: Array) -> None:

@@ -29,7 +29,9 @@ from reverie.substrate.stream.rows import END_ID, START, UNKNOWN, WINDOW
 
 ANCHORS = 48
 ANCHOR_LIST = layout(tokens=("u4", ANCHORS))
-SITES = ANCHORS * WINDOW  # of one position: each anchor alone, and then with a second at each other position
+# Each anchor has its whole site, and its parts with and without a second anchor at each near position.
+NEAR = 8
+SITES = ANCHORS * 2 * NEAR
 BY_LENGTH = -1  # in place of an anchor's position
 LEAST_FACTS = 6
 # Operands are tested only where, by chance, so many of them would have come again with another answer.
@@ -39,12 +41,12 @@ _SAMPLE, _GLANCE = 2048, 128
 _ANSWER = PARTS  # in a sample, the row after those of the parts
 _TABLE = 4 * _SAMPLE
 _FIXED_SHARE = 0.9
-_FARTHEST_SECOND = 8
 SCRATCH = layout(
     sizes=("i8", ANCHORS),
     members=("u4", (ANCHORS, _SAMPLE)),  # each site's rows of the replay buffer, newest first
     chosen=("u4", _SAMPLE),  # those of the site in hand
     chosen_size="i8",
+    least_fixed="i8",  # tokens that must stand with the operands of a site too small to test
     sample=("u4", (PARTS + 1, _SAMPLE + 16)),  # padded, or its rows would share places in the cache
     distinct=("i8", PARTS + 1),
     plain_facts="i8",  # how few would do if one part decides the answer alone
@@ -138,16 +140,12 @@ def _find_operands(scratch: Record, size: int, whole: int, parts: int) -> tuple[
     first = _next_varying(scratch, signed(0))
     second = _next_varying(scratch, first + 1)
     third = _next_varying(scratch, second + 1)
+    # Two operands among nothing but fixed tokens look like facts, however few they are.
+    may_be_rigid = third - 2 >= scratch.least_fixed and scratch.distinct[_ANSWER] > 2
     best, best_merit = (_NONE, _NONE, _NONE), -PARTS
     for far in range(parts):
         for near in range(far):
-            # Two operands among nothing but fixed tokens look like facts, however few they are.
-            is_rigid = (
-                near == first
-                and far == second
-                and scratch.distinct[_ANSWER] > (2 if third > 3 else 5)
-                and third > 2
-            )
+            is_rigid = near == first and far == second and may_be_rigid
             repeats = _decides(scratch, size, whole, far, near, near, is_rigid)
             if repeats != _NONE and repeats - far > best_merit:  # a few repeats may be luck
                 best, best_merit = (far, near, near), repeats - far
@@ -173,14 +171,15 @@ def _second_anchor(replay: Array, members: Array, back: int) -> int:
 
 
 @inline
-def _choose(replay: Array, scratch: Record, anchor: int, back: int) -> int:
+def _choose(replay: Array, scratch: Record, anchor: int, back: int, with_it: bool) -> int:
     """Take a site in hand, narrowed by a second anchor unless `back` is 0. Returns its size."""
     members, count = scratch.members[anchor][: scratch.sizes[anchor]], 0
     second = _second_anchor(replay, members, back) if back else UNKNOWN
     for row in members:
         scratch.chosen[count] = row
-        count += not back or replay[index(row)].window[back] == second
-    return count if second == START or 2 * count > len(members) else 0
+        count += (not back or replay[index(row)].window[back] == second) == with_it
+    having = count if with_it else len(members) - count
+    return count if second == START or 2 * having > len(members) else 0
 
 
 @kernel
@@ -201,10 +200,10 @@ def find_site(
             scratch.members[site, scratch.sizes[site]] = row
             scratch.sizes[site] += 1
     for site in range(first_site, SITES):
-        anchor, second = divmod(site, WINDOW)
-        if scratch.sizes[anchor] < LEAST_FACTS or (second and back) or second > _FARTHEST_SECOND:
+        anchor, second, with_it = site // (2 * NEAR), site % NEAR, site // NEAR % 2 == 0
+        if scratch.sizes[anchor] < LEAST_FACTS or (back and site % (2 * NEAR)):
             continue
-        whole = scratch.chosen_size = _choose(replay, scratch, anchor, second)
+        whole = scratch.chosen_size = _choose(replay, scratch, anchor, second, with_it)
         size = min(whole, _GLANCE)  # most sites fail at a glance
         while size >= LEAST_FACTS and _take_sample(replay, scratch, size, parts):
             far, middle, near = _find_operands(scratch, size, whole, parts)

@@ -7,7 +7,7 @@ import numpy as np
 from reverie.substrate.compiled import Array, layout, reserve
 from reverie.substrate.dreams import sites
 from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
-from reverie.substrate.dreams.kept import HEAD, LEAD, MAX_TABLES, OPERANDS, Table
+from reverie.substrate.dreams.kept import HEAD, LEAD, MAX_TABLES, Table
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import PARTS
@@ -15,12 +15,14 @@ from reverie.substrate.stream.rows import UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 _LEAST_EVENTS = 1 << 15  # a round looks at what is new, and at least at so many events
+_FITTING_SHARE = 0.6
 _POSITIONS = (0, sites.BY_LENGTH, *range(1, WINDOW))
 _NEAR_POSITIONS = 6  # a fact nearly always has a fixed token this near its answer
 _HELD_POSITIONS = (0, 1)  # a fact of held tokens has one just before it
 
-_FIRST_PASS, _FRUITFUL_PASS, _SECOND_PASS = range(1, 4)
-_STATE = layout(**SEARCH_FIELDS, position="i8", site="i8", unexplained="i8")
+# Where tables have proved to be of use, a second pass looks for smaller ones among the events left over.
+_FIRST_PASS, _SECOND_PASS = 1, 2
+_STATE = layout(**SEARCH_FIELDS, events="i8", position="i8", site="i8", unexplained="i8")
 
 
 class TableSearch(Search):
@@ -39,9 +41,8 @@ class TableSearch(Search):
             return self._seek()
         new = self.seen - int(state["stop"])
         self.start_round()
-        ages = np.arange(min(max(new, _LEAST_EVENTS), state["stop"] - state["first"]))
-        replay, rows = self.stream.replay, self._rows(ages)
-        self._start_pass(_FIRST_PASS, ages[~replay["sure"][rows] & (replay["token"][rows] != UNKNOWN)])
+        state["events"] = min(max(new, _LEAST_EVENTS), state["stop"] - state["first"])
+        self._start_pass(_FIRST_PASS)
         return STEP_WORK
 
     def _rows(self, ages: Array) -> Array:
@@ -52,64 +53,59 @@ class TableSearch(Search):
     def _unexplained(self) -> Array:
         return self._ages[: self.state["unexplained"]]
 
-    def _leave(self, ages: Array) -> None:
+    def _start_pass(self, stage: int) -> None:
+        replay, ages = self.stream.replay, np.arange(self.state["events"])
+        rows = self._rows(ages)
+        ages = ages[~replay["sure"][rows] & (replay["token"][rows] != UNKNOWN)]
+        ages = ages[~self._tables.fitting(self._rows(ages))]
         self._ages[: len(ages)], self.state["unexplained"] = ages, len(ages)
-
-    def _start_pass(self, stage: int, ages: Array) -> None:
-        self._leave(ages[~self._tables.fitting(self._rows(ages))])
         self._anchors["tokens"][0] = sites.choose_anchors(self.stream.replay, self._rows(self._unexplained))
         self.state["stage"], self.state["position"], self.state["site"] = stage, 0, 0
 
     def _seek(self) -> int:
         state, rows = self.state, self._rows(self._unexplained)
-        back = _POSITIONS[state["position"]]
+        back, is_first_pass = _POSITIONS[state["position"]], state["stage"] == _FIRST_PASS
+        self._scratch["least_fixed"] = 2 if is_first_pass else 1
         parts = PARTS if back in _HELD_POSITIONS and self._slots.learned_sets() else WINDOW
         site, *operands = sites.find_site(
             self.stream.replay, rows, back, self._anchors, int(state["site"]), parts, self._scratch
         )
         if site < sites.SITES:
             members = self._scratch["chosen"][0, : self._scratch["chosen_size"][0]].astype(np.int64)
-            number, second = divmod(site, WINDOW)
-            farthest_anchor = number if back == sites.BY_LENGTH else max(back, second)
-            table = self._new_table(members, [*dict.fromkeys(operands)], farthest_anchor)
-            # What a new table leaves of its site may be another, as when one operator is rare.
-            state["site"] = site - second if table and self._take_out(table, rows) else site + 1
+            number, second = divmod(site, 2 * sites.NEAR)
+            farthest_anchor = number if back == sites.BY_LENGTH else max(back, second * (second < sites.NEAR))
+            self._start_table(members, [*dict.fromkeys(operands)], farthest_anchor)
+            state["site"] = site + 1
         elif state["position"] + 1 < (_NEAR_POSITIONS if self.backed_off else len(_POSITIONS)):
             state["position"], state["site"] = state["position"] + 1, 0
-        elif state["stage"] == _FRUITFUL_PASS:
-            self._start_pass(_SECOND_PASS, self._unexplained)  # other tokens are now the commonest
+        elif is_first_pass and any(table.is_of_use for table in self._tables):
+            self._start_pass(_SECOND_PASS)
         else:
             state["stage"] = state["unexplained"] = 0
         return STEP_WORK if site < sites.SITES else 20 * len(rows)  # so that a new table is examined first
 
-    def _new_table(self, members: Array, operands: list[int], anchor: int) -> Table | None:
-        replay, heads = self.stream.replay, np.zeros(1, HEAD)
-        heads["guards"] = guards = sites.guards_of(replay["window"][members[:256]], operands, anchor)
+    def _start_table(self, members: Array, operands: list[int], anchor: int) -> None:
+        replay, heads, tables = self.stream.replay, np.zeros(1, HEAD), self._tables
+        heads["guards"] = sites.guards_of(replay["window"][members[:256]], operands, anchor)
         heads["arity"], heads["operands"][0, : len(operands)] = len(operands), operands
-        table, tables = Table(heads), self._tables
-        is_kept = any(each.operands == operands and (each.head["guards"] == guards).all() for each in tables)
-        fresh = (table.read(replay, members)[:, LEAD] > 0) & ~tables.fitting(members)
-        if is_kept or len(tables) > MAX_TABLES or np.count_nonzero(fresh) < sites.LEAST_FACTS:
-            return None
+        table = Table(heads)
+        fits = table.read(replay, members)[:, LEAD] > 0
+        # If its guards leave out much of the site, then the operands were chosen for other events.
+        if fits.mean() < _FITTING_SHARE or len(tables) > MAX_TABLES:
+            return
+        for other in tables:
+            is_rival = other.is_of_use or other.operands == operands
+            if is_rival and other.read(replay, members[fits])[:, LEAD].mean() > 0.5:
+                return
         if operands[-1] < WINDOW:
             earlier = (members - operands[-1] - 1) % len(replay)
-            compact = [each for each in tables if tables.is_compact(each)]
+            compact = [each for each in tables if len(each.operands) == 2 and tables.is_compact(each)]
             heads["follows_fact"] = any(each.read(replay, earlier)[:, LEAD].mean() > 0.5 for each in compact)
         tables.append(table)
-        return table
-
-    def _take_out(self, table: Table, rows: Array) -> bool:
-        """Leave a new table's events out of the rest of the round. Returns whether there were any."""
-        if table.head["arity"] == OPERANDS:
-            return False
-        self._leave(self._unexplained[table.read(self.stream.replay, rows)[:, LEAD] == 0])
-        return bool(self.state["unexplained"] < len(rows))
 
     def note_use(self) -> None:
         """A table that it found has turned out to be of use."""
         self.state["fruitless"] = 0
-        if self.state["stage"] == _FIRST_PASS:
-            self.state["stage"] = _FRUITFUL_PASS
 
     def renumber(self, new_ids: Array) -> None:
         anchors = self._anchors["tokens"]
@@ -127,6 +123,6 @@ class TableSearch(Search):
             and state["stage"] <= _SECOND_PASS
             and state["position"] < len(_POSITIONS)
             and state["site"] <= sites.SITES
-            and state["unexplained"] <= len(self._ages)
+            and max(state["events"], state["unexplained"]) <= len(self._ages)
             and self._anchors["tokens"].max() < self.stream.token_ids
         )
