@@ -1,12 +1,18 @@
 """`reverie speed` measures what it says. No test asks how fast anything was."""
 
 import json
+import math
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
 
+from reverie.clients.blocks import Export, Signal
 from reverie.clients.cli.main import run
-from reverie.clients.speed import workloads
+from reverie.clients.feed.exports import ExportReader
+from reverie.clients.formats.choice import text_format
+from reverie.clients.speed import telemetry, workloads
+from reverie.clients.transforms.requests import Requests
 from reverie.substrate import END
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
@@ -28,6 +34,16 @@ def test_files_are_timed_beside_their_peers(capsys):
     assert (events["beside"], text["beside"]) == ("VW", "PPMd")
     assert events["ratio"] == events["value"] / events["other"]
     assert "right to" in events["note"] and "bits a character to" in text["note"]
+
+
+def test_made_up_telemetry_is_whole_requests_in_either_encoding(tmp_path):
+    telemetry.write_traces(file := tmp_path / "traces.jsonl", 2)
+    exports = [Export(Signal.TRACES, body, False, Future()) for body in telemetry.requests(True, 2)]
+    [sent] = ExportReader(text_format("log")).blocks(exports)
+    for events in sent.events, text_format("log").cut(file.read_bytes(), 1, False).events:
+        (held := Requests()).add(events, math.inf)
+        [(joined, _)] = held.release(math.inf, everything=True)
+        assert (len(joined), joined.tokens.ends.sum()) == (2 * 64 * 11, 2 * 64 * 3)
 
 
 def test_a_missing_file_is_named(capsys):

@@ -1,6 +1,7 @@
 """Where requests wait for their commit, whichever way they came."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
@@ -22,7 +23,7 @@ MAX_WAITING_REQUESTS = 16
 RETRY_SECONDS = 1
 _UNPACKED_AT_ONCE = 2  # as a few kilobytes can unpack to the largest request
 _TURN_SECONDS = 5.0
-_STRAGGLER_SECONDS = 0.05
+_STRAGGLER_SECONDS = 0.03  # in all, as a sender with only one request out waits this long too
 
 
 class _Answer(NamedTuple):
@@ -52,7 +53,7 @@ class Inbox:
         self._waiting: dict[Future[int], int] = {}  # with their sizes
         self._lock, self._turns = threading.Lock(), threading.Semaphore(_UNPACKED_AT_ONCE)
         self._closed = False
-        self._abreast = 0  # the most requests of logs that have waited at once since the last were taken
+        self._abreast = 0  # the most requests that have waited at once since the last were taken
 
     def check_token(self, header: str) -> None:
         if not is_secret(header, self._authorization):
@@ -90,8 +91,7 @@ class Inbox:
         with self._lock:
             self._check_room()
             self._waiting[export.answer] = len(export.body)
-            if export.signal == Signal.LOGS:
-                self._abreast = max(self._abreast, len(self._waiting))
+            self._abreast = max(self._abreast, len(self._waiting))
         self._queue.put(export)
 
     def _check_room(self) -> None:
@@ -108,16 +108,18 @@ class Inbox:
     def take(self, wait_seconds: float) -> list[Export]:
         """All that waits, to share a commit.
 
-        A sender with a backlog of logs sends several batches at once, and they come in any order. So it waits
+        A sender with a backlog sends several batches at once, and they come in any order. So it waits
         briefly for as many as came together before.
         """
         taken = []
         with suppress(Empty):
             taken.append(self._queue.get(timeout=wait_seconds))
+            deadline = time.monotonic() + _STRAGGLER_SECONDS
             while len(taken) < MAX_WAITING_REQUESTS:
-                taken.append(self._queue.get(timeout=_STRAGGLER_SECONDS if len(taken) < self._abreast else 0))
+                seconds = deadline - time.monotonic() if len(taken) < self._abreast else 0
+                taken.append(self._queue.get(timeout=max(seconds, 0)))
         if taken:
-            self._abreast = sum(each.signal == Signal.LOGS for each in taken)
+            self._abreast = len(taken)
         return taken
 
     def close(self) -> None:
