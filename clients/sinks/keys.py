@@ -9,12 +9,13 @@ from reverie.clients.blocks import Sink
 from reverie.clients.output import check_writable, output_file
 from reverie.clients.sinks.ranking import Ranking
 from reverie.clients.sinks.reasons import NO_REASON, ReasonWriter, odd_rows
+from reverie.clients.sinks.rounds import Round
 from reverie.clients.sinks.sheets import cell, cells, time_cells, write_header, write_rows
 from reverie.substrate import AnySubstrate, Events, Scores
 from reverie.substrate.compiled import Array
-from reverie.substrate.oddness.hindsight import Verdicts
 
-COLUMNS = ("key", "score", "reason", "finished", "events", "time", "line", "source")
+COLUMNS = ("key", "score", "reason", "finished", "events", "time", "line", "source", "cut_off")
+_CUTS = pa.array([None, "start", "end", "both"], pa.large_string())
 
 
 class KeySink(Sink):
@@ -27,12 +28,13 @@ class KeySink(Sink):
         self._ranking.begin(substrate, learn)
 
     def add(self, events: Events, scores: Scores) -> None:
-        self._ranking.add(events, scores)
+        self._ranking.add(events, scores.fresh)
 
-    def _take(self, verdicts: Verdicts, wording: ReasonWriter) -> None:
+    def _take(self, judged: Round, wording: ReasonWriter) -> None:
+        verdicts = judged.verdicts
         states, odd, ended = verdicts.columns.states, odd_rows(verdicts), verdicts.ended
         places, texts = verdicts.columns.places[odd], wording.texts
-        reasons = [cell(f"{kind}: {sentence}") for kind, sentence in wording.reasons(states[odd])]
+        reasons = [cell(f"{kind}: {sentence}") for kind, sentence in wording.recounted(judged, odd)]
         sources = [cell(texts.get(source, "")) for source in places["source"].tolist()]
         numbers = np.full(len(states), -1)
         numbers[odd] = np.arange(len(odd))
@@ -41,11 +43,12 @@ class KeySink(Sink):
             cells(verdicts.keys).cast(pa.large_string()),
             states["score"].astype(np.float64).round(3),
             pa.array(reasons, pa.large_string()).take(spread).fill_null(NO_REASON),
-            ended,
+            ended | judged.cut_end,
             states["length"] - ended,
             time_cells(places["time"]).take(spread),
             pa.array(places["line"], mask=places["line"] == 0).take(spread),
             pa.array(sources, pa.large_string()).take(spread),
+            _CUTS.take(judged.cut_start + 2 * judged.cut_end),
         )
         self._tables.append(pa.table([*columns, verdicts.keys.hashes], names=[*COLUMNS, "hash"]))
 

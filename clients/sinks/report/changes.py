@@ -11,6 +11,7 @@ MIN_FURTHER_EVIDENCE = 8.0  # for another turn of a token that has surely change
 MIN_RATIO = 2.0  # a smaller change of share is not worth a manager's time
 MIN_SIDE = 0.1  # of the events must lie on each side of a change: a log's ends hold only parts of its cases
 MIN_COUNT = 5
+CHI_SQUARED_MEDIAN = 0.455  # a median of squared differences is not moved by the change itself
 
 Floats = NDArray[np.float64]
 
@@ -88,5 +89,4 @@ def _dispersion(counts: Floats, events: Floats) -> float:
     both, part = counts[1:] + counts[:-1], events[1:] / (events[1:] + events[:-1])
     some = both > 0
     squares = (counts[1:] - both * part)[some] ** 2 / (both * part * (1 - part))[some]
-    # The median of a chi-squared variable is 0.455. A median is not moved by the change itself.
-    return max(float(np.median(squares)) / 0.455, 1.0) if some.any() else 1.0
+    return max(float(np.median(squares)) / CHI_SQUARED_MEDIAN, 1.0) if some.any() else 1.0

@@ -1,45 +1,63 @@
 """The report's charts, each with its words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
-from reverie.clients.sinks.report.changes import Turn, find_changes
-from reverie.clients.sinks.report.durations import Durations
-from reverie.clients.sinks.report.history import Appearance, Course
+from reverie.clients.sinks.report.changes import MAX_CANDIDATES, Change, Turn, find_changes
+from reverie.clients.sinks.report.flow import Flow
+from reverie.clients.sinks.report.history import Course
 from reverie.clients.sinks.report.incidents import IncidentRow
+from reverie.clients.sinks.report.paces import Pace, Shift, find_paces
+from reverie.clients.sinks.report.timings import Timing, are_full
 from reverie.clients.web.charts import WIDTH, Series, bar_chart, line_chart
 from reverie.clients.web.periods import DAY, MONTH, YEAR, date_text, round_unit
+from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.results import Alert
+from reverie.substrate.tokens import Token
 
-MAX_CHANGES = 6
+MAX_CHARTED, MAX_LISTED = 4, 40  # changes of each sort: in how long steps take, and in how often they come
 _WIDE, _NARROW, _MEDIUM, _LOW = 1080, 340, 170, 150  # sizes of charts
 _MAX_YEARS = 8  # that are listed beside a change
 _MIN_YEAR_SHARE = 0.01  # of the events: the count of a year that has hardly begun would mislead
 
 
 class Changed(NamedTuple):
-    first: Appearance
+    tokens: list[Token]  # one, or the two of a move
     sentences: list[str]
-    years: list[tuple[str, int]]  # its count in each, if the input spans several
-    chart: Markup
+    chart: Markup | None
+    years: Sequence[tuple[str, int]] = ()  # its count in each, if the input spans several
+    source: str = ""  # where it was first seen
+
+
+class Changes(NamedTuple):
+    total: int
+    listed: list[Changed]
+    checked: int | None  # if only so many of the commonest tokens or moves were
 
 
 def _across(course: Course) -> dict[str, Any]:
     return {"dates": True} if course.timed else {"x_label": "steps"}
 
 
-def volume_chart(course: Course, incidents: Sequence[IncidentRow], process: bool, wide: bool) -> Markup:
-    """Of the cases that start; or else of the events, with the incidents shaded."""
+def volume_chart(
+    course: Course, incidents: Sequence[IncidentRow], process: Flow | None, wide: bool
+) -> Markup:
+    """Of the cases that start, in a process; or else of the events, with the incidents shaded."""
     spans = []
     for each, summary, *_ in () if process else incidents:
         if not course.timed:
             spans.append((float(each.first_position), float(each.last_position), summary))
         elif each.start is not None:
             spans.append((each.start, course.edges[-1] if each.end is None else each.end, summary))
-    values, label = (course.sums["starts"], "cases") if process else (course.events, "events")
+    values, label = course.events, "events"
+    if process:
+        values, label = (
+            course.sums["starts"] - np.histogram(process.cut_start_times, course.edges)[0],
+            "cases",
+        )
     return bar_chart(
         course.edges,
         values,
@@ -51,11 +69,10 @@ def volume_chart(course: Course, incidents: Sequence[IncidentRow], process: bool
     )
 
 
-def duration_chart(course: Course, durations: Durations) -> Markup:
-    unit, size = round_unit(durations.median)
-    return bar_chart(
-        course.edges, durations.medians(course.edges) / size, y_label=f"{unit}s", height=_MEDIUM, dates=True
-    )
+def timing_chart(course: Course, timing: Timing, quantile: float = 0.5, height: int = _MEDIUM) -> Markup:
+    seconds = timing.by_period(course.edges, quantile)
+    unit, size = round_unit(np.nan_to_num(seconds).max() / 2)
+    return bar_chart(course.edges, seconds / size, y_label=f"{unit}s", height=height, dates=True)
 
 
 def learning_charts(course: Course) -> dict[str, Markup]:
@@ -77,14 +94,43 @@ def series_chart(alert: Alert, small: bool = True) -> Markup:
     return line_chart([series], width=_NARROW if small else WIDTH, height=_LOW, **across)
 
 
-def changes(course: Course) -> Iterator[Changed]:
-    events = np.where(course.events > 0, course.events, np.nan)
-    for row, turns in find_changes(course.counts, course.events)[:MAX_CHANGES]:
-        settings = {"y_label": "of all", "shares": True, "height": _LOW, **_across(course)}
-        chart = bar_chart(course.edges, course.counts[row] / events, **settings)
-        yield Changed(
-            course.tokens[row], [_sentence(course, turn) for turn in turns], _years(course, row), chart
-        )
+def changes(course: Course, flow: Flow, key_seconds: float) -> Changes:
+    """Steps that became slower come first, and those that became quicker last."""
+    shares = find_changes(course.counts, course.events)
+    paces = find_paces(flow, course.span[1], key_seconds) if course.timed else []
+    timed = [_paced(course, each, at < MAX_CHARTED) for at, each in enumerate(paces[:MAX_LISTED])]
+    counted = [_shared(course, each, at < MAX_CHARTED) for at, each in enumerate(shares[:MAX_LISTED])]
+    slower = sum(each.main.added_seconds > 0 for each in paces)
+    is_partial = max(len(course.tokens), len(flow.moves.kinds)) > MAX_CANDIDATES
+    listed = timed[:slower] + counted + timed[slower:]
+    return Changes(len(shares) + len(paces), listed, MAX_CANDIDATES if is_partial else None)
+
+
+def _shared(course: Course, change: Change, is_charted: bool) -> Changed:
+    (row, turns), events = change, np.where(are_full(course.events), course.events, np.nan)
+    settings = {"y_label": "of all events", "shares": True, "height": _LOW, **_across(course)}
+    chart = bar_chart(course.edges, course.counts[row] / events, **settings) if is_charted else None
+    first, words = course.tokens[row], [_sentence(course, turn) for turn in turns]
+    return Changed([first.token], words, chart, _years(course, row), first.source)
+
+
+def _paced(course: Course, pace: Pace, is_charted: bool) -> Changed:
+    chart = timing_chart(course, pace.timing, pace.main.quantile, _LOW) if is_charted else None
+    tokens: list[Token] = [pace.target] if pace.source is None else [pace.source, pace.target]
+    return Changed(tokens, [_shifted(course, pace, shift) for shift in pace.shifts], chart)
+
+
+def _shifted(course: Course, pace: Pace, shift: Shift) -> str:
+    closely = DAY if course.size >= DAY else 1
+    start, stop = (date_text(np.clip(time or 0, *course.span), closely) for time in (shift.start, shift.stop))
+    what = "work" if pace.is_work else "wait" if pace.source is not None else "wait for it"
+    return (
+        f"{duration(abs(shift.after - shift.before))} {'slower' if shift.after > shift.before else 'quicker'}"
+        f" {f'since {start}' if shift.stop is None else f'from {start} to {stop}'}"
+        f" ({'about ' * (pace.timing.sampled_share < 1)}{shift.times:,} times):"
+        f" {f'the median {what}' if shift.quantile == 0.5 else f'in the slowest tenth, the {what}'}"
+        f" went from {duration(shift.before)} to {duration(shift.after)}."
+    )
 
 
 def _years(course: Course, row: int) -> list[tuple[str, int]]:

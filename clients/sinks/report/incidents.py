@@ -1,16 +1,16 @@
-"""The incidents that the report lists."""
+"""The incidents that the report lists: harm first, and then the changes that harmed nobody."""
 
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
 from reverie.clients.terminal import printable
 from reverie.substrate import AnySubstrate
-from reverie.substrate.results import Alert, Incident
+from reverie.substrate.results import SEVERITIES, Alert, Incident
 
-MAX_ROWS = 40  # the most severe are kept
+MAX_HARM_ROWS, MAX_INFO_ROWS = 25, 10
 MAX_CHARTS = 12
 MAX_DETAILS = 2  # alerts that are quoted for each
-_SEVERITIES = ("critical", "warning", "info")
 
 
 class IncidentRow(NamedTuple):
@@ -22,28 +22,50 @@ class IncidentRow(NamedTuple):
 
 
 class IncidentList(NamedTuple):
-    total: int
+    harm_total: int  # of the warnings and the critical ones...
     open: int
     critical: int
-    rows: list[IncidentRow]  # in order of start
+    harm: list[IncidentRow]  # ...and the worst of them: critical ones first, and then in order of start
+    info_total: int
+    info: list[IncidentRow]  # the latest
 
 
-def find_incidents(substrate: AnySubstrate, first_position: int) -> IncidentList:
-    """Those that are open, or were going on after this many tokens."""
-    found = [each for each in substrate.incidents() if each.open or each.last_position >= first_position]
-    alerts, rows = {alert.id: alert for alert in substrate.alerts()}, []
-    worst = sorted(found, key=lambda each: (_SEVERITIES.index(each.severity), -each.count))[:MAX_ROWS]
-    for rank, incident in enumerate(worst):
-        own = [alerts[number] for number in incident.alerts if number in alerts]
-        leading = [alert for alert in own if alert.reason in incident.summary]
-        reasons = [incident.summary, *(alert.reason for alert in own if alert not in leading)]
-        summary, *details = (without_folders(text, incident) for text in reasons[: MAX_DETAILS + 1])
-        files = sorted({Path(source).name for source in incident.sources})
-        drawn = (alert for alert in leading if len(alert.history) > 1 and rank < MAX_CHARTS)
-        rows.append(IncidentRow(incident, summary, details, files, next(drawn, None)))
-    rows.sort(key=lambda row: (row.incident.start or 0, row.incident.id))
-    critical = sum(each.severity == "critical" for each in found)
-    return IncidentList(len(found), sum(each.open for each in found), critical, rows)
+def find_incidents(
+    substrate: AnySubstrate, first_position: int, since: float | None, other_keys: Set[str]
+) -> IncidentList:
+    """Those that are open, or were going on after this many tokens or after the time `since`.
+
+    Those that are only about `other_keys` are left out.
+    """
+    found = [
+        each
+        for each in substrate.incidents()
+        if each.open or each.last_position >= first_position or (since and (each.end or 0) >= since)
+    ]
+    found = [each for each in found if not each.keys or not all(key in other_keys for key in each.keys)]
+    alerts = {alert.id: alert for alert in substrate.alerts()}
+    harm = [each for each in found if each.severity != "info"]
+    harm.sort(
+        key=lambda each: (SEVERITIES.index(each.severity), each.open, each.count, each.id), reverse=True
+    )
+    rows = [_row(each, alerts, rank < MAX_CHARTS) for rank, each in enumerate(harm[:MAX_HARM_ROWS])]
+    rows.sort(key=lambda row: (row.incident.severity != "critical", row.incident.start or 0, row.incident.id))
+    info = [
+        _row(each, alerts, False)
+        for each in [one for one in found if one.severity == "info"][-MAX_INFO_ROWS:]
+    ]
+    still_open, critical = sum(each.open for each in harm), sum(each.severity == "critical" for each in harm)
+    return IncidentList(len(harm), still_open, critical, rows, len(found) - len(harm), info)
+
+
+def _row(incident: Incident, alerts: dict[int, Alert], is_charted: bool) -> IncidentRow:
+    own = [alerts[number] for number in incident.alerts if number in alerts]
+    leading = [alert for alert in own if alert.reason in incident.summary]
+    reasons = [incident.summary, *dict.fromkeys(alert.reason for alert in own if alert not in leading)]
+    summary, *details = (without_folders(text, incident) for text in reasons[: MAX_DETAILS + 1])
+    files = sorted({Path(source).name for source in incident.sources})
+    drawn = (alert for alert in leading if len(alert.history) > 1 and is_charted)
+    return IncidentRow(incident, summary, details, files, next(drawn, None))
 
 
 def without_folders(text: str, incident: Incident) -> str:

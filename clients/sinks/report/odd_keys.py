@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reverie.clients.sinks.reasons import ReasonWriter, odd_rows
+from reverie.clients.sinks.rounds import Round
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.hindsight import Verdicts
 from reverie.substrate.tokens import Token
@@ -44,11 +45,12 @@ class OddKeys:
             groups.setdefault(each.group, []).append(each)
         return [group[: MAX_ALIKE + 2] for group in groups.values()][:MAX_GROUPS]
 
-    def take(self, verdicts: Verdicts, wording: ReasonWriter) -> None:
+    def take(self, judged: Round, wording: ReasonWriter) -> None:
+        verdicts = judged.verdicts
         states, rows = verdicts.columns.states, odd_rows(verdicts)
         rows = _leading(states, rows[np.argsort(-states["score"][rows], kind="stable")])
         steps = states["step"] - verdicts.steps_before
-        for row, (kind, sentence) in zip(rows, wording.reasons(states[rows]), strict=True):
+        for row, (kind, sentence) in zip(rows, wording.recounted(judged, rows), strict=True):
             state, (source, line, time) = states[row], verdicts.columns.places[row].item()
             group = state[["reason", "token", "about"]].item()
             source = wording.texts.get(source, "")
@@ -60,7 +62,7 @@ class OddKeys:
                 )
             elif earlier:
                 odd.before, odd.token, odd.after = earlier.before, earlier.token, earlier.after
-            if not earlier or odd.score >= earlier.score:
+            if not earlier or odd.score > earlier.score or steps[row] >= 0:
                 self._kept[odd.key] = odd
         self._kept = {each.key: each for group in self.groups() for each in group}
 

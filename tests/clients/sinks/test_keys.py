@@ -1,4 +1,7 @@
 import csv
+import random
+import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ from feeds import command
 
 from reverie.clients.sinks import ranking
 from reverie.clients.sinks.keys import KeySink
+from reverie.clients.transforms.endings import with_ends
 from reverie.substrate import END, Events, Substrate
 
 USUAL = ["abcde"] * 200
@@ -71,7 +75,8 @@ def test_a_baseline_judges_a_file_in_which_the_fault_is_usual(ranked):
     observe(substrate, cases(USUAL))
     rows = ranked([cases(["abde"] * 300, first=200)], substrate, learn=False)
     assert {row["reason"] for row in rows} == {
-        'missing step: no "c" between "b" and "d" (others did so 0 times in 200)'
+        'missing step: no "c" between "b" and "d"'
+        " (at the same point, others learned so far did so 0 times in 200)"
     }
 
 
@@ -100,6 +105,91 @@ def test_keys_that_outlast_a_round_keep_their_findings_however_batches_are_cut(r
 def test_more_open_keys_than_the_substrate_holds_are_still_judged(ranked):
     rows = ranked([by_time(cases(["abcde"] * 4000 + ["abde"], spacing=0.1))], Substrate(memory_mb=4))
     assert [row["reason"][:7] for row in rows] == ["missing"] + ["nothing"] * 4000
+
+
+def random_traces(rng, count):
+    """A process with choices, loops and steps in any order. One case in eight is then spoiled."""
+    for _ in range(count):
+        way = rng.choice("pq")
+        trace = ["a", way, "m", "n", way.upper(), *rng.sample("xyz", 3), *"rs" * rng.randrange(3), "e"]
+        trace.insert(4, rng.choice("kkl"))
+        at = rng.randrange(len(trace))
+        if rng.random() < 1 / 8:
+            trace[at : at + rng.randrange(3)] = rng.choices("apqmnPQxyzrsew", k=rng.randrange(2))
+        yield trace
+
+
+def recounted(reason, own, step, others, clerks):
+    """The counts that a reason should have, going only by its words."""
+    names = re.findall(r'"(\w+)"', reason)
+    if "have just these steps" in reason:
+        return "set", sum(set(other) == set(own) for other in others.values()), len(others)
+    if reason.startswith("odd attribute"):
+        seen = [
+            clerks[key, names[1]] for key, other in others.items() for token in other if token == names[1]
+        ]
+        return "attribute", seen.count(names[0]), len(seen)
+    if "others started with" in reason:
+        return "start", sum(other[0] == names[-1] for other in others.values()), len(others)
+    where, did = re.search(r"\((?:straight after (.*), )?others (.*) \d+ times? in", reason).groups()
+    token = names[0] if did == "did so" else END if did == "ended" else names[-1]
+    lead = re.findall(r'"(\w+)"', where) if where else [names[1]]
+    kind = "any order" if not lead else "opening" if "starting with" in (where or "") else f"last {len(lead)}"
+    assert kind != "any order" or f"same {step} steps" in where
+    alike = total = 0
+    for other in others.values():
+        for at in range(1, len(other) + 1):
+            past = sorted(other[:at]) if not lead else other[0 if kind == "opening" else at - len(lead) : at]
+            if past == (lead or sorted(own[:step])):
+                is_wrong_time = ("first time" if token in other[:at] else "again") in did
+                total, alike = total + 1, alike + ([*other, END][at] == token and not is_wrong_time)
+    return kind, alike, total
+
+
+def test_every_count_in_a_reason_can_be_recounted_from_the_input(ranked):
+    kinds = set()
+    for seed in range(3):
+        rng = random.Random(seed)
+        traces = {f"case-{number}": trace for number, trace in enumerate(random_traces(rng, 600))}
+        clerks = {
+            (key, token): rng.choices(["Ann", "Eve"], [999, 1])[0] for key in traces for token in traces[key]
+        }
+        events = by_time(
+            cases(traces.values(), clerk=lambda case, token, all=clerks: all[f"case-{case}", token])
+        )
+        if seed:  # an export's window, which cuts cases off
+            events = events[(events.times > events.times[200]) | events.tokens.ends]
+        traces, steps = {}, {}
+        for key, token, line in zip(events.keys, events.tokens, events.lines, strict=True):
+            steps[line] = len(traces.setdefault(key, []))
+            traces[key] += [token] * (token is not END)
+        events = events[np.array([bool(traces[key]) for key in events.keys])]
+        for row in ranked([events]):
+            if row["reason"] != "nothing unusual" and not row["reason"].startswith("long wait"):
+                others = {key: trace for key, trace in traces.items() if trace and key != row["key"]}
+                kind, *counts = recounted(
+                    row["reason"], traces[row["key"]], steps[int(row["line"])], others, clerks
+                )
+                stated = re.search(r"([\d,]+) (?:times? in|of) ([\d,]+)", row["reason"]).groups()
+                assert [int(each.replace(",", "")) for each in stated] == counts, row
+                kinds.add(kind)
+    assert kinds >= {"attribute", "start", "last 1", "last 2", "any order"}
+
+
+def test_a_count_names_the_steps_that_make_it_rare(ranked):
+    (row, *_) = ranked([cases(["pmQ", *["pmP"] * 90, *["qmQ"] * 33])])
+    assert row["reason"].endswith('(straight after "p" then "m", others had "Q" 0 times in 90)')
+
+
+def test_cases_that_a_window_cuts_off_are_not_odd(ranked):
+    traces = ["abcdefgh"] * 400
+    traces[200], traces[210] = "cdefgh", "abcde"
+    events = by_time(cases(traces, ended=False))
+    events = events[(events.times >= events.times[100]) & (events.times <= events.times[-100])]
+    rows = ranked([with_ends(events, np.isin(np.arange(len(events)), events.keys.last_places()))])
+    assert {row["key"] for row in rows if row["reason"] != "nothing unusual"} == {"case-200", "case-210"}
+    assert Counter(row["cut_off"] for row in rows) == {"start": 7, "end": 7, "": len(rows) - 14}
+    assert {row["finished"] for row in rows} == {"true"}
 
 
 def test_formulas_stay_text(ranked):

@@ -3,23 +3,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import DAY, START, by_time, cases, observe, through
+from cases import DAY, HOUR, START, by_time, cases, observe, through
 from feeds import command
 from pages import Page
 
 from reverie.clients.sinks import ranking
-from reverie.clients.sinks.report import history
+from reverie.clients.sinks.report import history, open_keys
 from reverie.clients.sinks.report.changes import find_changes
 from reverie.clients.sinks.report.sink import ReportSink
 from reverie.substrate import END, Events, Substrate
+from reverie.substrate.meanings import DEADLINE
 
 ORDERS = Path(__file__).parents[3] / "docs/examples/orders.csv"
 
 
 @pytest.fixture
 def report(tmp_path):
-    def run(batches, *arguments, **options):
-        through(ReportSink(tmp_path / "page.html"), batches, *arguments, **options)
+    def run(batches, *arguments, within=None, **options):
+        through(ReportSink(tmp_path / "page.html", within), batches, *arguments, **options)
         return Page((tmp_path / "page.html").read_text(encoding="utf-8"))
 
     return run
@@ -35,7 +36,8 @@ def test_the_examples_odd_orders_come_first_with_the_step_that_went_wrong(tmp_pa
 def test_an_early_odd_case_is_found_and_the_first_cases_are_not_odd(report):
     (row,) = report([cases(["abcd", "abd", *["abcd"] * 60])]).rows("Oddest cases")
     assert (row.texts[0], row.wrong_step) == ("case-1", "d")
-    assert row.texts[3:5] == ["Missing step:", 'no "c" between "b" and "d" (others did so 0 times in 61)']
+    assert row.texts[3] == "Missing step:"
+    assert row.texts[4] == 'no "c" between "b" and "d" (straight after "b", others had "d" 0 times in 61)'
 
 
 def test_only_a_table_is_spoken_of_as_cases(report):
@@ -74,9 +76,10 @@ def test_it_says_when_an_activity_appeared_and_grew(report):
     page = report([by_time(cases(map(trace, range(1096)), spacing=DAY))])
     section = Page(page.html.split("What changed, and when")[1].split("<h2")[0])
     assert section.html.count("<figure") == 1
-    assert section.texts[1:3] == [
+    assert section.texts[1:4] == [
         "U",
-        "First appears in Jan 2027. Grows in Jan 2028, from 6.2% to 25% of all events.",
+        "First appears in Jan 2027.",
+        "Grows in Jan 2028, from 6.2% to 25% of all events.",
     ]
     assert "2028" in section.texts
 
@@ -149,7 +152,94 @@ def test_open_cases_are_overdue_or_get_their_next_steps(report):
     page = report([by_time(Events.join([done, stuck, new]))])
     (late,), (latest,) = page.rows("Overdue cases"), page.rows("Likely next steps")
     assert [late.texts[at] for at in (0, 1, 3, -1)] == ["case-400", "open", "8.5 days", "pay"]
-    assert [latest.texts[at] for at in (0, 1, 4, -1)] == ["case-401", "open", "pay", "close"]
+    assert [latest.texts[at] for at in (0, 1, 6, -1)] == ["case-401", "open", "pay", "close"]
+
+
+def test_every_open_case_is_checked_however_many_are_quieter(report, monkeypatch):
+    monkeypatch.setattr(open_keys, "_KEYS_AT_A_TIME", 500)
+    done = cases([["open", "pay", "close"]] * 300)
+    done.times[~np.isin(np.arange(len(done)) % 4, [0, 1])] += 30 * DAY
+    patient, stuck = (
+        cases([["open", "pay"]] * 1100, 1000, 60, ended=False),
+        cases([["open"]], 5000, 0, ended=False),
+    )
+    patient.times += 35 * DAY
+    stuck.times += 40 * DAY
+    page = report([by_time(Events.join([done, patient, stuck]))])
+    assert [row.texts[0] for row in page.rows("Overdue cases")] == ["case-5000"]
+    assert "1 of the 1,101 open cases" in page.html
+
+
+def test_open_cases_are_ranked_by_their_risk(report):
+    done = cases(["abcdefgh"] * 300)
+    running = cases(["abcdefg", "ab"], 300, 0, ended=False)
+    running.times[:7] += done.times[-1] - running.times[6]
+    running.times[7:] += done.times[-1] - running.times[8]
+    events = by_time(Events.join([done, running]))
+    (row,) = report([events], within=3 * HOUR).rows("Cases at risk")
+    assert row.texts[:2] == ["case-301", "99%"]
+    assert "needs about 6 h more" in row.texts[2]
+
+    deadlines = {"case-300": done.times[-1] - HOUR, "case-301": done.times[-1] + HOUR}
+    events.attributes[DEADLINE] = np.array([deadlines.get(key, np.nan) for key in events.keys])
+    page = report([events])
+    assert [row.texts[0] for row in page.rows("Cases at risk")] == ["case-301"]
+    assert [row.texts[0] for row in page.rows("Past their deadline")] == ["case-300"]
+
+
+def test_a_baselines_open_cases_are_not_the_inputs(report):
+    substrate = Substrate()
+    observe(substrate, by_time(Events.join([cases(["abc"] * 300), cases(["a"], 300, ended=False)])))
+    scored = by_time(Events.join([cases(["a"], 900, ended=False), cases(["abc"] * 50, 901)]))
+    page = report([scored], substrate, learn=False)
+    assert [row.texts[0] for row in page.rows("Overdue cases")] == ["case-900"]
+    assert "case-300" not in page.html
+
+
+def test_requests_that_never_get_an_end_are_not_overdue(report):
+    traces = [["begin", "query", "done"]] * 400
+    traces[300] = ["begin", "query"]
+    page = report([by_time(cases(traces, ended=False))], tokens="log")
+    assert [row.texts[0] for row in page.rows("Overdue keys")] == ["case-300"]
+
+
+def test_a_report_on_a_rolling_export_is_about_all_of_it(tmp_path, capsys):
+    header, *rows = ORDERS.read_text().splitlines(keepends=True)
+    export, pages = tmp_path / "export.csv", []
+    for part, name in (rows[:2000], "weekly"), (rows[300:2300], "weekly"), (rows[300:2300], "cold"):
+        export.write_text(header + "".join(part))
+        options = (
+            "--substrate",
+            name,
+            "--data-dir",
+            tmp_path,
+            "--end-token",
+            "Close",
+            "--end-token",
+            "Reject order",
+        )
+        assert command(capsys, "feed", export, *options, "--report", tmp_path / "page.html").status == 0
+        pages.append((tmp_path / "page.html").read_text(encoding="utf-8"))
+    _, weekly, cold = pages
+    assert "2,000 activities" in weekly
+    assert "Of these, 300 are new" in weekly
+    for section in "usual", "variants", "slowest", "changes", "odd":
+        assert len({page.split(f'<h2 id="{section}"')[1].split("<h2")[0] for page in (weekly, cold)}) == 1
+
+
+def test_it_says_when_a_step_became_slower(report):
+    events = cases(["abcd"] * 1000, spacing=DAY)
+    events.times[(np.arange(len(events)) >= 603 * 5) & (np.arange(len(events)) % 5 >= 2)] += 14 * DAY
+    section = Page(report([by_time(events)]).html.split("What changed, and when")[1].split("<h2")[0])
+    words = "14 days slower since 27 Aug 2027 (397 times): the median wait went from 60 min to 14 days."
+    assert section.texts[1:5] == ["b", "→", "c", words]
+
+
+def test_changes_that_are_not_listed_are_counted(report):
+    names = [f"step {number}" for number in range(45)]
+    page = report([cases([["a"] * 10] * 100 + [names] * 100, spacing=3 * DAY)])
+    assert "These are the 40 largest of 46 changes." in page.html
+    assert len(page.rows("What changed, and when")) == 36
 
 
 def test_it_says_how_long_a_typical_case_takes(report):
@@ -171,6 +261,6 @@ def test_an_outage_is_listed_as_an_incident(report):
     page = report([events], tokens="log")
     (row,) = page.rows('<h2 id="incidents">')
     assert row.texts[0] == "1 Jan 2026"
-    assert (row.texts[1][:6], row.texts[3][:6]) == ("00:10:", "00:11:")
+    assert "00:10:00" <= row.texts[1] < "00:10:05" < "00:10:55" < row.texts[3] < "00:11:30"
     assert any("<b>5xx" in text and " web.log" in text for text in row.texts)
     assert "/var/log" not in page.html
