@@ -51,6 +51,7 @@ class Feeder:
     def _feed(self, group: InputGroup) -> None:
         self._group, self._is_prepared = group, False
         self._clocks = SourceClocks(self._target, self._plan, group.first)
+        tokens_before = self._outlet.counts.tokens
         self._outlet.other_sources = self._clocks.sources
         if shown := [writer.shown for writer in group.writers if writer.shown is not None]:
             self._outlet.tell_owed(max(shown))
@@ -67,7 +68,7 @@ class Feeder:
             self._learn(last)
         if group.first.running and not self._target.host:
             self._outlet.counts.keys_left_open = group.first.running.count(self._target.substrate.open_keys())
-        self._clocks.stop()
+        self._clocks.stop(self._outlet.counts.tokens - tokens_before)
         self._outlet.tell_news(everything=True)
         self._store_places()
 

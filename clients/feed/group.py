@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from reverie.clients.blocks import Block, Notify
+from reverie.clients.feed.extents import Extents
 from reverie.clients.feed.holding import with_waiting
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.periods import has_times
@@ -61,6 +62,7 @@ class InputGroup:
         self._finished: set[InputWriter] = set()  # all of whose events have been learned
         self._ended: set[InputWriter] = set()  # that are read no more
         self._lock = threading.Lock()  # over which inputs there are
+        self._extents = Extents()
         self._arrived = 0  # inputs, since the places of those present were last kept
         if places.revive(self.writers[0]):
             notify(f"The substrate has forgotten its place in {self.first.source}, so all of it is read.")
@@ -88,7 +90,9 @@ class InputGroup:
             limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
             arrivals = self._arrivals(remember)
-            blocks = map(with_own_keys, first.ended(merge(lambda: next(arrivals, None)), history))
+            blocks = map(
+                with_own_keys, first.ended(merge(lambda: next(arrivals, None), self._notify), history)
+            )
         else:
             blocks = map(remember, self.writers[0].unlearned(first.blocks(history, self._notify)))
             if first.follows and not self._places.target.host:  # on a server, another follower may be at work
@@ -135,6 +139,8 @@ class InputGroup:
 
     def _lane(self, writer: InputWriter, remember: Callable[[Block], Block]) -> Iterator[Block]:
         blocks = writer.input.read(writer.history, self._notify, len(self.writers))
+        if not writer.input.follows:
+            blocks = self._extents.watch(writer.input, blocks)
         try:
             yield from map(remember, writer.unlearned(blocks, is_merged=True))
         except (InvalidInput, OSError) as error:
@@ -148,7 +154,10 @@ class InputGroup:
     # Committing
 
     def last_events(self, events: Events) -> dict[int, list[str]]:
-        """The merged inputs that end within these events or before, by how many events come first."""
+        """The merged inputs that end within these events or before, by how many events come first.
+
+        One that others go on without is left out, as its end is news.
+        """
         self._finished = {each for each in self._finished if each.is_read}
         ending = [each for each in self.writers if each.is_read and each not in self._finished]
         shares, found = self._shares(events) if ending else {}, defaultdict(list)
@@ -156,7 +165,8 @@ class InputGroup:
             count, last = shares.get(writer, (0, -1))
             if count >= writer.events_left:
                 self._finished.add(writer)
-                found[last + 1].append(storable(writer.input.source))
+                if writer.input not in self._extents.outlived:
+                    found[last + 1].append(storable(writer.input.source))
         return found
 
     def most_events(self, events: Events) -> int:

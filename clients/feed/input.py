@@ -22,6 +22,7 @@ from reverie.clients.transforms.in_flight import Earlier
 from reverie.clients.transforms.running import Running
 from reverie.substrate import Events
 
+_SMALL_FILE_BYTES = 1 << 15
 _BY_ARRIVAL = "The lines have no times, so each has the time at which it came."
 
 
@@ -149,11 +150,14 @@ class Input:
     def _read_files(self, history: History, reading: Reading) -> Iterator[Block]:
         path = Path(self.source)
         log = self._file = TextFile(path, reading, history.bookmark, history.moved, self.is_apart)
+        log.is_one_of_many = self.until_removed
         if self.follows:
             yield from follow(log, reading.notify, self.until_removed, lambda: self.files)
         else:
             for file in self.files:
-                yield from log if file == path else log.read_rotation(file)
+                blocks = iter(log) if file == path else log.read_rotation(file)
+                # A small one is closed at once, so that thousands can be merged.
+                yield from list(blocks) if file.stat().st_size < _SMALL_FILE_BYTES else blocks
 
     def _timed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Gives a live log with no times those of arrival. What was waiting at the start gets none."""

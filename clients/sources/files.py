@@ -39,6 +39,7 @@ class TextFile:
     ) -> None:
         self.path = path
         self.progress = 0.0
+        self.is_one_of_many = False  # so it is not worth saying that nothing in it is new
         self.is_over = False  # it is followed, but none of its files is left that could grow
         self._reading, self._notify = reading, reading.notify
         self._moved, self._is_apart = moved, is_apart
@@ -78,7 +79,8 @@ class TextFile:
         return None
 
     def _read_on(self, file: OpenFile, reader: BlockReader) -> Iterator[Block]:
-        if reader.mark.offset:
+        may_be_whole = file.is_packed or reader.mark.offset == file.stat().st_size
+        if reader.mark.offset and not (self.is_one_of_many and may_be_whole):
             self._notify(f"{file.path} was read before; going on from line {reader.mark.line}.")
         return self.marked(file, reader, reader.to_end())
 

@@ -31,6 +31,7 @@ class _Tail:
         self.truncated = False
         self.at_end = False
         self._log = log
+        self._is_backlog = True
         self._grew_at = time.monotonic()
 
     @property
@@ -52,10 +53,13 @@ class _Tail:
         # Checked after the read, so that new text is never taken for the rest of the old.
         self.truncated = os.pread(self.file.raw.fileno(), len(recent), position - len(recent)) != recent
         self.at_end = not data
+        # A backlog's last event waits for nothing, or the logs that it is merged with would pass it.
+        is_old = self.at_end and self._is_backlog and time.time() - self.file.stat().st_mtime > FLUSH_SECONDS
+        self._is_backlog &= not self.at_end
         if data and not self.truncated:
             self._grew_at = time.monotonic()
             yield from self.marked(self.reader.add(data))
-        elif self.truncated or self.quiet_seconds >= FLUSH_SECONDS:
+        elif self.truncated or is_old or self.quiet_seconds >= FLUSH_SECONDS:
             yield from self.marked(self.reader.flush())
 
     def retire(self) -> Iterator[Block]:
@@ -153,10 +157,6 @@ class _Rotations:
                 stack.pop_all()
                 while not (tail.at_end or tail.truncated):
                     yield from tail.poll()
-                if (
-                    time.time() - stat.st_mtime > FLUSH_SECONDS
-                ):  # so that its last event precedes the next file's
-                    yield from tail.retire()
             self._settled.add(_state(stat))
 
     def _is_other(self, mark: Mark, file: OpenFile) -> bool:

@@ -9,16 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Integers
-from reverie.substrate import Events
+from reverie.clients.blocks import Block, Integers, Link, Notify
+from reverie.substrate import Events, meanings
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTES
-from reverie.substrate.meanings import SERVICE
 from reverie.substrate.stream.texts import EMPTY_HASH, Texts
 
 ROUND_EVENTS = 1 << 14  # are read between two sorts, or half as many as are held, if that is more
 _BLOCK_EVENTS = 1 << 15  # several blocks wait for the substrate, each a copy
 _OUTLIERS = 2  # so many lines in a row may have a time that is far ahead, and hold up nothing
+_MEANT = {
+    value
+    for names in (meanings, Link)
+    for name, value in vars(names).items()
+    if name.isupper() and isinstance(value, str)
+}
 
 
 @dataclass(order=True)
@@ -49,12 +54,14 @@ class _Held(NamedTuple):
     lanes: Integers
 
 
-def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Block]:
+def merge(
+    arrivals: Callable[[], list[Iterator[Block]] | None], notify: Notify = lambda _: None
+) -> Iterator[Block]:
     """`arrivals` gives the inputs that are new since it was last called, or None if no more will come.
 
     A live input that has nothing to read holds up no other. When all are so, an idle block is given.
     """
-    lanes, held, names, numbers = list[_Lane](), list[_Held](), {SERVICE}, count()
+    lanes, held, names, numbers = list[_Lane](), list[_Held](), _Names(notify), count()
     while (new := arrivals()) is not None or lanes:
         lanes += (_Lane(-math.inf, next(numbers), blocks) for blocks in new or ())
         heapq.heapify(lanes)
@@ -66,7 +73,7 @@ def merge(arrivals: Callable[[], list[Iterator[Block]] | None]) -> Iterator[Bloc
                 continue
             if len(events := block.events):
                 order = lane.order_of(events)
-                held.append(_Held(_within_limit(events, names), order, np.full(len(order), lane.number)))
+                held.append(_Held(names.within_limit(events), order, np.full(len(order), lane.number)))
                 lane.reached, wanted = float(order[-1]), wanted - len(order)
             if block.idle_at is None:
                 heapq.heappush(lanes, lane)
@@ -95,12 +102,25 @@ def _pass_on(held: list[_Held], slowest: _Lane | None) -> Generator[Block, None,
     return [_Held(events[later].compact(), order[later], lanes[later])] if later.any() else []
 
 
-def _within_limit(events: Events, names: set[str]) -> Events:
-    """Keeps only the first attributes that any input had, as many as a batch may have."""
-    names.update([name for name in events.attributes if name not in names][: MAX_ATTRIBUTES - len(names)])
-    return replace(
-        events, attributes={name: values for name, values in events.attributes.items() if name in names}
-    )
+class _Names:
+    """The attributes that are kept, as many as a batch may have: those with a meaning, and then the first."""
+
+    def __init__(self, notify: Notify) -> None:
+        self._kept, self._notify, self._has_said = set(_MEANT), notify, False
+
+    def within_limit(self, events: Events) -> Events:
+        new = [name for name in events.attributes if name not in self._kept]
+        room = MAX_ATTRIBUTES - len(self._kept)
+        self._kept.update(new[:room])
+        if not new[room:]:
+            return events
+        if not self._has_said:
+            self._has_said = True
+            self._notify(
+                f"The files have too many attributes together. Some are left out, such as {new[room]!r}."
+            )
+        kept = {name: values for name, values in events.attributes.items() if name in self._kept}
+        return replace(events, attributes=kept)
 
 
 def with_own_keys(block: Block) -> Block:

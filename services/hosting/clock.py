@@ -11,6 +11,11 @@ MAX_DELAY_SECONDS = 600.0  # an event that is later than this is a stray, and no
 _LONGEST_RECONNECT_SECONDS = 120.0  # gRPC's clients wait the longer the longer an outage lasts, up to this
 
 
+def reconnect_seconds(outage_seconds: float) -> float:
+    """How long senders may take to come back."""
+    return min(max(outage_seconds, 0.0), _LONGEST_RECONNECT_SECONDS)
+
+
 class LiveClock:
     """It runs behind by more than events have been late, as programs and shippers buffer their lines.
 
@@ -26,7 +31,7 @@ class LiveClock:
     def restart(self, stream_time: float, outage_seconds: float, now: float) -> None:
         """Go on from where the stream stood, once its senders have had the time to come back."""
         self.latest, self._was_idle = stream_time, False
-        self._seen_at = now + min(max(outage_seconds, 0.0), _LONGEST_RECONNECT_SECONDS)
+        self._seen_at = now + reconnect_seconds(outage_seconds)
 
     def note(self, events: Events, now: float) -> None:
         if events.times is None or not len(times := events.times[~np.isnan(events.times)]):

@@ -6,7 +6,6 @@ import random
 import shutil
 import time
 from collections import Counter
-from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -101,10 +100,8 @@ def folder(monkeypatch):
         Target(Location(), "app", True, False, {"memory_mb": 4}, False) as target,
         monkeypatch.context() as patches,
     ):
-        made = Folder(target, patches)
-        made.close = made.stop
-        with closing(made):
-            yield made
+        yield (made := Folder(target, patches))
+        made.stop()
 
 
 pytestmark = pytest.mark.filterwarnings(
@@ -227,7 +224,7 @@ def test_a_file_that_is_renamed_and_still_grows_is_read_once(folder):
     folder.check()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 5))))
+@pytest.mark.parametrize("seed", range(5))
 def test_any_mix_of_live_files_rotations_packing_and_restarts(folder, seed):
     draw, names = random.Random(seed), ["app.log", "app.1.log", "db.log"]
 
@@ -315,3 +312,11 @@ def test_the_bookmarks_of_many_logs_are_spread_over_batches(feed, monkeypatch):
         Path(f"{number}.log").write_text("2026-03-02 09:00:00 INFO started\n")
     assert len(feed("*.log", "-s", "app", "--json").rows) == 20
     assert not feed("*.log", "-s", "app", "--json").rows
+
+
+def test_a_backlogs_last_line_comes_in_its_place(folder):
+    for name in "short.log", "long.log":
+        folder.write(name)
+        os.utime(f"logs/{name}", (1e9, 1e9))
+    folder.follow(0)
+    assert folder.read == folder.written
