@@ -63,7 +63,8 @@ class Habits:
     def _have_had_logs(self, trees: SpanTrees, entries: Integers) -> Mask:
         """Whether the logs of their process have got as far as they."""
         logged_at = _looked_up(self._logged_at, trees.processes[entries], -np.inf)
-        return np.greater_equal(logged_at, trees.starts[entries])
+        have_had: Mask = logged_at >= trees.starts[entries]
+        return have_had
 
     def await_logs(self, table: Events, trees: SpanTrees, among: Mask) -> Mask:
         """Those of these entries that usually have logs, and whose logs have yet to come."""

@@ -171,8 +171,8 @@ def category(values: list[str], indexes: Integers) -> Texts:
 class Categories:
     """Makes the categories of one feed's events. `shown` hides what its masks and the secret rules hide."""
 
-    def __init__(self, shown: Callable[[str], str]) -> None:
-        self._shown = shown
+    def __init__(self, shown: Callable[[str], str], has_masks: bool) -> None:
+        self._shown, self._has_masks = shown, has_masks
         self._others: dict[str, set[str] | None] = {}  # the values of each so far; None once they are many
         self.safe = lru_cache(_CACHED, typed=True)(self._safe)
         self._of_resource = lru_cache(_CACHED // 16)(self._read_resource)
@@ -180,6 +180,10 @@ class Categories:
     def _safe(self, value: Any) -> str:
         text = " ".join(as_text(value)[: 4 * MAX_CATEGORY_CHARS].split())
         return shorten(self._shown(hide_in_column("", [text], "attribute")[0]), MAX_CATEGORY_CHARS)
+
+    def hidden(self, names: list[str]) -> list[str]:
+        """For names that will lose their ids, after which a secret might not be known. It is quick."""
+        return list(map(self.safe, names)) if self._has_masks else hide_in_column("", names, "token")
 
     def of_resources(self, resources: Parts, owners: Integers) -> dict[str, Texts]:
         """For records that belong to these resources."""

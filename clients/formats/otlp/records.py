@@ -54,7 +54,7 @@ class Records:
         if not len(at := events.line_numbers - 1):
             return events, at
         if names:
-            starts = {name: self._categories.safe(mask_ids(name)) + ": " for name in set(names.values())}
+            starts = {name: mask_ids(self._categories.safe(name)) + ": " for name in set(names.values())}
             pairs = zip(map(names.get, at.tolist()), events.tokens, strict=True)
             events.tokens = read([starts[name] + token if name else token for name, token in pairs], "token")
 

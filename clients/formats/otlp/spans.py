@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from google.rpc.code_pb2 import Code
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Link, Mask, Quote
@@ -33,11 +34,16 @@ _INTERNAL, _SERVER, _CLIENT, _PRODUCER, _CONSUMER = range(1, 6)
 
 # Each has the names of today's conventions, and then older ones.
 _STATUSES = "http.response.status_code", "http.status_code"
+_GRPC_STATUSES = "rpc.response.status_code", "rpc.grpc.status_code"
 _PATHS = "url.path", "http.target"
 _URLS = "url.full", "http.url"
 _PEERS = "service.peer.name", "peer.service", "server.address", "net.peer.name", "http.host", *_URLS
 _PORTS = "server.port", "net.peer.port"
 _SYSTEMS = "db.system.name", "db.system", "messaging.system"
+
+# The HTTP status that stands for each of gRPC's, in their order, so that refusals are told from failures.
+_OF_GRPC = 200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401
+_AS_HTTP = {key: str(_OF_GRPC[code]) for name, code in Code.items() for key in (name, str(code))}
 
 _CODES = re.compile("[1-5][0-9][0-9]")
 _HOST = re.compile(r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#]*@)?([^/?#]*)")
@@ -94,16 +100,14 @@ class Spans:
         calls = (kinds == _CLIENT) | (kinds == _PRODUCER)
         is_remote = fields.integer(_FLAGS) & _REMOTE_PARENT == _REMOTE_PARENT
 
-        statuses = _first_of(attributes, _STATUSES).mapped(
-            lambda code: code if _CODES.fullmatch(code) else ""
-        )
+        statuses = _statuses(attributes)
         codes = np.array([int(code or 0) for code in statuses.values])[statuses.indexes]
         says_error = fields.part(_STATUS).fields(_CODE).integer(_CODE) == _ERROR
         # A client marks each 4xx as an error, though the fault is that of whoever asked.
         failed = (codes >= 500) | (says_error & (codes < 400))
 
         different, indexes = fields.part(_NAME).distinct()
-        names = _Coded.of(list(map(mask_ids, names_of(different))), indexes)
+        names = _Coded.of(list(map(mask_ids, self._categories.hidden(names_of(different)))), indexes)
         peers, addresses = _peers(attributes, calls)
         routes = _routes(attributes, names, ~calls & (kinds != _INTERNAL)).mapped(self._categories.safe)
         # A server's span may be named by its method alone. A path that was not found could be anything.
@@ -138,6 +142,11 @@ class Spans:
             ),
             "token",
         )
+
+
+def _statuses(attributes: Attributes) -> _Coded:
+    of_http = _first_of(attributes, _STATUSES).mapped(lambda code: code if _CODES.fullmatch(code) else "")
+    return _first_of(attributes, _GRPC_STATUSES).mapped(lambda code: _AS_HTTP.get(code, "")).or_else(of_http)
 
 
 def _peers(attributes: Attributes, calls: Mask) -> tuple[_Coded, Numbers]:

@@ -61,7 +61,7 @@ class Telemetry:
         def shown(text: str) -> str:
             return hide_secrets(logs.shown(text), SHOWN_MASK)  # a table's format hides nothing itself
 
-        self._categories = Categories(shown)
+        self._categories = Categories(shown, "mask" in logs.settings)
         self._spans, self._metrics = Spans(self._categories), Metrics(self._categories)
         self._records = Records(self._categories, logs)
         self._skipped = {"record": 0, "line": 0}

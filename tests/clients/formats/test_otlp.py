@@ -161,6 +161,7 @@ def test_a_long_stack_trace_hides_neither_the_level_nor_the_exception():
         ("GET", 2, {"http.target": "/users/7?q=1"}, "GET /users/<*>", "/users/<*>"),
         ("GET", 2, {"url.path": "/wp.php", "http.status_code": 404}, "GET", "/wp.php"),
         ("GET /users/7?q=1", 2, {}, "GET /users/<*>", "/users/<*>"),
+        ("check eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIn0.plumjamplumjam", 1, {}, "check <*>", None),
         ("shop.Cart/Add", 2, {}, "shop.Cart/Add", "shop.Cart/Add"),
         ("put s3 4d2a46c7-71cb-4cf1-b5bb-b68406d9da6f", 1, {}, "put s3 <*>", None),
     ],
@@ -170,17 +171,22 @@ def test_a_spans_token_is_its_operation(name, kind, own, token, route):
     assert (event["token"], event.get("route")) == (token, route)
 
 
-def test_a_span_fails_by_its_status_but_not_by_a_callers_mistake():
-    error = {"status": {"code": 2}}
-    cases = [
-        (error, {}),
-        (error, {"http.status_code": 404}),
-        ({}, {"http.response.status_code": 503}),
-        ({}, {}),
-    ]
-    spans = [span("a", 1, 0, 0, 1, 3, more=more, **own) for more, own in cases]
-    found = [(each["level"], each.get("status")) for each in events(request("Spans", "a", spans))]
-    assert found == [("error", None), ("info", "404"), ("error", "503"), ("info", None)]
+@pytest.mark.parametrize(
+    ("code", "own", "level", "status"),
+    [
+        (0, {}, "info", None),
+        (2, {}, "error", None),
+        (2, {"http.status_code": 404}, "info", "404"),
+        (0, {"http.response.status_code": 503}, "error", "503"),
+        (2, {"rpc.grpc.status_code": 7}, "info", "403"),
+        (2, {"rpc.response.status_code": "UNAVAILABLE", "http.status_code": 200}, "error", "503"),
+    ],
+)
+def test_a_span_fails_by_its_status_but_not_by_a_callers_mistake(code, own, level, status):
+    [event] = events(
+        request("Spans", "a", [span("a", 1, 0, 0, 1, 3, more={"status": {"code": code}}, **own)])
+    )
+    assert (event["level"], event.get("status")) == (level, status)
 
 
 def test_resources_and_attributes_with_few_values_give_categories():
