@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
+from types import SimpleNamespace
+from typing import Any
 
 from reverie.clients.sinks.forecasts import Risk, rank_by_risk, status
 from reverie.substrate import AnySubstrate
@@ -59,3 +61,18 @@ class OpenKeys:
         self.with_risk += len(in_time)
         self.likely_to_miss += sum(risk >= _LIKELY for _, risk in in_time)
         return running
+
+
+def find_open_keys(substrate: AnySubstrate, now: float | None) -> Any:
+    """The same, as the live page reads it."""
+    found = OpenKeys(substrate, substrate.open_keys(), None)
+    overdue = [
+        SimpleNamespace(forecast=each.forecast, seconds=each.forecast.waited_seconds)
+        for each in found.overdue.rows
+    ]
+    counts = {
+        "total": found.total,
+        "checked": found.total * (now is not None),
+        "overdue_total": found.overdue.total,
+    }
+    return SimpleNamespace(overdue=overdue, latest=found.latest, **counts)
