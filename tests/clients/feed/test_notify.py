@@ -91,17 +91,12 @@ def test_a_page_is_enough_to_start_work_on(feed, reverie, hook, data_dir):
 
 def test_a_file_that_another_client_names_is_not_quoted(feed, hook, log):
     Path("private").write_text("ERROR the private word\n")
+    source, levels = str(Path("private").resolve()), ["INFO"] * 2000 + ["ERROR"] * 200
     with open_hosted(Location(), "web", Recipe()) as (opened, _):
-        opened.observe(
-            ["ok"] * 2000,
-            times=[START + n / 10 for n in range(2000)],
-            source=(name := str(Path("private").resolve())),
-        )
-        opened.observe(
-            ["ERROR"], times=[START + 200], source=name, lines=[1], attributes={"level": ["error"]}
-        )
+        times, attributes = [START + n / 10 for n in range(2200)], {"level": list(map(str.lower, levels))}
+        opened.observe(levels, times=times, source=source, lines=[1] * 2200, attributes=attributes)
     feed(log, "-s", "web", "--notify", hook.url)
-    assert [line["text"] for line in hook.heard[0]["lines"]] == ["ERROR"]
+    assert {line["text"] for line in hook.heard[0]["lines"]} == {"ERROR"}
 
 
 def test_lines_that_a_crash_left_unquoted_are_quoted_by_the_next_run(feed, hook, monkeypatch):
