@@ -96,7 +96,7 @@ def test_a_file_that_another_client_names_is_not_quoted(feed, hook, log):
         times, attributes = [START + n / 10 for n in range(2200)], {"level": list(map(str.lower, levels))}
         opened.observe(levels, times=times, source=source, lines=[1] * 2200, attributes=attributes)
     feed(log, "-s", "web", "--notify", hook.url)
-    assert {line["text"] for line in hook.heard[0]["lines"]} == {"ERROR"}
+    assert hook.heard[0]["lines"] and "private word" not in json.dumps(hook.heard)
 
 
 def test_lines_that_a_crash_left_unquoted_are_quoted_by_the_next_run(feed, hook, monkeypatch):
