@@ -108,7 +108,7 @@ class Group(Stored):
             [each.lines for each in ranked if each.severity != "info" or each is ranked[0]],
         )
         lines = {line[1:4]: line for row in zip_longest(*places) for line in row if line}
-        harms = [entry for entry in ranked if entry.service == lead.service and entry.severity != "info"]
+        harms = [entry for entry in ranked if entry.severity != "info"]
         return Incident(
             id=self.id,
             revision=self.revision,
@@ -130,7 +130,7 @@ class Group(Stored):
             raised=self.raised,
             service=service,
             suspects=tuple(self.suspects),
-            where=dict(next((entry.where for entry in harms if entry.where), lead.where)),
+            where=_where(harms or [lead], service),
             lines=tuple(lines.values())[:MAX_LINES],
         )
 
@@ -153,6 +153,22 @@ class Group(Stored):
         if others := [names[each] for each in self.suspects[1:] if each not in (*self.waiting, lead.service)]:
             text += f"; also in {_listed(others)}"
         return text
+
+
+def _where(harms: Sequence[Entry], service: str) -> dict[str, str]:
+    """The slice of the first alert that has one, unless far more of the same harm is outside it."""
+    sliced = [entry for entry in harms if entry.where and (entry.service == service or not entry.callee)]
+    counts = [entry for entry in harms if entry.detector in ("failures", "slowness", "silence")]
+    if best := next((entry for entry in sliced if entry.service == service), None) or next(
+        iter(sliced), None
+    ):
+        wider = (
+            each
+            for each in counts
+            if each.service == best.service and not each.where and each.kind == best.kind
+        )
+        return {} if any(each.count > 2 * best.count for each in wider) else dict(best.where)
+    return {}
 
 
 def _weight(entry: Entry) -> float:

@@ -292,6 +292,7 @@ class _Series:
         for field, old_field in _GAUGE_FIELDS.items() if gauge else ():
             number[field] = gauge[old_field]
         number["term_time"], number["latest"], number["raw"] = clock, row["last_sample"], row["last_sample"]
+        number["sustained"] = number["highs"][0]
         self.subjects[subject] = "ranges", key
         for at in np.flatnonzero(row["past_outcome"][: row["episode_count"]] == _ACCEPTED):
             usual, level = float(row["past_usual"][at]), float(row["past_level"][at])

@@ -66,7 +66,7 @@ class Ranges(Detector):
             max(round(readings - gauge["calm_readings"]), 1),
             float(gauge["bad_time"]),
             bool(recovered or series.now - series["last_time"] > _IDLE_READINGS * gap),
-            excused=bool(gauge["glaring_readings"]) and cycles.has_reached(series, near, rises),
+            excused=bool(gauge["frozen"]) and cycles.has_reached(series, near, rises),
             lasting=readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
             look_at=series["last_time"] + gap + 1,
             # What falls has often only been left with less to do.
@@ -86,6 +86,7 @@ class Ranges(Detector):
         )
         if gauge["frozen"] and (outcome != "passed" or is_young):
             gauge["lowest"], gauge["highest"] = gauge["wild_lowest"], gauge["wild_highest"]
+            gauge["sustained"] = gauge["wild_sustained"]
             gauge["lows"] = np.minimum(gauge["lows"], gauge["lowest"])
             gauge["highs"] = np.maximum(gauge["highs"], gauge["highest"])
         elif gauge["frozen"]:

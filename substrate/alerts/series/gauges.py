@@ -88,6 +88,7 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
     least_range = _MIN_RANGE * (gauge.highs[READING] - gauge.lows[READING])
     least_range += abs(gauge.median) + gauge.noise if gauge.kind == DURATION else 0.0
     cause, excess, is_calm, is_quiet = -1, 0.0, True, count <= gauge.quiet_count
+    pair, gauge.previous = min(value, gauge.previous), value
     for view in range(VIEWS if daily else DIFFERENCE):
         seen = value if view < DIFFERENCE else abs(difference) if view == STRAYING else difference
         gauge.view_counts[view] = readings = max(gauge.view_counts[view] + learn, 1)
@@ -111,6 +112,14 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
                 lag = _LAG_READINGS
         elif view == READING and readings > _FEWEST_READINGS and gauge.gap >= HOUR and _is_wild(gauge):
             cause, excess = view, 2 * GLARING
+        if (
+            view == READING
+            and readings > READY_READINGS
+            and pair > max(2 * gauge.sustained, _WILD_FACTOR * gauge.median) > 0
+        ):
+            # Spikes may have made its range wide, but it has never stayed this high.
+            cause, excess, is_calm = view, max(excess, 2 * GLARING), False
+            gauge.glaring_readings = max(gauge.glaring_readings, 1)
         if excess > GLARING and not gauge.frozen:
             _freeze(gauge, view)
         if gauge.frozen:
@@ -119,17 +128,11 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
         elif learn:
             _learn_range(gauge, view, lag)
 
+    gauge.wild_sustained = max(gauge.wild_sustained if gauge.frozen else gauge.sustained, pair)
+    if learn and not gauge.frozen:
+        gauge.sustained = gauge.wild_sustained * (1 - 1 / _TERM_READINGS / 4)
     is_news = (cause >= 0 and not (gauge.strayed or is_quiet)) or excess > max(GLARING, gauge.excess)
-    # Spikes may have made its range wide, but they do not last.
-    is_far = (
-        (gauge.strayed or is_news)
-        and value > max(_WILD_FACTOR * gauge.median, gauge.high)
-        and gauge.median > 0
-    )
-    gauge.glaring_readings += excess > GLARING or is_far
-    is_calm &= not is_far
-    if is_far and value > gauge.extreme:
-        gauge.extreme = value
+    gauge.glaring_readings += excess > GLARING
     is_news &= not (gauge.strayed and gauge.excess > GLARING)
     if is_news and not gauge.strayed:
         gauge.view, gauge.excess, gauge.extreme, gauge.strayed = cause, excess, value, True

@@ -157,6 +157,9 @@ GAUGE = {
         ),
         ("f8", VIEWS),
     ),
+    "previous": "f8",
+    "sustained": "f8",  # the highest that two readings in a row have been...
+    "wild_sustained": "f8",  # ...and the same while it is frozen
     "term_time": "f8",
     "term_count": "i8",
     "hour": "i8",
