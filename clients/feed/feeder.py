@@ -12,12 +12,12 @@ from reverie.clients.feed.holding import Holding
 from reverie.clients.feed.messages import MessageInput
 from reverie.clients.feed.options import Learning
 from reverie.clients.feed.outlet import Outlet
+from reverie.clients.feed.places import StoredPlaces
 from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.pump import Pump
 from reverie.clients.feed.source_clocks import SourceClocks
 from reverie.clients.feed.status import Status, WarmUp
 from reverie.clients.feed.target import Target
-from reverie.clients.feed.writer import StoredPlaces
 from reverie.clients.sinks.display import nearby, place
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
 from reverie.substrate import Events, Scores, warm_up

@@ -16,8 +16,9 @@ from reverie.clients.feed.extents import Extents
 from reverie.clients.feed.holding import with_waiting
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.periods import has_times
+from reverie.clients.feed.places import StoredPlaces, fitting_count
 from reverie.clients.feed.plan import InputPlan
-from reverie.clients.feed.writer import InputWriter, StoredPlaces, fitting_count
+from reverie.clients.feed.writer import InputWriter
 from reverie.clients.sources.marks import MovedMarks
 from reverie.clients.sources.reader import POLL_SECONDS, storable
 from reverie.clients.transforms.merge import merge, with_own_keys
@@ -64,7 +65,7 @@ class InputGroup:
         self._lock = threading.Lock()  # over which inputs there are
         self._extents = Extents()
         self._arrived = 0  # inputs, since the places of those present were last kept
-        if places.revive(self.writers[0]):
+        if places.revive(self._main.name, self._main.bookmark):
             notify(f"The substrate has forgotten its place in {self.first.source}, so all of it is read.")
         self._shown = min((writer.shown for writer in self.writers if writer.shown is not None), default=0)
 

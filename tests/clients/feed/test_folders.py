@@ -15,9 +15,9 @@ import pytest
 from reverie.clients.feed import group, plan
 from reverie.clients.feed.group import InputGroup, groups_of
 from reverie.clients.feed.options import InputOptions, Learning
+from reverie.clients.feed.places import StoredPlaces
 from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.target import Target
-from reverie.clients.feed.writer import StoredPlaces
 from reverie.clients.location import Location
 from reverie.substrate.storage import limits
 
