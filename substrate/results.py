@@ -269,7 +269,7 @@ class LearnedToken:
 
     token: str
     count: int
-    rate_per_second: float | None = None
+    rate_per_second: float | None = None  # in the ten minutes up to its last; if rarer, from first to last
     first_time: float | None = None
     last_time: float | None = None
     source: str = ""  # where it was last seen

@@ -91,11 +91,10 @@ class Scoring(Part):
         )
 
     def listed(self, source_name: Callable[[int], str]) -> list[LearnedToken]:
-        """Most common first. A rate is over the time from the token's first event to the stream's last."""
+        """Most common first. A rate is over the time from the token's first event to its last."""
         rows, listed = self.tokens, []
-        now = rows["last_time"][rows["timed_count"] > 0].max(initial=-math.inf).item()
         for token, (count, source, timed, first, last) in enumerate(rows.tolist(), FIRST_ID):
-            rate = timed / (now - first) if timed > 1 and now > first else None
+            rate = (timed - 1) / (last - first) if timed > 1 and last > first else None
             first, last = (first, last) if timed else (None, None)
             if count:  # else it was only scored
                 text = str(self._stream.token(token))

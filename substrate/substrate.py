@@ -267,7 +267,7 @@ class Substrate(SubstrateVerbs):
     def templates(self) -> list[LearnedToken]:
         """Each token that it knows, with its count, rate and times."""
         with self._lock:
-            return self._scoring.listed(self._alerts.names.__getitem__)
+            return self._alerts.with_latest_rates(self._scoring.listed(self._alerts.names.__getitem__))
 
     def forget(self, keys: Iterable[str]) -> None:
         """Erase keys, also from tokens and alerts that mention them. The counts that they added remain."""

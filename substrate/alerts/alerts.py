@@ -1,7 +1,9 @@
 """The part that alerts: it takes what the episodes, the judge and the timers of keys find to the log, in order."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,14 +19,22 @@ from reverie.substrate.alerts.odd.verdicts import Judge
 from reverie.substrate.alerts.phrases import duration, quoted
 from reverie.substrate.alerts.rhythms import Rhythms
 from reverie.substrate.alerts.series import tables
-from reverie.substrate.alerts.series.state import KEY_SHAPE, MIN_SECONDS, NEVER, SLICE, SeriesState
+from reverie.substrate.alerts.series.state import (
+    EVENTS,
+    KEY_SHAPE,
+    MIN_SECONDS,
+    NEVER,
+    SLICE,
+    TOKEN,
+    SeriesState,
+)
 from reverie.substrate.alerts.series.view import Series, Watched
 from reverie.substrate.alerts.watch import Watch
 from reverie.substrate.meanings import TRACE_ID
 from reverie.substrate.mentions import Mentions
 from reverie.substrate.options import Options
 from reverie.substrate.part import Part, Stride
-from reverie.substrate.results import Changes, Cursor, Line, Service
+from reverie.substrate.results import Changes, Cursor, LearnedToken, Line, Service
 from reverie.substrate.scoring import Scoring
 from reverie.substrate.snapshot import Chunk, Reader
 from reverie.substrate.stream.stream import Stream
@@ -189,6 +199,23 @@ class Alerts(Part):
         for whole in wholes:
             whole.catch_up()
         return sorted((charts.of_service(whole, seconds) for whole in wholes), key=lambda each: each.name)
+
+    def with_latest_rates(self, listed: list[LearnedToken]) -> list[LearnedToken]:
+        """A token that has no history, or few events of late, keeps its rate from first to last."""
+        table, places = (
+            tables.series_of(self._watched.state),
+            {each.token: at for at, each in enumerate(listed)},
+        )
+        rates: Counter[int] = Counter()
+        is_kept = (table["subject"] == TOKEN) & (table["measure"] == EVENTS) & (table["history"] >= 0)
+        for series in (Series(self._watched, row) for row in np.flatnonzero(is_kept).tolist()):
+            if (at := places.get(series.token)) is not None:
+                first, last = listed[at].first_time, listed[at].last_time
+                if first is not None and last is not None:
+                    rates[at] += charts.latest_rate(series, first, last) or 0.0  # type: ignore[assignment]
+        return [
+            replace(each, rate_per_second=rates[at]) if rates[at] else each for at, each in enumerate(listed)
+        ]
 
     def accept(self, entries: Sequence[Entry]) -> None:
         followed = [entry for entry in entries if entry.open]

@@ -18,10 +18,11 @@ from reverie.substrate.alerts.units import DURATION, SIZE, unit_of
 from reverie.substrate.compiled import Array
 from reverie.substrate.results import Point, Service
 
-MAX_POINTS = 60
+MAX_POINTS = 90
 RATE, SHARE = "events a second", "percent"
 _FAR = RISE_FACTORS[0]  # the usual range is this wide, either way
 _LEAST_LEAD_SECONDS = 2 * MINUTE  # of calm, before a trouble
+_LATEST_SECONDS, _LATEST_EVENTS = 10 * MINUTE, 10  # a rate is taken over this long, if it holds this many
 
 Chart = tuple[tuple[Point, ...], str]  # with its unit
 
@@ -33,7 +34,8 @@ def around(series: Series, began: float) -> Buckets:
         _LEAST_LEAD_SECONDS,
         10 * series.parent["usual_seconds"] / max(series.parent["usual_hits"], 1),
     )
-    return Buckets.covering(series.time_at(began - lead), series.time_at(series.now))
+    now = series.time_at(series.now)
+    return Buckets.covering(min(max(series.time_at(began - lead), series.whole.since), now), now)
 
 
 def _points(
@@ -41,16 +43,19 @@ def _points(
 ) -> tuple[Point, ...]:
     """Neighbouring buckets are added up until there are few enough. One with nothing to divide by is left out."""
     known = ~np.isnan(tops + bottoms)
-    starts = np.arange(0, len(known), -(-len(known) // MAX_POINTS))
+    size = -(-len(known) // MAX_POINTS)
+    groups, starts = np.unique(buckets.numbers // size, return_index=True)
+    times = groups * size * buckets.seconds  # round, so that a point stays as it is while time moves on
     tops, bottoms = (np.add.reduceat(np.where(known, column, 0.0), starts) for column in (tops, bottoms))
     low, high = (np.broadcast_to(bound, known.shape)[starts] for bound in (low, high))
-    rows = np.column_stack([buckets.times[starts], tops / np.where(bottoms > 0, bottoms, 1.0), low, high])
+    rows = np.column_stack([times, tops / np.where(bottoms > 0, bottoms, 1.0), low, high])
     return tuple(Point(*row) for row in rows[bottoms > 0].tolist())
 
 
 def rate(series: Series, buckets: Buckets, usual: float) -> Chart:
-    seconds = np.clip(series.time_at(series.now) - buckets.times, 0.0, buckets.seconds)
-    seconds[seconds < buckets.seconds / 5] = 0.0  # the start of a bucket says too little
+    starts, ends = np.maximum(buckets.times, series.since), buckets.times + buckets.seconds
+    seconds = np.minimum(ends, series.time_at(series.now)) - starts
+    seconds[seconds < buckets.seconds / 5] = 0.0  # a small part of a bucket says too little
     earlier = cycles.earlier_days(series, buckets)[:7].reshape(-1, len(seconds)) / BUCKET_SECONDS[COARSE]
     low, high = np.fmin.reduce(earlier), np.fmax.reduce(earlier)
     low, high = np.where(np.isnan(low), usual / _FAR, low), np.where(np.isnan(high), usual * _FAR, high)
@@ -69,6 +74,13 @@ def values(series: Series, buckets: Buckets, low: float, high: float) -> Chart:
     return _points(buckets, means * scale, np.ones(len(means)), low * scale, high * scale), name
 
 
+def latest_rate(series: Series, first: float, last: float) -> float | None:
+    """Events a second in the minutes up to its last one. None if they were too few to tell."""
+    buckets = Buckets.covering(min(max(last - _LATEST_SECONDS, series.since), last), last, tier=1)
+    count, start = series.counts(buckets).sum(), max(buckets.times[0], first, series.since)
+    return float(count / max(last - start, 1.0)) if count >= _LATEST_EVENTS else None
+
+
 def overall_duration(series: Series) -> Series | None:
     """The number that has all of its service's durations."""
     rows = series.relatives([NUMBER])
@@ -78,7 +90,7 @@ def overall_duration(series: Series) -> Series | None:
 
 def of_service(whole: Series, seconds: float) -> Service:
     now, instances = whole.time_at(whole.now), whole.relatives([INSTANCE])
-    buckets = Buckets.covering(now - seconds, now)
+    buckets = Buckets.covering(max(now - seconds, min(whole.since, now)), now)
     is_active = ~whole.column("missing", instances) & (whole.column("paused", instances) == 0)
     failures: tuple[Point, ...] = ()
     for measure in ERRORS, FAILED:

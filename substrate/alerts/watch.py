@@ -35,6 +35,8 @@ _FIRST = (*_NEEDED, meanings.VERSION, meanings.CALLEE, meanings.CALLER)
 _NO_SLICES = (meanings.SERVICE, meanings.INSTANCE, meanings.LEVEL, meanings.STATUS, meanings.SPAN)
 _DUE_SLACK_SECONDS = 1e-3  # so that rounding cannot leave a caller just short of it
 _NAMED_ATTRIBUTES = 5
+EVERY_SOURCE = "*"  # pauses them all, but only until the next `advance`...
+_LONGEST_EXCUSE_SECONDS = 240.0  # ...or for so long, by the events' times
 
 
 class Watch:
@@ -102,6 +104,7 @@ class Watch:
 
     def advance(self, time: float) -> None:
         self._watched.position = self._watched.stream.position
+        self._head["excused"] = 0.0
         while self._head["last"] >= 0:
             timers.advance(self._state, time)
             if not self._head["signals"]:
@@ -117,6 +120,8 @@ class Watch:
 
     def pause(self, sources: Sequence[str], lost: bool) -> None:
         """What was found missing while it was being read stays so, until it is heard again."""
+        if EVERY_SOURCE in sources:
+            self._head["excused"] = self._head["elapsed"] + _LONGEST_EXCUSE_SECONDS
         series = tables.series_of(self._state)
         chosen = np.isin(series["source"], read(list(sources), "source").hashes) & ~series["missing"]
         chosen &= may_be_missed.py_func(series)  # type: ignore[attr-defined]

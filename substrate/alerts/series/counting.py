@@ -175,7 +175,8 @@ def _hit(state: SeriesState, row: int, event: Record) -> None:
         return
     if admission.may_be_missed(series):
         if series.paused:
-            _resume(state, service, series.source)
+            series.source = event.source  # so that the source which it last came from stays paused
+            _resume(state, service, event.source)
         if service.timed and service.strays <= 0:
             timers.hear(series, service, event.instance)
         else:
@@ -516,7 +517,7 @@ def count(
                 if not head.is_heard:
                     clocks.hear(state, number, time)
                     if state.series[service.whole].paused:
-                        _resume(state, service, state.series[service.whole].source)
+                        _resume(state, service, event.source)
                 head.is_heard = True
                 if service.due <= service.clock:
                     timers.ring(state, service, service.clock)

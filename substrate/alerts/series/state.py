@@ -233,6 +233,7 @@ HEAD = layout(
     harms="i8",  # there have been
     elapsed="f8",  # how much time has surely passed
     usual_step="f8",
+    excused="f8",  # nothing is found missing until so much has passed
     due="f8",
     last="i8",  # the service that spoke last, or -1
     last_time="f8",  # what it said

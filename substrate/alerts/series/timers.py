@@ -139,6 +139,8 @@ def ring(state: SeriesState, service: Record, until: float) -> None:
                 elif 0 < series.job_due <= clock:
                     signal(state, signed(row), signed(LATE))
                     series.job_due = 0.0
+                elif is_sure and due <= clock and head.elapsed < head.excused:
+                    due = until + 1.0
                 elif is_sure and due <= clock:
                     signal(state, signed(row), signed(MISSING))
                     series.missing, due = True, NEVER

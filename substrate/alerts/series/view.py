@@ -206,6 +206,12 @@ class Series:
 
     # Its past
 
+    @property
+    def since(self) -> float:
+        """The time from which its history is whole."""
+        row = self.own["history"]
+        return float(self.watched.state.histories["since"][row]) if row >= 0 else -math.inf
+
     def counts(self, buckets: Buckets) -> Array:
         """NaN where they are not known. For a number, the mean of its values."""
         if self.own["history"] < 0:

@@ -54,3 +54,7 @@ def receive(monkeypatch):
 )
 def test_a_service_that_died_during_a_restart_is_reported(receive, senders, silent):
     assert receive(80, **senders) == silent
+
+
+def test_senders_that_come_back_late_are_not_silent(receive):
+    assert not receive(80, cart_a=0, cart_b=40, bank=50)

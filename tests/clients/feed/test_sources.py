@@ -166,6 +166,7 @@ def test_merged_logs_that_are_cut_short_at_any_batch_are_each_learned_once(feed,
     [
         ({"web-2.log": range(3000)}, True),
         ({"db.log": range(3000)}, True),
+        ({"web-2.log": range(1525)}, False),  # it was collected a little later
         ({"web-2.log": range(1500), "db.log": range(2000, 3000)}, False),  # another recording
         ({"web-2.log": [*range(1500), 3000]}, False),  # a stray line
     ],

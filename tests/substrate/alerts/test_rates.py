@@ -123,5 +123,13 @@ def test_templates_have_counts_rates_and_times():
     substrate = fed([0, 1, 2, 3, 4], "abaab")
     substrate.observe(["c"], learn=False)
     first, second = substrate.templates()
-    assert (first.token, first.count, first.rate_per_second, first.source) == ("a", 3, 0.75, "web.log")
+    assert (first.token, first.count, first.rate_per_second, first.source) == ("a", 3, 2 / 3, "web.log")
     assert (second.token, second.first_time, second.last_time) == ("b", MONDAY + 1, MONDAY + 4)
+
+
+def test_a_rate_is_that_of_the_latest_minutes_in_which_the_token_came():
+    burst = np.linspace(3600, 4200, 714)
+    seconds = np.concatenate([np.arange(0.0, 9000, 2), [5.0], burst])
+    tokens, order = np.array(["ok"] * 4500 + ["error"] * 715), np.argsort(seconds)
+    rates = {each.token: each.rate_per_second for each in fed(seconds[order], tokens[order]).templates()}
+    assert rates == pytest.approx({"ok": 0.5, "error": 714 / 600}, rel=0.1)

@@ -138,3 +138,30 @@ def test_an_hour_lost_on_another_day_is_an_outage_and_is_not_learned():
     seconds = arrivals(2, 3 * HOUR)
     lost = between(seconds, 600, 600 + HOUR) | between(seconds, 2 * HOUR, 2 * HOUR + 60)
     assert spans(fed(seconds[~lost]), 60) == [(10, 70), (120, 121)]
+
+
+def test_a_paused_instance_stays_so_while_another_goes_on():
+    seconds = np.concatenate([SECONDS[SECONDS < 300], SECONDS - 0.01])
+    sources = np.repeat(["a.log", "b.log"], [len(seconds) - len(SECONDS), len(SECONDS)])
+    substrate, order = Substrate(), np.argsort(seconds)
+    for part in np.split(order, [np.flatnonzero(sources[order] == "a.log")[-1] + 1]):
+        fed(
+            seconds[part],
+            None,
+            substrate,
+            sources[part].tolist(),
+            attributes={"service": ["web"] * len(part)},
+        )
+        substrate.pause(["a.log"])
+    assert not substrate.incidents()
+
+
+@pytest.mark.parametrize("advances", [False, True])
+def test_a_pause_of_every_source_ends_by_itself(advances):
+    substrate = merged(web=SECONDS, worker=SECONDS + 0.01)
+    substrate.pause(["*"], lost=True)
+    assert not fed(SECONDS[SECONDS < 200] + 600, substrate=substrate, source="web").incidents()
+    if advances:
+        substrate.advance(MONDAY + 800)
+    fed(SECONDS[between(SECONDS, 200, 210 if advances else 260)] + 600, substrate=substrate, source="web")
+    assert spans(substrate) == [(600, None)]
