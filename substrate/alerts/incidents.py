@@ -107,7 +107,9 @@ class Group(Stored):
             ranked[0],
             [each.lines for each in ranked if each.severity != "info" or each is ranked[0]],
         )
-        lines = {line[1:4]: line for row in zip_longest(*places) for line in row if line}
+        turns = zip_longest(*places.values(), fillvalue=[])  # each service shows a line before any shows two
+        rows = zip_longest(*(each for turn in turns for each in turn))
+        lines = {line[1:4]: line for row in rows for line in row if line}
         harms = [entry for entry in ranked if entry.severity != "info"]
         return Incident(
             id=self.id,

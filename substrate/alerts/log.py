@@ -275,6 +275,10 @@ class AlertLog:
     def _members(self, group: Group) -> list[Entry]:
         return [self.entries[alert] for alert in group.alerts]
 
+    def follows_error(self, token: str) -> bool:
+        """Whether an open alert counts this token already."""
+        return any(entry.token == token and entry.detector == "errors" for entry in self._open.values())
+
     def entry(self, alert_id: Any) -> Entry:
         if not isinstance(alert_id, Hashable) or alert_id not in self.entries:
             raise NotFound(f"there is no alert {alert_id!r}: the log keeps the last {MAX_ENTRIES}")

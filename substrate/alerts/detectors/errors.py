@@ -25,7 +25,7 @@ from reverie.substrate.alerts.series.view import Series
 from reverie.substrate.results import Severity
 
 CRITICAL_HITS, CRITICAL_SHARE = 10, 0.1
-_SETTLING_EVENTS, _DENSE_EVENTS = 10, 2000  # the larger will do, however few seconds they took
+_SETTLING_EVENTS, _DENSE_EVENTS = 10, 1000  # the larger will do, however few seconds they took
 _UNTIMED_SETTLING_EVENTS = 50
 _RELEARNING_EVENTS = 10_000  # after tokens are cut by new rules, the usual errors have come again by then
 # An error is background once it has passed by itself so often, over so long or else in quick succession.
@@ -56,7 +56,7 @@ class Errors(Rise):
         trouble = self.trouble_of(series)
         if not has_risen:
             trouble.began, trouble.position = series["last_time"], int(own["position"])
-            trouble.unsure_seconds = series.gap_seconds
+            trouble.unsure_seconds = min(series.gap_seconds, MINUTE)
             trouble.marks |= {"count": series["count"] - 1, "misses": series["last_misses"]}
         trouble.marks["news"] = _is_news(series)
         return trouble
@@ -141,7 +141,9 @@ def _is_news(series: Series) -> bool:
     age = max(series.watched.head["elapsed"], series.now)
     # It takes a while to see that errors are rare, and longer in a system that has shown some.
     is_noisy = table["usual_hits"][is_background].sum() >= _FEWEST_BACKGROUND
-    if series.is_timed and age < (HOUR if is_noisy and counts.sum() < _KNOWN_BACKGROUND else _YOUNG_SECONDS):
+    is_spotless = series.own["needed"] and not is_background.any() and series.whole["count"] >= _DENSE_EVENTS
+    young_seconds = HOUR if is_noisy and counts.sum() < _KNOWN_BACKGROUND else _YOUNG_SECONDS
+    if series.is_timed and age < young_seconds and not is_spotless:
         return False
     if counts.sum() < max(_FEWEST_BACKGROUND, _BACKGROUND_PER_DAY * min(series.now / DAY, 3)):
         return series.own["wakes"]

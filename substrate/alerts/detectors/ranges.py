@@ -18,7 +18,11 @@ _LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that com
 _WILD_WIDTHS = 50.0  # of its range. Short of that, one reading alone is a spike
 _MAX_BLAME_FACTOR = 64.0
 _HARM_FACTOR = 1.5  # a smaller change harms nobody, however steady the gauge was
-_YOUNG_SECONDS, _STRETCH_READINGS = 2 * DAY, 12  # its first days show what it does daily, however wild
+_YOUNG_SECONDS, _SPIKE_READINGS, _STRETCH_READINGS = (
+    2 * DAY,
+    3,
+    12,
+)  # its first days show its spikes and its daily stretches
 
 
 class Ranges(Detector):
@@ -82,7 +86,7 @@ class Ranges(Detector):
         gauge = series.number
         is_young = (
             trouble.began - series["born"] < _YOUNG_SECONDS
-            and not 2 <= gauge["glaring_readings"] < _STRETCH_READINGS
+            and not _SPIKE_READINGS < gauge["glaring_readings"] < _STRETCH_READINGS
         )
         if gauge["frozen"] and (outcome != "passed" or is_young):
             gauge["lowest"], gauge["highest"] = gauge["wild_lowest"], gauge["wild_highest"]

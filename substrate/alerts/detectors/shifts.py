@@ -80,7 +80,7 @@ class Slowness(Shift):
         reason += f", all on {described(trouble.where)}" if trouble.where else ""
         reason += f" ({percent(extent.share)} are slow)" if extent.share < _MOST else ""
         is_brief = self.is_brief(extent, clear_factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS
-        is_brief |= extent.share < _MOST and value < _TAIL_FACTOR * (usual + unit.noise)
+        is_brief |= extent.share < _MOST and clear_factor < _TAIL_FACTOR
         number = series.base if series.subject == NUMBER else overall
         is_cyclic = not is_brief and _is_cyclic(number, series, extent, factor)
         return Reading(

@@ -4,7 +4,7 @@ import numpy as np
 
 from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.odd.patterns import ACCEPTED, FAMILIAR, FAULT, SUSPECT, find, mark
-from reverie.substrate.alerts.series.levels import ERROR, WARNING
+from reverie.substrate.alerts.series.levels import WARNING
 from reverie.substrate.alerts.signals import SHAPE, STEP, TOKEN
 from reverie.substrate.arithmetic import GOLDEN, Hash, log2, mix
 from reverie.substrate.compiled import (
@@ -192,8 +192,8 @@ def judge(
                 _copy_step(event, finding)
                 finding.source, finding.line = file, line
         alerts[at] = alerted
-        # Errors, spans and readings have detectors of their own.
-        if alerted and origin.level < ERROR and not origin.telemetry:
+        # Spans and readings have detectors of their own.
+        if alerted and not origin.telemetry:
             finding.at, finding.novel = at, event.novel
             found += 1
     return found

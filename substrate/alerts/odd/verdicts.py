@@ -79,6 +79,8 @@ class Judge:
             stride.position + at,
             0.0 if time is None or spell.time is None else abs(time - spell.time),
         )
+        if finding["signal"] == TOKEN and log.follows_error(stride.events.tokens[stride.first + at]):
+            return
         if position >= spell.end or age > _SPELL_SECONDS:
             spell = self._spell = Spell(start=position, end=position + _SPELL_TOKENS, time=time)
         entries = [log.entries[alert] for alert in spell.alerts if alert in log.entries]

@@ -285,7 +285,13 @@ def _take_value(state: SeriesState, event: Record, row: int, numbering: Record, 
         return False
     numbers.follow(number, series.count, value)
     # A few long durations must not stand for the rest, so their mean is geometric.
-    _record(state, series, event, log2(max(value, 1e-30)) if number.kind == DURATION else value, flag(True))
+    _record(
+        state,
+        series,
+        event,
+        log2(max(value, number.noise / 50)) if number.kind == DURATION else value,
+        flag(True),
+    )
     return True
 
 

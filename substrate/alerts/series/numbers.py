@@ -115,7 +115,7 @@ def _set_bounds(number: Record, size: int) -> None:
     low, high = number.sample[index(size // 10)], number.sample[index(size - 1 - size // 10)]
     if number.kind in (SIZE, DURATION) and least >= 0 and not number.counter:
         number.high = max(_RISE_FACTOR * median, 1.5 * high) + number.noise
-        number.low = min((median - number.noise) / _FALL_FACTOR, low)
+        number.low = min(max(median - number.noise, 0.0) / _FALL_FACTOR, low)
         if size < _READY_SAMPLES:  # so few may have missed much
             number.high, number.low = _FALL_FACTOR * number.sample[index(size - 1)] + number.noise, 0.0
     else:
