@@ -9,7 +9,7 @@ from pydantic import Field
 from reverie.substrate.alerts.entries import MAX_LINES, Entry, Stored
 from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.phrases import quoted, short_names, time_of_day
-from reverie.substrate.results import SEVERITIES, Incident, Severity
+from reverie.substrate.results import SEVERITIES, Incident, Line, Severity
 
 Calls = Collection[tuple[str, str]]  # each a caller and its callee
 
@@ -103,10 +103,10 @@ class Group(Stored):
     def incident(self, members: Sequence[Entry]) -> Incident:
         service = self.suspects[0] if self.suspects else ""
         ranked = sorted(members, key=lambda entry: _gravity(entry, service), reverse=True)
-        lead, places = (
-            ranked[0],
-            [each.lines for each in ranked if each.severity != "info" or each is ranked[0]],
-        )
+        lead, places = ranked[0], defaultdict[str, list[list[Line]]](list)
+        for each in ranked:
+            if each.severity != "info" or each is lead:
+                places[each.service].append(each.lines)
         turns = zip_longest(*places.values(), fillvalue=[])  # each service shows a line before any shows two
         rows = zip_longest(*(each for turn in turns for each in turn))
         lines = {line[1:4]: line for row in rows for line in row if line}
