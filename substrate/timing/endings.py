@@ -10,6 +10,8 @@ from reverie.substrate.timing import forest
 from reverie.substrate.timing.history import NONE, History
 from reverie.substrate.timing.precedents import START_HASH
 
+_EVIDENCE = 8.0
+
 
 class Prospect(NamedTuple):
     """How the keys that were like one have ended."""
@@ -30,9 +32,7 @@ class Endings:
         self._outcomes = history.tokens[np.where(last_steps == NONE, finals[rows], last_steps)]
         answers = history.answers(rows, finals[rows])
         answers["target"] = self._outcomes
-        self._question = forest.new_question(
-            history.kinds, answers, bounds, forest.END_EVIDENCE, labelled=True
-        )
+        self._question = forest.new_question(history.kinds, answers, bounds, _EVIDENCE, labelled=True)
         self._tokens = {token: at for at, token in enumerate(tokens.tolist())}
         self._rows, self._routes, self._lengths = rows, routes[rows], lengths[rows]
         self._next_tokens, self._waits = history.tokens[history.following[rows]], answers["wait"].copy()
@@ -43,6 +43,8 @@ class Endings:
             return chances
         span = slice(*self._question.bounds[self._tokens[token] :][:2])
         waiting = ~(self._waits[span] < waited)
+        if not waiting.any():
+            waiting = self._waits[span] >= forest.ANY_WAIT
         share = np.count_nonzero(waiting) / len(waiting)
         if share in (0, 1):
             return chances
@@ -57,7 +59,7 @@ class Endings:
         if token not in self._tokens:
             return Prospect(False, {}, {})
         asked = np.array([(self._tokens[token], waited, codes)], forest.ASKED)
-        first, stop, total, _ = forest.weigh(self._grove, self._question, asked)
+        first, stop, total, _ = forest.weigh_one(self._grove, self._question, asked)
         places = self._grove.weights[: stop - first].nonzero()[0]
         answers = self._grove.pool["answer"][first + places]
         routes = self._routes[answers]  # equal ones lie together

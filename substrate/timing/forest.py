@@ -29,25 +29,21 @@ from reverie.substrate.compiled import (
     routine,
     signed,
 )
-from reverie.substrate.results import PERCENTILES
 from reverie.substrate.timing.situations import BITS, CATEGORY, CODES, FEATURES, UNUSED
 
 _TREES = 16
-_TREE_SHARE, _LEAST_TREE_ROWS, _MAX_TREE_ROWS = 0.6, 24, 1024  # of a forest's precedents, that one tree takes
-_POOL_TREES, _MAX_POOL = 4, 8192  # a forest's trees draw on about this many trees' worth of precedents
+_TREE_SHARE, _LEAST_TREE_ROWS, _MAX_TREE_ROWS = 0.6, 24, 2048  # of a forest's precedents, that one tree takes
+_POOL_TREES, _MAX_POOL = 3, 8192  # a forest's trees draw on about this many trees' worth of precedents
 _LEAF_ROWS = 6  # at least
-_TRIED_ROWS, _TRIES = 384, 4  # a split is chosen on this many rows, from this many tries at each feature
+_TRIED_ROWS, _TRIES = 768, 4  # a split is chosen on this many rows, from this many tries at each feature
 _LEAST_WAITERS = 3  # with fewer that waited as long, a key is beyond all experience
 _BANDS, _FIRST_BAND = 22, 1023 - 12  # of waits: each is four times as long as the last, from 2^-10 s on
+ANY_WAIT = 1e-9
 _TARGET_RANGE = _NO_TARGET = 1024
 _YOUNG_SHARE = 0.8  # a row is young until it is older than this quantile of the times
 _CAPPED_SHARE = 0.97  # the longest times pull a split no more than this quantile does
-# A split must gain this many times what chance would. The events of one key share its end, so they are weaker
-# evidence of it than of their own waits.
-WAIT_EVIDENCE, END_EVIDENCE = 6.0, 8.0
 _QUESTION_NUMBERS = itertools.count()
-_FOR_EVER = 1e30
-_SHARES = np.array(PERCENTILES) / 100
+_TREE_WEIGHT = 1 << 24  # weights are whole numbers, which are quick to sum
 
 _ANSWER = {
     "seconds": "f4",  # until what is asked about: infinite if that never came
@@ -63,7 +59,7 @@ _POOLED = layout(**_ANSWER, answer="u4")
 _QUESTION = layout(
     number="i8",  # no other question of the grove has it
     labelled="?",
-    evidence="f8",
+    evidence="f8",  # a split must gain this many times what chance would
 )
 ASKED = layout(token="i8", waited="f8", codes=CODES)  # the token is its number in the question, or -1
 _FOREST = layout(owner="i8", first="i4", stop="i4", root="i4", trees="i4")  # its range is one of the pool
@@ -101,15 +97,15 @@ class Question(Bundle):
 
 
 def new_grove(ring: Array) -> Grove:
-    rows = len(ring) + _MAX_POOL
+    rows = 2 * len(ring) + _MAX_POOL
     return Grove(
         np.zeros(1, _STATE),
         ring,
-        np.empty(rows // 4, _FOREST),
+        np.empty(rows // 8, _FOREST),
         np.empty(rows, _POOLED),
-        np.empty(_TREES * (len(ring) // 2 + _MAX_POOL), np.uint16),
+        np.empty(_TREES * (len(ring) + _MAX_POOL), np.uint16),
         np.empty(len(ring) + _MAX_NEW_NODES, _NODE),
-        np.zeros(_MAX_POOL, np.float32),
+        np.zeros(_MAX_POOL, np.int32),
     )
 
 
@@ -348,31 +344,35 @@ def _is_beyond(answers: Array, waited: float) -> bool:
 
 
 @inline
-def _add_neighbours(grove: Grove, pool: Array, members: Array, waited: float) -> float:
-    """They share a weight of 1, which is returned unless there are none."""
-    total = 0.0
+def _add_neighbours(grove: Grove, pool: Array, members: Array, waited: float) -> int:
+    """Each tree shares out the same weight. Returns its sum, as it was rounded."""
+    whole, total = np.float32(0), 0
     for at in range(len(members)):
-        total += pool[members[at]].weight * _has_waited(pool[members[at]], waited)
-    for at in range(len(members) if total else 0):
-        grove.weights[members[at]] += (
-            pool[members[at]].weight * _has_waited(pool[members[at]], waited) * (1 / total)
-        )
-    return 1.0 if total else 0.0
+        whole += pool[members[at]].weight * np.float32(_has_waited(pool[members[at]], waited))
+    scale = _TREE_WEIGHT / whole
+    for at in range(len(members)):
+        if _has_waited(pool[members[at]], waited):
+            weight = int(pool[members[at]].weight * scale)
+            grove.weights[members[at]] += weight
+            total += weight
+    return total
 
 
 @routine
-def _weigh(grove: Grove, question: Question, key: Record) -> tuple[int, int, float, bool]:
+def weigh(grove: Grove, question: Question, key: Record, waited: float) -> tuple[int, int, int, bool]:
     """Set the weights of a key's neighbours, who waited at least as long as it has.
 
     Returns their forest's range of the pool, the sum of the weights, and whether the key has waited longer
-    than nearly all precedents. Then the wait is left out of it.
+    than nearly all precedents. Then any wait will do.
     """
-    token, codes, waited = key.token, key.codes, key.waited
-    beyond = _is_beyond(question.answers[question.bounds[token] : question.bounds[token + 1]], waited)
-    waited, total = 0.0 if beyond else waited, 0.0
+    token, codes = key.token, key.codes
+    answers, total = question.answers[question.bounds[token] : question.bounds[token + 1]], 0
+    beyond = _is_beyond(answers, waited)
+    if beyond:
+        waited = 0.0 if _is_beyond(answers, ANY_WAIT) else ANY_WAIT
     forest = grove.forests[_forest_for(grove, question, token, waited)]
     pool = grove.pool[forest.first : forest.stop]
-    grove.weights[: len(pool)] = 0.0
+    grove.weights[: len(pool)] = 0
     for tree in range(forest.trees):
         node = grove.nodes[index(forest.root + tree)]
         while True:
@@ -389,56 +389,11 @@ def _weigh(grove: Grove, question: Question, key: Record) -> tuple[int, int, flo
             node = child
         total += _add_neighbours(grove, pool, grove.members[node.first : node.stop], waited)
     if not total:  # no tree took one of the few
-        beyond, total = True, float(len(pool))
-        grove.weights[: len(pool)] = 1.0
+        beyond, total = True, len(pool)
+        grove.weights[: len(pool)] = 1
     return signed(forest.first), signed(forest.stop), total, beyond
 
 
-@inline
-def _after_wait(row: Record) -> float:
-    return real(row.seconds - row.wait if row.wait < math.inf else row.seconds)
-
-
 @kernel
-def weigh(grove: Grove, question: Question, asked: Array) -> tuple[int, int, float, bool]:
-    return _weigh(grove, question, asked[0])
-
-
-@kernel
-def percentiles(grove: Grove, question: Question, asked: Array, seconds: Array) -> None:
-    """A key that has waited longer than any precedent is as likely as not to wait as long again."""
-    for key in range(len(asked)):
-        if asked[key].token >= 0:
-            waited = asked[key].waited
-            first, stop, total, beyond = _weigh(grove, question, asked[key])
-            at, reached, least = -1, 0.0, 0.0
-            for which in range(len(_SHARES)):
-                while reached < _SHARES[which] * total and first + at + 1 < stop:
-                    at += 1
-                    reached += grove.weights[index(at)]
-                row = grove.pool[first + at]
-                least = max(
-                    least, waited / (1 - _SHARES[which]) + _after_wait(row) if beyond else row.seconds
-                )
-                seconds[key, which] = least
-
-
-@kernel
-def chances(grove: Grove, question: Question, asked: Array, limits: Array, found: Array) -> None:
-    """That it comes at most `limits` seconds after each key's last event."""
-    for key in range(len(asked)):
-        if asked[key].token >= 0:
-            waited, limit = asked[key].waited, min(limits[key], _FOR_EVER)
-            first, stop, _, beyond = _weigh(grove, question, asked[key])
-            reached = total = 0.0
-            for at in range(stop - first):
-                row, weight = grove.pool[index(first + at)], grove.weights[index(at)]
-                spare = limit - (_after_wait(row) if beyond else row.seconds)
-                if math.isnan(spare):  # it came, but with no times
-                    spare = limit
-                if spare < 0:
-                    total += weight
-                elif not row.pending:  # one that is still waiting tells only that it has missed the limit
-                    total += weight
-                    reached += weight * (max(1 - waited / spare, 0.0) if beyond and waited else 1.0)
-            found[key] = reached / total if total else 1 - waited / max(limit, 1e-9)
+def weigh_one(grove: Grove, question: Question, asked: Array) -> tuple[int, int, int, bool]:
+    return weigh(grove, question, asked[0], asked[0].waited)

@@ -15,6 +15,7 @@ from reverie.substrate.timing.situations import kinds_of
 NONE = -1  # as a row
 _WRONG_SHARE, _LEAP_SECONDS = 0.02, 180 * 86_400.0  # a few times this far beyond the rest have a wrong year
 _STUCK_FACTOR = 2.0  # times the longest wait that has ended after a token
+_FINAL_DOUBT = 0.03
 _WORK_SECONDS = 60.0  # an event that comes sooner after another may be a machine's answer
 # Older rows count for less. Their weight halves over this share of all rows, but over no fewer than these.
 _HALF_LIFE_SHARE, _LEAST_HALF_LIFE = 0.25, 1000
@@ -71,6 +72,12 @@ class History:
         self.times[self.following[closing]] = came[closing]
         self.waits[closing] = np.maximum(self.waits[closing], 0.0)
         self.is_last = self._goes_on & self.ends[self.following] & ~(self.seconds_to(self.following) > 0)
+        # After a token that is nearly always the last, a key that stays open is just missing its END.
+        lasts, others = (
+            np.bincount(self._token_numbers[each], minlength=len(rows))
+            for each in (self.is_last, self._goes_on & ~self.is_last)
+        )
+        self.waits[self.is_last & (others < _FINAL_DOUBT * lasts)[self._token_numbers]] = np.inf
 
     def ahead(self, marked: Array) -> Array:
         """The first marked row among each one's later events, or NONE."""
@@ -126,7 +133,7 @@ class History:
         if np.isnan(self._now):
             rows = np.arange(len(waits))
             waits, idle = np.where(self._goes_on, self.following - rows, np.nan), len(rows) - rows
-        longest, known = np.full(len(waits), -np.inf), np.flatnonzero(waits >= 0)
+        longest, known = np.full(len(waits), -np.inf), np.flatnonzero(np.isfinite(waits))
         np.maximum.at(longest, self._token_numbers[known], waits[known])
         longest[longest < 0] = longest.max() if len(known) else np.inf
         return np.asarray(self._is_open & (idle > _STUCK_FACTOR * longest[self._token_numbers]))
@@ -157,7 +164,8 @@ class History:
         """
         (times, shares), weights = self._weight_until, self._recency[rows]
         if len(times):
-            old_enough = np.interp(self._now - (self.times[settled] - self.times[rows]), times, shares)
+            taken = self.times[settled] - self.times[rows]
+            old_enough = np.interp(self._now - taken, times, shares)
             weights /= np.where(np.isnan(old_enough), 1.0, np.maximum(old_enough, 1 / _MAX_AMENDS))
         answers = np.zeros(len(rows), ANSWER)
         answers["wait"], answers["weight"] = self.waits[rows], weights

@@ -8,7 +8,7 @@ import numpy as np
 from reverie.substrate.compiled import Array
 from reverie.substrate.results import PERCENTILES
 from reverie.substrate.stream.texts import END_HASH
-from reverie.substrate.timing import forest
+from reverie.substrate.timing import estimates, forest
 from reverie.substrate.timing.endings import Endings
 from reverie.substrate.timing.history import NONE, History
 from reverie.substrate.timing.precedents import UNKNOWN_HASH
@@ -16,6 +16,8 @@ from reverie.substrate.timing.precedents import UNKNOWN_HASH
 _SHARED_ROWS = 8  # of each token, teach what to expect of a token that has none
 _WORKING_ALLOWANCE = 1.02  # working hours are used unless they do this much worse
 _COMPARED_ROWS = 8192
+# What a split must gain. The events of a key share its end, and a few long keys can mislead its percentiles.
+_WAIT_EVIDENCE, _END_EVIDENCE, _REACH_EVIDENCE = 6.0, 9.0, 5.0
 _KEPT_REACHES = 3
 
 
@@ -32,7 +34,14 @@ class Durations:
     """How long it takes until something comes, if it ever does."""
 
     def __init__(
-        self, grove: forest.Grove, history: History, rows: Array, seconds: Array, settled: Array, shared: bool
+        self,
+        grove: forest.Grove,
+        history: History,
+        rows: Array,
+        seconds: Array,
+        settled: Array,
+        evidence: float,
+        shared: bool,
     ) -> None:
         """`settled` is the row that showed each answer. With `shared`, a token with no rows gets one too."""
         self._grove, self._clock, self._otherwise = grove, history.clock, 0 if shared and len(rows) else NONE
@@ -58,7 +67,6 @@ class Durations:
         answers = history.answers(rows[order], settled[rows[order]])
         answers["seconds"], answers["wait"] = seconds[order], waits[order]
         answers["pending"] = (is_final & np.isfinite(seconds))[order]
-        evidence = forest.WAIT_EVIDENCE if settled is history.following else forest.END_EVIDENCE
         self._question = forest.new_question(history.kinds, answers, bounds, evidence)
 
     def _keep_working_hours(self, owners: Array, bounds: Array, times: Array, seconds: Array) -> Array:
@@ -92,7 +100,8 @@ class Durations:
     def percentiles(self, keys: Keys) -> Array:
         """From each key's last event, given that it has waited. NaN is unknown."""
         (asked, working), seconds = self._ask(keys), np.full((len(keys.tokens), len(PERCENTILES)), np.nan)
-        forest.percentiles(self._grove, self._question, asked, seconds)
+        order = asked["token"].argsort()  # so that a forest stays in the processor's cache
+        estimates.percentiles(self._grove, self._question, asked, order, seconds)
         if len(working):
             seconds[working] = self._clock.real_seconds(keys.times[working, None], seconds[working])
         return np.maximum(seconds, keys.waited[:, None])
@@ -101,7 +110,7 @@ class Durations:
         (asked, working), limits, found = self._ask(keys), keys.waited + within, np.full(len(within), np.nan)
         asked["token"][self._untimed[asked["token"]] & (within < np.inf)] = NONE
         limits[working] = self._clock.working_seconds(keys.times[working], limits[working])
-        forest.chances(self._grove, self._question, asked, limits, found)
+        estimates.chances(self._grove, self._question, asked, limits, found)
         return found
 
 
@@ -111,20 +120,22 @@ class Questions:
     def __init__(self, grove: forest.Grove, history: History) -> None:
         self._grove, self._history, self._reaches = grove, history, dict[int, Durations]()
 
-    def _until(self, targets: Array, usable: Array) -> Durations:
+    def _until(self, targets: Array, usable: Array, evidence: float) -> Durations:
         """Given that the key goes on. A token after which none ever has gets no time at all."""
         history, seconds = self._history, self._history.seconds_to(targets)
         usable = usable & history.is_step & ~np.isnan(seconds)
         usable &= ~history.is_last | ~history.of_tokens_with(usable & ~history.is_last)
-        return Durations(self._grove, history, np.flatnonzero(usable), seconds, targets, shared=True)
+        return Durations(
+            self._grove, history, np.flatnonzero(usable), seconds, targets, evidence, shared=True
+        )
 
     @cached_property
     def wait(self) -> Durations:
-        return self._until(self._history.following, self._history.is_step)
+        return self._until(self._history.following, self._history.is_step, _WAIT_EVIDENCE)
 
     @cached_property
     def _remaining(self) -> Durations:
-        return self._until(self._history.finals, self._history.ends[self._history.finals])
+        return self._until(self._history.finals, self._history.ends[self._history.finals], _END_EVIDENCE)
 
     def seconds(self, keys: Keys) -> tuple[Array, Array]:
         """The percentiles of the time to each key's next event, and to its end, which cannot come sooner."""
@@ -157,4 +168,6 @@ class Questions:
         pending = (history.idle > 0) & ~history.stuck & has_times
         seconds[pending] = history.idle[pending]
         rows = np.flatnonzero(timed | pending | usable & ~has_times)
-        return Durations(self._grove, history, rows, seconds, finals, shared=token == END_HASH)
+        return Durations(
+            self._grove, history, rows, seconds, finals, _REACH_EVIDENCE, shared=token == END_HASH
+        )

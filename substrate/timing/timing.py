@@ -105,16 +105,12 @@ class Timing(Part):
             situations = np.zeros(len(rows), SITUATION)
             inputs = precedents.Inputs(rows, stamps, first, attributes)
             precedents.record(self._precedents, inputs, stride.learn, situations)
-            times = stamps["time"] if len(stamps) else np.full(len(rows), np.nan)
-            waits, remainders = self._forecaster.questions().seconds(
-                Keys(rows["text"], situations["codes"], times, np.zeros(len(rows)))
-            )
-            ends = rows["token"] == END_ID
-            waits[ends], remainders[ends] = np.nan, 0.0
-            scores.next_seconds[first:][: len(rows)], scores.remaining_seconds[first:][: len(rows)] = (
-                waits,
-                remainders,
-            )
+            steps = np.flatnonzero(rows["token"] != END_ID)
+            times = stamps["time"][steps] if len(stamps) else np.full(len(steps), np.nan)
+            asked = Keys(rows["text"][steps], situations["codes"][steps], times, np.zeros(len(steps)))
+            waits, remainders = self._forecaster.questions().seconds(asked)
+            scores.remaining_seconds[first : first + len(rows)] = 0.0
+            scores.next_seconds[first + steps], scores.remaining_seconds[first + steps] = waits, remainders
             done += len(rows)
 
     def advance(self, time: float) -> None:
