@@ -8,7 +8,7 @@ from queue import SimpleQueue
 from reverie.clients.blocks import Block
 from reverie.clients.feed.dreams import Dreams
 from reverie.clients.feed.group import InputGroup, groups_of
-from reverie.clients.feed.holding import Holding
+from reverie.clients.feed.holding import Holding, Inputs
 from reverie.clients.feed.messages import MessageInput
 from reverie.clients.feed.options import Learning
 from reverie.clients.feed.outlet import Outlet
@@ -57,7 +57,8 @@ class Feeder:
             self._outlet.tell_owed(max(shown))
         if isinstance(group.first, MessageInput) and self._target.host:
             warm_up()  # a sender that had to wait for the compiler would give up, and send its records twice
-        holding = Holding(self._target, group.first.live, self._status.say)
+        inputs = Inputs(group.first.live, group.most_events, group.last_events, self._clocks.pause)
+        holding = Holding(self._target, inputs, self._status.say)
         try:
             self._read_all(holding)
             for block in holding.rest() if group.first.live or not self.stopping else ():

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from reverie.clients.blocks import Block, Link, Notify, counted
 from reverie.clients.feed.held_file import SUFFIX, HeldFile
@@ -19,11 +20,21 @@ _HELD_UP_SECONDS = 3.0
 _NOTHING = Block(Events.of([], lines=[]))
 
 
+class Inputs(NamedTuple):
+    """What it needs of the inputs that are fed together."""
+
+    are_live: bool
+    most_events: Callable[[Events], int] = len  # as `InputGroup` has them
+    last_events: Callable[[Events], dict[int, list[str]]] = lambda _: {}
+    pause: Callable[[list[str]], None] = lambda _: None  # those that have ended, lest they be found silent
+
+
 class Holding:
     """Blocks with no OTLP in them pass as they are, unless events are waiting."""
 
-    def __init__(self, target: Target, is_live: bool, notify: Notify) -> None:
-        self._target, self._is_live, self._notify = target, is_live, notify
+    def __init__(self, target: Target, inputs: Inputs, notify: Notify) -> None:
+        self._target, self._inputs, self._is_live, self._notify = target, inputs, inputs.are_live, notify
+        self._ending: dict[int, list[str]] = {}  # the inputs that end with the event of each number
         self._requests = Requests()
         self._file: HeldFile | None = None
         self._steady = self._still_until = time.time()
@@ -67,17 +78,25 @@ class Holding:
             yield from self._released()
             # What waits has yet to be seen, so the stream has got no further than that.
             yield Block.idle(block.idle_at - max(time.time() - requests.waiting_since, 0))
-        elif requests.must_hold(events):
-            file = self._file or (self._open() if self._target.is_durable else None)
-            added = requests.add(events, self._now)
-            yield replace(
-                block, events=_NOTHING.events, taken=block, waiting=file.add(added) if file else None
-            )
-            yield from self._released()
-        elif len(events) and Link.IS_OTLP in events.attributes:
-            yield replace(block, events=requests.unheld(events), taken=block)
+        elif len(events) and (requests.count or Link.IS_OTLP in events.attributes):
+            while (size := self._inputs.most_events(block.events)) < len(block.events):
+                yield from self._taken(block.part(0, size))
+                block = block.part(size)
+            yield from self._taken(block)
         else:
             yield block
+
+    def _taken(self, block: Block) -> Iterator[Block]:
+        requests, ending = self._requests, self._inputs.last_events(block.events)
+        if not (ending or requests.must_hold(block.events)):
+            yield replace(block, events=requests.unheld(block.events), taken=block)
+            return
+        for count, sources in ending.items():
+            self._ending.setdefault(requests.next_number + max(count - 1, 0), []).extend(sources)
+        file = self._file or (self._open() if self._target.is_durable else None)
+        added = requests.add(block.events, self._now)
+        yield replace(block, events=_NOTHING.events, taken=block, waiting=file.add(added) if file else None)
+        yield from self._released()
 
     def rest(self) -> Iterator[Block]:
         """When no more will come."""
@@ -88,8 +107,10 @@ class Holding:
 
     def _released(self, everything: bool = False) -> Iterator[Block]:
         file = self._file
-        for events, gone in self._requests.release(self._steady_now(), everything):
+        for events, gone in self._requests.release(self._steady_now(), everything, self._ending):
             yield Block(events, taken=_NOTHING, waiting=file.remove(gone) if file else None)
+            for number in self._ending.keys() & gone.tolist() if self._ending else ():
+                self._inputs.pause(self._ending.pop(number))
         if file and file.count > _MOST_WASTE * self._requests.count + _SPARE_EVENTS:
             yield from self._written_anew(file)
 

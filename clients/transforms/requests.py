@@ -4,7 +4,7 @@ A request is the work of one process: an entry span, the spans inside it, and th
 Its parts come in any order, so all events wait here, and then go on in order of time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -55,13 +55,8 @@ class Requests:
 
     def must_hold(self, events: Events) -> bool:
         """Only spans and their logs need to wait, but nothing may overtake them. A vast block is cut here."""
-        if not len(events) or Link.IS_OTLP not in events.attributes:
-            return bool(len(events) and self.count)
-        return (
-            bool(self.count)
-            or len(events) > 2 * BLOCK_EVENTS
-            or not np.isnan([numbers(events, Link.SPAN), numbers(events, Link.PARENT)]).all()
-        )
+        are_linked = not np.isnan([numbers(events, Link.SPAN), numbers(events, Link.PARENT)]).all()
+        return are_linked or bool(self.count) or len(events) > 2 * BLOCK_EVENTS
 
     def add(self, events: Events, now: float) -> Events:
         """Returns them as `resume` takes them."""
@@ -100,8 +95,13 @@ class Requests:
         self._first_due = min(self._first_due, float(due.min(where=waits, initial=np.inf)))
         self.count += int(waits.sum())
 
-    def release(self, now: float, everything: bool = False) -> Iterator[tuple[Events, Integers]]:
-        """Blocks of the events whose time has come, each with the numbers of those that wait no more."""
+    def release(
+        self, now: float, everything: bool = False, stops: Collection[int] = ()
+    ) -> Iterator[tuple[Events, Integers]]:
+        """Blocks of the events whose time has come, each with the numbers of those that wait no more.
+
+        A block ends after each event whose number is among the `stops`.
+        """
         is_time = self._first_due <= now < np.inf and abs(now - self._round_at) >= _ROUND_SECONDS
         if not (self.count and (everything or is_time or self.count > MAX_HELD)) or not (table := self.table):
             return
@@ -126,7 +126,7 @@ class Requests:
         self._keep(table, trees, goes, due)
         was_late = has_waited & (due - order > HOLD_SECONDS + 1)
         made = RequestEvents(table, trees, self._habits, Going(goes, is_hasty, was_late))
-        for part in _whole_requests(rows, leaders[rows]):
+        for part in _blocks(rows, leaders[rows], np.isin(done[rows], list(stops))):
             yield made.of(part), done[np.append(part, copies)]
 
     def _keep(self, table: Events, trees: SpanTrees, goes: Mask, due: Numbers) -> None:
@@ -142,12 +142,11 @@ class Requests:
         self.count, self._first_due = int(waits.sum()), float(due.min(where=waits, initial=np.inf))
 
 
-def _whole_requests(rows: Integers, leaders: Integers) -> Iterator[Integers]:
-    starts, start = np.append(np.flatnonzero(np.diff(leaders)) + 1, len(rows)), 0
-    while start < len(rows):
-        stop = int(starts[min(int(np.searchsorted(starts, start + BLOCK_EVENTS)), len(starts) - 1)])
-        yield rows[start:stop]
-        start = stop
+def _blocks(rows: Integers, leaders: Integers, is_stop: Mask) -> list[Integers]:
+    """They are cut only between requests."""
+    starts = np.append(np.flatnonzero(np.diff(leaders)) + 1, len(rows))
+    wanted = np.append(np.arange(BLOCK_EVENTS, len(rows), BLOCK_EVENTS), np.flatnonzero(is_stop) + 1)
+    return [part for part in np.split(rows, np.unique(starts[np.searchsorted(starts, wanted)])) if len(part)]
 
 
 def _compact(events: Events) -> Events:

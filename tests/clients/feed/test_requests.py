@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from feeds import requests as steady_requests
 from otlp import NINE_O_CLOCK, lines, record, request, rows_of, span, watch
 
 from reverie.clients.blocks import Block
@@ -171,6 +172,12 @@ def test_it_is_merged_with_other_logs_and_read_however_it_was_saved(feed, monkey
     ]
 
 
+def test_a_log_that_ends_a_little_before_the_traces_is_not_silent(feed):
+    write([part for trace in range(1, 200) for part in order(trace, trace)])
+    Path("telemetry/proxy.log").write_text(steady_requests(0, 3800))
+    assert "silent" not in feed("telemetry").out
+
+
 class Killed(BaseException):
     pass
 
@@ -239,7 +246,7 @@ def test_live_events_wait_by_their_own_time_if_their_clock_is_right():
 def test_time_in_which_a_feed_was_held_up_does_not_count_as_waiting(monkeypatch):
     clock = SimpleNamespace(time=lambda: NINE_O_CLOCK + 1)
     monkeypatch.setattr(holding, "time", clock)
-    held, parts = holding.Holding(SimpleNamespace(is_durable=False), True, print), order(1)
+    held, parts = holding.Holding(SimpleNamespace(is_durable=False), holding.Inputs(True), print), order(1)
 
     def passed(some):
         events = text_format("log").cut(lines(*some).encode(), 1, False).events
