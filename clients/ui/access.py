@@ -1,5 +1,6 @@
 """How the page reaches substrates. It never keeps a stored file open, as a feed may want it."""
 
+import math
 import threading
 import time
 from collections import OrderedDict, defaultdict
@@ -8,15 +9,16 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from reverie.clients.location import Location, copy_state, open_substrate
-from reverie.clients.sinks.report.open_keys import OpenKeys, find_open_keys
-from reverie.substrate import AnySubstrate
-from reverie.substrate.results import LearnedToken
+from reverie.clients.ui.keys import OpenKeys, list_open_keys
+from reverie.substrate import AnySubstrate, NamedSubstrate
+from reverie.substrate.results import LearnedToken, Service
 from reverie.substrate.storage.state import State
 
 MAX_KEPT = 2  # substrates have answers of one kind kept: a copy is as large as its substrate
 MIN_AGE_SECONDS = 2.0
 # What is slow to fetch is kept this many times as long, lest the page burden a live substrate.
 _REST_FACTOR = 20
+_MAX_SERVICES_AGE_SECONDS = 10.0
 
 Value = TypeVar("Value")
 
@@ -25,6 +27,12 @@ class Listed(NamedTuple):
     name: str
     state: str
     size_bytes: int
+    is_running: bool  # it can be asked without being loaded or woken
+
+
+class Vocabulary(NamedTuple):
+    templates: list[LearnedToken]  # commonest first
+    tokeniser: dict[str, str] | None
 
 
 class Kept(NamedTuple):
@@ -37,19 +45,21 @@ class SubstrateAccess:
     def __init__(self, location: Location) -> None:
         self._location = location
         self._kept: dict[str, OrderedDict[str, Kept]] = defaultdict(OrderedDict)  # by kind, then name
-        self._lock = threading.RLock()
+        # A lock for each kind, so that a slow list of keys holds up no other page.
+        self._locks: dict[str, threading.RLock] = {}
 
     def listed(self) -> list[Listed]:
         if client := self._location.client():
             with client:
                 return [
-                    Listed(each.name, each.problem or each.state, each.size_bytes)
+                    Listed(each.name, each.problem or each.state, each.size_bytes, each.state == "awake")
                     for each in client.summaries()
                 ]
         directory = self._location.directory()
+        followed = {name: self.is_live(name) for name in directory.names()}
         return [
-            Listed(name, "being fed" if self.is_live(name) else "stored", directory.size_bytes(name))
-            for name in directory.names()
+            Listed(name, "followed" if is_live else "stored", directory.size_bytes(name), is_live)
+            for name, is_live in followed.items()
         ]
 
     def is_live(self, name: str) -> bool:
@@ -68,37 +78,46 @@ class SubstrateAccess:
         """For what no verb tells: the scores and the steps of open keys."""
         return self._cached("copy", name, lambda: copy_state(self._location, name))
 
-    def templates(self, name: str) -> list[tuple[str, LearnedToken]]:
-        """Commonest first, each with its text as it is searched."""
+    def vocabulary(self, name: str) -> Vocabulary:
+        def fetch() -> Vocabulary:
+            if not self.is_live(name):
+                state = self.copy(name)
+                return Vocabulary(state.substrate.templates(), state.tokeniser)
+            with open_substrate(self._location, name) as substrate:
+                return Vocabulary(substrate.templates(), substrate.tokeniser)
 
-        def fetch() -> list[tuple[str, LearnedToken]]:
+        return self._cached("vocabulary", name, fetch)
+
+    def services(self, name: str, seconds: float) -> list[Service]:
+        def fetch() -> list[Service]:
             with self.reading(name) as substrate:
-                learned = sorted(substrate.templates(), key=lambda each: -each.count)
-            return [(each.token.casefold(), each) for each in learned]
+                return substrate.services(seconds)
 
-        return self._cached("templates", name, fetch)
+        return self._cached(f"services over {seconds}", name, fetch, _MAX_SERVICES_AGE_SECONDS)
 
     def open_keys(self, name: str) -> OpenKeys:
-        def fetch() -> OpenKeys:
-            with self.reading(name) as substrate:
-                return find_open_keys(substrate, substrate.stats().time)
+        return self._cached("open keys", name, lambda: list_open_keys(self.copy(name).substrate))
 
-        return self._cached("open keys", name, fetch)
-
-    def accept_incident(self, name: str, incident_id: int) -> None:
-        with self._lock, open_substrate(self._location, name) as substrate:
-            substrate.accept_incident(incident_id)
+    @contextmanager
+    def changing(self, name: str) -> Iterator[NamedSubstrate]:
+        with self._lock("copy"), open_substrate(self._location, name) as substrate:
             self._kept["copy"].pop(name, None)
+            yield substrate
 
-    def _cached(self, kind: str, name: str, fetch: Callable[[], Value]) -> Value:
+    def _lock(self, kind: str) -> threading.RLock:
+        return self._locks.setdefault(kind, threading.RLock())
+
+    def _cached(
+        self, kind: str, name: str, fetch: Callable[[], Value], most_seconds: float = math.inf
+    ) -> Value:
         """That of a stored file is kept until the file changes, and a live one's for a while."""
-        with self._lock:
+        with self._lock(kind):
             revision = None if self.is_live(name) else self._location.directory().revision(name)
             own = self._kept[kind]
             kept, start = own.pop(name, None), time.monotonic()
             if not kept or kept.revision != revision or (revision is None and start > kept.until):
                 value = fetch()
-                rest = max(_REST_FACTOR * (time.monotonic() - start), MIN_AGE_SECONDS)
+                rest = min(max(_REST_FACTOR * (time.monotonic() - start), MIN_AGE_SECONDS), most_seconds)
                 kept = Kept(value, revision, time.monotonic() + rest)
             own[name] = kept
             if len(own) > MAX_KEPT:

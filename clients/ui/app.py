@@ -1,7 +1,7 @@
-"""The web application. Pages are made here; the only script fetches them again."""
+"""The web application. Pages are made here; a script keeps them up to date."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -15,13 +15,16 @@ from starlette.routing import Mount, Route
 from reverie.clients.blocks import counted
 from reverie.clients.location import Location
 from reverie.clients.sinks import display, forecasts
-from reverie.clients.sinks.report.figures import series_chart
-from reverie.clients.sinks.report.incidents import without_folders
 from reverie.clients.sinks.times import moment
 from reverie.clients.terminal import printable
 from reverie.clients.ui.access import SubstrateAccess
-from reverie.clients.ui.guard import POLICY, Guard, Secrets
-from reverie.clients.ui.views import Query, Values, Views, whole_number
+from reverie.clients.ui.guard import POLICY, SIGN_IN_SCRIPT, Guard, Secrets
+from reverie.clients.ui.incidents import alert_chart, lasted_seconds
+from reverie.clients.ui.query import whole_number
+from reverie.clients.ui.search import MAX_QUERY_CHARACTERS
+from reverie.clients.ui.services import SPANS
+from reverie.clients.ui.views import PAGES, Values, Views
+from reverie.clients.web.history import history_chart, sparkline
 from reverie.clients.web.page import TEMPLATES
 from reverie.substrate import END
 from reverie.substrate.alerts.phrases import duration, per_time
@@ -31,19 +34,23 @@ HOST = "127.0.0.1"
 
 _HELPERS = {
     "END": END,
+    "MAX_QUERY_CHARACTERS": MAX_QUERY_CHARACTERS,
+    "SPANS": SPANS,
+    "alert_chart": alert_chart,
     "counted": counted,
     "duration": duration,
+    "history_chart": history_chart,
     "known": math.isfinite,
+    "lasted_seconds": lasted_seconds,
+    "median_time": forecasts.median_time,
     "moment": moment,
     "per_time": per_time,
     "place": display.place,
     "policy": POLICY,
     "printable": printable,
-    "series_chart": series_chart,
     "shown": display.shown,
+    "sparkline": sparkline,
     "status": forecasts.status,
-    "waited_seconds": forecasts.waited_seconds,
-    "without_folders": without_folders,
 }
 
 
@@ -51,34 +58,36 @@ def make_app(location: Location, known: Secrets) -> Starlette:
     access = SubstrateAccess(location)
     views = Views(access)
 
-    def accept(request: Request) -> Response:
-        query = request.query_params
-        access.accept_incident(query.get("name", ""), whole_number(query, "id"))
-        return RedirectResponse(f"incident?{urlencode(query)}", 303)
+    def show(page: str, request: Request) -> Response:
+        name, query = request.query_params.get("name", ""), request.query_params
+        return _page(request, page, views.heading(name) | getattr(views, page)(name, query))
 
-    pages = views.overview, views.incident, views.templates, views.keys, views.key, views.dreams
+    def change(verb: str, request: Request) -> Response:
+        name, number = request.query_params.get("name", ""), whole_number(request.query_params, "id")
+        with access.changing(name) as substrate:
+            getattr(substrate, verb)(number)
+        return RedirectResponse(f"incident?{urlencode({'name': name, 'id': number})}", 303)
+
     routes = [
-        Route("/", _endpoint(views.substrates)),
-        *(Route(f"/{view.__name__}", _endpoint(view)) for view in pages),
-        Route("/accept", accept, methods=["POST"]),
-        Route("/live.js", lambda _: FileResponse(Path(__file__).with_name("live.js"))),
+        Route("/", lambda request: _page(request, "substrates", views.substrates())),
+        *(Route(f"/{page}", partial(show, page)) for page in PAGES),
+        Route("/accept", partial(change, "accept_incident"), methods=["POST"]),
+        Route("/undo", partial(change, "undo_accept"), methods=["POST"]),
+        Route("/live.js", _script),
     ]
     return Starlette(
-        routes=[Mount(known.path, routes=routes)],
+        routes=[Route(SIGN_IN_SCRIPT, _script), Mount(known.path, routes=routes)],
         # Another name for this address would be a site that has pointed its own name here.
         middleware=[
             Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"]),
-            Middleware(Guard, known),
+            Middleware(Guard, known, PAGES),
         ],
         exception_handlers={ReverieError: _problem, OSError: _problem},
     )
 
 
-def _endpoint(view: Callable[[str, Query], Values]) -> Callable[[Request], Response]:
-    def endpoint(request: Request) -> Response:
-        return _page(request, view.__name__, view(request.query_params.get("name", ""), request.query_params))
-
-    return endpoint
+def _script(request: Request) -> Response:
+    return FileResponse(Path(__file__).with_name(Path(request.url.path).name))
 
 
 def _problem(request: Request, error: Exception) -> Response:
@@ -92,7 +101,10 @@ def _page(request: Request, page: str, values: Values, status: int = 200) -> Res
     def link(target: str, **query: object) -> str:
         return f"{target}?{urlencode({'name': name, **query})}"
 
+    def here(**changes: object) -> str:
+        return f"{page}?{urlencode({**request.query_params, **changes})}"
+
     html = TEMPLATES.get_template(f"ui/{page}.html.jinja").render(
-        _HELPERS | values, page=page, name=name, link=link
+        _HELPERS | {"stats": None, "stopped": None} | values, page=page, name=name, link=link, here=here
     )
     return HTMLResponse(html.encode(errors="replace"), status)

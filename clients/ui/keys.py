@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reverie.clients.sinks.forecasts import rank_by_risk, status
 from reverie.clients.sinks.reasons import ReasonWriter
 from reverie.clients.sinks.report.odd_keys import Steps
 from reverie.substrate import Substrate
@@ -13,7 +14,9 @@ from reverie.substrate.oddness.reasons import ODD_BITS
 from reverie.substrate.stream.rows import FIRST_ID, START
 from reverie.substrate.stream.texts import read
 
-MAX_ODD_ROWS = 25
+MAX_CHECKED = 20_000  # of the keys that have been quiet longest are forecast, as each takes a while
+_CHECKED_AT_ONCE = 1000
+_LIKELY = 0.5
 
 
 class OpenKey(NamedTuple):
@@ -23,19 +26,39 @@ class OpenKey(NamedTuple):
     steps: Steps  # its latest
 
 
-def oddest_open_keys(substrate: Substrate, tokens: Sequence[str]) -> list[OpenKey]:
-    """`tokens` are those that it knows."""
+class OpenKeys(NamedTuple):
+    """The lists of a copy's open keys."""
+
+    substrate: Substrate
+    latest: list[str]  # all of them, the last to have had a step first
+    checked: int
+    overdue: list[str]  # longest waiting first
+    at_risk: list[str]  # of missing their deadlines, riskiest first
+    odd: Array  # their places, oddest first
+
+
+def list_open_keys(substrate: Substrate) -> OpenKeys:
+    keys, waits, risks = substrate.open_keys(), {}, {}
+    checked = keys[:MAX_CHECKED] if substrate.stats().time is not None else []
+    for first in range(0, len(checked), _CHECKED_AT_ONCE):
+        for each in rank_by_risk(substrate, checked[first : first + _CHECKED_AT_ONCE], top_k=1):
+            if status(each.forecast) == "late":
+                waits[each.forecast.key] = each.forecast.waited_seconds
+            if each.risk is not None and each.risk >= _LIKELY:
+                risks[each.forecast.key] = each.risk
+    overdue, at_risk = (sorted(found, key=found.__getitem__, reverse=True) for found in (waits, risks))
     scores = substrate.oddness.open_keys()[1]["score"]
-    places = np.argsort(-scores, kind="stable")[:MAX_ODD_ROWS]
-    return _described(substrate, tokens, places[scores[places] >= ODD_BITS])
+    places = np.argsort(-scores, kind="stable")
+    return OpenKeys(substrate, keys[::-1], len(checked), overdue, at_risk, places[scores[places] >= ODD_BITS])
 
 
 def open_key(substrate: Substrate, tokens: Sequence[str], key: str) -> OpenKey | None:
     places = np.flatnonzero(substrate.oddness.open_keys()[0] == read([key], "key").hashes[0])
-    return next(iter(_described(substrate, tokens, places)), None)
+    return next(iter(describe_keys(substrate, tokens, places)), None)
 
 
-def _described(substrate: Substrate, tokens: Sequence[str], places: Array) -> list[OpenKey]:
+def describe_keys(substrate: Substrate, tokens: Sequence[str], places: Array) -> list[OpenKey]:
+    """`tokens` are those that it knows."""
     stream, wording, described = substrate.stream, ReasonWriter(), []
     # Of the attributes, a substrate keeps the names of only those that its dreams chose.
     wording.learn_tokens([*tokens, *(name for slot in substrate.stats().slots for name in slot.attributes)])

@@ -1,16 +1,14 @@
-"""The overview's charts. A substrate keeps only totals, so a live one is sampled while it is watched."""
+"""The charts of learning. A substrate keeps only totals, so a live one is sampled while it is watched."""
 
 import time
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
 from markupsafe import Markup
 
-from reverie.clients.web.charts import Series, bar_chart, line_chart
-from reverie.clients.web.periods import periods
+from reverie.clients.web.charts import Series, line_chart
 from reverie.substrate import Substrate
-from reverie.substrate.results import Incident, Stats
+from reverie.substrate.results import Stats
 
 MAX_SAMPLES = 900  # half an hour of a page that is open
 _MIN_SAMPLE_SECONDS = 1.0
@@ -55,16 +53,3 @@ def recent_charts(substrate: Substrate) -> Charts:
     series = Series("bits", np.cumsum([len(span) for span in spans]), [span.mean() for span in spans])
     chart = line_chart([series], x_label="events", height=_HEIGHT)
     return {f"Surprise of the last {len(surprise):,} events, in bits": chart}
-
-
-def incident_charts(incidents: Sequence[Incident], now: float | None) -> Charts:
-    starts = [each.start for each in incidents if each.start is not None]
-    if not starts:
-        return {}
-    spans = periods(min(starts), max(*starts, now or starts[0]), _POINTS)
-    counts = np.histogram(starts, spans.edges)[0].astype(np.float64)
-    return {
-        f"New incidents in each {spans.name}": bar_chart(
-            spans.edges, counts, dates=True, height=_HEIGHT, y_top=4
-        )
-    }

@@ -1,96 +1,165 @@
 """What each page shows. A view takes a request's query, and gives the values of the template of its name."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from reverie.clients.location import stored_forms
-from reverie.clients.ui import keys, trends
+from reverie.clients.sinks.forecasts import rank_by_risk
+from reverie.clients.ui import incidents, keys, services, trends
 from reverie.clients.ui.access import SubstrateAccess
-from reverie.substrate.errors import InvalidInput, NotFound
+from reverie.clients.ui.feeds import FeedWatch
+from reverie.clients.ui.query import Query, one_of, paged, whole_number
+from reverie.clients.ui.search import find_templates
+from reverie.substrate.alerts.phrases import short_names
+from reverie.substrate.errors import NotFound, ReverieError
+from reverie.substrate.results import SEVERITIES, LearnedToken
 
-MAX_ROWS = 100  # of incidents or templates in a page
-MAX_KEY_ALERTS = 25
+PAGES = ("overview", "incident", "confirm", "service", "templates", "keys", "key", "dreams")
+TEMPLATE_ROWS = 100
 _TOP_K = 3
+_ORDERS: dict[str, Callable[[LearnedToken], float | None]] = {
+    "count": lambda each: each.count,
+    "rate": lambda each: each.rate_per_second,
+    "first": lambda each: each.first_time,
+    "last": lambda each: each.last_time,
+}
 
-Query = Mapping[str, str]
 Values = dict[str, Any]
-
-
-def whole_number(query: Query, name: str) -> int:
-    text = query.get(name, "0")
-    if not (text.isascii() and text.isdecimal() and len(text) < 19):  # so that it fits 64 bits
-        raise InvalidInput(f"{name} must be a whole number")
-    return int(text)
 
 
 class Views:
     def __init__(self, access: SubstrateAccess) -> None:
-        self._access = access
+        self._access, self._feeds = access, FeedWatch(access)
         self._trends: dict[str, trends.Trend] = defaultdict(trends.Trend)
 
-    def substrates(self, name: str, query: Query) -> Values:
-        return {"listed": self._access.listed()}
+    def heading(self, name: str) -> Values:
+        """What every page of a substrate has."""
+        with self._access.reading(name) as substrate:
+            stats = substrate.stats()
+            going_on = [each for each in substrate.incidents() if each.open] if stats.open_incidents else []
+        worst = max((each.severity for each in going_on), key=SEVERITIES.index, default="info")
+        return {"stats": stats, "worst": worst, "stopped": self._feeds.stopped(name, stats)}
+
+    def substrates(self) -> Values:
+        listed, headings = self._access.listed(), {}
+        for each in listed:
+            with suppress(ReverieError):  # its own page will say what is wrong
+                if each.is_running:
+                    headings[each.name] = self.heading(each.name)
+        return {"listed": listed, "headings": headings}
 
     def overview(self, name: str, query: Query) -> Values:
         with self._access.reading(name) as substrate:
-            stats, incidents = substrate.stats(), substrate.incidents()
-        if live := self._access.is_live(name):
+            stats, listed = substrate.stats(), incidents.newest_first(substrate.incidents())
+        if self._access.is_live(name):
             self._trends[name].add(stats)
-        charts = (
-            self._trends[name].charts() if live else trends.recent_charts(self._access.copy(name).substrate)
-        )
-        incidents.sort(key=lambda each: (each.open, each.id), reverse=True)
-        charts |= trends.incident_charts(incidents, stats.time)
-        return {"stats": stats, "live": live, "charts": charts} | _page_of(incidents, query)
+            charts = self._trends[name].charts()
+        else:
+            charts = trends.recent_charts(self._access.copy(name).substrate)
+        span, is_harm_only = one_of(services.SPANS, query, "span"), bool(query.get("harm"))
+        found = self._access.services(name, services.SPANS[span])
+        shown = paged(services.troubled_first(found, listed), query, "services")
+        earlier = [each for each in listed if not (each.open or (is_harm_only and each.severity == "info"))]
+        return {
+            "stats": stats,
+            "open": paged([each for each in listed if each.open], query, "open"),
+            "span": span,
+            "services": shown._replace(rows=[services.service_row(each, listed) for each in shown.rows]),
+            "names": short_names(each.name for each in found),
+            "shared": services.shared_time(found, services.SPANS[span], stats.time or 0.0),
+            "earlier": paged(earlier, query, "earlier"),
+            "is_harm_only": is_harm_only,
+            "charts": charts,
+        }
 
     def incident(self, name: str, query: Query) -> Values:
         number = whole_number(query, "id")
         with self._access.reading(name) as substrate:
-            found = [each for each in substrate.incidents(max(number - 1, 0)) if each.id == number]
-            if not found:
+            listed = substrate.incidents()
+            if not (incident := next((each for each in listed if each.id == number), None)):
                 raise NotFound(f"the log has no incident {number}")
-            alerts = substrate.alerts(min(found[0].alerts, default=1) - 1)
-        return {"incident": found[0], "alerts": [each for each in alerts if each.id in found[0].alerts]}
+            alerts = substrate.alerts(min(incident.alerts, default=1) - 1)
+        alerts = incidents.in_order([each for each in alerts if each.incident == number])
+        files = [*(each.source for each in incident.lines), *(each.source for each in alerts)]
+        return {
+            "incident": incident,
+            "alerts": alerts,
+            "lead": next((each for each in alerts if each.history and each.reason in incident.summary), None),
+            "listed_alerts": paged(alerts, query, "alerts"),
+            "lines": sorted(incident.lines, key=lambda each: each.time or 0.0),
+            "changes": incidents.changes_before(incident, alerts, listed),
+            "beside": incidents.harm_beside(incident, listed),
+            "names": short_names([*incident.suspects, *(each.service for each in alerts)]),
+            "files": short_names(files),
+        }
+
+    confirm = incident
+
+    def service(self, name: str, query: Query) -> Values:
+        wanted, span = query.get("service", ""), one_of(services.SPANS, query, "span")
+        with self._access.reading(name) as substrate:
+            own = incidents.newest_first(
+                [one for one in substrate.incidents() if services.involves(one, wanted)]
+            )
+        found = [each for each in self._access.services(name, services.SPANS[span]) if each.name == wanted]
+        if not (found or own):
+            raise NotFound(f"there is no service {wanted!r}")
+        return {
+            "service": wanted,
+            "row": services.service_row(found[0], own) if found else None,
+            "span": span,
+            "incidents": paged(own, query, "incidents"),
+        }
 
     def templates(self, name: str, query: Query) -> Values:
-        found = known = self._access.templates(name)
-        for word in query.get("search", "").casefold().split():
-            found = [row for row in found if word in row[0]]
-        return {"known": len(known), "search": query.get("search", "")} | _page_of(found, query)
+        (known, tokeniser), search = self._access.vocabulary(name), query.get("search", "")
+        found, order = find_templates(known, search, tokeniser), one_of(_ORDERS, query, "order")
+        rows = found.templates
+        if not found.is_near:
+            rows = sorted(rows, key=lambda each: _ORDERS[order](each) or 0.0, reverse=True)
+        return {
+            "vocabulary": len(known),
+            "search": search,
+            "order": order,
+            "found": found,
+            "templates": paged(rows, query, "first", TEMPLATE_ROWS),
+        }
 
     def keys(self, name: str, query: Query) -> Values:
-        waiting = self._access.open_keys(name)
         with self._access.reading(name) as substrate:
-            alerts = [each for each in substrate.alerts() if each.kind == "key"][-MAX_KEY_ALERTS:]
-        odd = (
-            keys.oddest_open_keys(self._access.copy(name).substrate, self._tokens(name))
-            if waiting.total
-            else []
-        )
-        return {"open": waiting, "odd": odd, "alerts": alerts[::-1]}
+            alerts = [each for each in reversed(substrate.alerts()) if each.kind == "key"]
+            values = {"ended": paged(alerts, query, "ended"), "open": None}
+            if not substrate.stats().open_keys:
+                return values
+        found = self._access.open_keys(name)
+        for title, listed in ("at_risk", found.at_risk), ("overdue", found.overdue), ("latest", found.latest):
+            part = paged(listed, query, title)
+            risks = {each.forecast.key: each for each in rank_by_risk(found.substrate, part.rows, top_k=1)}
+            values[title] = part._replace(rows=[risks[key] for key in part.rows])
+        odd = paged(found.odd.tolist(), query, "odd")
+        places = found.odd[odd.first : odd.first + odd.size]
+        described = keys.describe_keys(found.substrate, self._tokens(name), places)
+        return values | {"open": found, "odd": odd._replace(rows=described)}
 
     def key(self, name: str, query: Query) -> Values:
         """All from one copy, so that its steps and its forecast agree."""
         state = self._access.copy(name)
         substrate, forms = state.substrate, stored_forms(query.get("key", ""), state.tokeniser)
-        forecast = min(substrate.forecasts(forms, _TOP_K), key=lambda each: each.fresh)
+        risk = min(rank_by_risk(substrate, forms, top_k=_TOP_K), key=lambda each: each.forecast.fresh)
         return {
-            "forecast": forecast,
-            "now": substrate.stats().time,
-            "described": keys.open_key(substrate, self._tokens(name), forecast.key),
-            "evidence": substrate.predict(None, forecast.key, _TOP_K, explain=True).evidence,
-            "alerts": [each for each in substrate.alerts() if each.key in forms][-MAX_KEY_ALERTS:],
+            "risk": risk,
+            "forecast": risk.forecast,
+            "described": keys.open_key(substrate, self._tokens(name), risk.forecast.key),
+            "evidence": substrate.predict(None, risk.forecast.key, _TOP_K, explain=True).evidence,
+            "alerts": paged(
+                [each for each in reversed(substrate.alerts()) if each.key in forms], query, "alerts"
+            ),
         }
 
     def dreams(self, name: str, query: Query) -> Values:
-        with self._access.reading(name) as substrate:
-            return {"stats": substrate.stats()}
+        return {}
 
     def _tokens(self, name: str) -> list[str]:
-        return [each.token for _, each in self._access.templates(name)]
-
-
-def _page_of(rows: list[Any], query: Query) -> Values:
-    first = whole_number(query, "first")
-    return {"rows": rows[first : first + MAX_ROWS], "first": first, "total": len(rows), "page_rows": MAX_ROWS}
+        return [each.token for each in self._access.vocabulary(name).templates]

@@ -86,7 +86,7 @@ class Frame:
     def draw(self, axes: tuple[Axis, Axis, Ticks, Ticks], **shapes: Any) -> Markup:
         across, up, x_ticks, y_ticks = axes
         svg = TEMPLATES.get_template("web/chart.html.jinja").render(
-            {"lines": [], "bars": []} | shapes,
+            {"lines": [], "bars": [], "steps": None} | shapes,
             frame=self,
             left=across.start,
             right=across.stop,

@@ -1,83 +1,53 @@
-import os
-import shutil
 import subprocess
-from http.client import HTTPConnection
-from typing import NamedTuple
-from urllib.parse import urlencode, urlsplit
+import time
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
-from cases import DAY, START, by_time, cases, observe
+from cases import DAY, START, cases, observe
 from feeds import REVERIE
-from pages import Page
-from playwright.sync_api import expect, sync_playwright
+from sites import BAD, Site, feed, outage
 
-from reverie.clients.location import Location, Recipe, open_hosted
+from reverie.clients.location import Recipe, open_hosted
+from reverie.clients.ui.access import SubstrateAccess
+from reverie.clients.ui.feeds import FeedWatch
 from reverie.substrate import Events
 
-BAD = "<img src=x onerror=alert(1)>5xx"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+def test_the_command_prints_an_address_that_needs_no_token_and_never_shows_it(site):
+    command = [REVERIE, "ui", "--port", "0", "--data-dir", site.location.data_dir]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            own = Site(site.location, process.stdout.readline().strip())
+            path, cookie = own.session()
+            assert own.address.startswith("http://127.0.0.1:")
+            assert own.token not in own.address + cookie
+            assert "orders" in own.ask(path, Cookie=cookie).text
+        finally:
+            process.terminate()
 
 
-class Site(NamedTuple):
-    location: Location
-    address: str
-    process: subprocess.Popen
-
-    def ask(self, path, method="GET", body=None, **headers):
-        connection = HTTPConnection(urlsplit(self.address).netloc)
-        connection.request(
-            method, path, body, {name.replace("_", "-"): value for name, value in headers.items()}
-        )
-        response = connection.getresponse()
-        response.text = response.read().decode()
-        connection.close()
-        return response
-
-    def session(self):
-        headers = self.ask(f"/?{urlsplit(self.address).query}").headers
-        return headers["location"], headers["set-cookie"].split(";")[0]
-
-    def page(self, page, **query):
-        path, cookie = self.session()
-        return Page(self.ask(f"{path}{page}?{urlencode(query)}", Cookie=cookie).text)
-
-
-def feed(location, name, events):
-    with open_hosted(location, name, Recipe()) as opened:
-        observe(opened.substrate, events)
-
-
-def outage():
-    rng = np.random.default_rng(0)
-    seconds = np.cumsum(rng.exponential(0.1, 9000))
-    failing = rng.random(9000) < np.where((seconds > 600) & (seconds < 660), 0.9, 0.005)
-    return Events.of(np.where(failing, BAD, "2xx"), source="web.log", times=START + seconds)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    location = Location(tmp_path_factory.mktemp("data"))
-    feed(location, "web", outage())
-    stuck = cases([["open", "close"], ["open"]], 400, ended=False)
-    stuck.times[:] = START + 9 * DAY
-    feed(location, "orders", by_time(Events.join([cases([["open", "pay", "close"]] * 300), stuck])))
-    command = [REVERIE, "ui", "--port", "0", "--data-dir", location.data_dir]
-    environment = {name: value for name, value in os.environ.items() if name != "REVERIE_TOKEN"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
-        yield Site(location, process.stdout.readline().strip(), process)
-        process.terminate()
-
-
-def test_it_needs_the_token_and_never_shows_it(site):
-    token, (path, cookie) = (site.location.data_dir / "token").read_text().strip(), site.session()
-    assert site.address.startswith("http://127.0.0.1:")
-    assert token not in site.address + cookie
+def test_it_needs_the_token(site):
+    path, _ = site.session()
     for refused in site.ask(path), site.ask("/?link=%C3%A9"), site.ask("/", "POST", "token=wrong"):
         assert refused.status == 401
         assert path not in refused.text
-    assert site.ask("/", "POST", urlencode({"token": token})).status == 303
-    assert site.ask(path, Authorization=f"Bearer {token}").status == 200
+    assert site.ask(f"{path}accept?name=web&id=1", "POST").status == 401
+    assert site.ask(path, Authorization=f"Bearer {site.token}").status == 200
+
+
+@pytest.mark.parametrize(
+    ("asked", "landing"),
+    [
+        ("/", ""),
+        ("/incident?name=web&id=1", "incident?name=web&id=1"),
+        ("/an-earlier-run/keys?name=web", "keys?name=web"),
+        ("/accept?name=web&id=1", ""),
+    ],
+)
+def test_signing_in_leads_to_the_page_that_was_asked_for(site, asked, landing):
+    answer = site.ask(asked, "POST", urlencode({"token": site.token}))
+    assert answer.headers["location"] == site.session()[0] + landing
 
 
 @pytest.mark.parametrize(
@@ -86,30 +56,69 @@ def test_it_needs_the_token_and_never_shows_it(site):
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
         {"Sec_Fetch_Site": "same-site"},
+        {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"},
         {"Host": "a.test"},
     ],
 )
-def test_another_site_cannot_accept_an_incident(site, headers):
+@pytest.mark.parametrize("verb", ["accept", "undo"])
+def test_another_site_cannot_change_or_read_anything(site, headers, verb):
     path, cookie = site.session()
-    assert site.ask(f"{path}accept?name=web&id=1", "POST", Cookie=cookie, **headers).status in (400, 403)
-    assert site.ask(f"{path}accept?name=web&id=1", Cookie=cookie).status == 405
+    assert site.ask(f"{path}{verb}?name=web&id=1", "POST", Cookie=cookie, **headers).status in (400, 403)
+    assert site.ask(f"{path}{verb}?name=web&id=1", Cookie=cookie).status == 405
+    assert site.ask(f"{path}overview?name=web", Cookie=cookie, **headers).status in (400, 401, 403)
 
 
-@pytest.mark.parametrize("page", ["overview", "incident", "templates"])
-def test_users_text_stays_text(site, page):
-    shown = site.page(page, name="web", id=1)
-    assert any(BAD in text for text in shown.texts)
-    assert "img" not in shown.tags
-    assert "://" not in shown.html
+def test_users_text_stays_text(site):
+    feed(site.location, "marked-up", outage(source=BAD))
+    for page in "overview", "incident", "confirm", "service", "templates", "key":
+        shown = site.page(page, name="marked-up", id=1, service=BAD, key=BAD, search=BAD)
+        assert any(BAD in text for text in shown.texts), page
+        assert "img" not in shown.tags
+        assert "://" not in shown.html
 
 
-def test_it_shows_odd_and_overdue_keys_and_what_comes_next(site):
-    odd, overdue = site.page("keys", name="orders").html.split("Overdue keys")
-    assert any(text.startswith('missing step: no "pay"') for text in Page(odd).texts)
-    assert "case-401" in overdue
-    texts = site.page("key", name="orders", key="case-401").texts
+@pytest.mark.parametrize(
+    "page", ["overview", "incident", "confirm", "service", "templates", "keys", "key", "dreams"]
+)
+def test_every_page_says_that_nothing_feeds_it(site, page):
+    assert "Nothing is feeding" in site.page(page, name="web", id=1, service="web.log").html
+
+
+def test_a_service_has_the_figures_of_its_log(site):
+    events, texts = outage(), site.page("overview", name="web", span="week").texts
+    failing = np.mean([token == BAD for token in events.tokens])
+    rate, failures = (next(text for text in texts if text.endswith(unit)) for unit in (" a second", "%"))
+    assert float(rate.split()[0]) == pytest.approx(len(events) / np.ptp(events.times), rel=0.05)
+    assert float(failures[:-1]) == pytest.approx(100 * failing, rel=0.05)
+
+
+def test_lists_of_keys_are_paged_and_counted(site):
+    def listed(part, first):
+        html = site.page("keys", name="orders", **{part: first}).html
+        return {row.split('"')[0] for row in html.split(f'id="{part}-case-')[1:]}
+
+    assert listed("odd", 0) | listed("odd", 25) == {str(number) for number in range(400, 430)}
+    assert listed("overdue", 0) | listed("overdue", 25) >= {str(number) for number in range(430, 460)}
+    assert len(listed("latest", 10**9)) == 11
+    assert {"1 to 25 of 30", "1 to 25 of 61"} <= set(site.page("keys", name="orders").texts)
+
+
+def test_a_key_has_its_dates_and_what_comes_next(site):
+    texts = site.page("key", name="orders", key="case-430").texts
+    assert texts[texts.index("first step") - 1] == "2026-01-10 00:00:00"
     assert texts[texts.index("Next step") + 2] == "pay"
+    assert "very likely finished" not in texts
+    assert "very likely finished" in site.page("key", name="orders", key="case-460").texts
     assert "not open" in site.page("key", name="orders", key="case-1").html
+
+
+def test_keys_that_will_miss_their_deadlines_are_listed(site):
+    late = cases([["open"]] * 2, 200, ended=False, deadline_time=lambda n, _: START + (n - 199.5) * 12 * DAY)
+    feed(site.location, "due", Events.join([cases([["open", "pay", "close"]] * 100), late]))
+    html = site.page("keys", name="due").html
+    assert 'id="at_risk-case-200"' in html
+    assert 'id="at_risk-case-201"' not in html
+    assert "past its deadline" in site.page("key", name="due", key="case-200").html
 
 
 @pytest.mark.parametrize(
@@ -117,9 +126,12 @@ def test_it_shows_odd_and_overdue_keys_and_what_comes_next(site):
     [
         ("overview", {"name": "missing"}, "there is no substrate"),
         ("overview", {"name": "../token"}, "nothing to show"),
+        ("overview", {"name": "web", "span": "year"}, "one of hour, day, week"),
+        ("service", {"name": "web", "service": "absent"}, "there is no service"),
         ("incident", {"name": "web", "id": 99}, "no incident 99"),
         ("templates", {"name": "web", "first": "-1"}, "whole number"),
         ("templates", {"name": "web", "search": "absent"}, "None of the 2 templates"),
+        ("templates", {"name": "web", "search": "x" * 4001}, "at most 4,000 characters"),
         ("keys", {"name": "web"}, "--key-pattern"),
         ("dreams", {"name": "web"}, "Nothing found"),
     ],
@@ -130,35 +142,29 @@ def test_where_there_is_nothing_it_says_why(site, page, query, words):
 
 def test_a_follower_is_read_through_its_owner(site):
     with open_hosted(site.location, "followed", Recipe(), share=True) as opened:
+        assert "No event has come yet." in site.page("overview", name="followed").texts
         opened.substrate.observe(["a", "b"] * 600)
         assert "1,200" in site.page("overview", name="followed").texts
         opened.substrate.observe(["c"], ["k"])
-        assert "1,201" in site.page("overview", name="followed").texts
+        shown = site.page("overview", name="followed")
+        assert "1,201" in shown.texts
+        assert 'id="stopped"' not in shown.html
         assert "c" in site.page("key", name="followed", key="k").texts
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_it_updates_searches_accepts_and_says_when_it_is_cut_off(site):
-    feed(site.location, "browsed", outage())
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
-        page.on("request", lambda request: requests.append(urlsplit(request.url).netloc))
-        page.goto(site.address)
-        page.get_by_text("browsed").click()
-        expect(page.locator(".tiles")).to_contain_text("9,000")
-        feed(site.location, "browsed", Events.of(["3xx"]))
-        expect(page.locator(".tiles")).to_contain_text("9,001")
-        page.get_by_text("Incident 1").click()
-        expect(page.locator("svg polygon").first).to_be_attached()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        page.get_by_role("button", name="Accept").click()
-        expect(page.locator("#live")).to_contain_text("accepted")
-        page.get_by_role("link", name="Templates").click()
-        page.get_by_role("searchbox").fill("3XX")
-        expect(page.locator("tbody tr")).to_have_count(1)
-        page.context.set_offline(True)
-        expect(page.get_by_role("status")).to_contain_text("Disconnected")
-        browser.close()
-    assert set(requests) == {urlsplit(site.address).netloc}
+@pytest.mark.parametrize(
+    ("gap", "hours_ahead", "calm", "dead"),
+    [(0.5, 0, 15, 25), (0.5, -7, 15, 25), (0.5, 9, 15, 25), (60, 0, 150, 300), (3600, 0, 9000, DAY)],
+)
+def test_a_feed_is_dead_after_a_long_pause_for_it_whatever_its_zone(site, gap, hours_ahead, calm, dead):
+    name, now = f"paced-{gap}{hours_ahead}".replace(".", ""), [time.time()]
+    events = Events.of(["a"] * 900, times=now[0] + 3600 * hours_ahead - gap * np.arange(900)[::-1])
+    watch = FeedWatch(SubstrateAccess(site.location), lambda: now[0])
+    with open_hosted(site.location, name, Recipe(), share=True) as (substrate, _):
+        observe(substrate, events[:-1])
+        stats = substrate.stats()
+        observe(substrate, events[-1:])
+        watch.stopped(name, stats)
+        for seconds, is_dead in (0, False), (calm, False), (dead - calm, True):
+            now[0] += seconds
+            assert bool(watch.stopped(name, substrate.stats())) == is_dead

@@ -1,10 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 from cases import DAY, HOUR, START
 from pages import Page
 
 from reverie.clients.web.charts import Series, bar_chart, line_chart
+from reverie.clients.web.history import history_chart, sparkline
 from reverie.clients.web.periods import periods
+from reverie.substrate.results import Point
 
 
 @pytest.mark.parametrize("log_x", [False, True])
@@ -38,3 +42,25 @@ def test_periods_cover_any_span_with_few_to_spare():
         assert edges[0] <= first < edges[1]
         assert edges[-2] <= first + length < edges[-1]
         assert len(edges) <= 67
+
+
+@pytest.mark.parametrize(
+    ("unit", "title", "label", "tick"),
+    [
+        ("events a second", "db has been silent for 9 min, usually 59 an hour", "events an hour", "1,000"),
+        ("seconds", "duration of 'took 2 min' is 139 ms in db, usually 26 ms", "ms", "400"),
+        ("bytes", "", "B", "0.4"),
+        ("percent", "0.4% of db fails", "share of events", "0.4%"),
+        ("queue_depth", "", "queue_depth", "0.4"),
+    ],
+)
+def test_a_history_is_drawn_in_its_titles_unit_with_its_gaps(unit, title, label, tick):
+    history = [Point(START + seconds, 0.4, -0.1, 0.2) for seconds in (0, 5, 60)]
+    svg = history_chart(history, unit, title)
+    assert {label, tick} <= set(Page(svg).texts)
+    assert re.search(r'class="seen" d="([^"]+)"', svg)[1].count("M") == 2
+
+
+def test_a_history_of_one_point_is_drawn():
+    history = [Point(START, 0.0, 0.0, 0.0)]
+    assert "nan" not in history_chart(history, "percent") + sparkline(history, START, START)
