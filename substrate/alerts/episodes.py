@@ -151,7 +151,9 @@ class Episodes:
             least, most = _LOOK_SECONDS
             step = max(min(_LOOK_SHARE * (now - trouble.began), max(most, _HOLD_SHARE**2 * length)), least)
             step = max(step, 0.5 / max(series.whole.usual_pace, 1 / DAY))  # few looks between two events
-            later = max(reading.look_at or now + step, now + least)
+            later = (
+                max(reading.look_at, now + least) if reading.look_at and reading.look_at > now else now + step
+            )
             episode.look_at = min(later, over_at) if reading.recovered else later
 
     def _is_excused(self, episode: Episode, series: Series, reading: Reading) -> bool:

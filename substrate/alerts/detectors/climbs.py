@@ -18,6 +18,7 @@ from reverie.substrate.compiled import Array
 _SPANS_SECONDS = (12 * HOUR, 2 * DAY)
 _STEPS = 6  # a climb rises from each part of its span to the next
 _FACTOR = 1.25  # above the highest that it had been before
+_RECHECK_RISE, _RECHECK_FADING = 1.03, 0.999  # it is looked at again once it has risen so much, or in a day
 
 
 def _means(series: Series, seconds: float) -> Array:
@@ -36,17 +37,19 @@ class Climbs(Detector):
         rows = np.flatnonzero((series["number"] >= 0) & (series["history"] >= 0) & (series["value"] != 0))
         rows = rows[series["last_time"][rows] - series["born"][rows] > DAY + _SPANS_SECONDS[0]]
         numbers, places = watched.state.numbers, series["number"][rows]
+        numbers["record"][places] *= _RECHECK_FADING
         rows = rows[numbers["median"][places] > numbers["record"][places]]
         return [Series(watched, row) for row in rows.tolist()]
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
-        means = _means(series, 2 * WEEK)
+        means, number = _means(series, 2 * WEEK), series.number
+        number["record"] = _RECHECK_RISE * number["median"]
         for seconds in _SPANS_SECONDS:
             length = int(seconds / DAY * DAY_BUCKETS)
             before = np.sort(means[:-length][~np.isnan(means[:-length])])
             if len(before) < DAY_BUCKETS / 2:
                 break
-            highest = series.number["record"] = float(before[-2])
+            highest = float(before[-2])
             if _level(means[-length // _STEPS :]) > _FACTOR * highest > 0:
                 steps = [_level(part) for part in np.split(means[-length:], _STEPS)]
                 if np.all(np.diff(steps) > 0):

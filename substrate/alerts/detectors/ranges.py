@@ -62,6 +62,7 @@ class Ranges(Detector):
         is_harm = factor >= _HARM_FACTOR and (gauge["glaring_readings"] >= 2 or is_wild)
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
         near = value - (value - trouble.usual) / 4
+        is_cyclic = bool(gauge["frozen"]) and cycles.has_reached(series, near, rises)
         return Reading(
             "value",
             "warning" if is_harm and (rises or unit.kind != DURATION) else "info",
@@ -70,9 +71,9 @@ class Ranges(Detector):
             max(round(readings - gauge["calm_readings"]), 1),
             float(gauge["bad_time"]),
             bool(recovered or series.now - series["last_time"] > _IDLE_READINGS * gap),
-            excused=bool(gauge["frozen"]) and cycles.has_reached(series, near, rises),
-            lasting=readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
-            look_at=series["last_time"] + gap + 1,
+            excused=is_cyclic,
+            lasting=is_cyclic or readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
+            look_at=series["last_time"] + gap * (1 + readings // 8) + 1,
             # What falls has often only been left with less to do.
             blame=bits(min(factor, _MAX_BLAME_FACTOR)) / (1 if rises else 4),
         )

@@ -105,6 +105,7 @@ EVENT = layout(
     value="f8",
     usual="f8",
     kind="u8",
+    **history.MOMENT,
 )
 
 SOURCE_COLUMN = -1  # of a birth
@@ -157,7 +158,7 @@ def _record(state: SeriesState, series: Record, event: Record, value: float, is_
         if series.history < 0:
             admission.give_history(state, series)
         if series.history >= 0:
-            history.record(state.histories[series.history], event.time, value, is_mean)
+            history.record(state.histories[series.history], event, value, is_mean)
 
 
 @inline
@@ -512,6 +513,7 @@ def count(
             if mark.telemetry and number >= 0:
                 state.services[number].now = state.services[number].clock
                 event.time = state.services[number].time
+                history.locate(event, event.time)
                 _count_shapes(state, event, row)
         else:
             if number < 0:
@@ -534,6 +536,7 @@ def count(
                     return at
                 head.is_heard, service.now, event.service = False, service.clock, number
                 event.time = time if service.time - HOUR < time < service.time else service.time
+                history.locate(event, event.time)
                 _count(state, columns, values, row)
                 head.due = min(head.due, clocks.due_elapsed(service))
                 mark.elapsed, mark.service, mark.level = head.elapsed, service.name, event.level

@@ -134,6 +134,7 @@ def read_gauge(gauge: Record, count: float, clock: float, time: float, learn: bo
     is_news = (cause >= 0 and not (gauge.strayed or is_quiet)) or excess > max(GLARING, gauge.excess)
     gauge.glaring_readings += excess > GLARING
     is_news &= not (gauge.strayed and gauge.excess > GLARING)
+    is_news |= excess > GLARING and gauge.glaring_readings == 2
     if is_news and not gauge.strayed:
         gauge.view, gauge.excess, gauge.extreme, gauge.strayed = cause, excess, value, True
     if excess > gauge.excess and gauge.strayed:

@@ -9,34 +9,44 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.substrate.alerts.series.state import BUCKET_SECONDS, BUCKETS, TIERS
-from reverie.substrate.compiled import Array, Record, index, inline, routine
+from reverie.substrate.compiled import Array, Record, index, inline, signed
 
 EMPTY = -3e38
 _LARGEST = 1e38
 _STARTS = tuple(sum(BUCKETS[:tier]) for tier in range(TIERS))
 COARSE = TIERS - 1
+MOMENT = {"buckets": ("i8", TIERS), "places": ("i8", TIERS)}  # of one time, in each tier
 
 
-@routine
-def _turn(history: Record, tier: int, bucket: int, blank: float) -> None:
-    size, start = BUCKETS[tier], _STARTS[tier]
-    skipped = bucket - history.newest[tier]
-    at = (history.newest[tier] + 1) % size
-    for _ in range(skipped if 0 < skipped < size and history.weights[tier] else size):
-        history.buckets[index(start + at)] = blank
-        at = at + 1 if at + 1 < size else 0
+@inline
+def _turn(history: Record, tier: int, bucket: int, at: int, blank: float) -> None:
+    """Clear the buckets that time has moved through, back from the new one at `at`."""
+    size, start, skipped = BUCKETS[tier], _STARTS[tier], bucket - history.newest[tier]
+    count = skipped if 0 < skipped < size and history.weights[tier] else size
+    stop = signed(at) + 1
+    for place in range(max(stop - count, start), stop):
+        history.buckets[index(place)] = blank
+    for place in range(stop - count + size, start + size):
+        history.buckets[index(place)] = blank
     history.newest[tier], history.weights[tier] = bucket, 0.0
 
 
 @inline
-def record(history: Record, time: float, value: float, is_mean: bool) -> None:
+def locate(moment: Record, time: float) -> None:
+    """Find a time's buckets, once for all the series of an event."""
+    if math.floor(time / BUCKET_SECONDS[0]) != moment.buckets[0] or not moment.places[COARSE]:
+        for tier in range(TIERS):
+            moment.buckets[tier] = bucket = math.floor(time / BUCKET_SECONDS[tier])
+            moment.places[tier] = _STARTS[tier] + bucket % BUCKETS[tier]
+
+
+@inline
+def record(history: Record, moment: Record, value: float, is_mean: bool) -> None:
     for tier in range(TIERS):
-        bucket, size = math.floor(time / BUCKET_SECONDS[tier]), BUCKETS[tier]
-        behind = history.newest[tier] - bucket
-        if behind < 0 or behind >= size or not history.weights[tier]:
-            _turn(history, tier, bucket, EMPTY if is_mean else 0.0)
+        behind, at = history.newest[tier] - moment.buckets[tier], index(moment.places[tier])
+        if behind < 0 or behind >= BUCKETS[tier] or not history.weights[tier]:
+            _turn(history, tier, moment.buckets[tier], at, EMPTY if is_mean else 0.0)
             behind = 0
-        at = index(_STARTS[tier] + bucket % size)
         history.weights[tier] += behind == 0
         if not is_mean:
             history.buckets[at] += value
