@@ -1,4 +1,4 @@
-"""Following a file as it grows, through rotation and truncation."""
+"""Following a log's files as they grow, through rotation and truncation."""
 
 import os
 import time

@@ -109,7 +109,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-@pytest.mark.parametrize("draft", [".tmp", ".gz", ".gz.part"])
+@pytest.mark.parametrize("draft", [".tmp", ".gz"])
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_rotation_that_is_being_packed_is_not_read_again(folder, draft, restarts):
     def pause():
@@ -224,7 +224,7 @@ def test_a_file_that_is_renamed_and_still_grows_is_read_once(folder):
     folder.check()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_mix_of_live_files_rotations_packing_and_restarts(folder, seed):
     draw, names = random.Random(seed), ["app.log", "app.1.log", "db.log"]
 

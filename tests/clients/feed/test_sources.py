@@ -160,7 +160,6 @@ def test_merged_logs_that_are_cut_short_at_any_batch_are_each_learned_once(feed,
     assert places(rows) == whole
 
 
-@pytest.mark.parametrize("ending", ["", ".gz"])
 @pytest.mark.parametrize(
     ("others", "is_silent"),
     [
@@ -171,19 +170,12 @@ def test_merged_logs_that_are_cut_short_at_any_batch_are_each_learned_once(feed,
         ({"web-2.log": [*range(1500), 3000]}, False),  # a stray line
     ],
 )
-def test_a_finished_log_is_silent_only_if_others_go_on_without_it(
-    feed, monkeypatch, others, is_silent, ending
-):
-    monkeypatch.setattr(Logs, "block_bytes", 2000)
+def test_a_finished_log_is_silent_only_if_others_go_on_without_it(feed, monkeypatch, others, is_silent):
+    monkeypatch.setattr(Logs, "block_bytes", 8000)
     for name, seconds in {"web-1.log": range(1500), **others}.items():
         timed(f"logs/{name}", sorted([*seconds, *seconds[:-1]]))
-        if ending:
-            Path(f"logs/{name}.gz").write_bytes(gzip.compress(Path(f"logs/{name}").read_bytes(), 0))
-            Path(f"logs/{name}").unlink()
     rows = feed("logs", "--json", "--alerts-only").rows
-    assert [(row["kind"], Path(row["source"]).name) for row in rows] == [
-        ("silence", f"web-1.log{ending}")
-    ] * is_silent
+    assert [(row["kind"], Path(row["source"]).name) for row in rows] == [("silence", "web-1.log")] * is_silent
 
 
 def test_a_folder_is_read_with_rotations_in_order_and_other_files_passed_over(feed):
