@@ -21,6 +21,7 @@ MIN_KEY_SHARE = 0.01  # of a typical key's duration: a smaller change holds nobo
 MAX_SHIFTS = 3  # of one step; the smallest are left out
 # Each quantile, and the ratio by which it must change. If few keys are held up, the median hardly moves.
 _MIN_RATIOS = {0.5: 1.25, 0.9: 2.0}
+_MIN_STRETCH = 2.0  # times the change in a wait, for a change that has passed
 _DEPTH, _CUTS, _BLOCKS = 3, 128, 32
 
 
@@ -83,11 +84,13 @@ def find_shifts(timing: Timing, last_time: float, least_seconds: float) -> list[
 
     def shift(earlier: int, first: int, stop: int) -> Shift | None:
         times = round(((len(seconds) if stop == count else stop) - first) / timing.sampled_share)
+        # What passes about as soon as the waits do is one hold-up, such as a weekend.
+        most_seconds = np.inf if stop == count else (moments[stop - 1] - moments[first]) / _MIN_STRETCH
         for share, ratio in _MIN_RATIOS.items():
             was, now = (
                 float(np.quantile(seconds[low:high], share)) for low, high in pairwise([earlier, first, stop])
             )
-            if max(was, now) >= ratio * min(was, now) and abs(now - was) > least_seconds:
+            if max(was, now) >= ratio * min(was, now) and least_seconds < abs(now - was) < most_seconds:
                 return Shift(
                     moments[first], None if stop == count else moments[stop - 1], share, was, now, times
                 )

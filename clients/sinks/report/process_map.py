@@ -19,7 +19,7 @@ MAX_ARROWS, _LEAST_ARROWS, _ARROWS_PER_BOX = 56, 16, 1.6
 _LEAST_ARROW_SHARE = 0.01  # of the commonest
 _LINE_HEIGHT, _LAYER_GAP, _MARGIN, _PADDING = 15, 50, 8, 8
 _CHARACTER_WIDTH, _LABEL_CHARACTER_WIDTH = 7.4, 6.0  # at most, in the page's fonts
-_LINE_CHARACTERS, _WIDE_LINE_CHARACTERS, _MAX_LINES = 17, 24, 3
+_LINE_CHARACTERS, _WIDE_LINE_CHARACTERS, _MAX_LINES = 17, 25, 4
 _HEAD = 7  # the length of an arrow's head
 
 
@@ -110,7 +110,7 @@ def _chosen(nodes: set[int], moves: dict[Arrow, float]) -> dict[Arrow, float]:
         reached.add(way[1])
     room = min(max(_ARROWS_PER_BOX * len(nodes), _LEAST_ARROWS), MAX_ARROWS)
     for arrow in arrows:
-        if len(chosen) < room and moves[arrow] >= _LEAST_ARROW_SHARE * moves[arrows[0]]:
+        if len(chosen) < room and moves[arrow] >= max(_LEAST_ARROW_SHARE * moves[arrows[0]], 2):
             chosen.add(arrow)
     return {arrow: moves[arrow] for arrow in arrows if arrow in chosen}
 
@@ -122,7 +122,8 @@ def _texts(name: str, count: float, loops: float) -> list[str]:
     longest = max(map(len, name.split()), default=0)
     lines = textwrap.wrap(name, min(max(width, longest), _WIDE_LINE_CHARACTERS)) or [name]
     if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES - 1 :] = ["…" + name[1 - width :]]
+        backwards = textwrap.wrap(name[::-1], width)[: _MAX_LINES - 1]
+        lines = [lines[0] + " …", *(line[::-1] for line in backwards[::-1])]
     return [*lines, f"{count:,.0f}" + f" · ↻ {loops:,.0f}" * bool(loops)]
 
 

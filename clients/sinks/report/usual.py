@@ -8,6 +8,7 @@ from reverie.clients.sinks.report.flow import Example, Flow, ends_of
 from reverie.clients.sinks.report.timings import Timing, Timings
 
 MAX_VARIANTS = 8
+_VARIANT_CHARACTERS = 3000  # in all, as a log's tokens are long
 MAX_SLOW_STEPS = 10
 _LEAST_SHARE = 0.001  # of all the time, for a step to be listed
 
@@ -28,7 +29,14 @@ class SlowStep(NamedTuple):
 def common_variants(flow: Flow) -> list[Variant]:
     kinds = [kind for kind in flow.variants.kinds[:MAX_VARIANTS].tolist() if kind in flow.examples]
     total = flow.keys.counts.sum()
-    return [Variant(flow.examples[each.kind], each, each.times / total) for each in flow.variants.of(kinds)]
+    variants, room = list[Variant](), _VARIANT_CHARACTERS
+    for timing in flow.variants.of(kinds):
+        example = flow.examples[timing.kind]
+        room -= sum(len(str(token)) for token, _ in example.runs)
+        if variants and room < 0:
+            break
+        variants.append(Variant(example, timing, timing.times / total))
+    return variants
 
 
 def longest_waits(flow: Flow) -> list[SlowStep]:

@@ -99,6 +99,18 @@ def test_chance_is_seldom_a_shift():
     assert sum(bool(shifts_in(each)) for each in plain + in_batches) <= 2
 
 
+def test_nights_and_weekends_are_no_shifts():
+    rng = np.random.default_rng(0)
+    for weeks in 2, 4, 12, 50:
+        hours = np.sort(rng.uniform(0, 40 * weeks, 5000))  # of work
+        began, ended = (
+            each // 40 * 7 * DAY + each % 40 // 8 * DAY + each % 8 * HOUR
+            for each in (hours, hours + rng.exponential(3, 5000))
+        )
+        is_seen = ended < began[-1]
+        assert not shifts_in((ended - began)[is_seen], began[is_seen], began[-1]), weeks
+
+
 def test_waits_that_the_inputs_end_cuts_short_are_no_shift():
     rng = np.random.default_rng(0)
     moments, seconds = np.sort(rng.uniform(0, 90 * DAY, 8000)), rng.exponential(10 * DAY, 8000)

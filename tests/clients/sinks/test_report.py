@@ -260,7 +260,8 @@ def test_an_outage_is_listed_as_an_incident(report):
     events = Events.of(np.where(failing, "<b>5xx", "2xx"), source="/var/log/web.log", times=START + seconds)
     page = report([events], tokens="log")
     (row,) = page.rows('<h2 id="incidents">')
-    assert row.texts[0] == "1 Jan 2026"
-    assert "00:10:00" <= row.texts[1] < "00:10:05" < "00:10:55" < row.texts[3] < "00:11:30"
+    severity, start, lasted, *_ = row.texts
+    assert (severity, start[:-1]) == ("critical", "1 Jan 2026 00:10:0")
+    assert 50 < float(lasted.split()[1]) < 90
     assert any("<b>5xx" in text and " web.log" in text for text in row.texts)
     assert "/var/log" not in page.html
