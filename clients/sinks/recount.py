@@ -92,7 +92,8 @@ class _Counter:
     def waits(self, rows: Array) -> Found:
         judged = self._round
         pairs = joint(judged.previous(judged.tokens, 0), judged.tokens)
-        seconds = judged.times - judged.previous(judged.times, np.nan)
+        gaps = judged.times - judged.previous(judged.times, np.nan)
+        seconds = np.where(gaps >= 0, np.fmax(gaps - np.fmax(judged.work, 0), 0), np.nan)
         wanted, numbers = numbered(pairs[self._places(rows)])
         waits = groups(places_in(pairs[seconds >= 0], wanted), seconds[seconds >= 0], len(wanted))
         medians = [float(np.median(each)) if len(each) else np.nan for each in waits]

@@ -8,6 +8,7 @@ import numpy as np
 from reverie.clients.blocks import Mask
 from reverie.clients.sinks.tallies import joint, numbered
 from reverie.substrate.compiled import Array
+from reverie.substrate.meanings import DURATION
 from reverie.substrate.oddness.hindsight import Verdicts
 
 
@@ -43,6 +44,12 @@ class Round:
     @cached_property
     def times(self) -> Array:
         return self.column(self.verdicts.events.times)
+
+    @cached_property
+    def work(self) -> Array:
+        """The seconds that each event's own work took."""
+        seconds = self.verdicts.events.attributes.get(DURATION)
+        return self.column(seconds if isinstance(seconds, np.ndarray) else None)
 
     def column(self, values: Array | None) -> Array:
         """A column of the events, key by key. One that they lack is NaN."""

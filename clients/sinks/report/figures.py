@@ -13,6 +13,7 @@ from reverie.clients.sinks.report.incidents import IncidentRow
 from reverie.clients.sinks.report.paces import Pace, Shift, find_paces
 from reverie.clients.sinks.report.timings import Timing, are_full
 from reverie.clients.web.charts import WIDTH, Series, bar_chart, line_chart
+from reverie.clients.web.history import history_chart
 from reverie.clients.web.periods import DAY, MONTH, YEAR, date_text, round_unit
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.results import Alert
@@ -86,12 +87,9 @@ def learning_charts(course: Course) -> dict[str, Markup]:
     }
 
 
-def series_chart(alert: Alert, small: bool = True) -> Markup:
+def series_chart(alert: Alert) -> Markup:
     """What the alert's series did, against its usual range."""
-    times, values, lows, highs = zip(*alert.history, strict=True)
-    series = Series("seen", times, values, lows, highs)
-    across = {"x_label": "steps"} if alert.time is None else {"dates": True}
-    return line_chart([series], width=_NARROW if small else WIDTH, height=_LOW, **across)
+    return history_chart(alert.history, alert.unit, alert.reason, width=_NARROW, height=_MEDIUM)
 
 
 def changes(course: Course, flow: Flow, key_seconds: float) -> Changes:

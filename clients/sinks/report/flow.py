@@ -12,7 +12,6 @@ from reverie.clients.sinks.report.timings import Timings
 from reverie.clients.sinks.rounds import Round
 from reverie.clients.sinks.tallies import joint, places_in
 from reverie.substrate.compiled import Array, layout
-from reverie.substrate.meanings import DURATION
 from reverie.substrate.oddness.hindsight import MAX_OPEN_KEYS
 from reverie.substrate.stream.clock import MAX_LEAP_SECONDS
 from reverie.substrate.stream.texts import Texts
@@ -57,9 +56,7 @@ class Flow:
     def take(self, judged: Round) -> None:
         verdicts, is_whole = judged.verdicts, judged.verdicts.columns.states["whole"]
         tokens, times = judged.column(self._numbered(verdicts.events.tokens)), judged.times
-        work = verdicts.events.attributes.get(DURATION)
-        work = judged.column(None if isinstance(work, Texts) else work)
-        before = self._resumed(judged)
+        work, before = judged.work, self._resumed(judged)
         sources = judged.previous(tokens, before["token"])
         began = judged.previous(times, before["time"])
         waits = _waits(times - began, work, judged.previous(work, before["work"]))

@@ -64,7 +64,7 @@ def _row(incident: Incident, alerts: dict[int, Alert], is_charted: bool) -> Inci
     reasons = [incident.summary, *dict.fromkeys(alert.reason for alert in own if alert not in leading)]
     summary, *details = (without_folders(text, incident) for text in reasons[: MAX_DETAILS + 1])
     files = sorted({Path(source).name for source in incident.sources})
-    drawn = (alert for alert in leading if len(alert.history) > 1 and is_charted)
+    drawn = (alert for alert in leading if len(alert.history) > 1 and alert.time is not None and is_charted)
     return IncidentRow(incident, summary, details, files, next(drawn, None))
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
-from types import SimpleNamespace
-from typing import Any
 
 from reverie.clients.sinks.forecasts import Risk, rank_by_risk, status
 from reverie.substrate import AnySubstrate
 
-MAX_ROWS, MAX_MINOR_ROWS = 20, 8
+MAX_ROWS, MAX_MINOR_ROWS = 15, 8
 _KEYS_AT_A_TIME = 4096  # so that a server is not kept busy, and few forecasts are held
 _TOP_K = 3
 _LIKELY, _NEGLIGIBLE = 0.5, 0.05  # risks
@@ -61,18 +59,3 @@ class OpenKeys:
         self.with_risk += len(in_time)
         self.likely_to_miss += sum(risk >= _LIKELY for _, risk in in_time)
         return running
-
-
-def find_open_keys(substrate: AnySubstrate, now: float | None) -> Any:
-    """The same, as the live page reads it."""
-    found = OpenKeys(substrate, substrate.open_keys(), None)
-    overdue = [
-        SimpleNamespace(forecast=each.forecast, seconds=each.forecast.waited_seconds)
-        for each in found.overdue.rows
-    ]
-    counts = {
-        "total": found.total,
-        "checked": found.total * (now is not None),
-        "overdue_total": found.overdue.total,
-    }
-    return SimpleNamespace(overdue=overdue, latest=found.latest, **counts)
