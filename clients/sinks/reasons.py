@@ -113,7 +113,8 @@ class ReasonWriter:
             least = f"; the least usual is {token}" if found.token in self.texts else ""
             return f"{alike:,} of {total:,} finished others{scope} have just these steps{least}"
         if not count:
-            return f"{self._step(found)} (at the same point, others{scope} did so {times})"
+            context = "after the same earlier steps, " if found.step else "at their start, "
+            return f"{self._step(found)} ({context}others{scope} did so {times})"
         context, outcome = self._counted_step(found, count)
         return f"{self._step(found)} ({context}others{scope} {outcome} {times})"
 

@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from statistics import fmean
 
 MAX_BOXES_IN_A_LAYER = 3  # more would not fit a telephone or a sheet of paper
 _LANE_WIDTH, _GAP = 2.0, 12.0
 _ROOMY_WIDTH, _MAX_STRETCH = 480.0, 1.8  # a narrow drawing is spread out, to make room for its labels
+_LANE_PULL = 2.0  # a long arrow should bend at its ends, and not along its way
 _SWEEPS = 12
 
 Arrow = tuple[int, int]
@@ -44,15 +46,20 @@ def lay_out(widths: Mapping[int, float], arrows: Mapping[Arrow, float], first: i
         lanes = (Spot(layer, _LANE_WIDTH) for layer in range(top.layer + 1, bottom.layer))
         routes[arrow] = [top, *lanes, bottom]
         for upper, lower in pairwise(routes[arrow]):
-            upper.below.append((lower, weight))
-            lower.above.append((upper, weight))
+            pull = weight * (_LANE_PULL if upper.width == lower.width == _LANE_WIDTH else 1)
+            upper.below.append((lower, pull))
+            lower.above.append((upper, pull))
     spots = list(dict.fromkeys([*nodes.values(), *(spot for route in routes.values() for spot in route)]))
     rows = [[spot for spot in spots if spot.layer == layer] for layer in range(max(layers.values()) + 1)]
     _untangle(rows)
     width = max(_offsets(row)[-1] + row[-1].width / 2 for row in rows)
+    for spot in spots:
+        spot.x += width / 2
     for _ in range(_SWEEPS):
         for row in rows + rows[::-1]:
             _straighten(row, width)
+    for route in routes.values():
+        _align(route[1:-1], rows, width)
     stretch = min(max(_ROOMY_WIDTH / width, 1.0), _MAX_STRETCH)
     for spot in spots:
         spot.x *= stretch
@@ -90,7 +97,7 @@ def _untangle(rows: list[list[Spot]]) -> None:
     best: tuple[float, list[list[Spot]]] = float("inf"), rows
     for sweep in range(_SWEEPS):
         for row in rows[:: -1 if sweep % 2 else 1]:
-            row.sort(key=lambda spot: _mean_x(spot, spot.below if sweep % 2 else spot.above, power=0))
+            row.sort(key=lambda spot: _mean_x(spot, spot.below if sweep % 2 else spot.above))
             _centre(row)
         if (crossings := sum(map(_crossings, rows))) < best[0]:
             best = crossings, [list(row) for row in rows]
@@ -104,9 +111,16 @@ def _crossings(row: list[Spot]) -> int:
     return sum(left > right for at, left in enumerate(ends) for right in ends[at:])
 
 
-def _mean_x(spot: Spot, neighbours: Sequence[tuple[Spot, float]], power: int = 1) -> float:
-    total = sum(pull**power for _, pull in neighbours)
-    return sum(other.x * pull**power for other, pull in neighbours) / total if total else spot.x
+def _mean_x(spot: Spot, neighbours: Sequence[tuple[Spot, float]]) -> float:
+    return fmean(other.x for other, _ in neighbours) if neighbours else spot.x
+
+
+def _best_x(spot: Spot) -> float:
+    """The weighted median of its neighbours' places. A mean would bend every arrow a little."""
+    if not (neighbours := [(other.x, pull) for other, pull in spot.above + spot.below]):
+        return spot.x
+    costs = {x: sum(pull * abs(x - other) for other, pull in neighbours) for x, _ in neighbours}
+    return min(costs, key=lambda x: round(costs[x], 6))  # on a tie, one above it
 
 
 def _offsets(row: list[Spot]) -> list[float]:
@@ -127,7 +141,7 @@ def _straighten(row: list[Spot], width: float) -> None:
     blocks: list[tuple[float, float, int]] = []  # each one's shift, pull and size
     for spot, offset in zip(row, offsets, strict=True):
         neighbours = spot.above + spot.below
-        shift, pull, size = _mean_x(spot, neighbours) - offset, sum(each for _, each in neighbours) or 1.0, 1
+        shift, pull, size = _best_x(spot) - offset, sum(each for _, each in neighbours) or 1.0, 1
         while blocks and blocks[-1][0] > shift:
             other_shift, other_pull, other_size = blocks.pop()
             shift = (shift * pull + other_shift * other_pull) / (pull + other_pull)
@@ -137,3 +151,17 @@ def _straighten(row: list[Spot], width: float) -> None:
     spare = width - offsets[-1] - row[-1].width / 2
     for spot, offset, shift in zip(row, offsets, shifts, strict=True):
         spot.x = offset + min(max(shift, 0.0), spare)
+
+
+def _align(lanes: list[Spot], rows: list[list[Spot]], width: float) -> None:
+    """Puts an arrow's stand-ins in one line, if their neighbours leave room for that."""
+    least, most = 0.0, width
+    for lane in lanes:
+        row = rows[lane.layer]
+        at = row.index(lane)
+        least = max([least, *(each.x + each.width / 2 + _GAP for each in row[:at])])
+        most = min([most, *(each.x - each.width / 2 - _GAP for each in row[at + 1 :])])
+    if lanes and least <= most:
+        x = min(max(lanes[0].x, least), most)
+        for lane in lanes:
+            lane.x = x

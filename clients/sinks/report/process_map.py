@@ -186,7 +186,7 @@ class _Drawing:
 
     def _label(self, points: list[tuple[float, float]], text: str) -> None:
         width = _LABEL_CHARACTER_WIDTH * len(text)
-        for along in 0.45, 0.16, 0.72:
+        for along in 0.42, 0.68, 0.16:
             for (x0, y0), (x1, y1) in zip(points[1::2], points[2::2], strict=False):
                 x, y = x0 + (x1 - x0) * along**2 * (3 - 2 * along), y0 + (y1 - y0) * along
                 label = Label(min(max(x, width / 2), self._width - width / 2), y, width, text)

@@ -76,7 +76,7 @@ def test_a_baseline_judges_a_file_in_which_the_fault_is_usual(ranked):
     rows = ranked([cases(["abde"] * 300, first=200)], substrate, learn=False)
     assert {row["reason"] for row in rows} == {
         'missing step: no "c" between "b" and "d"'
-        " (at the same point, others learned so far did so 0 times in 200)"
+        " (after the same earlier steps, others learned so far did so 0 times in 200)"
     }
 
 
