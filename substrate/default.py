@@ -9,6 +9,7 @@ from reverie.substrate.compiled import Array, page_in, reserve
 from reverie.substrate.dreams.dreamer import Dreamer
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.engine import explaining, learning, persistence
+from reverie.substrate.engine.attributes.columns import WIDTHS
 from reverie.substrate.engine.attributes.corrector import Corrector
 from reverie.substrate.engine.model import LEADERS, SHORTLIST, new_model
 from reverie.substrate.engine.pool import FIRST_SETS, SET_BYTES, WAYS
@@ -30,9 +31,11 @@ _WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
 # Shares of `memory_mb`, and bytes for each key that may be open. `tests/endurance.py` measures their sum.
 _POOL_SHARE = 0.52  # the vocabulary, the first step of keys, replay and dreams have the rest
 _STORED_POOL_SHARE = 0.55  # a file of format 1 may hold a pool this large
-_COLUMNS_SHARE = 0.13  # which forecasts and detectors take from it, once there are times or attributes
-_KEY_BYTES, _TIMED_KEY_BYTES = 540, 180
-_LEAST_SHARE = 0.1  # of the pool, which it keeps whatever else is needed
+_COLUMNS_SHARE = 0.075  # which forecasts and detectors take from it, once there are times or attributes
+_KEY_BYTES, _TIMED_KEY_BYTES = 660, 80
+_VALUE_BYTES = 4.5  # closed keys' rows wait to be swept, which adds an eighth
+_LEAST_SHARE = 0.03  # of the pool, which it keeps whatever else is needed
+_FEWEST_COLUMNS = 16  # those of times among them. For so many, no key has to give way.
 
 
 class DefaultOptions(Options):
@@ -109,15 +112,27 @@ class DefaultLearner:
         self._limit_pool()
         shrink(self._model.pool)
 
+    def _sets_left(self, allowed_keys: int, width: int) -> int:
+        """For cells, beside so many keys that each have a row of so many values."""
+        needed, columns = (allowed_keys - self._stream.keys.step) * _KEY_BYTES, self._corrector.columns
+        if width:
+            needed += self._columns_bytes + self._corrector.full_bytes(width)
+            needed += allowed_keys * (_TIMED_KEY_BYTES * columns.timed + _VALUE_BYTES * width)
+        return self._pool_sets - int(needed) // SET_BYTES
+
     def _limit_pool(self) -> None:
-        """The cells give up what many keys, times and attributes need."""
-        pool, keys, columns = self._model.pool, self._stream.keys, self._corrector.columns
-        self._allowed_keys, needed = keys.allowed, (keys.allowed - keys.step) * _KEY_BYTES
-        if columns.in_use:
-            needed += self._columns_bytes + self._corrector.full_bytes
-            needed += keys.allowed * (_TIMED_KEY_BYTES * columns.timed + columns.keys[0].nbytes)
+        """The cells give up what many keys, times and attributes need. When they have no more to give, then
+        keys and attributes keep what they have, and neither may grow."""
+        keys, columns = self._stream.keys, self._corrector.columns
+        self._allowed_keys, width = keys.allowed, columns.keys.shape[1] * columns.in_use
         least = max(int(_LEAST_SHARE * self._pool_sets), FIRST_SETS)
-        pool.size["max_sets"] = max(self._pool_sets - needed // SET_BYTES, least)
+
+        def fits(allowed_keys: int, width: int) -> bool:
+            return width <= _FEWEST_COLUMNS or self._sets_left(allowed_keys, width) >= least
+
+        self._model.pool.size["max_sets"] = max(self._sets_left(keys.allowed, width), least)
+        keys.capacity = max(each for each in keys.capacities if each <= keys.allowed or fits(each, width))
+        columns.limit_width(max(each for each in WIDTHS if each <= width or fits(keys.allowed, each)))
 
     def _rank(self, events: Array, top_k: int) -> tuple[Array, bool]:
         """Also returns whether attributes had a say."""
@@ -163,7 +178,13 @@ class DefaultLearner:
     def contents(self) -> Contents:
         sets, _, cells, max_sets = self._model.pool.size.item(0)
         slots = *self._slots.listed(), *self._corrector.list_slots()
-        return Contents(cells, max(sets, max_sets) * WAYS, slots, tuple(self._retired.slots))
+        return Contents(
+            cells,
+            max(sets, max_sets) * WAYS,
+            slots,
+            tuple(self._retired.slots),
+            self._corrector.columns.unwatched(),
+        )
 
     def save(self) -> Iterator[Chunk]:
         yield from persistence.save(self._model, self._stream.token_ids)

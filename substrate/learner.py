@@ -15,6 +15,7 @@ class Contents(NamedTuple):
     cell_capacity: int
     slots: tuple[Slot, ...] = ()
     retired_slots: tuple[Slot, ...] = ()
+    unwatched: tuple[str, ...] = ()  # what did not fit the memory, each as a sentence
 
 
 class Learner(Protocol):

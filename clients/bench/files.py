@@ -1,19 +1,22 @@
 """The tasks that stream a user's own file. They hold its contents, so workers need no copy of the file."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 from random import Random
 
-from reverie.clients.bench.steps import Dream, Score, Step, Task
+from reverie.clients.bench.steps import Call, Dream, Measure, Score, Script, Step, Task
 from reverie.clients.blocks import Block
 from reverie.clients.formats.tables.options import TableOptions, table_format
 from reverie.clients.terminal import note
 from reverie.substrate import Events
 from reverie.substrate.errors import InvalidInput, LimitExceeded
+from reverie.substrate.tokens import END, Token
 
 MAX_FILE_TOKENS = 20_000_000  # every worker holds them all
+_SUGGESTIONS = 20
 _NO_OPTIONS = TableOptions()
 
 
@@ -31,6 +34,32 @@ def events(table: Events, random: Random) -> Iterator[Step]:
     for part in (table[span] for span in tenths(len(table))):
         yield Score(part.tokens, part.keys, accuracy="accuracy", bits="bits")
         yield Dream()
+
+
+def next_item(table: Events, random: Random, tested: int) -> Script:
+    """Learn the keys one by one. Before each of the last is learned, suggest its tokens but the first."""
+    sessions: dict[str, list[Token]] = {}
+    for token, key in zip(table.tokens, table.keys or repeat(""), strict=False):
+        if token is not END:
+            sessions.setdefault(key, []).append(token)
+    keys = list(sessions)
+    first_tested = max(len(keys) - tested, len(keys) // 2)
+
+    def learned(some: list[str]) -> Score:
+        ended = [(token, key) for key in some for token in [*sessions[key], END]]
+        return Score([token for token, _ in ended], [key for _, key in ended])
+
+    for part in tenths(first_tested):
+        yield learned(keys[part])
+        yield Dream()
+    for key in keys[first_tested:]:
+        for at, token in enumerate(sessions[key][1:], 1):
+            predictions = yield Call("predict", ([END, *sessions[key][:at]], None, _SUGGESTIONS + 1))
+            suggested = [each.token for each in predictions if each.token is not END][:_SUGGESTIONS]
+            rank = suggested.index(token) + 1 if token in suggested else math.inf
+            yield Measure("hit rate", "percent", rank <= _SUGGESTIONS)
+            yield Measure("reciprocal rank", "percent", 1 / rank)
+        yield learned([key])
 
 
 def read_text(path: Path) -> str:
@@ -76,6 +105,13 @@ def text_tasks(path: Path) -> list[Task]:
 
 def events_tasks(path: Path) -> list[Task]:
     return [Task(f"events:{each}", partial(events, read_table(each))) for each in tables_in(path)]
+
+
+def next_item_tasks(path: Path) -> list[Task]:
+    return [
+        Task(f"next-item:{each}", partial(next_item, read_table(each)), {"tested": 1800}, needs="substrate")
+        for each in tables_in(path)
+    ]
 
 
 def check_length(path: Path, tokens: int) -> None:

@@ -28,6 +28,7 @@ class Keys:
         self.sweeps = 0
         self.capacity = int(self._counters["max_keys"])
         self.step = self.capacity // _STEPS
+        self.capacities = range(self.step, self.capacity + 1, self.step)  # the learner may choose a lower one
         self._allow(1)
         # So many new keys, however long, take no more than the room that is made at a time.
         self.check_period = int(self._counters["max_key_bytes"]) // MAX_KEY_BYTES // _ROOM_DIVISOR

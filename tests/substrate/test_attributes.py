@@ -230,6 +230,21 @@ def test_columns_past_the_limit_are_ignored():
     assert Substrate.restore(substrate.snapshot()).digest() == substrate.digest()
 
 
+def test_many_keys_and_many_attributes_do_not_both_get_the_memory():
+    def crowd(substrate):
+        substrate.observe(["open"] * 6000, [str(number) for number in range(6000)])
+
+    def widen(substrate):
+        substrate.observe(["open"], ["wide"], attributes={f"number {number}": [1.0] for number in range(64)})
+
+    wide, crowded = Substrate(memory_mb=8), Substrate(memory_mb=8)
+    whole = wide.stats().key_capacity
+    widen(wide), crowd(wide), crowd(crowded), widen(crowded)
+    for first, second in (wide, crowded), (Substrate.restore(each.snapshot()) for each in (wide, crowded)):
+        assert first.stats().open_keys <= first.stats().key_capacity < whole == second.stats().key_capacity
+        assert not first._learner.contents().unwatched and second._learner.contents().unwatched
+
+
 def test_forget_erases_the_values_of_a_key():
     substrates = Substrate(), Substrate()
     for substrate, secret in zip(substrates, (1234.0, 98765.0), strict=True):

@@ -35,11 +35,10 @@ class Corrector:
         self._has_news = self.tables.categories["has_news"]
         self._counts, self._lengths = self.tables.counts[0], stream.tables.contexts["length"]
 
-    @property
-    def full_bytes(self) -> int:
-        """What it would take if its tables were full, beside the keys' values."""
+    def full_bytes(self, width: int) -> int:
+        """What it would take if its tables were full, with so many columns, beside the keys' values."""
         tables = self.tables
-        values = tables.values[: self.columns.keys.shape[1]].nbytes
+        values = tables.values[:width].nbytes
         return int(values + tables.occasions.nbytes + tables.weights.nbytes)
 
     @property
