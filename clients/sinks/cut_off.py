@@ -14,7 +14,8 @@ from reverie.clients.sinks.tallies import groups, numbered
 from reverie.substrate import Events
 from reverie.substrate.compiled import Array
 
-_STRAY_SHARE = 0.0005  # of the times at each end, which do not count as the window
+_STRAY_SHARE = 0.0005  # of the times at each end may be strays...
+_NEAR = 0.01  # ...if they are further from the rest than this share of its span
 _WAIT_MARGIN = 2.0  # a window shows too few of the long waits, as it cuts those off most often
 # An export of whole keys has a few odd ones near its edges too. A cut gives many, for the keys open at once.
 _MIN_CUT_KEYS, _MIN_CUT_SHARE = 2, 0.1
@@ -32,7 +33,7 @@ def find_cuts(events: Events, fresh: Mask) -> Cuts:
     assert events.keys is not None
     is_timed = events.times is not None and not np.isnan(events.times).all()
     times = events.times if events.times is not None and is_timed else np.arange(float(len(events)))
-    opens, closes = np.nanquantile(times, [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest")
+    opens, closes = _window(times)
     keys = numbered(events.keys.hashes)[1].astype(np.int64)
     order = np.sort(keys * len(events) + np.arange(len(events))) % len(events)
     keys, times, is_end, is_first = keys[order], times[order], events.tokens.ends[order], fresh[order]
@@ -47,6 +48,13 @@ def find_cuts(events: Events, fresh: Mask) -> Cuts:
     is_late_start = _are_cut(tokens[firsts], times[firsts] - opens, tokens[moves + 1], waits, span)
     is_early_end = _are_cut(tokens[lasts], closes - times[lasts], tokens[moves], waits, span)
     return Cuts(order[firsts[is_late_start]], order[lasts[is_early_end] + 1])
+
+
+def _window(times: Array) -> tuple[float, float]:
+    """The first and the last time, but for strays such as a mistyped year."""
+    low, high = np.nanquantile(times, [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest")
+    near = times[(times >= low - _NEAR * (high - low)) & (times <= high + _NEAR * (high - low))]
+    return near.min(), near.max()
 
 
 def _are_cut(tokens: Array, distances: Array, waiting_tokens: Array, waits: Array, span: float) -> Mask:
