@@ -1,8 +1,8 @@
 """Finds the keys that began before an export's window, or go on after it.
 
 A key whose first event is "Ship", two days into the window, was cut off if keys wait that long before "Ship"
-more often than they really start with it. Real starts are counted among the later half of the keys, of which
-few are cut off. Ends are found in the same way, with time running backwards.
+more often than they really start with it. Real starts are counted among the later half of the keys, less
+those that the longest waits explain. Ends are found in the same way, with time running backwards.
 """
 
 from typing import NamedTuple
@@ -63,7 +63,10 @@ def _are_cut(tokens: Array, distances: Array, waiting_tokens: Array, waits: Arra
     if not (len(tokens) and len(waits) and span > 0):
         return is_cut
     count = int(max(tokens.max(), waiting_tokens.max())) + 1
-    real_starts = 2 * np.bincount(tokens[distances >= np.median(distances)], minlength=count)
+    middle = np.median(distances)
+    cut_later = np.bincount(waiting_tokens, np.clip(_WAIT_MARGIN * waits - middle, 0, span) / span, count)
+    started_later = np.bincount(tokens[distances >= middle], minlength=count)
+    real_starts = (2 * (started_later - cut_later)).clip(min=0).astype(np.int64)
     # If more waits than it has real starts are this long, a key at this distance was more likely cut off.
     reach, waits_of = np.full(count, -np.inf), groups(waiting_tokens, waits, count)
     for token in np.unique(tokens).tolist():

@@ -23,7 +23,8 @@ def places_in(values: Array, wanted: Array) -> Array:
 def joint(first: Array, second: Array) -> Array:
     """A hash of each pair."""
     mixed: Array = (first.astype(np.uint64) + GOLDEN) * GOLDEN
-    mixed = (mixed ^ (mixed >> np.uint64(32)) ^ second.astype(np.uint64)) * GOLDEN
+    mixed ^= (mixed >> np.uint64(32)) ^ second.astype(np.uint64)
+    mixed *= GOLDEN
     mixed ^= mixed >> np.uint64(32)
     return mixed
 
