@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reverie.substrate.results import Slot, Stats
 
 _LEAST_SHOWN_BITS = 0.001
+_RHYTHMS = ("cycle", "job", "period")
 _SENTENCE_GAP = re.compile(r"(?<=\.) (?=When |In “|For example, |From \d)")
 _PATTERN_GAP = re.compile(r" [_…][ ”]")
 _LEGEND = "In a pattern, _ stands for any one token, and … for any number of them."
@@ -45,7 +46,7 @@ def dreams(
 
 def _is_rhythm(slot: Slot) -> bool:
     """Alerts allow for these. They predict no token, and so save no bits."""
-    return slot.kind == "time" and not slot.gain_bits
+    return slot.kind in _RHYTHMS or (slot.kind == "time" and not slot.gain_bits)
 
 
 def _lines(stats: Stats) -> Iterator[str]:

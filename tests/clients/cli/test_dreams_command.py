@@ -51,3 +51,10 @@ def test_it_names_a_column_and_keeps_its_name_as_text(dreams_of):
     assert "When desk\\x1b[2J is “" in shown and "\x1b" not in shown
     first = json.loads(dreams_of(substrate, "--json").splitlines()[0])
     assert (first["attributes"], first["retired"]) == ([name], False)
+
+
+def test_it_lists_a_rhythm_in_words(dreams_of):
+    substrate = Substrate()
+    substrate.observe(["beat"] * 400, times=[1e9 + 600 * number for number in range(400)], source="clock.log")
+    findings, _, rhythms = dreams_of(substrate).partition("Rhythms, which alerts allow for:")
+    assert "Nothing found" in findings and "comes every 10 min" in rhythms
