@@ -42,8 +42,9 @@ def find_cuts(events: Events, fresh: Mask) -> Cuts:
     goes_on = (np.diff(keys) == 0) & ~is_first[1:] & ~is_end[:-1]  # from each event to the next
     moves = np.flatnonzero(goes_on & ~is_end[1:] & (np.diff(times) >= 0))
     waits = times[moves + 1] - times[moves]
-    firsts = np.flatnonzero(is_first & ~is_end)
-    lasts = np.flatnonzero(goes_on & is_end[1:] & (np.diff(keys, append=-1) != 0)[1:])
+    is_placed = (times >= opens) & (times <= closes)
+    firsts = np.flatnonzero(is_first & ~is_end & is_placed)
+    lasts = np.flatnonzero(goes_on & is_placed[:-1] & is_end[1:] & (np.diff(keys, append=-1) != 0)[1:])
     span = closes - opens
     is_late_start = _are_cut(tokens[firsts], times[firsts] - opens, tokens[moves + 1], waits, span)
     is_early_end = _are_cut(tokens[lasts], closes - times[lasts], tokens[moves], waits, span)

@@ -186,6 +186,7 @@ def test_cases_that_a_window_cuts_off_are_not_odd(ranked):
     traces[200], traces[210] = "cdefgh", "abcde"
     events = by_time(cases(traces, ended=False))
     events = events[(events.times >= events.times[100]) & (events.times <= events.times[-100])]
+    events.times[events.lines == 2 + 8 * 100] = np.nan  # a case's start
     rows = ranked([with_ends(events, np.isin(np.arange(len(events)), events.keys.last_places()))])
     assert {row["key"] for row in rows if row["reason"] != "nothing unusual"} == {"case-200", "case-210"}
     assert Counter(row["cut_off"] for row in rows) == {"start": 7, "end": 7, "": len(rows) - 14}
