@@ -111,8 +111,8 @@ class _Sample:
         values: Array = self._values[column][self._rows] & BODY
         return values
 
-    def _best_target(self, column: int, left: Array) -> int:
-        """The one that the column says most about among these occasions, judged on coarse bins."""
+    def _target_merits(self, column: int, left: Array) -> Array:
+        """How much the column says about each target among these occasions, judged on coarse bins."""
         values = self._column(column)
         if self._numeric[column]:
             bins = np.sort(values)[np.arange(1, _BINS) * len(values) // _BINS].searchsorted(values)
@@ -127,10 +127,10 @@ class _Sample:
         right, count = right[: len(self._targets)], count[self._targets >> 32]
         overall = right.sum(axis=1, keepdims=True), count.sum(axis=1, keepdims=True)
         if not self._numeric[column]:
-            return int(_merits(right, count, *overall)[:, :-1].max(axis=1).argmax())
+            return np.asarray(_merits(right, count, *overall)[:, :-1].max(axis=1))
         right, count = right.cumsum(axis=1), count.cumsum(axis=1)
         above = _PLAINER * _merits(overall[0] - right, overall[1] - count, *overall)
-        return int(np.maximum(above, _merits(right, count, *overall)).max(axis=1).argmax())
+        return np.asarray(np.maximum(above, _merits(right, count, *overall)).max(axis=1))
 
     def commonest(self, column: int) -> list[int]:
         values, counts = np.unique(self._column(column), return_counts=True)
@@ -166,7 +166,10 @@ class _Sample:
             _LEAST_MERIT,
         )  # the occasions that no rule covers
         for _ in range(_RULES_PER_COLUMN if len(self._rows) else 0):
-            context, token = divmod(int(self._targets[self._best_target(column, left)]), 1 << 32)
+            merits = self._target_merits(column, left)
+            if merits.max() < _LEAST_MERIT / 2:  # what is left would only say the last rule in other words
+                return
+            context, token = divmod(int(self._targets[merits.argmax()]), 1 << 32)
             here = np.flatnonzero(self._contexts == context)
             came = self._tokens[here] == token
             merit, conditions, met = self._conditions(column, partners, here, came, left[here])
