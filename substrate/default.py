@@ -117,8 +117,8 @@ class DefaultLearner:
         needed, columns = (allowed_keys - self._stream.keys.step) * _KEY_BYTES, self._corrector.columns
         if width:
             needed += self._columns_bytes + self._corrector.full_bytes(width)
-            needed += allowed_keys * (_TIMED_KEY_BYTES * columns.timed + _VALUE_BYTES * width)
-        return self._pool_sets - int(needed) // SET_BYTES
+            needed += allowed_keys * (_TIMED_KEY_BYTES * columns.timed + int(_VALUE_BYTES * width))
+        return self._pool_sets - needed // SET_BYTES
 
     def _limit_pool(self) -> None:
         """The cells give up what many keys, times and attributes need. When they have no more to give, then

@@ -50,7 +50,7 @@ class Stream:
             counters,
             strings.new_strings(self.max_tokens, _TOKEN_BYTES * scale_mb),
             reserve(self.max_tokens, np.uint16),
-            reserve(self.max_tokens, np.uint8),
+            reserve(self.max_tokens + strings.SPARE_ROWS, np.uint8),
             strings.new_strings(key_rows, _KEY_BYTES * scale_mb * 9 // 8 + 2 * MAX_KEY_BYTES),
             reserve(key_rows + 1, KEY),
             reserve(2 * STRIDE, EVENT),
