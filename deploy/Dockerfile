@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t reverie:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t reverie:0.3.0 .
 FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.14.0
 WORKDIR /source

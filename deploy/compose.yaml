@@ -7,7 +7,7 @@ x-environment: &environment
   REVERIE_TOKEN: ${REVERIE_TOKEN:?set it to another long random string}
 
 x-node: &node
-  image: reverie:0.2.0
+  image: reverie:0.3.0
   pull_policy: never
   environment: *environment
   init: true

@@ -8,4 +8,4 @@ resources:
 images:
   - name: reverie
     newName: registry.example.com/reverie
-    newTag: 0.2.0
+    newTag: 0.3.0
