@@ -82,5 +82,5 @@ def alert_chart(alert: Alert, changes: Sequence[Change], is_large: bool = False)
     marks = [each.time for each in changes if each.time >= first]
     settings: dict[str, Any] = {"spans": spans, "marks": marks, **(_LARGE if is_large else _SMALL)}
     if alert.unit == SHARE and alert.kind == "value":
-        settings["y_label"] = "share out of range"
+        settings["y_label"] = "share that is slow"
     return history_chart(alert.history, alert.unit, alert.reason, **settings)

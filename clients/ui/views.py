@@ -154,7 +154,9 @@ class Views:
             "described": keys.open_key(substrate, self._tokens(name), risk.forecast.key),
             "evidence": substrate.predict(None, risk.forecast.key, _TOP_K, explain=True).evidence,
             "alerts": paged(
-                [each for each in reversed(substrate.alerts()) if each.key in forms], query, "alerts"
+                [each for each in reversed(substrate.alerts()) if each.key and each.key in forms],
+                query,
+                "alerts",
             ),
         }
 

@@ -72,8 +72,10 @@ def history_chart(history: Sequence[Point], unit: str, title: str = "", **settin
         for time, value, low, high in table.T.tolist()
     ]
     table[1:] /= 100 if unit == SHARE else scale.size
-    label = {RATE: f"events {scale.name}", SHARE: "share of events"}.get(unit, scale.name)
-    frame = Frame(dates=True, shares=unit == SHARE, **{"y_label": label} | settings)
+    settings.setdefault(
+        "y_label", {RATE: f"events {scale.name}", SHARE: "share of events"}.get(unit, scale.name)
+    )
+    frame = Frame(dates=True, shares=unit == SHARE, **settings)
     axes = across, up, _, _ = frame.axes(np.append(table[0], table[0, -1] + seconds), table[1:])
     titles = list(zip(across.place(table[0]), across.place(table[0] + seconds), figures, strict=True))
     return frame.draw(axes, steps=_steps(table, seconds, across, up)._replace(titles=titles))
@@ -91,7 +93,9 @@ def sparkline(history: Sequence[Point], first: float, last: float) -> Markup:
 def _table(history: Sequence[Point]) -> NDArray[np.float64]:
     """Rows of time, value, low and high. The usual range of what is never negative stops at zero."""
     table = np.array(history, np.float64).reshape(-1, 4).T
-    return np.maximum(table, [[-np.inf], [0], [0], [0]]) if (table[1] >= 0).all() else table
+    if (table[1] >= 0).all():
+        table[2:] = np.maximum(table[2:], 0.0)
+    return table
 
 
 def _steps(table: NDArray[np.float64], seconds: float, across: Axis, up: Axis) -> Steps:
