@@ -105,6 +105,10 @@ def _page(request: Request, page: str, values: Values, status: int = 200) -> Res
         return f"{page}?{urlencode({**request.query_params, **changes})}"
 
     html = TEMPLATES.get_template(f"ui/{page}.html.jinja").render(
-        _HELPERS | {"stats": None, "stopped": None} | values, page=page, name=name, link=link, here=here
+        _HELPERS | {"stats": None, "stopped": None, "method": request.method} | values,
+        page=page,
+        name=name,
+        link=link,
+        here=here,
     )
     return HTMLResponse(html.encode(errors="replace"), status)

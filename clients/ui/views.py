@@ -88,7 +88,9 @@ class Views:
             "alerts": alerts,
             "lead": next((each for each in alerts if each.history and each.reason in incident.summary), None),
             "listed_alerts": paged(alerts, query, "alerts"),
-            "lines": sorted(incident.lines, key=lambda each: each.time or 0.0),
+            "lines": sorted(
+                (each for each in incident.lines if each.text), key=lambda each: each.time or 0.0
+            ),
             "changes": incidents.changes_before(incident, alerts, listed),
             "beside": incidents.harm_beside(incident, listed),
             "names": short_names([*incident.suspects, *(each.service for each in alerts)]),

@@ -39,6 +39,7 @@ def shown(request, site):
 
 def refresh(page):
     """Without the wait for its timer."""
+    page.wait_for_load_state()
     page.evaluate("refresh()")
 
 
@@ -73,6 +74,7 @@ def test_an_incident_appears_is_accepted_and_is_undone(page, shown):
     with open_substrate(site.location, name) as substrate:
         assert not substrate.incidents()[0].accepted
 
+    page.wait_for_load_state()
     page.context.set_offline(True)
     page.get_by_role("button", name="Accept").click()
     expect(page.get_by_role("alert")).to_contain_text("Accepting failed")
