@@ -19,7 +19,7 @@ _LEAST_SAVING, _LUCKY_BITS = (
     0.1,
     20.0,
 )  # a share of the bits that the facts take without groups, and so many more
-_LEAST_FACTS_PER_LINE = 2
+_LEAST_FACTS_PER_LINE, _LEAST_GAIN = 2, 0.1
 _PURITY, _LEAST_AGREEMENT = (
     0.7,
     0.9,
@@ -162,8 +162,13 @@ def fill_blocks(facts: Array, known: Array, grouping: Record) -> bool:
     counts = np.bincount((blocks * MAX_ANSWERS + facts)[seen], minlength=GROUPS * GROUPS * MAX_ANSWERS)
     counts = counts.reshape(-1, MAX_ANSWERS)
     is_pure = counts.max(axis=1) > _PURITY * counts.sum(axis=1)
-    # If one operand decides alone, then a skip slot will do.
-    if counts.max(axis=1).sum() < _LEAST_AGREEMENT * counts.sum() or not (np.ptp(rows) and np.ptp(columns)):
+    agreeing, total = counts.max(axis=1).sum(), counts.sum()
+    if agreeing < _LEAST_AGREEMENT * total:
         return False
+    # If one operand does nearly as well alone, then the other's groups are luck, and a skip slot will do.
+    for lines in np.nonzero(seen):
+        alone = np.bincount(lines * MAX_ANSWERS + facts[seen], minlength=SIDE * MAX_ANSWERS)
+        if alone.reshape(SIDE, -1).max(axis=1).sum() > agreeing - _LEAST_GAIN * total:
+            return False
     known[:] = np.where(seen | ~is_pure[blocks], facts, counts.argmax(axis=1)[blocks])
     return True

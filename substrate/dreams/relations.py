@@ -171,7 +171,8 @@ class Relations(DreamKind):
         slot["muted"], slot["credit_bits"] = 0, max(slot["credit_bits"], _RELATION_BITS)
         self._slots.relate(selector, True)
         self._slots.note_tables(selector)
-        self._search.note_use()
+        if not old_mask:
+            self._search.note_use()
         self.state["stage"], self.state["written"] = _WRITING, 0
 
     def _write(self) -> int:

@@ -78,7 +78,7 @@ class TableSearch(Search):
             state["site"] = site + 1
         elif state["position"] + 1 < (_NEAR_POSITIONS if self.backed_off else len(_POSITIONS)):
             state["position"], state["site"] = state["position"] + 1, 0
-        elif is_first_pass and any(table.is_of_use for table in self._tables):
+        elif is_first_pass and not self.backed_off and any(table.is_of_use for table in self._tables):
             self._start_pass(_SECOND_PASS)
         else:
             state["stage"] = state["unexplained"] = 0

@@ -44,6 +44,7 @@ WORKINGS = layout(
     consulted="i8",  # a bit for each selector that has a template here...
     present="i8",  # ...and for each that also has a cell
     settled="i8",  # a bit for each relation that speaks with full strength
+    infers="?",  # a relation has inferred this fact, which was never seen
     cell=("i8", VOTERS),  # where each voter's cell is
     scale=("f8", VOTERS),  # what one unit of its mass adds to a base
     row=("i8", VOTERS),  # its row of connections

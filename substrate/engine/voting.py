@@ -64,7 +64,7 @@ def _settled_relations(model: Model, workings: Record) -> int:
 
 @inline
 def _find_selectors(model: Model, event: Record, plan: Record, workings: Record) -> None:
-    pool, consulted, present = model.pool, 0, 0
+    pool, consulted, present, workings.infers = model.pool, 0, 0, False
     selectors = model.totals[0].related if workings.sure else model.totals[0].selectors
     longest = pool.cells[index(workings.cell[ORDERS - 1] * (workings.depth == ORDERS))]
     if workings.depth < ORDERS or longest.size < 2 or longest.run >= _STEADY_RUN:
@@ -78,10 +78,11 @@ def _find_selectors(model: Model, event: Record, plan: Record, workings: Record)
             at = locate(pool, template)
             if at == ABSENT and model.selectors[selector].related:
                 at = locate(pool, inferred(template))
-                workings.sure &= at == ABSENT  # the context is sure only because it has never met this fact
+                workings.infers |= at != ABSENT
             workings.cell[selector + index(ORDERS)] = at
             consulted |= bit
             present |= 0 if at == ABSENT else bit
+    workings.sure &= not workings.infers  # a context would be sure only because it has never met this fact
     workings.consulted, workings.present = (0, 0) if workings.sure else (consulted, present)
     workings.settled = (
         _settled_relations(model, workings) if workings.present & model.totals[0].related else 0
@@ -133,7 +134,7 @@ def _add_cell_votes(model: Model, workings: Record, voter: int, row: int, scale:
 def _add_context_votes(model: Model, plan: Record, workings: Record) -> float:
     """Returns the mass that they leave for shorter contexts."""
     remaining, depth = 1.0, workings.depth
-    order, enough = depth, 0 if workings.settled else _ENOUGH_CANDIDATES  # none votes against a relation
+    order, enough = depth, 0 if workings.infers else _ENOUGH_CANDIDATES  # none votes against an inference
     while order and workings.candidates <= enough and remaining > _NEGLIGIBLE_MASS:
         order -= 1
         cell = model.pool.cells[index(workings.cell[index(order)])]

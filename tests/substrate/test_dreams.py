@@ -173,6 +173,12 @@ def test_a_table_without_structure_is_remembered_and_not_guessed_at():
     assert max(substrate.predict(fact[:-1])[0].probability for fact in unseen) < 0.4
 
 
+def test_an_operand_that_hardly_matters_makes_no_groups():
+    pairs = random.Random(0).sample([(a, b) for a in range(30) for b in range(20)], 300)
+    facts = [[f"a{a}", f"b{b}", "=", "odd" if a < 5 and b < 8 else f"c{b}"] for a, b in pairs]
+    assert not any(slot.examples for slot in rested(joined(facts)).stats().slots)
+
+
 def test_a_table_that_is_only_symmetric_gives_its_mirror_images():
     seen, unseen = table("aob=", "~", share=0.4)
     operands = {(a, b) for a, _, b, *_ in seen}
