@@ -17,6 +17,7 @@ FILE_TASKS: dict[str, Callable[[Path], list[Task]]] = {
     "events": files.events_tasks,
     "timed": timed.timed_tasks,
     "forecasts": timed.forecasts_tasks,
+    "deadlines": timed.deadlines_tasks,
     "odd-cases": odd_cases.odd_cases_tasks,
     "incidents": incidents.incidents_tasks,
     "calm": incidents.calm_tasks,

@@ -29,8 +29,9 @@ def bench(
         typer.Option(
             metavar="NAME",
             help="Default: recall, heldout, cycle, retention and adaptation. "
-            "Also tables, binding, skip, drift, flood and weeks; text, events, timed, forecasts, odd-cases, "
-            "incidents, calm, series and on-call, each with :FILE or :FOLDER; or your own MODULE:NAME.",
+            "Also tables, binding, skip, drift, flood and weeks; text, events, timed, forecasts, deadlines, "
+            "odd-cases, incidents, calm, series and on-call, each with :FILE or :FOLDER; "
+            "or your own MODULE:NAME.",
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each task and variant.")] = 5,
