@@ -228,6 +228,8 @@ class Alerts(Part):
         entries = [entry for entry in self.log.entries_of(incident_id) if entry.accepted]
         self.judge.undo_accept([pattern for entry in entries for pattern in entry.patterns])
         self.log.undo_accept(incident_id)
+        for entry in entries:
+            self._episodes.undo_accept(entry)
 
     def forget(self, keys: Texts) -> None:
         mentions = Mentions(keys)

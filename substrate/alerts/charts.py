@@ -47,7 +47,10 @@ def _points(
     groups, starts = np.unique(buckets.numbers // size, return_index=True)
     times = groups * size * buckets.seconds  # round, so that a point stays as it is while time moves on
     tops, bottoms = (np.add.reduceat(np.where(known, column, 0.0), starts) for column in (tops, bottoms))
-    low, high = (np.broadcast_to(bound, known.shape)[starts] for bound in (low, high))
+    sizes = np.diff(starts, append=len(known))
+    low, high = (
+        np.add.reduceat(np.broadcast_to(bound, known.shape), starts) / sizes for bound in (low, high)
+    )
     rows = np.column_stack([times, tops / np.where(bottoms > 0, bottoms, 1.0), low, high])
     return tuple(Point(*row) for row in rows[bottoms > 0].tolist())
 

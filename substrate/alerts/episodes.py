@@ -39,6 +39,7 @@ class Episode(Stored):
     seen: float  # when its series signalled
     told: bool = False
     accepted: bool = False
+    outgrown: float | None = None  # when it grew beyond what was accepted, which is new trouble
     severity: Severity = "info"  # as it was last told...
     count: int = 0
     where: dict[str, str] = Field(default_factory=dict)
@@ -133,8 +134,8 @@ class Episodes:
             if is_worse or reading.count >= MARGIN * episode.count + 1 or trouble.where != episode.where:
                 self._tell(episode, series, reading)
         elif not (reading.recovered or reading.excused or self._is_excused(episode, series, reading)):
-            if episode.accepted:  # it has grown beyond what was accepted, which is new trouble
-                episode.accepted, trouble.unsure_seconds = False, trouble.began - series.now
+            if episode.accepted:
+                episode.accepted, episode.outgrown = False, series.now
             self._tell(episode, series, reading)
 
         length, now = reading.bad_at - trouble.began, series.now
@@ -159,9 +160,10 @@ class Episodes:
     def _is_excused(self, episode: Episode, series: Series, reading: Reading) -> bool:
         if self._watched.head["normal"]:
             self._acceptances.add(episode.detector, episode.trouble.series, reading.size)
-        if self._acceptances.cover(episode.detector, episode.trouble.series, reading.size) or self._undone(
-            episode, reading
-        ):
+        if self._acceptances.cover(episode.detector, episode.trouble.series, reading.size):
+            episode.accepted = True  # so it stands for its parts, which would else alert in its place
+            return True
+        if self._undone(episode, reading):
             return True
         if reading.severity != "info":
             return False
@@ -259,7 +261,7 @@ class Episodes:
         trouble, unsure = episode.trouble, episode.trouble.unsure_seconds
         if series.service["strays"] > 0 and entry.open and trouble.began == series.now:
             entry.time = entry.start = float(series.service["stray_time"])
-        began = float(series.service["place"] - series.service["clock"]) + trouble.began
+        began = float(series.service["place"] - series.service["clock"]) + (episode.outgrown or trouble.began)
         window = (began - max(unsure, 0.0), began - min(unsure, 0.0)) if series.is_timed else None
         position = self._watched.position
         return Notice(entry, position, trouble.position, window, is_at_event=series["position"] == position)
@@ -316,6 +318,15 @@ class Episodes:
         for episode in self:
             if (episode.detector, episode.trouble.series) == (entry.detector, entry.series):
                 episode.told, episode.accepted, episode.severity = False, True, "info"
+
+    def undo_accept(self, entry: Entry) -> None:
+        """If its trouble goes on, it is told again as soon as time moves."""
+        for episode in self:
+            if (episode.detector, episode.trouble.series) == (entry.detector, entry.series):
+                series = self._series(episode)
+                series.catch_up()
+                episode.accepted, episode.seen, episode.look_at = False, series.now, series.now
+                self._schedule(series)
 
     def end_where(self, is_over: Any) -> None:
         """End, as the new usual, the episodes of the series that this function picks."""

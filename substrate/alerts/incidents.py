@@ -34,6 +34,7 @@ class Group(Stored):
     first_position: int
     last_position: int
     window: tuple[float, float] | None = None  # in which its harm began, as a notice has it
+    began: float | None = None  # the same, as its own service dated it
     deadline: float | None = None  # it waits for more moments until then, on the same axis
     suspects: list[str] = Field(default_factory=list)
     waiting: list[str] = Field(default_factory=list)  # those of them that call the first, at any remove
@@ -46,12 +47,12 @@ class Group(Stored):
         if earliest > self.window[1] + _TOGETHER_SECONDS or latest < self.window[0] - _TOGETHER_SECONDS:
             return False
         start, pair = notice.entry.start, {notice.entry.service, *self.suspects[:1]}
-        if (
-            len(pair) < 2
-            or start is None
-            or self.start is None
-            or abs(start - self.start) <= _TOGETHER_SECONDS
-        ):
+        if len(pair) < 2 or start is None or self.began is None:
+            return True
+        apart = abs(start - self.began) - _TOGETHER_SECONDS
+        if apart > latest - earliest + self.window[1] - self.window[0]:
+            return False  # one of them has the wrong time, which must not date the other's incident
+        if apart <= 0:
             return True
         # Services that are known not to depend on each other get no benefit of the doubt.
         known, (one, other) = calls(), pair
@@ -67,7 +68,7 @@ class Group(Stored):
         self.last_position = max(self.last_position, position)
 
     def rank_suspects(self, members: Sequence[Entry], calls: Calls) -> None:
-        """Trouble shows in every caller, so blame passes down to the deepest service that has some of its own.
+        """Trouble shows in every caller, so blame passes down to the deepest service that has its own.
 
         Among equals, the one whose trouble began first leads.
         """
@@ -111,6 +112,10 @@ class Group(Stored):
         rows = zip_longest(*(each for turn in turns for each in turn))
         lines = {line[1:4]: line for row in rows for line in row if line}
         harms = [entry for entry in ranked if entry.severity != "info"]
+        # It has not recovered if its gravest harm has not, or the one that held it open.
+        last = max(harms or ranked, key=lambda entry: entry.end or 0.0)
+        deciding = [each for each in members if each.severity == self.severity or each is last]
+        is_cut_short = not self.open and any(each.accepted and not each.is_moment for each in deciding)
         return Incident(
             id=self.id,
             revision=self.revision,
@@ -126,8 +131,8 @@ class Group(Stored):
             sources=tuple(dict.fromkeys(entry.whose for entry in ranked if entry.whose)),
             keys=tuple(dict.fromkeys(entry.key for entry in ranked if entry.key)),
             sample=next((entry.token for entry in ranked if entry.token), ""),
-            accepted=all(entry.accepted for entry in members),
-            lasting=any(entry.lasting for entry in members if entry.severity == self.severity),
+            accepted=is_cut_short or all(entry.accepted for entry in members),
+            lasting=any(entry.lasting for entry in deciding),
             kind=lead.kind,
             raised=self.raised,
             service=service,
@@ -151,7 +156,8 @@ class Group(Stored):
         if keys := sum(entry.count for entry in members if entry.kind == "overdue" and entry is not lead):
             text += f"; {keys:,} more overdue" if lead.kind == "overdue" else f"; {keys:,} overdue"
         if self.waiting:
-            text += f"; {_listed([names[each] for each in self.waiting])} {'wait' if self.waiting[1:] else 'waits'} on it"
+            verb = "wait" if self.waiting[1:] else "waits"
+            text += f"; {_listed([names[each] for each in self.waiting])} {verb} on it"
         if others := [names[each] for each in self.suspects[1:] if each not in (*self.waiting, lead.service)]:
             text += f"; also in {_listed(others)}"
         return text
@@ -164,10 +170,9 @@ def _where(harms: Sequence[Entry], service: str) -> dict[str, str]:
     if best := next((entry for entry in sliced if entry.service == service), None) or next(
         iter(sliced), None
     ):
+        kind = "rate" if best.detector == "errors" else best.kind  # an error is one of the failures
         wider = (
-            each
-            for each in counts
-            if each.service == best.service and not each.where and each.kind == best.kind
+            each for each in counts if each.service == best.service and not each.where and each.kind == kind
         )
         return {} if any(each.count > 2 * best.count for each in wider) else dict(best.where)
     return {}

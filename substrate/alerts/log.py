@@ -133,6 +133,15 @@ class AlertLog:
                     continue  # keys that are odd at the same time are odd on their own
             if group.began_with(notice, self._present.calls):
                 return group
+        return self._group_showing(entry)
+
+    def _group_showing(self, entry: Entry) -> Group | None:
+        """A trouble that grows slowly is found late, and its first events may have opened an incident."""
+        shown = {line[1:4] for line in entry.lines if line.line or line.time is not None}
+        for group in self.open_groups.values() if shown and entry.kind == "rate" else ():
+            own = (each for each in self._members(group) if each.service == entry.service)
+            if any(line[1:4] in shown for each in own for line in each.lines):
+                return group
         return None
 
     def _counter_in(self, group: Group, entry: Entry) -> Entry | None:
@@ -159,7 +168,7 @@ class AlertLog:
             entry.incident = group.id
             group.alerts.append(entry.id)
         if group.window is None or (group.severity == "info" and entry.severity != "info"):
-            group.window = notice.window
+            group.window, group.began = notice.window, entry.start
         return group
 
     def _review(self, group: Group, time: float | None) -> None:

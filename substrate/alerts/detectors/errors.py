@@ -61,6 +61,10 @@ class Errors(Rise):
         trouble.marks["news"] = _is_news(series)
         return trouble
 
+    def follow(self, series: Series, trouble: Trouble) -> None:
+        super().follow(series, trouble)
+        trouble.marks["in_failures"] = _is_told_by_failures(series, trouble)
+
     def read(self, series: Series, trouble: Trouble) -> Reading:
         extent, is_new = extent_of(series, trouble), not trouble.marks["count"]
         service, token, count = series.service_text, quoted(trouble.token), round(extent.hits)
@@ -84,7 +88,7 @@ class Errors(Rise):
             series["bad_time"],
             self.has_recovered(series) or _has_gone_quiet(series, extent.seconds / count),
             excused=(severity == "info" and not (is_new and series.own["needed"]))
-            or _is_told_by_failures(series),
+            or bool(trouble.marks["in_failures"]),
             marginal=self.is_marginal(series),
             blame=2.0 if is_new else 1.5,
         )
@@ -101,11 +105,14 @@ def is_blip(extent: Extent) -> bool:
     return extent.seconds < MIN_SECONDS and extent.hits < 2 * CRITICAL_HITS
 
 
-def _is_told_by_failures(series: Series) -> bool:
+def _is_told_by_failures(series: Series, trouble: Trouble) -> bool:
     """It is a failed request, or part of one, and those of its service have been failing since before."""
-    if series.own["needed"] or not series.service["troubles"][FAILED]:
+    is_failing = series.service["troubles"][FAILED]
+    if series.own["needed"] or not (is_failing or trouble.marks.get("in_failures")):
         return False
     rows = series.relatives([WHOLE, INSTANCE, SLICE], FAILED)
+    if not is_failing:  # their recovery is no news of it, unless it has come since
+        return bool(series["last_time"] <= series.column("bad_time", rows).max(initial=0.0) + MIN_SECONDS)
     since = series.column("rise_times", rows[series.column("troubled", rows)]).min()
     return bool(since < series.now - MIN_SECONDS)
 

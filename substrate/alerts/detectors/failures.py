@@ -21,6 +21,7 @@ from reverie.substrate.results import Severity
 
 _WORDS = {ERRORS: ("lines", "are errors"), FAILED: ("requests", "fail"), REFUSED: ("requests", "are refused")}
 _NEARLY_ALL = 0.7  # of a slice, surely
+_STRETCH_HITS = 50
 _FEWEST_ANSWERS = 10.0  # that refusals must have taken the place of
 
 
@@ -32,10 +33,18 @@ class Failures(Rise):
         super().follow(series, trouble)
         base = series.base
         trouble.marks.setdefault("trials", base.usual_pace * series.parent["count"] / max(base["count"], 1))
+        # A long trouble's overall share hardly moves, so it is as bad as its worst stretch.
+        marks, extent = trouble.marks, extent_of(series, trouble)
+        hits, trials = extent.hits - marks.get("hits", 0.0), extent.trials - marks.get("tried", 0.0)
+        if hits >= _STRETCH_HITS:
+            worst = max(marks.get("worst", 0.0), Extent(hits, trials, 0.0).least_share)
+            marks |= {"hits": extent.hits, "tried": extent.trials, "worst": worst}
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
         extent, (things, verb) = extent_of(series, trouble), _WORDS[series.measure]
-        is_much = extent.least_share >= (CRITICAL_SHARE if series.subject == WHOLE else _NEARLY_ALL)
+        share = max(extent.least_share, trouble.marks.get("worst", 0.0))
+        part = 1.0 if series.subject == WHOLE else series.base.usual_share
+        is_much = share >= _NEARLY_ALL or share * part >= CRITICAL_SHARE
         severity: Severity = "critical" if is_much and extent.hits >= CRITICAL_HITS else "warning"
         if series.measure == REFUSED and not _takes_the_place_of_answers(series, extent, trouble):
             severity = "info"
@@ -48,7 +57,7 @@ class Failures(Rise):
             "rate",
             severity,
             reason,
-            extent.least_share,
+            share,
             round(extent.hits),
             series["bad_time"],
             self.has_recovered(series) or is_idle,
