@@ -67,7 +67,6 @@ def predict(
     from reverie.clients.sinks.forecasts import rank_by_risk
     from reverie.protos.limits import MAX_FORECAST_KEYS
     from reverie.substrate.errors import InvalidInput
-    from reverie.substrate.stream.texts import read
     from reverie.substrate.tokens import END
 
     if bool(context) + (key is not None) + every_open_key > 1:
@@ -79,6 +78,7 @@ def predict(
     seconds = None if within is None else read_seconds(within, "--within")
 
     name = location.choose(substrate)
+    copy = None if reach is None else copy_state(location, name).substrate  # only that knows keys' past steps
     with open_hosted(location, name) as (opened, host):
         listing = _Listing(
             top_k, explain, _read_tokens(opened, among), _read_tokens(opened, exclude), as_json, output
@@ -89,17 +89,12 @@ def predict(
         if seconds is not None and opened.stats().time is None:
             raise InvalidInput(f"--within needs times, and no event of {name!r} has had one")
         keys = opened.open_keys() if key is None else [_stored_key(opened, key)]
-        asked: AnySubstrate = opened
-        goal, reached = END if reach is None else _read_goal(opened, reach), set[str]()
-        # A server should not be kept busy, and it does not tell a key's past.
-        if goal is not END or (len(keys) > MAX_FORECAST_KEYS and host is None):
-            asked = copy = copy_state(location, name).substrate
-            reached = (
-                set(copy.oddness.have_had(read([goal], "token").hashes[0])) if goal is not END else reached
-            )
-        _report_keys(
-            asked, rank_by_risk(asked, keys, seconds, goal, top_k, reached), listing, "  " * (key is None)
-        )
+        if copy is None and len(keys) > MAX_FORECAST_KEYS and host is None:
+            copy = copy_state(location, name).substrate  # a server should not be kept busy
+        goal = END if reach is None else _read_goal(opened, reach)
+        reached = set(copy.oddness.have_had(goal)) if copy and goal is not END else ()
+        risks = rank_by_risk(copy or opened, keys, seconds, goal, top_k, reached)
+        _report_keys(copy or opened, risks, listing, indent="  " if key is None else "")
 
 
 class _Listing(NamedTuple):

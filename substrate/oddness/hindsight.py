@@ -137,7 +137,7 @@ class Hindsight:
                 AttributeTable.of(events),
                 np.tile(verdicts.columns.states[low:high], (len(changes), 1)),
             )
-            own_stamps = stamps[places] if len(stamps) else stamps
+            own_stamps = scoring.without_work(stamps[places], events, 0) if len(stamps) else stamps
             attributes = table.hashes, table.numeric, table.values
             unused = np.empty(len(rows), np.float32), np.empty(len(rows), np.uint8)
             scoring.score(self._counts, states, changes, rows, own_stamps, attributes, 0, *unused)

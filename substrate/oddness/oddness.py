@@ -14,6 +14,7 @@ from reverie.substrate.oddness.steps import KEY_STATE
 from reverie.substrate.part import Part, Stride
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.stream import Stream
+from reverie.substrate.stream.texts import read
 
 _LEARNING, _SCORING = np.array([1]), np.array([0])
 _MAX_COUNT = 2.0**62
@@ -40,7 +41,7 @@ class Oddness(Part):
             self._keys,
             _LEARNING if stride.learn else _SCORING,
             stride.rows,
-            stride.stamps,
+            scoring.without_work(stride.stamps, stride.events, stride.first),
             (table.hashes, table.numeric, table.values),
             stride.first,
             scores.key_score,
@@ -52,10 +53,10 @@ class Oddness(Part):
         stream, rows = self._stream, self._stream.named_rows()
         return stream.tables.keys.rows["hash"][rows], self._keys[0, rows], stream.key_times[rows]
 
-    def have_had(self, token: int) -> list[str]:
-        """The open keys that have had the token with this hash. Among keys with many tokens, a few more."""
+    def have_had(self, token: str) -> list[str]:
+        """The open keys that have had this token. Among keys with many tokens, a few more."""
         rows = self._stream.named_rows()
-        seen = self._keys[0, rows]["seen"] & steps.bits_of(token)
+        seen = self._keys[0, rows]["seen"] & steps.bits_of(read([token], "token").hashes[0])
         return self._stream.keys.names(rows[seen.all(axis=1)])
 
     def save(self) -> Iterator[Chunk]:

@@ -4,7 +4,7 @@ A key's score is in bits, and never falls. It is the largest of:
 
 - its steps: the mean of its oddest step in each of the two views, and at END the rarity of its set of tokens;
 - its oddest attribute, given the token that it came with;
-- its longest wait, given the tokens before and after.
+- its longest wait, without the work that followed it, given the tokens before and after.
 """
 
 import numpy as np
@@ -23,6 +23,8 @@ from reverie.substrate.compiled import (
     routine,
     signed,
 )
+from reverie.substrate.events import Events
+from reverie.substrate.meanings import DURATION
 from reverie.substrate.oddness import steps
 from reverie.substrate.oddness.counts import (
     Counts,
@@ -51,6 +53,16 @@ _MISSING_STEP, _EARLY_STEP = KeyReason.MISSING_STEP.value, KeyReason.EARLY_STEP.
 _WRONG_STEP, _ODD_ATTRIBUTE = KeyReason.WRONG_STEP.value, KeyReason.ODD_ATTRIBUTE.value
 
 Attributes = tuple[Array, Array, Array]  # the hashes, kinds and values of an `AttributeTable`
+
+
+def without_work(stamps: Array, events: Events, first: int) -> Array:
+    """An event that says how long its work took was waited for only until that began."""
+    work = events.attributes.get(DURATION)
+    if not isinstance(work, np.ndarray):
+        return stamps
+    stamps = stamps.copy()
+    stamps["gap"] = np.maximum(stamps["gap"] - np.fmax(work[first : first + len(stamps)], 0.0), 0.0)
+    return stamps
 
 
 @inline

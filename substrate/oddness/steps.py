@@ -61,8 +61,9 @@ def _bit(token: Hash, word: int) -> Hash:
     return np.uint64(1) << ((token >> np.uint64(6 * word)) & np.uint64(63))
 
 
-def bits_of(token: int) -> Array:
-    return np.array([_bit.py_func(np.uint64(token), word) for word in range(_SEEN_WORDS)])  # type: ignore[attr-defined]
+def bits_of(token: Hash) -> Array:
+    """Those that it sets in a key's `seen`, outside a kernel."""
+    return np.asarray(_bit.py_func(token, np.arange(_SEEN_WORDS)))  # type: ignore[attr-defined]
 
 
 @inline

@@ -8,6 +8,7 @@ _HOUR_SECONDS, _WEEK_HOURS = 3600.0, 7 * 24
 _WEEK_SECONDS = _HOUR_SECONDS * _WEEK_HOURS
 _HOURS = np.arange(_WEEK_HOURS + 1) * _HOUR_SECONDS
 _LEAST_WEEKS = 2  # before that, a quiet hour may just not have come yet
+_LEAST_UNEVENNESS = 2.0  # the variance of the hours' counts, over what chance would give
 _IDLE_PACE = 0.01
 
 
@@ -16,8 +17,9 @@ class WorkingClock:
 
     def __init__(self, times: Array) -> None:
         """From the times at which work was done, in order."""
-        self.known = len(times) > 0 and times[-1] - times[0] >= _LEAST_WEEKS * _WEEK_SECONDS
         counts = np.bincount((times // _HOUR_SECONDS).astype(np.int64) % _WEEK_HOURS, minlength=_WEEK_HOURS)
+        is_uneven = counts.var() > _LEAST_UNEVENNESS * counts.mean()
+        self.known = bool(is_uneven and times[-1] - times[0] >= _LEAST_WEEKS * _WEEK_SECONDS)
         pace = np.minimum(counts / max(counts.mean(), 1.0), 1.0) + _IDLE_PACE
         self._worked = np.append(0.0, pace.cumsum() / pace.sum() * _WEEK_SECONDS)
 

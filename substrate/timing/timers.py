@@ -23,8 +23,9 @@ from reverie.substrate.compiled import (
 _LEAST_MARGIN, _MAX_MARGIN = 3.0, 12.0
 _LEAST_SECONDS = 2.0  # since many logs give only whole seconds
 _WARM_UP_WAITS = 30
+_PEOPLE_SECONDS, _WEEK_SECONDS = 12 * 3600.0, 8 * 86_400.0  # waits this long must have met a weekend first
 _FORGIVEN_SHARE = 0.03  # of a trusted token's keys that never move on
-_LATE_SHARE = 0.1
+_LATE_SHARE = 0.1  # of all keys wait longer than the 90th percentile
 _RECENT_WAITS = 2048  # counts are halved at this many
 _LONGEST_FADING = 1 - 1 / 4096  # for each wait, so that one long wait is not the standard for ever
 _STOP_LIMITS = 10  # a stop of all keys that lasts this many timers is a lasting change
@@ -145,7 +146,9 @@ def limit_seconds(profile: Record) -> float:
 @inline
 def _is_young(profile: Record, clock: float) -> bool:
     """Until a token has been known for a while, those who stay at it have had no time to show."""
-    return bool(profile.waits < _WARM_UP_WAITS or clock - profile.first_time < 2 * limit_seconds(profile))
+    limit = limit_seconds(profile)
+    needed = max(2 * limit, _WEEK_SECONDS * (limit > _PEOPLE_SECONDS))
+    return bool(profile.waits < _WARM_UP_WAITS or clock - profile.first_time < needed)
 
 
 @inline

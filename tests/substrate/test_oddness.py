@@ -174,3 +174,14 @@ def test_a_key_that_was_dropped_for_space_is_not_odd_for_its_lost_start():
     observe(substrate, cases(USUAL))
     assert not final(by_time(cases(["abcdef"] * 4000, first=200, spacing=0.1)), substrate)[1].any()
     assert substrate.stats().dropped_keys
+
+
+def test_long_work_is_not_taken_for_a_long_wait():
+    work = np.full((100, 3), 300.0)
+    work[90, 1] = 9000
+    times = 1.7e9 + (work + 600).ravel().cumsum()
+    keys = [str(at // 3) for at in range(300)]
+    scores = Substrate().observe(
+        ["a", "b", "c"] * 100, keys, times=times, attributes={"duration_seconds": work.ravel()}
+    )
+    assert keys[scores.key_score.argmax()] == "90" and scores.key_reason[272] == KeyReason.ODD_ATTRIBUTE

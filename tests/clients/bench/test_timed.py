@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from reverie.clients.bench.odd_cases import best_f1
-from reverie.clients.bench.timed import pinball_loss, true_waits
-from reverie.substrate import END, Events
+from reverie.clients.bench.play import play
+from reverie.clients.bench.timed import calibration_error, deadlines_tasks, pinball_loss, true_waits
+from reverie.clients.bench.waits import TokenPercentiles
+from reverie.substrate import END, Events, Substrate
 
 DAY = 86_400
 
@@ -45,6 +47,17 @@ def test_the_peers_forecast_from_what_each_is_given(means, cases):
         assert found["percentiles", f"{name}: loss in days"] == pytest.approx(0.7 / 3, abs=0.03)
         assert found["percentiles", f"{name}: percent inside"] == 100
         assert found["lightgbm", f"{name}: loss in days"] < 0.2
+
+
+def test_the_calibration_error_sets_each_band_of_chances_against_what_came():
+    assert calibration_error(np.array([0.5, 0.5, 1.0, 1.0]), np.array([1, 0, 1, 0])) == 0.25
+
+
+def test_only_who_knows_the_clerk_can_tell_which_keys_come_to_a_token(cases):
+    [task] = deadlines_tasks(cases)
+    for subject, low, high in (Substrate, 0, 0.05), (TokenPercentiles, 0.1, 0.3):
+        brier = play(task, subject, parameters={"reach": "query"}).measurements[0]
+        assert brier.name == "Brier score" and low <= brier.value <= high
 
 
 def test_a_variant_that_cannot_do_a_task_is_left_out_or_refused(bench, means, cases):

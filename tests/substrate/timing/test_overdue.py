@@ -136,6 +136,27 @@ def test_one_wrong_time_neither_raises_nor_hides_one(wrong):
     assert keys_of(substrate) == ["stuck"]
 
 
+def test_the_first_weekend_of_an_office_is_no_outage():
+    def case(dice, number, time):
+        done = time + dice.uniform(1, 5) * 3600
+        return [
+            ("ask", 0),
+            ("answer", done - time + 2 * DAY * ((done - MONDAY) // DAY % 7 > 4)),
+            (END, 0),
+        ], {}
+
+    substrate = Substrate()
+    log_of(case, 500, 3600).feed(substrate)
+    assert not overdue(substrate)
+
+
+def test_the_keys_that_a_baseline_left_open_are_not_overdue_while_another_input_is_scored():
+    substrate, start = waiting(source="baseline.csv")
+    substrate.observe(["order"], ["scored"], times=[start + 1], source="new.csv", learn=False)
+    substrate.advance(start + DAY)
+    assert keys_of(substrate) == ["scored"]
+
+
 def test_a_forgotten_key_is_not_overdue():
     substrate, start = waiting()
     substrate.forget(["stuck"])
