@@ -12,6 +12,7 @@ class Options(BaseModel):
     key_timeout_seconds: float = Field(0.0, ge=0)  # 0: never. The host keeps the clock.
     token_alert_budget: float = Field(1e-4, ge=0, le=0.5)  # the share of normal tokens that may alert
     key_alert_budget: float = Field(5e-3, ge=0, le=0.5)
+    predict_only: bool = False  # no alerts, key scores or forecasts, and none of their cost
 
     @property
     def scale_mb(self) -> int:

@@ -4,6 +4,7 @@ A stride is staged, then learned and watched, and then concluded. The learner ta
 second thread does the rest meanwhile: it concludes the stride before, watches this one and stages the next.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -27,7 +28,7 @@ _UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
 
 
 class Strider:
-    def __init__(self, stream: Stream, learner: Learner, parts: dict[str, Part], scale_mb: int) -> None:
+    def __init__(self, stream: Stream, learner: Learner, parts: Sequence[Part], scale_mb: int) -> None:
         self._stream, self._learner, self._parts = stream, learner, parts
         self._along = learner if isinstance(learner, PredictsAlong) else None
         self._longest = min(STRIDE, _STRIDE_PER_MB * scale_mb)
@@ -105,20 +106,20 @@ class Strider:
     def _attend(self, behind: Stride | None, stride: Stride, ahead: Stride | None) -> None:
         if behind:
             self._conclude(behind)
-        for part in self._parts.values():
+        for part in self._parts:
             part.observe(stride)
         if ahead:
             self._stage(ahead, self._longest)
 
     def _conclude(self, stride: Stride) -> None:
-        for part in self._parts.values():
+        for part in self._parts:
             part.conclude(stride)
 
     def renumber(self, new_ids: Array | None) -> None:
         """Tell all that hold token ids, if tokens were dropped."""
         if new_ids is not None:
             self._learner.renumber(new_ids)
-            for part in self._parts.values():
+            for part in self._parts:
                 part.renumber(new_ids)
 
 

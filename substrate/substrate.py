@@ -85,7 +85,9 @@ class Substrate(SubstrateVerbs):
             "scoring": self._scoring,
             "alerts": self._alerts,
         }
-        self._strider = Strider(self.stream, self._learner, self._parts, self._options.scale_mb)
+        # A part that is not running stays empty, so it is still asked, stored and loaded like any other.
+        self._running = [self._scoring] if self._options.predict_only else list(self._parts.values())
+        self._strider = Strider(self.stream, self._learner, self._running, self._options.scale_mb)
         self._dream_ticks = self._ticks_at_last_token = 0
         self._lock = threading.RLock()
 
@@ -118,12 +120,22 @@ class Substrate(SubstrateVerbs):
     @property
     def rested(self) -> bool:
         """Whether dreams have nothing to gain until more tokens come."""
-        return self._learner.rested and all(part.rested for part in self._parts.values())
+        return self._learner.rested and all(part.rested for part in self._running)
 
     def observe_batch(self, batch: Batch) -> Scores:
         if batch.writer is not None:
             raise InvalidInput("only a stored or a served substrate keeps writers")
+        self.check_batch(batch)
         return self.apply(batch)
+
+    def check_batch(self, batch: Batch) -> None:
+        """Refuse what its options rule out. A journal asks first, as `apply` refuses nothing."""
+        if batch.forecast:
+            self._check_forecasts()
+
+    def _check_forecasts(self) -> None:
+        if self._options.predict_only:
+            raise InvalidInput("this substrate was made with predict_only, so it has no forecasts")
 
     def apply(self, batch: Batch) -> Scores:
         """Score and learn a batch, whoever sent it."""
@@ -137,7 +149,7 @@ class Substrate(SubstrateVerbs):
         seconds = check_time(time)
         with self._lock:
             if self.stream.advance(seconds):
-                for part in self._parts.values():
+                for part in self._running:
                     part.advance(seconds)
 
     def pause(self, sources: Sequence[str], lost: bool = False) -> None:
@@ -147,17 +159,18 @@ class Substrate(SubstrateVerbs):
         """
         names = list(read(sources, "source"))
         with self._lock:
-            for part in self._parts.values():
+            for part in self._running:
                 part.pause(names, bool(lost))
 
     def start_afresh(self) -> None:
         """Say that tokens are cut by other rules from here on, so that the change raises no alerts."""
         with self._lock:
-            for part in self._parts.values():
+            for part in self._running:
                 part.start_afresh()
 
     def forecasts(self, keys: Sequence[str], top_k: int = 5) -> list[Forecast]:
         texts, top_k = read(keys, "key"), check_count("top_k", top_k, 1, MAX_TOP_K)
+        self._check_forecasts()
         with self._lock:
             return self._timing.forecasts(texts, top_k)
 
@@ -168,6 +181,7 @@ class Substrate(SubstrateVerbs):
         """
         texts, token = read(keys, "key"), read([reach], "token")
         seconds = check_within(within, len(texts))
+        self._check_forecasts()
         with self._lock:
             return self._timing.chance(texts, token, seconds)
 
@@ -210,7 +224,7 @@ class Substrate(SubstrateVerbs):
         ticks = check_count("ticks", ticks, 0, MAX_TICKS)
         with self._lock:
             used = 0
-            for part in self._parts.values():
+            for part in self._running:
                 used += part.excite(ticks - used)
             used += self._learner.excite(ticks - used)
             self._dream_ticks += used
@@ -277,7 +291,7 @@ class Substrate(SubstrateVerbs):
             self._strider.renumber(self.stream.forget_tokens(Mentions(texts)))
             if isinstance(self._learner, RemembersKeys):
                 self._learner.forget(texts)
-            for part in self._parts.values():
+            for part in self._running:
                 part.forget(texts)
 
     def open_keys(self, quiet_since: int | None = None) -> list[str]:
@@ -288,7 +302,7 @@ class Substrate(SubstrateVerbs):
     def stats(self) -> Stats:
         with self._lock:
             stream, alerts, contents = self.stream, self._alerts, self._learner.contents()
-            dues = [due for part in self._parts.values() if (due := part.next_due()) is not None]
+            dues = [due for part in self._running if (due := part.next_due()) is not None]
             return Stats(
                 preset=self.preset,
                 tokens=stream.position,
@@ -356,6 +370,8 @@ class Substrate(SubstrateVerbs):
         substrate = cls(header["preset"], **stored.model_dump() | overrides)
         if substrate._options.scale_mb < stored.scale_mb:
             raise InvalidInput(f"memory_mb can grow but not shrink: it was {stored.scale_mb}")
+        if substrate._options.predict_only != stored.predict_only:
+            raise InvalidInput("predict_only is set when a substrate is made or reset, and cannot change")
         reader = Reader(snapshot.chunks)
         try:
             ticks = substrate._dream_ticks, substrate._ticks_at_last_token = (

@@ -39,8 +39,7 @@ def warm_up_share(share: int) -> None:
     for name in _SHARES[share].split():
         # The research presets have next to no kernels, so with one a part need not wait for the engine's.
         substrate = Substrate(memory_mb=4) if name == "learner" else Substrate("frozen")
-        for other in substrate._parts.keys() - {name}:
-            del substrate._parts[other]
+        substrate._running[:] = [substrate._parts[name]] if name in substrate._parts else []
         _use_times_and_attributes(substrate, orders=_FEW_ORDERS)
 
 

@@ -199,6 +199,7 @@ class StoredSubstrate(SubstrateVerbs):
             records: list[Record] = []
             for batch in batches:
                 try:
+                    self._substrate.check_batch(batch)
                     verdicts.append(admitted := admission.admit(batch))
                 except ReverieError as error:
                     verdicts.append(error)

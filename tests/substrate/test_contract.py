@@ -42,11 +42,11 @@ def make(request, tmp_path):
     """Makes a new substrate. A served one is reached over gRPC, and answers as an actor does."""
     with ExitStack() as stack:
 
-        def make():
+        def make(**options):
             if request.param in PRESETS:
-                return Substrate(request.param)
+                return Substrate(request.param, **options)
             directory = directory_at(tmp_path / "data")
-            stored = stack.enter_context(directory.create(f"s{len(directory.names())}"))
+            stored = stack.enter_context(directory.create(f"s{len(directory.names())}", **options))
             if request.param == "stored":
                 return stored
             address = stack.enter_context(share(Host(stored), TOKEN))
@@ -138,6 +138,125 @@ def test_changes_tell_each_opening_ending_and_acceptance_once(make):
     assert [each.accepted for each in substrate.changes(cursor).incidents] == [True]
     with pytest.raises(NotFound):
         substrate.accept_incident(2)
+
+
+def fail_a_while(substrate, start):
+    """Five calm minutes, half a minute of errors, and five calm minutes more."""
+    failing = [6000 <= at < 6600 for at in range(12_000)]
+    substrate.observe(
+        ["failed" if fails else "ok" for fails in failing],
+        source="web.log",
+        lines=np.arange(1, 12_001),
+        times=start + np.arange(12_000) / 20,
+        attributes={
+            "level": ["error" if fails else "info" for fails in failing],
+            "service": ["web"] * 12_000,
+        },
+    )
+
+
+def test_the_outbox_tells_an_incident_from_its_opening_to_its_end(make):
+    substrate = make()
+    assert substrate.outbox() == []
+    fail_a_while(substrate, 1e9)
+    updates = substrate.outbox()
+    assert [update.number for update in updates] == list(range(1, len(updates) + 1))
+    assert (updates[0].change, updates[-1].change) == ("opened", "ended")
+    assert updates[0].incident.open and not updates[-1].incident.open
+    assert updates[0].incident.service == "web" and updates[0].incident.suspects == ("web",)
+    assert substrate.outbox(after=1) == updates[1:] and substrate.outbox(after=len(updates)) == []
+    fail_a_while(local := Substrate(substrate.preset), 1e9)
+    assert updates == local.outbox()
+    with pytest.raises(InvalidInput, match="after"):
+        substrate.outbox(-1)
+
+
+def test_a_quote_replaces_the_text_of_its_own_line(make):
+    fail_a_while(substrate := make(), 1e9)
+    first, *others = substrate.incidents()[0].lines
+    assert (first.text, first.source, first.quoted) == ("failed", "web.log", False)
+    quoted = first._replace(text="ERROR payment 7 failed", trace_id="4bf92f35")
+    substrate.quote([quoted, quoted._replace(text="a line of another file", source="db.log")])
+    assert substrate.incidents()[0].lines == (quoted._replace(quoted=True), *others)
+    with pytest.raises(InvalidInput):
+        substrate.quote(["only a text"])
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_an_accepted_fault_pages_again_only_if_that_was_undone(make, undone):
+    fail_a_while(substrate := make(), 1e9)
+    substrate.accept_incident(1)
+    if undone:
+        substrate.undo_accept(1)
+    assert [(each.accepted, each.open) for each in substrate.incidents()] == [(not undone, False)]
+    fail_a_while(substrate, 1e9 + 600)
+    assert any(each.raised for each in substrate.incidents(after=1)) == undone
+    with pytest.raises(NotFound):
+        substrate.undo_accept(99)
+
+
+def test_services_show_their_real_rates_and_failures(make):
+    substrate = make()
+    assert substrate.services() == []
+    fail_a_while(substrate, 1e9)
+    [web] = substrate.services(600)
+    assert (web.name, web.instances, web.duration) == ("web", 1, ())
+    assert np.median([point.value for point in web.rate]) == pytest.approx(20, rel=0.05)
+    failing = [point.time - 1e9 for point in web.failures if point.value]
+    assert failing and all(240 <= time <= 390 for time in failing)
+    fail_a_while(local := Substrate(substrate.preset), 1e9)
+    assert [web] == local.services(600)
+    with pytest.raises(InvalidInput):
+        substrate.services(-1)
+
+
+def test_a_chance_depends_on_the_token_and_the_time_allowed(make):
+    """One order in four is refunded. Each step takes a minute."""
+    substrate = make()
+    tokens = [token for n in range(400) for token in ("order", "ship" if n % 4 else "refund", END)]
+    keys = [str(at // 3) for at in range(1200)]
+    substrate.observe([*tokens, "order"], [*keys, "open"], times=1e9 + 60 * np.arange(1201))
+    refunded, unknown = substrate.chance(["open", "nobody"], reach="refund")
+    assert refunded == pytest.approx(0.25, abs=0.1) and math.isnan(unknown)
+    soon, later = substrate.chance(["open", "open"], within=[10, 3600])
+    assert soon < 0.1 and later > 0.9
+    with pytest.raises(InvalidInput, match="within"):
+        substrate.chance(["open"], within=[1, 2])
+
+
+def test_a_prediction_lists_only_the_tokens_that_are_allowed(make):
+    substrate = make()
+    substrate.observe([token for follower in "bbbbccd" * 20 for token in ("a", follower, END)])
+    every = substrate.predict([END, "a"], top_k=10)
+    first, second, third = (each.token for each in every[:3])
+    assert {first, second, third} == set("bcd")
+    assert substrate.predict([END, "a"], among=[third, second, "unheard of"]) == every[1:3]
+    assert substrate.predict([END, "a"], top_k=1, exclude=[first, END]) == every[1:2]
+    assert substrate.predict([END, "a"], among=[first, third], exclude=[first]) == every[2:3]
+    assert substrate.predict([END, "a"], among=[]) == []
+
+
+def test_predict_only_predicts_alike_and_does_nothing_else(make, tmp_path):
+    given, whole, lean = timed_orders(), make(), make(predict_only=True)
+    for _ in range(2):
+        scores, expected = lean.observe(**given), whole.observe(**given)
+        assert scores.surprise.tolist() == expected.surprise.tolist()
+        assert np.isnan(scores.key_score).all() and not scores.alert.any()
+        lean.excite(100_000), whole.excite(100_000)
+    assert lean.predict(["place"]) == whole.predict(["place"])
+    assert lean.generate(["place"], 5) == whole.generate(["place"], 5)
+    fail_a_while(lean, 2e9)
+    lean.advance(2e9 + 9000)
+    assert lean.incidents() == lean.alerts() == lean.outbox() == lean.services() == []
+    assert lean.stats().due is None
+    before = lean.digest()
+    for ask in lean.forecasts, lean.chance, lambda tokens: lean.observe(tokens, forecast=True):
+        with pytest.raises(InvalidInput, match="predict_only"):
+            ask(["a"])
+    lean.save(tmp_path / "lean")
+    assert Substrate.load(tmp_path / "lean").digest() == lean.digest() == before
+    with pytest.raises(InvalidInput, match="predict_only"):
+        Substrate.load(tmp_path / "lean", predict_only=False)
 
 
 def test_queries_and_saving_leave_no_mark(make, tmp_path):
