@@ -27,6 +27,7 @@ _FORMS = [
     (" -w ", rf"\bldap[a-z]+{_OPTIONS}-w +{_ARGUMENT}"),
     (" -u", r""" -u *+['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),  # curl; `1000:1000` is a user and group
     ("-user", r"""-user[ =] *+['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),
+    ("auth(", rf"auth\(\\?['\"][^,]{{0,128}}, ?('[^']*'|{_QUOTED})"),  # after the user, in a call
     ('"auth', rf'"auth\\?" ({_QUOTED}(?: {_QUOTED})?)'),  # Redis's MONITOR
     ("private key", r"-----begin [a-z ]*private key-----(.+?)(?:-----end|$)"),
 ]

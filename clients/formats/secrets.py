@@ -74,8 +74,10 @@ _ASSIGNED = re.compile(
 )
 # A name may be a value itself: the first of a pair, an item of a command's list, or beside a field `value`.
 _NAME_START = re.compile(rf"(?:[\[({{,;:=>]\s*(?:[bu]|<<|:)?(?:{_QUOTE})?|{_QUOTE})\s*[\w.-]*$")
+_ABOUT_VALUE = rf"[\s,;]+{_OPENING}?(?!name|key|value)\w+(?:{_QUOTE})?{_ASSIGNS}(?>{_QUOTED}|\w+)"  # its type
 _PAIRED = re.compile(
-    rf"{_SUFFIX}(?:(?:{_QUOTE})?[\s,;]+{_OPENING}?(?:parameter|header)?_?value(?:{_QUOTE})?{_ASSIGNS}"
+    rf"{_SUFFIX}(?:(?:{_QUOTE})?(?:{_ABOUT_VALUE}){{0,3}}"
+    rf"[\s,;]+{_OPENING}?(?:parameter|header)?_?value(?:{_QUOTE})?{_ASSIGNS}"
     rf"({_QUOTED}|{_GROUP}|{_SCHEME}[^\s,}})]+)"
     r"|</[\w-]+>\s*<[\w-]*value>([^<]*)"
     rf"|(?:{_QUOTE}(?:>>)?)?\s*[,;]\s*((?>{_QUOTED}|(?=\[{_OPENING}){_GROUP}))(?!(?:>>)?\s*[:=]))"

@@ -12,7 +12,7 @@ from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.measures import BARE_DURATION, COUNT, DURATION, SIZE, LogMeasure
 from reverie.clients.formats.logs.numbers import read_numbers
-from reverie.clients.formats.logs.routes import routes_in
+from reverie.clients.formats.logs.routes import Routes, routes_in
 from reverie.clients.formats.logs.values import read_values
 from reverie.clients.formats.secret_columns import hide_in_column
 from reverie.clients.formats.shortening import MASK
@@ -34,7 +34,8 @@ _HIDDEN_RUN = re.compile(f"{HIDDEN}+")
 class AttributeNames:
     """The names of a file's attributes: the usual ones, and the first others that its events have."""
 
-    def __init__(self) -> None:
+    def __init__(self, routes: Routes) -> None:
+        self.routes = routes  # shared by a feed's files, as many may be of one service
         self._numbers: set[str] = set()
         self._values: dict[str, set[str]] = {}  # of each other category
         self.left_out: set[str] = set()  # for want of room
@@ -103,6 +104,7 @@ def _categories(lines: LogLines, chosen: Integers, names: AttributeNames) -> dic
         spans = lines.skeletons.spans(offsets, chosen)
         if name == ROUTE:
             values, indexes = routes_in(lines.skeletons.text, *spans)
+            values = list(map(names.routes.capped, values))
         else:
             written, indexes = read_values(lines.skeletons.text, *spans, are_routes=False)
             values = _HIDDEN_RUN.sub(MASK, decode(b"\n".join(written))).split("\n")

@@ -19,6 +19,7 @@ from reverie.clients.formats.logs.messages import as_records, one_record, with_f
 from reverie.clients.formats.logs.notes import LogNotes
 from reverie.clients.formats.logs.patterns import UserPatterns
 from reverie.clients.formats.logs.reading import LineReadings
+from reverie.clients.formats.logs.routes import Routes
 from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.text import distinct
 from reverie.substrate import Events
@@ -35,7 +36,7 @@ class Logs(Format):
         self._zone = zone
         self._patterns = UserPatterns(masks, key_pattern)
         self._readings, self._notes = LineReadings(), LogNotes()
-        self._calendar, self._names = Calendar(None, zone), AttributeNames()  # each file has its own of these
+        self._calendar, self._names = Calendar(None, zone), AttributeNames(Routes())
 
     @property
     def settings(self) -> dict[str, str]:
@@ -50,7 +51,7 @@ class Logs(Format):
 
     def for_file(self, top: bytes, modified: float | None) -> "Logs":
         own = copy.copy(self)
-        own._calendar, own._names = Calendar(modified, self._zone), AttributeNames()
+        own._calendar, own._names = Calendar(modified, self._zone), AttributeNames(self._names.routes)
         if top := top[: self.whole(top)]:
             own._notes = LogNotes()
             times = own.cut(top, 1, hold=False, final=True).events.times

@@ -17,13 +17,19 @@ _LEVEL = re.compile(rf"\b(?:{LEVELS})\b", re.IGNORECASE)
 
 METHODS = "GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS|CONNECT"
 _CODE = r"([1-5])00\b(?! ?(?:[mµun]?s|[kKMG]?i?B|bytes)\b(?![=:]))"
+# The words must fit the code, or `badge 502 accepted` would be a failure. Everyday ones need their capitals.
+_REASONS = {
+    2: "(?-i:OK|Created|Accepted|No Content)",
+    3: "Moved Perm|Not Modified|(?-i:Found)|See Other|\\w+ Redirect",
+    4: "Bad Request|Unauthorized|Forbidden|Too Many Req|Client Error|(?-i:Not [A-Z]|Conflict|Method Not)",
+    5: "(?:Internal )?Server Error|Bad Gateway|Service (?:Temp|Unavail)|Gateway Time|(?-i:Internal|Not Impl)",
+}
+_WITH_REASON = "|".join(rf"{digit}00[\s:(]+(?:{reasons})" for digit, reasons in _REASONS.items())
 _STATUS = re.compile(
     rf"""(?:(?:status|http|response|resp)[ _.-]?(?:status|code|error)?|status was)"""
     rf"""\\?["']?[\s=:"'(\[]+{_CODE}"""
     rf"""|(?:HTTP/0(?:\.0)?\W+| (?:TCP|NONE)[A-Z_]*/){_CODE}"""
-    rf"|\b{_CODE}[\s:(]+(?:OK|Created|Accepted|No Content|Moved|Found|Not|Bad|Unauthorized|Forbidden|Conflict"
-    r"|Too Many|Internal|Service|Gateway|Client Error|Server Error)\b"
-    rf"|\b(?-i:Sent|Completed) {_CODE} in 0",
+    rf"|\b(?={_WITH_REASON}){_CODE}|\b(?-i:Sent|Completed) {_CODE} in 0",
     re.IGNORECASE,
 )
 _ANY_CODE = re.compile("[1-5]00")

@@ -14,7 +14,15 @@ from reverie.clients.formats.logs.categories import (
 )
 from reverie.clients.formats.logs.escapes import LINE_BREAK
 from reverie.clients.formats.logs.fields import find_fields
-from reverie.clients.formats.logs.levels import DEBUG, INFO, LEVEL_NAMES, NO_LEVEL, find_level, judged_level
+from reverie.clients.formats.logs.levels import (
+    DEBUG,
+    ERROR,
+    INFO,
+    LEVEL_NAMES,
+    NO_LEVEL,
+    find_level,
+    judged_level,
+)
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
 from reverie.clients.formats.logs.measures import COUNT, LogMeasure, name_measures, with_customary_units
 from reverie.clients.formats.logs.records import read_record, without_secrets
@@ -116,6 +124,7 @@ def read_line(text: str) -> LineReading:
     line = _as_record(text, start, stamp, header, secrets) or _as_text(text, start, stamp, header, secrets)
     if later_lines and (exception := exception_in(later_lines.replace(LINE_BREAK, "\n"))):
         line.token += TRACE_MARK + token_of(exception)
+        line.level = ERROR if line.level in (NO_LEVEL, INFO) else line.level
     if repeated:
         line.measures.append(LogMeasure(REPEATS, COUNT, repeated.start("count"), 1))
     if header.host[0] >= 0:

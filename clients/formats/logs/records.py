@@ -45,7 +45,7 @@ LEVEL_FIELDS = (
 _TIME_NAMES = (
     *("timestamp", "ts", "time", "t", "t_date", "datetime", "date", "asctime", "time_local", "time_iso"),
     *("event_time", "start_utc", "start_time", "time_millis", "time_unix_nano", "created", "msec"),
-    *("instant_epoch_second", "record_time_timestamp"),
+    *("instant_epoch_second", "timestamp_seconds", "record_time_timestamp"),
 )
 _OTHER_TIME_NAME = re.compile(
     r"^(?!.*(?:expir|next|last|due))"
@@ -54,7 +54,7 @@ _OTHER_TIME_NAME = re.compile(
 
 _STATUS_NAME = re.compile(r"(?:^|_)(?:status|status_code|statuscode)$|(?:^|(?:http|res|resp|response)_)code$")
 _OUTCOME_NAME = re.compile(
-    r"(?:^|_)(?:method|verb|action|op|operation|event|result|outcome|state|status|phase|stage|step|reason|cause"
+    r"(?:^|_)(?:method|verb|action|op|operation|event(?:_name)?|result|outcome|state|status|phase|stage|step|reason|cause"
     r"|decision|verdict|err|error|error_message|err_message|exception|code|type|kind|category)$"
 )
 _PART_NAME = re.compile(  # which part of the system speaks, or is spoken of

@@ -13,7 +13,35 @@ from reverie.clients.formats.text import decode
 
 _ORIGIN = re.compile("^://[^/]*")
 _AFTER_HOOK = re.compile(rf"(hook[^/\n]*/{HIDDEN})/.*")  # a webhook's id is followed by its secret
+_SLUG = re.compile(r"/[^/\n-]*+(?:-[^/\n-]++){3,}")  # a title of four words or more
 _ACTION = re.compile(r"reset|refresh|change|forgot|verify|validate|revoke|new|create|update|confirm|check")
+_TOP = re.compile(r"(?:/api|/v[\d.]+)*")
+
+# How many different parts may follow the same start. A site has more at its top.
+MAX_NEXT_PARTS, MAX_TOP_PARTS = 20, 100
+_MAX_STARTS = 10_000
+
+
+class Routes:
+    """Masks the names of people and things, which show only by being many, as after `/users/`.
+
+    A substrate watches few routes in each service, and those would crowd out the real ones.
+    """
+
+    def __init__(self) -> None:
+        self._next_parts: dict[str, set[str]] = {}
+        self.capped = lru_cache(1 << 14)(self._capped)
+
+    def _capped(self, route: str) -> str:
+        start, *parts = route.split("/")
+        for part in parts:
+            known = self._next_parts.get(start, set())
+            if part not in known and len(self._next_parts) < _MAX_STARTS:
+                self._next_parts[start] = known
+                if len(known) < (MAX_TOP_PARTS if _TOP.fullmatch(start) else MAX_NEXT_PARTS):
+                    known.add(part)
+            start += f"/{part if part in known else MASK}"
+        return start
 
 
 def routes_in(text: bytes, starts: Places, ends: Places) -> tuple[list[str], Places]:
@@ -22,7 +50,7 @@ def routes_in(text: bytes, starts: Places, ends: Places) -> tuple[list[str], Pla
     paths = _AFTER_HOOK.sub(r"\1", decode(b"\n".join([*written, b""]))).split("\n")[:-1]
     for at in holders_of_secrets(paths):
         paths[at] = _without_secrets(paths[at])
-    return "\n".join([*paths, ""]).replace(HIDDEN, MASK).split("\n")[:-1], indexes
+    return _SLUG.sub(f"/{HIDDEN}", "\n".join([*paths, ""])).replace(HIDDEN, MASK).split("\n")[:-1], indexes
 
 
 def routes_of(paths: list[str]) -> tuple[list[str], Places]:

@@ -20,6 +20,8 @@ _HOST_AND_TAG = re.compile(
     rf"(?:(?![A-Z]+ )(?P<host>[\w.-]+)(?:{_PRIORITY_IN_WORDS.pattern})? )?"
     r"(?P<program>[^\s\[:]+(?:(?P<process>\[\d+\]):?|:))(?: |$)"
 )
+# In a skeleton, a host such as `web1` looks like a year after the clock.
+_ENDS_IN_NUMBER = re.compile(r"\w+ +0 0:0:0(?:\.0)? 0")
 
 
 class SyslogHeader(NamedTuple):
@@ -40,6 +42,8 @@ def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
         return SyslogHeader(program + kind, level, match.end(), _host(match))
     if stamp.end and stamp.start == start and "," not in skeleton[start : stamp.end]:
         match = _HOST_AND_TAG.match(skeleton, stamp.end)
+        if _ENDS_IN_NUMBER.fullmatch(skeleton, start, stamp.end) and not (match and match["host"]):
+            match = _HOST_AND_TAG.match(skeleton, stamp.end - len(" 0")) or match
         if match and not _names_level(match["host"] or "", match["program"].partition("[")[0].rstrip(":")):
             if words := _PRIORITY_IN_WORDS.search(skeleton, stamp.end, match.start("program")):
                 level = level_named(words[1])

@@ -29,10 +29,12 @@ from reverie.clients.formats.logs.names import (
 )
 
 _NAME_REACH_CHARS = 40
+# Brackets that start a line, or follow others, hold the program's age, as in Java's `[12.3s][info]`.
 _WITH_UNIT = re.compile(
-    rf"(?<![A-Za-z0-9_.:/-])(?<!\d,)(?<!\]\[)(?<!\d[分분]){NUMBER} ?{UNIT}(?![A-Za-z0-9_/=-])", re.ASCII
+    r"(?=\d)(?:(?<=[A-Za-z]:)|(?<![A-Za-z0-9_.:/-])(?<!\d,)(?<!\]\[)(?<!^\[)(?<!\d[分분]))"
+    rf"{NUMBER} ?{UNIT}(?![A-Za-z0-9_=-]|/\D)",
+    re.ASCII,
 )
-_AFTER_COLON = re.compile(rf"(?<=[A-Za-z]:){NUMBER} ?{UNIT}(?![A-Za-z0-9_/=-])", re.ASCII)
 _AS_CLOCK = re.compile(r"(?i)\b(?:in|took|after|elapsed|duration|taken|runtime)[:=]? ?(0:0:0)(?![:-])")
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[A-Za-z][\w.-]*+)(?:["']?[=:] *["']?|(?<=\bsize) )"""
@@ -78,7 +80,7 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
     if " HTTP/" in skeleton:  # the referrer and the browser are the client's to choose
         skeleton = _CLIENTS_TEXT.sub(lambda match: f'"{"-" * len(match[1])}"', skeleton)
     found = {measure.at: measure for measure in _named(skeleton)}
-    for match in (*_WITH_UNIT.finditer(skeleton), *_AFTER_COLON.finditer(skeleton)):
+    for match in _WITH_UNIT.finditer(skeleton):
         before = _words_before(match)
         name, (kind, scale) = last_name(before), UNITS[match["unit"]]
         found.pop(match.start(), None)

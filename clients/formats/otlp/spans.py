@@ -10,7 +10,7 @@ from google.rpc.code_pb2 import Code
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Link, Mask, Quote
-from reverie.clients.formats.logs.routes import routes_of
+from reverie.clients.formats.logs.routes import Routes, routes_of
 from reverie.clients.formats.otlp.attributes import Attributes, Categories, category, dictionaries, names_of
 from reverie.clients.formats.otlp.links import TRACE_BYTES, links_of, seconds_of
 from reverie.clients.formats.otlp.wire import Parts
@@ -90,7 +90,7 @@ def _first_of(attributes: Attributes, names: Sequence[str], among: Mask | None =
 
 class Spans:
     def __init__(self, categories: Categories) -> None:
-        self._categories = categories
+        self._categories, self._routes = categories, Routes()
 
     def read(self, spans: Parts) -> tuple[Events, Integers]:
         """Their events, and which of them gave one: all that are whole."""
@@ -109,7 +109,8 @@ class Spans:
         different, indexes = fields.part(_NAME).distinct()
         names = _Coded.of(list(map(mask_ids, self._categories.hidden(names_of(different)))), indexes)
         peers, addresses = _peers(attributes, calls)
-        routes = _routes(attributes, names, ~calls & (kinds != _INTERNAL)).mapped(self._categories.safe)
+        serves = ~calls & (kinds != _INTERNAL)
+        routes = _routes(attributes, names, serves, self._routes).mapped(self._categories.safe)
         # A server's span may be named by its method alone. A path that was not found could be anything.
         is_bare = np.array([name.isupper() and "/" not in name for name in names.values])[names.indexes]
         tokens = self._tokens(
@@ -168,14 +169,14 @@ def _without_numbers(host: str) -> str:
     return _HOST_NUMBER.sub("", host[:255].partition(":")[0])
 
 
-def _routes(attributes: Attributes, names: _Coded, serves: Mask) -> _Coded:
+def _routes(attributes: Attributes, names: _Coded, serves: Mask, known: Routes) -> _Coded:
     """The first that a span has: a route, a path, or a name that is a path or a remote procedure's."""
     routes = _first_of(attributes, ["http.route"]).mapped(str)
     if not (serves := serves & (routes.indexes < 0)).any():
         return routes
     paths = _first_of(attributes, (*_PATHS, *_URLS), serves)
     masked, which = routes_of(paths.values)
-    routes = routes.or_else(_Coded.of(masked, which[paths.indexes]))
+    routes = routes.or_else(_Coded.of(list(map(known.capped, masked)), which[paths.indexes]))
     return routes.or_else(names.mapped(_route_in).where(serves))
 
 

@@ -40,7 +40,7 @@ class Contents(NamedTuple):
 
 def contents_of(requests: Parts, signal: Signal, number: int) -> Contents:
     """`number` is the field that has the resources' entries. Raises if the damage is outside any record."""
-    entries, request_of = requests.repeated(number, limit=MAX_RECORDS)
+    entries, request_of = requests.repeated(int(number), limit=MAX_RECORDS)
     scopes, entry_of = entries.repeated(_SCOPES, limit=MAX_RECORDS)
     records, scope_of = scopes.repeated(_ITEMS, limit=MAX_RECORDS)
     if any(each.fields(0).damaged.any() for each in (requests, entries, scopes)):

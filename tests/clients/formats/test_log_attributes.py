@@ -248,3 +248,17 @@ def test_a_trace_id_is_found_in_a_raw_line(line):
     trace = "4bf92f3577b34da6a3ce929d0e0e4736"
     assert trace_id_in(line.format(trace)) == trace
     assert trace_id_in(line.format("none")) == trace_id_in(line.format("0" * 32)) == ""
+
+
+@pytest.mark.parametrize("tag", ["sshd[812]:", "kernel:"])
+def test_a_host_whose_name_ends_in_a_number_is_no_year(tag):
+    rows = read_log("".join(f"Mar  2 09:00:01 {host} {tag} ready\n" for host in ("web1", "db", "2026 db")))
+    assert [row["instance"] for row in rows] == ["web1", "db", "db"]
+    assert len({row["token"] for row in rows}) == 1
+
+
+def test_names_in_paths_leave_room_for_the_real_routes():
+    names = [first + second for first in "bdgkmnprst" for second in ("an", "el", "im", "ol", "ur")]
+    paths = [*(f"/users/{name}/posts" for name in names), "/how-to-feed-a-cat", "/users/ban", "/pay"]
+    routes = [row["route"] for row in read_log("".join(f'"GET {path} HTTP/1.1" 200 5\n' for path in paths))]
+    assert routes[-4:] == ["/users/<*>/posts", "/<*>", "/users/ban", "/pay"] and len(set(routes)) == 24

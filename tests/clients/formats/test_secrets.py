@@ -27,6 +27,8 @@ LINES = [
     '{"action": "login", "credentials": {"kind": "plumjam"}}',
     '{"msg": "a", "error": "bad token=\\"plumjam\\""}',
     "action=login authorization=Basic plumjam=",
+    'read {"name": "DB_PASSWORD", "type": "SecureString", "value": "plumjam"}',
+    "calling with HTTPBasicAuth('bob', 'plumjam')",
 ]
 
 
