@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 from reverie.substrate.limits import MAX_ATTRIBUTE_NAME_BYTES, MAX_ATTRIBUTES
-from reverie.substrate.stream.texts import Texts, as_list, read
+from reverie.substrate.stream.texts import Texts, as_list, read, read_arrow
 from reverie.substrate.tokens import Column
 
 Numbers = NDArray[np.float64]  # NaN is unknown
@@ -80,6 +80,8 @@ def _attribute(given: Any) -> Attribute:
     if type(given) is list and type(next((item for item in given if item is not None), None)) is str:
         with suppress(InvalidInput):  # most lists hold only categories, and need none of the passes below
             return read(given.copy(), "value")
+    if categories := read_arrow(given, "value"):
+        return categories
     values = _array(given, "its values")
     if values.dtype.kind not in "fiu":
         items = values.tolist()

@@ -4,6 +4,7 @@ A Python loop or a dictionary over the tokens would take as long as learning the
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ _RESERVED_HASHES = np.uint64(3)  # no text hashes below this
 EMPTY_HASH = _RESERVED_HASHES  # of the empty string
 NO_INDEXES = np.empty(0, np.int32)
 _FEW = 32
+_LONG_COLUMN = 256
 _NOTHING = object()
 # For each noun: what may stand in for a text, and has END_HASH; and the longest text.
 _KINDS: dict[str, tuple[object, int]] = {
@@ -175,7 +177,31 @@ def read(given: Iterable[Any], noun: str) -> Texts:
         return given
     if isinstance(given, Column):
         return _read_column(given, noun)
-    return _read_list(as_list(given, f"{noun}s"), noun)
+    return read_arrow(given, noun) or _read_list(as_list(given, f"{noun}s"), noun)
+
+
+def read_arrow(given: Any, noun: str) -> Texts | None:
+    """A long pandas, polars or Arrow column of strings, without making an object of each. Else None."""
+    is_arrow = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+    if (
+        not is_arrow
+        or not hasattr(given, "__len__")
+        or hasattr(given, "columns")
+        or len(given) < _LONG_COLUMN
+    ):
+        return None
+    import pyarrow as pa
+
+    # The slow way says what is wrong, and where.
+    with suppress(pa.ArrowException, InvalidInput, UnicodeError, OverflowError):
+        column = pa.chunked_array([given] if isinstance(given, pa.Array) else given)
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            coded = column.dictionary_encode().combine_chunks()
+            if coded.null_count <= (len(coded) - 1 if noun == "value" else 0):
+                indexes = coded.indices.cast(pa.int32()).fill_null(END_INDEX).to_numpy()
+                return _read_column(Column(coded.dictionary.to_pylist(), indexes), noun)
+    return None
 
 
 def as_list(given: Any, what: str) -> list[Any]:
@@ -191,7 +217,7 @@ def as_list(given: Any, what: str) -> list[Any]:
         raise InvalidInput(f"{what} must be one sequence, and not a whole {kind}: {hint}")
     if hasattr(given, "to_pylist"):  # Arrow
         return list(given.to_pylist())
-    return given.tolist() if isinstance(given, np.ndarray) else list(given)
+    return given.tolist() if hasattr(given, "tolist") else list(given)
 
 
 def _read_list(items: list[Any], noun: str) -> Texts:

@@ -80,3 +80,30 @@ def test_a_substrate_can_be_pickled_copied_and_shown():
     assert [twin.digest() for twin in twins] == [substrate.digest()] * 2
     twins[1].observe(["c"])
     assert "3 tokens" in repr(substrate)
+
+
+FRAME_COLUMNS = {
+    "pandas str": lambda texts: pd.Series(texts, dtype="str"),
+    "pandas object": lambda texts: pd.Series(texts, dtype=object),
+    "pandas category": lambda texts: pd.Series(texts, dtype="category"),
+    "a slice of categories": lambda texts: pd.Series(["x" * 9999, *texts], dtype="category")[1:],
+    "polars": pl.Series,
+    "polars category": lambda texts: pl.Series(texts, dtype=pl.Categorical),
+    "arrow": pa.array,
+    "arrow in chunks": lambda texts: pa.chunked_array([texts[:7], texts[7:]]).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("column", FRAME_COLUMNS.values(), ids=FRAME_COLUMNS)
+def test_a_long_column_of_a_frame_is_read_as_its_list_would_be(column):
+    texts = ["a", "é", "", "a\0b", "a\0c", "NaN"] * 100
+    gappy = [None if at % 7 == 3 else text for at, text in enumerate(texts)]
+    events = Events.of(column(texts), column(texts), attributes={"kind": column(gappy)})
+    plain = Events.of(texts, texts, attributes={"kind": gappy})
+    for name, read in events.columns().items():
+        assert list(read) == list(plain.columns()[name])
+        assert read.hashes.tolist() == plain.columns()[name].hashes.tolist()
+    with pytest.raises(InvalidInput, match="token 3 must be a string"):
+        Events.of(column(gappy))
+    with pytest.raises(LimitExceeded, match="key 600 is longer"):
+        Events.of(["a"] * 601, column([*texts, "k" * 2000]))
