@@ -22,8 +22,6 @@ from numpy.typing import DTypeLike, NDArray
 
 import reverie.substrate.compiler.compiling  # noqa: F401  (it listens from its import on)
 from reverie.substrate.compiler.bundles import Bundle as Bundle
-from reverie.substrate.compiler.cache import enable_cache
-from reverie.substrate.compiler.pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
@@ -38,7 +36,21 @@ flag = cast(Callable[[Any], bool], np.bool_)
 
 _HUGE_PAGE_BYTES = 2 << 20
 _MADV_POPULATE_WRITE = 23
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Our pipeline and cache use numba's internals. Any other version gets numba's own, which compile more slowly.
+_TESTED_NUMBA = "0.68."
+if numba.__version__.startswith(_TESTED_NUMBA):
+    from reverie.substrate.compiler.cache import enable_cache
+    from reverie.substrate.compiler.pipeline import Pipeline
+
+    _OPTIONS["pipeline_class"] = Pipeline
+else:
+
+    def enable_cache(kernel: Any) -> None:
+        with suppress(RuntimeError):  # there is nowhere to write
+            kernel.enable_caching()
+
 
 _IMPORT = re.compile(r"^from (reverie[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 

@@ -9,6 +9,7 @@ import pytest
 def pytest_sessionstart(session):
     """Compile once, before each worker would."""
     if not hasattr(session.config, "workerinput"):
+        import reverie.clients.feed.target  # noqa: F401  (it adds the kernels of feeds)
         from reverie.substrate import Substrate
 
         Substrate()

@@ -10,12 +10,15 @@ from reverie.clients.feed.guest import Guest
 from reverie.clients.location import Location, Opened, Recipe, copy_state, open_hosted
 from reverie.services.hosting.host import Host
 from reverie.substrate import NamedSubstrate, NotFound, ReverieError, Substrate
+from reverie.substrate.compiler import first_run
 from reverie.substrate.limits import INSTANCES_PER_MB
 from reverie.substrate.storage.stored import StoredSubstrate
 from reverie.substrate.storage.tokeniser import changes_tokens, check_tokeniser
 
 DEFAULT_KEY_TIMEOUT_SECONDS = 300.0
 _HEADROOM = 1.1
+
+first_run.include("reverie.clients.feed.warming")
 
 
 class Target:

@@ -15,8 +15,6 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
 
-from reverie.substrate.compiler.lowering import array_at
-
 _WORDS = cgutils.intp_t.as_pointer()
 
 
@@ -73,6 +71,20 @@ class _MemberTypes(AttributeTemplate):  # type: ignore[misc]
 
     def generic_resolve(self, bundle: _BundleType, name: str) -> Any:
         return bundle.kinds.get(name)
+
+
+def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
+    """An array in C order, over memory that something else owns."""
+    structure, place = context.get_value_type(kind), context.data_model_manager[kind].get_field_position
+    stride = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    data = builder.bitcast(address, structure.elements[place("data")])
+    array = builder.insert_value(structure(None), stride, place("itemsize"))
+    array = builder.insert_value(array, data, place("data"))
+    for axis in reversed(range(kind.ndim)):
+        array = builder.insert_value(array, shape[axis], [place("shape"), axis])
+        array = builder.insert_value(array, stride, [place("strides"), axis])
+        stride = builder.mul(stride, shape[axis]) if axis else stride
+    return array
 
 
 @lower_getattr_generic(_BundleType)  # type: ignore[untyped-decorator]

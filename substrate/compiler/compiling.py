@@ -25,7 +25,7 @@ class _Compiling(event.Listener):  # type: ignore[misc]
             self.__enter__()
             if not self._said:
                 self._said = True
-                logging.getLogger("reverie").warning("Compiling for this machine, once (about 30 s)...")
+                logging.getLogger("reverie").warning("Compiling for this machine, once (it can take 30 s)...")
 
     def on_end(self, ended: Any) -> None:
         if self.depth:

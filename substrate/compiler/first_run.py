@@ -22,9 +22,14 @@ from reverie.substrate.compiler.compiling import compiling
 from reverie.substrate.stream.intake import stage_events
 
 _WARMING = "reverie.substrate.warming"
-_LOG_WARMING = "reverie.clients.formats.logs.warming"  # the only other kernels that users wait for
 _MAX_HELPERS = 2  # each takes some hundreds of megabytes, and more would only wait for the longest kernel
 _begun = False
+_warmings = [_WARMING]
+
+
+def include(module: str) -> None:
+    """Name another module with a `warm_up` that runs its kernels. Call it before the first substrate."""
+    _warmings.append(module)
 
 
 def compile_once() -> None:
@@ -32,34 +37,36 @@ def compile_once() -> None:
     if _begun:
         return
     _begun = True
-    if not (marker := _marker()) or marker.exists():
+    markers = {module: marker for module in _warmings if (marker := _marker(module)) and not marker.exists()}
+    if not markers:
         return
     with global_compiler_lock, compiling, ExitStack() as helpers:
-        for share in range(1, 1 + min(cores() - 1, _MAX_HELPERS)):
+        for share in range(1, 1 + min(cores() - 1, _MAX_HELPERS) * (_WARMING in markers)):
             with suppress(OSError):  # what a helper leaves undone is done here
-                helpers.enter_context(_helper(share))
-        _compile(0)
+                helpers.enter_context(_helper(share, [*reversed(markers)]))
+        _compile(0, [*markers])
     with suppress(OSError):
-        marker.touch()
+        for marker in markers.values():
+            marker.touch()
 
 
-def _compile(share: int) -> None:
-    resolve_name(f"{_WARMING}:warm_up_share")(share)
-    for module in (_LOG_WARMING, _WARMING) if share else (_WARMING, _LOG_WARMING):
+def _compile(share: int, modules: list[str]) -> None:
+    if _WARMING in modules:
+        resolve_name(f"{_WARMING}:warm_up_share")(share)
+    for module in modules:
         resolve_name(f"{module}:warm_up")()
 
 
-def _marker() -> Path | None:
+def _marker(module: str) -> Path | None:
     """None if there is no cache. It lies among the kernels, so it goes when they do."""
-    folder = stage_events._cache.cache_path  # type: ignore[attr-defined]
-    versions = numba.__version__, sys.implementation.cache_tag, stamp_of(_WARMING), stamp_of(_LOG_WARMING)
-    stamp = zlib.crc32(repr(versions).encode())
+    folder = stage_events.stats.cache_path  # type: ignore[attr-defined]
+    stamp = zlib.crc32(repr((numba.__version__, sys.implementation.cache_tag, stamp_of(module))).encode())
     return Path(folder, f"compiled-{stamp:08x}") if folder else None
 
 
 @contextmanager
-def _helper(share: int) -> Iterator[None]:
-    command = [sys.executable, "-P", "-c", f"from {__name__} import help_with; help_with({share})"]
+def _helper(share: int, modules: list[str]) -> Iterator[None]:
+    command = [sys.executable, "-P", "-c", f"from {__name__} import help_with; help_with({share}, {modules})"]
     hidden = subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=hidden, stderr=hidden) as process:
         try:
@@ -68,7 +75,7 @@ def _helper(share: int) -> Iterator[None]:
             process.kill()
 
 
-def help_with(share: int) -> None:
+def help_with(share: int, modules: list[str]) -> None:
     """Runs in a helper, which ends with its parent however that ends."""
     global _begun
     _begun = True
@@ -78,4 +85,4 @@ def help_with(share: int) -> None:
         os._exit(0)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-    _compile(share)
+    _compile(share, modules)

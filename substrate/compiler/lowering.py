@@ -6,25 +6,13 @@ must assume that any write may change any value.
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils, lowering
 from numba.core.ir import SetAttr
 
-_ITEM_BYTES, _DATA, _SHAPE, _STRIDES = 3, 4, 5, 6  # places in numba's structure for an array
+from reverie.substrate.compiler.bundles import array_at
 
-
-def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
-    """An array in C order, over memory that something else owns."""
-    structure = context.get_value_type(kind)
-    stride = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    array = builder.insert_value(ir.Constant(structure, None), stride, _ITEM_BYTES)
-    array = builder.insert_value(array, builder.bitcast(address, structure.elements[_DATA]), _DATA)
-    for axis in reversed(range(kind.ndim)):
-        array = builder.insert_value(array, shape[axis], [_SHAPE, axis])
-        array = builder.insert_value(array, stride, [_STRIDES, axis])
-        stride = builder.mul(stride, shape[axis]) if axis else stride
-    return array
+_DATA, _SHAPE = 4, 5  # places in numba's structure for an array
 
 
 class KernelLowering(lowering.Lower):  # type: ignore[misc]
