@@ -21,7 +21,7 @@ def _emptied(substrate: RemoteSubstrate) -> RemoteSubstrate:
 
 
 def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[SpeedFigure]:
-    if set(parts) - {"sources"} and not (find_spec("vowpalwabbit") and find_spec("pyppmd")):
+    if set(parts) - {"sources"} and not all(map(find_spec, ("vowpalwabbit", "pyppmd", "pandas"))):
         raise InvalidInput("the peers are not installed: run `pip install '.[peers]'` in a checkout")
     streams = [workload for path in files for workload in workloads.from_file(path)]
     scale, repeats = (50, 1) if quick else (1, 3)
@@ -38,7 +38,8 @@ def run(files: Sequence[Path], parts: Collection[str], quick: bool) -> Iterator[
         if "library" in parts:
             yield from memory.measure(2_000_000 // scale)
             yield from latency.in_process(20_000 // scale)
-            makers["in process"] = Substrate
+            makers[throughput.IN_PROCESS] = Substrate
+            makers["in process, predict_only"] = partial(Substrate, predict_only=True)
         if "service" in parts:
             data_dir = scratch / "data"
             serve = ["serve", "--listen", "127.0.0.1:0", "--metrics", "off", "--data-dir", str(data_dir)]

@@ -1,6 +1,7 @@
 """Tokens a second through `observe`, in process and served, each beside its peer."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -15,18 +16,20 @@ from reverie.substrate import Scores, Substrate
 from reverie.substrate.limits import MAX_TICKS
 
 Maker = Callable[[], Substrate | RemoteSubstrate]
+IN_PROCESS = "in process"
 
 
-def _stream(substrate: Substrate | RemoteSubstrate, workload: Workload) -> tuple[float, list[Scores]]:
-    """It rests after each tenth, so that it runs with the slots that it would find. Dreams are not timed."""
-    seconds, scores = 0.0, []
+def _stream(substrate: Substrate | RemoteSubstrate, workload: Workload) -> tuple[float, float, list[Scores]]:
+    """It dreams until rested after each tenth. Returns the seconds of observing, and of both."""
+    observing, dreaming, scores = 0.0, 0.0, []
     for span in tenths(len(workload.tokens)):
         arguments = workload.part(span)
         start = time.perf_counter()
         scores.append(substrate.observe(**arguments))
-        seconds += time.perf_counter() - start
+        observed = time.perf_counter()
         substrate.excite(MAX_TICKS)
-    return len(workload.tokens) / seconds, scores
+        observing, dreaming = observing + observed - start, dreaming + time.perf_counter() - observed
+    return observing, observing + dreaming, scores
 
 
 def _quality(workload: Workload, scores: list[Scores], peer: Pace | None) -> str:
@@ -47,16 +50,20 @@ def measure(
 ) -> Iterator[SpeedFigure]:
     """The best of a few runs each, taken in turns so that all meet the same noise."""
     peer, theirs = peer_for(workload, scratch), []
-    rates = dict.fromkeys(makers, 0.0)
+    seconds: dict[str, list[float]] = defaultdict(list)
     for _ in range(repeats):
         theirs += [peer.run()] if peer else []
         for interface, make in makers.items():
-            rate, scores = _stream(make(), workload)
-            rates[interface] = max(rates[interface], rate)
+            observing, both, scores = _stream(make(), workload)
+            seconds[interface].append(observing)
+            if interface == IN_PROCESS:
+                seconds[f"{interface}, with dreams"].append(both)
     best = max(theirs, default=None)
-    for interface, rate in rates.items():
-        beside = peer.name if peer else ""
-        note = _quality(workload, scores, best)
-        yield SpeedFigure(
-            f"{interface}: {workload.name}", rate, "/s", beside, best.rate if best else None, note
-        )
+    beside, peer_rate = peer.name if peer else "", best.rate if best else None
+    for interface, runs in seconds.items():
+        rate, note = len(workload.tokens) / min(runs), _quality(workload, scores, best)
+        yield SpeedFigure(f"{interface}: {workload.name}", rate, "/s", beside, peer_rate, note)
+    if IN_PROCESS in makers and (workload.attributes or workload.times is not None):
+        from reverie.clients.speed import frames  # it needs pandas, which comes with the peers
+
+        yield from frames.measure(workload, peer_rate, repeats)

@@ -34,6 +34,10 @@ def test_files_are_timed_beside_their_peers(capsys):
     assert (events["beside"], text["beside"]) == ("VW", "PPMd")
     assert events["ratio"] == events["value"] / events["other"]
     assert "right to" in events["note"] and "bits a character to" in text["note"]
+    assert rows["in process, with dreams: orders.csv"]["value"] < events["value"]
+    timed = {name.partition(":")[0] for name in rows if name.endswith("with times and attributes")}
+    assert {"observe_table, with dreams", "observe_table, 10 times as long"} < timed
+    assert any("pandas category" in name for name in timed)
 
 
 def test_made_up_telemetry_is_whole_requests_in_either_encoding(tmp_path):
