@@ -71,7 +71,7 @@ def share(series: Series, buckets: Buckets, usual: float) -> Chart:
 
 
 def values(series: Series, buckets: Buckets, low: float, high: float) -> Chart:
-    unit, means = unit_of(series.attribute), series.base.counts(buckets)
+    unit, means = series.unit, series.base.counts(buckets)
     name = {DURATION: "seconds", SIZE: "bytes"}.get(unit.kind, "") if unit.scale else series.attribute
     scale = unit.scale or 1.0
     return _points(buckets, means * scale, np.ones(len(means)), low * scale, high * scale), name

@@ -45,13 +45,10 @@ def least_expected(series: Series, start: float, end: float) -> tuple[Array, Arr
 
 
 def days_seen(series: Series) -> float:
-    """The share of the last week's days on which it came at all. NaN is unknown."""
-    now = series.time_at(series.now)
-    counts = (
-        series.counts(Buckets.covering(now - 7 * DAY, now, COARSE))[-7 * DAY_BUCKETS :]
-        .reshape(7, -1)
-        .sum(axis=1)
-    )
+    """The share of days on which it came at all, in the week up to its last hit. NaN is unknown."""
+    last = series.time_at(series["last_time"])
+    counts = series.counts(Buckets.covering(last - 7 * DAY, last, COARSE))[-7 * DAY_BUCKETS :]
+    counts = counts.reshape(7, -1).sum(axis=1)
     known = counts[~np.isnan(counts)]
     return float(np.mean(known > 0)) if len(known) else np.nan
 

@@ -28,7 +28,7 @@ _RELAPSE_HOLD, _SUSTAINED_COUNT, _LONE_RELAPSES = 4.0, 10, 5
 _UNTOLD_SECONDS = 30.0  # a trouble that is still excused by then stands for no other
 _HABIT_EPISODES = 3  # a harmless change that has come so often in a week is how the series is
 # A change is the new usual once it has lasted as long as its service had, within these limits.
-_LASTING_SECONDS = {"info": (15 * MINUTE, 2 * HOUR), "warning": (HOUR, DAY), "critical": (DAY, DAY)}
+_LASTING_SECONDS = {"info": (15 * MINUTE, 2 * HOUR), "warning": (8 * HOUR, DAY), "critical": (DAY, DAY)}
 _LASTING_COUNT = 30
 
 
@@ -200,7 +200,8 @@ class Episodes:
                 earlier.append(past)
                 began = past.began
         is_sustained = [past.count >= _SUSTAINED_COUNT for past in earlier[:2]]
-        if len(pauses) == 1 and is_sustained[0] and pauses[0] < earlier[0].ended - earlier[0].began:
+        length = earlier[0].ended - earlier[0].began if earlier else 0.0
+        if len(pauses) == 1 and is_sustained[0] and pauses[0] < min(length, _MAX_HOLD_SECONDS):
             return 2 * pauses[0]
         # Lone errors are each news, unless they keep a beat or will not stop.
         is_one = len(pauses) >= 2 and (all(is_sustained) or max(pauses[:2]) < 1.1 * min(pauses[:2]))
@@ -218,7 +219,10 @@ class Episodes:
     def _outcome(self, episode: Episode, reading: Reading) -> Outcome:
         earlier = self._earlier(episode, 4 * WEEK) if DETECTORS[episode.detector].forms_habits else ()
         recurs = sum(episode.size <= 2 * past.size for past in earlier) >= _HABIT_EPISODES - 1
-        if recurs or (self._watched.head["normal"] and not episode.told):
+        # Events that are sent in batches come in bursts, each too brief to be told.
+        is_burst = reading.kind == "rate" and reading.bad_at - episode.trouble.began < MIN_SECONDS
+        is_usual = self._watched.head["normal"] or (is_burst and reading.severity == "info")
+        if recurs or (is_usual and not episode.told):
             return "habit"
         return "marginal" if reading.marginal and (episode.told or not reading.look_at) else "passed"
 

@@ -71,7 +71,7 @@ class Climbs(Detector):
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
         marks = trouble.marks
-        now, before = unit_of(series.attribute).texts(marks["top"], trouble.usual)
+        now, before = series.unit.texts(marks["top"], trouble.usual)
         what = number_title(series.attribute, trouble.token, bool(series.number["counter"]))
         climbed = duration(marks["bad_at"] - trouble.began + _SPANS_SECONDS[0])
         return Reading(

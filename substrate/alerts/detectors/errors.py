@@ -69,11 +69,12 @@ class Errors(Rise):
         extent, is_new = extent_of(series, trouble), not trouble.marks["count"]
         service, token, count = series.service_text, quoted(trouble.token), round(extent.hits)
         severity: Severity = "warning"
+        keeps_coming = is_new and 2 * count >= CRITICAL_HITS
         if (series["level"] >= FATAL and series.own["wakes"]) or (
             count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE
         ):
             severity = "critical"
-        elif not trouble.marks["news"] and (_is_lone(series) or is_blip(extent)):
+        elif not trouble.marks["news"] and (is_blip(extent) or (_is_lone(series) and not keeps_coming)):
             severity = "info"
         if series.own["wakes"]:
             reason = f"{'new' if is_new else 'rare'} error in {service}{times(count)}: {token}"
@@ -142,6 +143,8 @@ def _has_become_background(series: Series) -> bool:
 
 def _is_news(series: Series) -> bool:
     """Whether this error is worth a page even if it comes alone."""
+    if not series.own["needed"] and _follows_a_failure(series):
+        return False
     table = tables.series_of(series.watched.state)
     is_background = (table["level"] >= ERROR) & (table["subject"] == TOKEN) & ~table["wakes"]
     counts = table["usual_hits"][is_background & (table["service"] == series.own["service"])]
@@ -162,9 +165,14 @@ def _is_news(series: Series) -> bool:
     return bool(series["count"] == 1 and series.own["needed"] and is_rare and not is_reworded)
 
 
+def _follows_a_failure(series: Series) -> bool:
+    """Whether another request has just failed in its service. If more do, their share will tell."""
+    harms = series.whole.harms(series.now - _YOUNG_SECONDS, FAILED)
+    return bool(np.any(harms["clock"] < series.now - MIN_SECONDS))
+
+
 def _has_gone_quiet(series: Series, gap_seconds: float) -> bool:
     """With no further events to show it, time must do; but not for a service that has died."""
-
     rows = series.relatives([TOKEN])
     errors = series.column("count", rows)[series.column("level", rows) >= ERROR].sum()
     has_routine = errors < _NEARLY_ALL * series.whole["count"]

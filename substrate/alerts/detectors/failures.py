@@ -1,6 +1,6 @@
 """Too many of a service's or a slice's requests fail or are refused, or too many of its lines are errors."""
 
-from reverie.substrate.alerts.detectors.base import Reading, Trouble
+from reverie.substrate.alerts.detectors.base import Outcome, Reading, Trouble
 from reverie.substrate.alerts.detectors.errors import CRITICAL_HITS, CRITICAL_SHARE, is_blip
 from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import percent
@@ -13,6 +13,7 @@ from reverie.substrate.alerts.series.state import (
     MINUTE,
     REFUSED,
     SLICE,
+    TOKEN,
     WHOLE,
 )
 from reverie.substrate.alerts.series.view import Series, described
@@ -64,6 +65,12 @@ class Failures(Rise):
             excused=is_blip(extent),
             marginal=self.is_marginal(series),
         )
+
+    def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
+        super().end(series, trouble, outcome)
+        if outcome == "lasting":  # the errors that it was made of are usual now too
+            rows = series.relatives([TOKEN])
+            series.watched.state.series["wakes"][rows[series.column("last_time", rows) > trouble.began]] = False
 
 
 def _takes_the_place_of_answers(series: Series, extent: Extent, trouble: Trouble) -> bool:

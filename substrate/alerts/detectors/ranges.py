@@ -18,11 +18,7 @@ _LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that com
 _WILD_WIDTHS = 50.0  # of its range. Short of that, one reading alone is a spike
 _MAX_BLAME_FACTOR = 64.0
 _HARM_FACTOR = 1.5  # a smaller change harms nobody, however steady the gauge was
-_YOUNG_SECONDS, _SPIKE_READINGS, _STRETCH_READINGS = (
-    2 * DAY,
-    3,
-    12,
-)  # its first days show its spikes and its daily stretches
+_YOUNG_SECONDS, _SPIKE_READINGS, _STRETCH_READINGS = 2 * DAY, 3, 12
 
 
 class Ranges(Detector):
@@ -46,7 +42,7 @@ class Ranges(Detector):
         )
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
-        gauge, unit = series.number, unit_of(series.attribute)
+        gauge, unit = series.number, series.unit
         value, gap, readings = (
             float(gauge["extreme"]),
             float(gauge["gap"]),
@@ -59,7 +55,8 @@ class Ranges(Detector):
         rises, change, is_slow = value > trouble.usual, abs(value - trouble.usual), gap >= HOUR
         factor = factor_of(value, trouble.usual)
         is_wild = gauge["excess"] > (GLARING if is_slow else _WILD_WIDTHS)
-        is_harm = factor >= _HARM_FACTOR and (gauge["glaring_readings"] >= 2 or is_wild)
+        is_wild &= is_slow or unit.kind != DURATION  # one slow request can make such a reading
+        is_harm = factor >= _HARM_FACTOR and change > unit.noise and (gauge["glaring_readings"] >= 2 or is_wild)
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
         near = value - (value - trouble.usual) / 4
         is_cyclic = bool(gauge["frozen"]) and cycles.has_reached(series, near, rises)
@@ -74,8 +71,8 @@ class Ranges(Detector):
             excused=is_cyclic,
             lasting=is_cyclic or readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
             look_at=series["last_time"] + gap * (1 + readings // 8) + 1,
-            # What falls has often only been left with less to do.
-            blame=bits(min(factor, _MAX_BLAME_FACTOR)) / (1 if rises else 4),
+            # What falls has often only been left with less to do, and what is slow may be waiting for another.
+            blame=bits(min(factor, _MAX_BLAME_FACTOR)) / (1 if rises and unit.kind != DURATION else 4),
         )
 
     def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
@@ -85,13 +82,12 @@ class Ranges(Detector):
 
     def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
         gauge = series.number
-        is_young = (
-            trouble.began - series["born"] < _YOUNG_SECONDS
-            and not _SPIKE_READINGS < gauge["glaring_readings"] < _STRETCH_READINGS
-        )
-        if gauge["frozen"] and (outcome != "passed" or is_young):
+        # Its first days show its spikes and its daily stretches. What is between them is a fault.
+        is_young, readings = trouble.began - series["born"] < _YOUNG_SECONDS, gauge["glaring_readings"]
+        is_usual = outcome != "passed" or (is_young and readings >= _STRETCH_READINGS)
+        if gauge["frozen"] and (is_usual or (is_young and readings <= _SPIKE_READINGS)):
             gauge["lowest"], gauge["highest"] = gauge["wild_lowest"], gauge["wild_highest"]
-            gauge["sustained"] = gauge["wild_sustained"]
+            gauge["sustained"] = gauge["wild_sustained" if is_usual else "sustained"]
             gauge["lows"] = np.minimum(gauge["lows"], gauge["lowest"])
             gauge["highs"] = np.maximum(gauge["highs"], gauge["highest"])
         elif gauge["frozen"]:

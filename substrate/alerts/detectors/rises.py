@@ -72,7 +72,7 @@ class Rise(Detector):
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         if _is_shared(series):
             if covering := _covering(series, others):
-                series.settle()
+                series.own["evidence"] = 0.0
                 series.own["quiet_until"] = series.now + (series.now - covering.began) / 10
                 return None
             series = _likeliest(series)
@@ -171,7 +171,11 @@ def _likeliest(series: Series) -> Series:
         ~series.column("troubled", rows) & (series.column("position", rows) == series.own["position"])
     ]
     is_whole = series.column("subject", rows) == WHOLE
-    return series.at(rows[np.argmax(series.column("evidence", rows).max(axis=1) + _CHANCE_BITS * is_whole)])
+    trials = series.column("count", series.column("parent", rows))
+    # A part that is nearly all of its service, such as its only instance, tells no more than the whole.
+    is_apart = is_whole | (trials < _NEARLY_ALL * trials[is_whole].max(initial=0.0)) | ~is_whole.any()
+    fits = series.column("evidence", rows).max(axis=1) + _CHANCE_BITS * is_whole
+    return series.at(rows[np.argmax(np.where(is_apart, fits, -np.inf))])
 
 
 def _covering(series: Series, others: Sequence[Trouble]) -> Trouble | None:

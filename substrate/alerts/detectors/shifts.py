@@ -62,6 +62,10 @@ class Slowness(Shift):
             ratios = harms["value"] / np.maximum(harms["usual"], 1e-200)
             middle = harms[np.argsort(ratios, kind="stable")[len(harms) // 2]]
             marks |= {"value": float(middle["value"]), "median": float(middle["usual"])}
+            # A few slow ones among many are judged over the whole trouble, as they swing from moment to moment.
+            weight = 1 - marks.get("hits", 0.0) / (hits := extent_of(series, trouble).hits)
+            tail = bits(max(marks["value"] / (marks["median"] + 2 * _noise(series) + 1e-200), 1.0))
+            marks |= {"hits": hits, "tail": marks.get("tail", 0.0) + weight * (tail - marks.get("tail", 0.0))}
             # The oldest that are remembered show whether it is more than a few pauses.
             seconds = len(np.unique(harms["clock"] // 1)) + (harms["clock"][0] - trouble.began) // 1
             marks["seconds"] = max(marks.get("seconds", 0.0), float(seconds))
@@ -80,7 +84,7 @@ class Slowness(Shift):
         reason += f", all on {described(trouble.where)}" if trouble.where else ""
         reason += f" ({percent(extent.share)} are slow)" if extent.share < _MOST else ""
         is_brief = self.is_brief(extent, clear_factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS
-        is_brief |= extent.share < _MOST and clear_factor < _TAIL_FACTOR
+        is_brief |= extent.share < _MOST and trouble.marks.get("tail", 0.0) < bits(_TAIL_FACTOR)
         number = series.base if series.subject == NUMBER else overall
         is_cyclic = not is_brief and _is_cyclic(number, series, extent, factor)
         return Reading(
@@ -114,6 +118,10 @@ class Slowness(Shift):
         )
 
 
+def _noise(series: Series) -> float:
+    return overall.unit.noise if (overall := charts.overall_duration(series)) else 0.0
+
+
 def _is_cyclic(number: Series | None, series: Series, extent: Extent, factor: float) -> bool:
     """Whether the durations were as long at this time before. That cannot be told of a small part of them."""
     if not (number and series.is_timed) or series.base["count"] < _MOST * number["count"]:
@@ -137,7 +145,7 @@ class Shifts(Shift):
             trouble.marks["value"] = float(series.number["recent"][series.measure - HIGH])
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
-        extent, unit, rises = extent_of(series, trouble), unit_of(series.attribute), series.measure == HIGH
+        extent, unit, rises = extent_of(series, trouble), series.unit, series.measure == HIGH
         value, usual = trouble.marks["value"], trouble.marks["median"]
         factor, (now, before) = factor_of(value, usual), unit.texts(value, usual)
         what = number_title(series.attribute, trouble.token, bool(series.number["counter"]))

@@ -71,6 +71,7 @@ class Surges(Rise):
         is_cyclic = series.is_timed and cycles.has_reached(
             series, max(half_hour, FEWEST_HITS / 2, _FAR * trouble.marks["pace"] * HOUR / 4)
         )
+        is_steady = extent.seconds > _STEADY_SECONDS and extent.hits >= FEWEST_HITS / 2
         return Reading(
             "rate",
             _severity(series, trouble, extent),
@@ -81,7 +82,7 @@ class Surges(Rise):
             self.has_recovered(series) or bool(series.own["missing"] or series.whole.own["missing"]),
             excused=is_small or is_cyclic,
             marginal=self.is_marginal(series),
-            lasting=True if (is_cyclic or is_small) and extent.seconds > _STEADY_SECONDS else None,
+            lasting=True if (is_cyclic or is_small) and is_steady else None,
             levels=(trouble.marks["pace"], pace)
             if series.subject == WHOLE
             else (trouble.usual, extent.share),

@@ -99,6 +99,8 @@ class Judge:
                 entry.kind, entry.severity = "storm", "info" if finding["log_line"] else "warning"
                 entry.reason = f"a storm of alerts, too many to list; the first was because {entry.reason}"
             notable = entry.kind != "token" or (finding["unkeyed"] and _is_notable(finding, mark))
+            # With no times, no incident can wait for more, so only the first of a spell opens one.
+            notable &= time is not None or entry.kind != "token" or not any(each.incident for each in entries)
             log.take(Notice(entry, position, position, None if time is None else (elapsed, elapsed)), notable)
             spell.alerts.append(entry.id)
             return

@@ -321,6 +321,16 @@ def _sample(state: SeriesState, series: Record, high: int) -> None:
 
 
 @routine
+def _time_work(state: SeriesState, event: Record, row: int) -> None:
+    """Count an event as slow or not in its service and slices, by the number in `row`."""
+    number = state.numbers[state.series[row].number]
+    event.value, event.usual, event.kind = number.latest, number.median, state.keys.rows[row].hash
+    _measure_all(state, signed(EVENTS), signed(TIMED), event)
+    if number.latest > number.high:
+        _measure_all(state, signed(TIMED), signed(SLOW), event)
+
+
+@routine
 def _count_number(
     state: SeriesState, event: Record, numbering: Record, kind: Hash, bits: Hash, is_work: bool
 ) -> None:
@@ -333,6 +343,10 @@ def _count_number(
             return
     overall = _find(state, event, NUMBER, numbering.name, _NO_HASH, signed(NO_LEVEL)) if is_work else -1
     if overall >= 0 and _take_value(state, event, overall, numbering, bits):
+        every = state.numbers[state.series[overall].number]
+        # A kind that is too rare to have a usual of its own is judged by that of them all.
+        if every.ready and (row < 0 or state.series[row].count < numbers.FEW_SAMPLES):
+            _time_work(state, event, overall)
         _sample(state, state.series[overall], high)
     if row < 0:
         return
@@ -344,16 +358,13 @@ def _count_number(
         if gauges.read_gauge(number, series.count, service.clock, event.time, state.head[0].learn):
             timers.signal(state, row, signed(STRAYED))
     if number.ready and not is_viewed:
-        if is_work:
-            _measure_all(state, signed(EVENTS), signed(TIMED), event)
-            event.value, event.usual, event.kind = value, number.median, state.keys.rows[row].hash
         if not number.low <= value <= number.high:
             side = signed(value < number.low)
             is_stale = number.recent[side] >= number.low if side else number.recent[side] <= number.high
             number.recent[side] += (value - number.recent[side]) / (1.0 if is_stale else 4.0)
             _measure(state, row, signed(EVENTS), high if value > number.high else signed(LOW), event)
-            if is_work and value > number.high:
-                _measure_all(state, signed(TIMED), signed(SLOW), event)
+        if is_work:
+            _time_work(state, event, row)
     _sample(state, series, high)
 
 

@@ -126,9 +126,8 @@ def learn_held(series: Record, keep: float) -> None:
     keep = min(keep, 1.0 / (1.0 + min(series.held_seconds / memory, series.held_hits / _MEMORY_HITS)))
     span = series.usual_seconds if series.parent < 0 else series.usual_trials + 1.0
     missing = series.held_gap * least_rate(series.usual_hits, span)
-    if (
-        is_harm(series) and missing > MISSING_HITS * series.limit / LIMIT_BITS
-    ):  # what had become usual is over
+    if is_harm(series) and missing > MISSING_HITS * series.limit / LIMIT_BITS:
+        # The harm that had become usual is over.
         keep = min(keep, 1.0 / series.usual_hits)
         series.held_trial_squares = series.held_second_squares = series.peak = 0.0
     series.usual_hits = keep * series.usual_hits + series.held_hits
@@ -179,7 +178,8 @@ def weigh(state: SeriesState, series: Record, position: int) -> bool:
 
     if series.troubled:
         loss = max(trials * series.persistence_loss, seconds * series.persistence_pace)
-        series.persistence = max(series.persistence - loss, 0.0) + series.persistence_gain
+        # Once it seems over, it takes twice the evidence to go on, or chance would keep it alive.
+        series.persistence = max(series.persistence - loss, -PERSISTENCE_BITS) + series.persistence_gain
         if series.persistence >= PERSISTENCE_BITS or series.wakes:
             series.persistence = PERSISTENCE_BITS
             series.bad_time, series.bad_count, series.bad_misses = clock, series.count, misses
@@ -188,9 +188,10 @@ def weigh(state: SeriesState, series: Record, position: int) -> bool:
         return True
     if highest > series.limit:
         return bool(clock >= series.quiet_until)
-    if series.held_hits >= series.wanted_hits and before < _DOUBT * series.limit:
-        is_calm = not (series.measure >= ERRORS and service.troubles[series.measure])
-        if state.head[0].learn and is_calm and not (series.parent < 0 and service.slumped):
+    # While its service has such trouble, it holds all its hits: they become usual only if that does.
+    is_calm = not (series.measure >= ERRORS and service.troubles[series.measure])
+    if series.held_hits >= series.wanted_hits and before < _DOUBT * series.limit and is_calm:
+        if state.head[0].learn and not (series.parent < 0 and service.slumped):
             learn_held(series, 1.0)
         drop_held(series)
         tune(state, series)

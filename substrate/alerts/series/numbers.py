@@ -9,7 +9,7 @@ from reverie.substrate.compiled import Record, index, inline, routine, signed
 
 MAX_VALUE = 1e100  # larger ones count as this, so that sums and ranges stay finite
 _READY_SAMPLES, _READY_SECONDS = 24, 30.0
-_FEW_SAMPLES = 5  # of a duration show what is far too slow
+FEW_SAMPLES = 5  # of a duration show what is far too slow
 _MIN_SAMPLE_SPACING = 8.0  # in the end, so that a slow number remembers five hundred values
 _SAMPLES_PER_REVIEW = 8
 _MEMORY_VALUES = 256  # of how steady, noisy and rising it is
@@ -102,7 +102,7 @@ def take_sample(number: Record, count: float, clock: float) -> None:
     is_due = not number.ready or number.sampled % _SAMPLES_PER_REVIEW == 0
     if (
         is_due
-        and number.sampled >= (_FEW_SAMPLES if number.kind == DURATION else _READY_SAMPLES)
+        and number.sampled >= (FEW_SAMPLES if number.kind == DURATION else _READY_SAMPLES)
         and seconds >= _READY_SECONDS
     ):
         number.ready = True

@@ -103,7 +103,7 @@ def _missing_at(state: SeriesState, series: Record, service: Record, clock: floa
     """When to look at a series next, and whether it is missing if it has had no hit by then."""
     whole, due = state.series[service.whole], beat_due(series, service) if service.timed else NEVER
     if series.parent < 0:
-        due = min(due, series.last_time + series.wait)
+        due = due if due < NEVER else series.last_time + series.wait
         return (due if service.timed and not series.last_time < service.back < due else NEVER), True
     if whole.missing or whole.paused:  # that says it all
         return NEVER, False

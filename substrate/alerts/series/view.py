@@ -23,10 +23,11 @@ from reverie.substrate.alerts.series.state import (
     WHOLE,
     SeriesState,
 )
-from reverie.substrate.alerts.units import DURATION
+from reverie.substrate.alerts.units import DURATION, Unit, unit_of
 from reverie.substrate.compiled import Array, Record
 from reverie.substrate.limits import MAX_LINE_CHARACTERS
 from reverie.substrate.meanings import INSTANCE as INSTANCE_NAME
+from reverie.substrate.meanings import VALUE
 from reverie.substrate.results import Line
 from reverie.substrate.stream import strings
 from reverie.substrate.stream.stream import Stream
@@ -187,6 +188,11 @@ class Series:
     @property
     def token(self) -> str:
         return self.watched.token(int(self.own["value"])) if self.subject in (TOKEN, NUMBER) else ""
+
+    @property
+    def unit(self) -> Unit:
+        """Of a number. A metric's token is its name."""
+        return unit_of(self.token if self.attribute == VALUE else self.attribute)
 
     @property
     def where(self) -> dict[str, str]:

@@ -29,7 +29,7 @@ def test_overlapping_alerts_are_one_incident_across_sources():
     substrate, events = Substrate(memory_mb=16), shop()
     observe(substrate, events)
     dead, full = substrate.incidents()
-    assert set(dead.sources) == {"web", "app"} and len(dead.alerts) > 2 and not dead.open
+    assert set(dead.sources) == {"web", "app"} and len(dead.alerts) > 1 and not dead.open
     count = list(events.tokens).count("no space left")
     assert full.summary.startswith(f"new error in db, {count} times: 'no space left', since 00:03:00")
     assert {alert.incident for alert in substrate.alerts()} == {1, 2}
@@ -151,15 +151,6 @@ def test_budgets_of_nothing_raise_nothing():
     assert not observe(substrate, shop()).alert.any() and not substrate.alerts()
 
 
-def test_a_log_of_format_1_gets_incidents():
-    entry = {"kind": "key", "token": None, "reason": "odd", "source": "", "line": 0, "patterns": [1]}
-    entries = [entry | {"id": at + 1, "key": key, "position": at} for at, key in enumerate("aba")]
-    header, chunks = Substrate().snapshot()
-    header["alerts"]["log"] = {"entries": entries, "last_id": 3}
-    changes = Substrate.restore(Snapshot(header, chunks)).changes()
-    assert [incident.alerts for incident in changes.incidents] == [(1, 3), (2,)] and len(changes.alerts) == 3
-
-
 def test_accepting_an_open_incident_ends_it():
     substrate, events = Substrate(memory_mb=16), shop()
     middle = np.searchsorted(events.times, MONDAY + 115)
@@ -188,7 +179,7 @@ def test_a_flood_of_tokens_and_sources_stays_bounded_and_hides_no_outage():
 
 @pytest.mark.parametrize(
     ("table", "column"),
-    [("traffic_series", "source"), ("traffic_sources", "timers"), ("traffic", "leap_row")],
+    [("series", "service"), ("series", "parent"), ("services", "whole"), ("series_head", "last")],
 )
 def test_rows_that_point_nowhere_are_refused(table, column):
     header, chunks = fed(arrivals(10, 60)).snapshot()

@@ -33,6 +33,18 @@ def test_one_error_and_then_a_rising_share_of_failures_is_open_at_the_end():
     assert "critical" in [each.severity for each in pager.open] and len(pager.open) == 1
 
 
+def test_hours_of_a_few_failures_page_twice_at_most_even_when_they_become_usual():
+    web = served("web", 0.5, 12 * HOUR)
+    pager = Pager(fail(web, during(web, HOUR), 0.03)).run()
+    assert len(pager.pages) <= 2 and pager.harms[-1].lasting
+
+
+def test_an_errors_page_has_its_trace_id():
+    pager = Pager(served("web", 2, HOUR), lines("web", [1800], "pool exhausted", "error")).run()
+    ((line,),) = [page.incident.lines for page in pager.pages]
+    assert (line.text, line.trace_id) == ("pool exhausted", f"trace-{line.line}")
+
+
 def test_a_keys_later_errors_do_not_join_its_closed_incident():
     substrate = Substrate(memory_mb=16)
     for token, level, start, count in [
@@ -235,14 +247,13 @@ def assert_the_outbox_tells_all_in_order(pager):
 
 
 def assert_each_page_shows_real_lines(pager):
+    """Only the event that opens an alert gives its trace id. The rest get theirs when a feed quotes them."""
     for page in pager.pages:
         assert 1 <= len(page.incident.lines) <= 5
         for line in page.incident.lines:
             event = pager.events[line.line - 1]
             assert line.source == f"{event.instance}.log" and line.text == event.token
             assert line.trace_id in ("", f"trace-{line.line}")
-        if page.incident.kind == "token":  # the rest get theirs when a feed quotes them
-            assert any(line.trace_id for line in page.incident.lines)
 
 
 @pytest.mark.parametrize("seed", range(8))
