@@ -25,9 +25,12 @@ def test_made_up_cases_each_end_once():
     assert len(set(workload.tokens) - {END}) <= 10
 
 
-def test_files_are_timed_beside_their_peers(capsys):
+def test_files_are_timed_beside_their_peers(capsys, tmp_path):
     pytest.importorskip("vowpalwabbit")
-    files = [str(EXAMPLES / "orders.csv"), str(EXAMPLES / "app.log")]
+    header, *lines = (EXAMPLES / "orders.csv").read_text().splitlines()
+    with_clerks = [f"{header},clerk", *(f"{line},{'abc'[at % 3]}" for at, line in enumerate(lines))]
+    (tmp_path / "orders.csv").write_text("\n".join(with_clerks))
+    files = [str(tmp_path / "orders.csv"), str(EXAMPLES / "app.log")]
     assert run(["speed", "--quick", "--only", "library", "--json", *files]) == 0
     rows = {row["measure"]: row for row in map(json.loads, capsys.readouterr().out.splitlines())}
     events, text = rows["in process: orders.csv"], rows["in process: app.log"]
