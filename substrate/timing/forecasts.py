@@ -1,11 +1,13 @@
 """Puts together the forecasts of keys, from the learner's predictions and from the precedents."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from operator import itemgetter
 
 import numpy as np
 
+from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Array, copy_items, gil_kernel, layout
 from reverie.substrate.learner import Learner
 from reverie.substrate.results import PERCENTILES, Forecast, Prediction
@@ -13,7 +15,7 @@ from reverie.substrate.stream import intake, strings
 from reverie.substrate.stream.rows import END_ID, FIRST_ID
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import END_HASH, Texts
-from reverie.substrate.timing.endings import Prospect
+from reverie.substrate.timing.endings import RANKED, Prospect
 from reverie.substrate.timing.forest import Grove, new_grove
 from reverie.substrate.timing.history import History
 from reverie.substrate.timing.precedents import START_HASH, Precedents, checkpoints
@@ -23,8 +25,6 @@ from reverie.substrate.timing.timers import NO_PROFILE, Watch, find_profile, nea
 from reverie.substrate.tokens import END, Token
 
 FINISHED_CHANCE = 0.9  # a key that is this likely to have had its last event has nothing left to wait for
-_RANKED = 16  # next tokens that are set against the precedents
-_NOISE = 0.005  # of the likeliest outcome: rarer ones are left out
 _DOUBT = 0.1  # a learner keeps up to this much for an END that no precedent had
 _STANDING = layout(
     token="u8", time="f8", first_time="f8", deadline="f8", is_open="?", is_awaited="?", codes=CODES
@@ -53,9 +53,8 @@ def _look_up(
 
 
 @gil_kernel
-def _find_ids(vocabulary: strings.Strings, hashes: Array, ids: Array) -> None:
-    for at in range(len(hashes)):
-        ids[at] = strings.find(vocabulary, hashes[at])
+def _find_id(vocabulary: strings.Strings, token: Hash) -> int:
+    return strings.find(vocabulary, token)
 
 
 class Forecaster:
@@ -84,8 +83,13 @@ class Forecaster:
         return found, Keys(found["token"], found["codes"], found["time"], waited)
 
     def chances(self, keys: Texts, reach: int, within: Array) -> Array:
-        found, asked = self._standing(keys)
-        return np.where(found["is_open"], self.questions().reach(reach).chances(asked, within), np.nan)
+        (found, asked), questions = self._standing(keys), self.questions()
+        chances = questions.reach(reach).chances(asked, within)
+        if reach == END_HASH:
+            chances = questions.lives.corrected(
+                chances, asked.times + asked.waited - found["first_time"], within
+            )
+        return np.where(found["is_open"], chances, np.nan)
 
     def forecasts(self, keys: Texts, top_k: int) -> Iterator[Forecast]:
         (found, asked), questions = self._standing(keys), self.questions()
@@ -94,15 +98,20 @@ class Forecaster:
             seconds[:, 0], seconds[:, 1] = questions.seconds(asked)
             seconds[:, 2] = questions.wait.percentiles(asked._replace(waited=np.zeros(len(keys))))
             seconds[~found["is_awaited"], 2] = seconds[~found["is_open"]] = np.nan
+        # Keys have many tokens and routes in common, and each is looked up once.
+        name, token_of = cache(self._name), cache(self._stream.token)
+        route = cache(
+            lambda row: [each for each in map(name, questions.endings.route(row)) if each is not None]
+        )
         columns = keys, keys.hashes, found.tolist(), asked.waited.tolist(), seconds.tolist()
+        hashes = self._precedents.vocabulary["hash"]
         for key, key_hash, standing, waited, (wait, remaining, usual) in zip(*columns, strict=True):
             token, time, first_time, deadline, is_open, _, codes = standing
             ids, chances = self._predicted(key_hash, top_k)
-            hashes = self._precedents.vocabulary["hash"][ids[:_RANKED]]
-            chances = questions.endings.after_wait(token, waited, hashes, chances)
-            prospect = questions.endings.prospect(token, codes, waited, hashes, chances[:_RANKED])
-            ranked = sorted(zip(ids, chances.tolist(), strict=True), key=lambda pair: -pair[1])
-            [last_token], ends_now = self._named([token]), dict(ranked).get(END_ID, 0.0)
+            prospect = questions.endings.prospect(token, codes, waited, hashes[ids[:RANKED]], chances)
+            ranked = sorted(zip(ids, chances.tolist(), strict=True), key=itemgetter(1), reverse=True)
+            last_token, ends_now = name(token), dict(ranked).get(END_ID, 0.0)
+            end_leads = bool(ranked) and ranked[0][0] == END_ID
             is_timed = not math.isnan(time)
             if ends_now >= FINISHED_CHANCE and is_timed:
                 wait, remaining, usual = ([each] * len(PERCENTILES) for each in (waited, waited, math.nan))
@@ -113,8 +122,8 @@ class Forecaster:
                 time if is_timed else None,
                 tuple(wait),
                 tuple(remaining),
-                [Prediction(self._stream.token(each), chance) for each, chance in ranked[:top_k]],
-                *self._ending(last_token, ends_now, bool(ranked) and ranked[0][0] == END_ID, prospect),
+                [Prediction(token_of(each), chance) for each, chance in ranked[:top_k]],
+                *_ending(last_token, ends_now, end_leads, prospect, name, route),
                 first_time if is_timed else None,
                 waited,
                 deadline or None,
@@ -123,38 +132,39 @@ class Forecaster:
 
     def _predicted(self, key_hash: int, top_k: int) -> tuple[list[int], Array]:
         intake.stage_key(self._stream.tables, key_hash)
-        ranked = self._learner.predict(self._stream.tables.staged, max(top_k, _RANKED))
+        ranked = self._learner.predict(self._stream.tables.staged, max(top_k, RANKED))
         return [token for token, _ in ranked], np.array([chance for _, chance in ranked])
 
-    def _ending(
-        self, last_token: Token | None, ends_now: float, end_leads: bool, prospect: Prospect
-    ) -> tuple[list[Token], dict[Token, float]]:
-        """The path and the outcomes. The learner says whether the key ends now, and precedents the rest."""
-        least = _NOISE * max(prospect.outcomes.values(), default=0.0)
-        hashes = [outcome for outcome, share in prospect.outcomes.items() if share >= least]
-        later = {
-            name: each for name, each in zip(self._named(hashes), hashes, strict=True) if name is not None
-        }
-        if not later:
-            return ([END], {last_token: 1.0}) if end_leads and last_token is not None else ([], {})
-        outcomes: dict[Token, float] = {}
-        if last_token is not None and ends_now > (0.0 if prospect.may_end_now else _DOUBT):
-            outcomes[last_token] = ends_now
-        scale = (1 - sum(outcomes.values())) / sum(prospect.outcomes[each] for each in later.values())
-        for name, each in later.items():
-            outcomes[name] = outcomes.get(name, 0.0) + scale * prospect.outcomes[each]
-        outcomes = dict(sorted(outcomes.items(), key=lambda pair: -pair[1]))
-        likeliest = next(iter(outcomes))
-        if likeliest == last_token and (end_leads or 2 * ends_now >= outcomes[likeliest]):
-            return [END], outcomes
-        path = self._named(self.questions().endings.route(prospect.routes[later[likeliest]]))
-        return [step for step in path if step is not None], outcomes
-
-    def _named(self, hashes: list[int]) -> list[Token | None]:
+    def _name(self, token: int) -> Token | None:
         """None for a token that has been dropped."""
-        ids = np.empty(len(hashes), np.int64)
-        _find_ids(self._stream.tables.vocabulary, np.array(hashes, np.uint64), ids)
-        return [
-            self._stream.token(each) if each >= FIRST_ID else END if hashed == END_HASH else None
-            for hashed, each in zip(hashes, ids.tolist(), strict=True)
-        ]
+        found = _find_id(self._stream.tables.vocabulary, np.uint64(token))
+        return self._stream.token(found) if found >= FIRST_ID else END if token == END_HASH else None
+
+
+def _ending(
+    last_token: Token | None,
+    ends_now: float,
+    end_leads: bool,
+    prospect: Prospect,
+    name: Callable[[int], Token | None],
+    route: Callable[[int], list[Token]],
+) -> tuple[list[Token], dict[Token, float]]:
+    """The path and the outcomes. The learner says whether the key ends now, and precedents the rest."""
+    later = {
+        named: (weight, row)
+        for token, weight, row, _ in prospect.outcomes
+        if (named := name(token)) is not None
+    }
+    if not later:
+        return ([END], {last_token: 1.0}) if end_leads and last_token is not None else ([], {})
+    outcomes: dict[Token, float] = {}
+    if last_token is not None and ends_now > (0.0 if prospect.may_end_now else _DOUBT):
+        outcomes[last_token] = ends_now
+    scale = (1 - sum(outcomes.values())) / sum(weight for weight, _ in later.values())
+    for token, (weight, _) in later.items():
+        outcomes[token] = outcomes.get(token, 0.0) + scale * weight
+    outcomes = dict(sorted(outcomes.items(), key=itemgetter(1), reverse=True))
+    likeliest = next(iter(outcomes))
+    if likeliest == last_token and (end_leads or 2 * ends_now >= outcomes[likeliest]):
+        return [END], outcomes
+    return route(later[likeliest][1]).copy(), outcomes

@@ -23,7 +23,6 @@ from reverie.substrate.compiled import (
     float_bits,
     index,
     inline,
-    kernel,
     layout,
     real,
     routine,
@@ -392,8 +391,3 @@ def weigh(grove: Grove, question: Question, key: Record, waited: float) -> tuple
         beyond, total = True, len(pool)
         grove.weights[: len(pool)] = 1
     return signed(forest.first), signed(forest.stop), total, beyond
-
-
-@kernel
-def weigh_one(grove: Grove, question: Question, asked: Array) -> tuple[int, int, int, bool]:
-    return weigh(grove, question, asked[0], asked[0].waited)

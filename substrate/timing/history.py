@@ -17,8 +17,7 @@ _WRONG_SHARE, _LEAP_SECONDS = 0.02, 180 * 86_400.0  # a few times this far beyon
 _STUCK_FACTOR = 2.0  # times the longest wait that has ended after a token
 _FINAL_DOUBT = 0.03
 _WORK_SECONDS = 60.0  # an event that comes sooner after another may be a machine's answer
-# Older rows count for less. Their weight halves over this share of all rows, but over no fewer than these.
-_HALF_LIFE_SHARE, _LEAST_HALF_LIFE = 0.25, 1000
+_LEAST_HALF_LIFE = 1000  # rows
 _MAX_AMENDS, _TIMES_WEIGHED = 6.0, 512
 
 
@@ -62,9 +61,9 @@ class History:
         self._goes_on = self.following != NONE
 
         came[(came == NEVER) | (came == 0) & ~self.is_step] = np.nan
-        self._now = _latest(came[~np.isnan(came)])
-        came[came > self._now] = np.nan
-        self.kinds = kinds_of(precedents.named, self._now - np.fmin.reduce(came, initial=np.inf))
+        self.now = _latest(came[~np.isnan(came)])
+        came[came > self.now] = np.nan
+        self.kinds = kinds_of(precedents.named, self.now - np.fmin.reduce(came, initial=np.inf))
         self.waits = np.where(self._goes_on, came[self.following] - came, np.nan)  # until the next event came
         # An END with no time counts as at its key's last event.
         closing = np.flatnonzero(self._goes_on & timed_out[self.following])
@@ -124,13 +123,13 @@ class History:
     @cached_property
     def idle(self) -> Array:
         """For how long each open key's last event has been its last. NaN for other rows."""
-        return np.where(self._is_open & (self.times < self._now), self._now - self.times, np.nan)
+        return np.where(self._is_open & (self.times < self.now), self.now - self.times, np.nan)
 
     @cached_property
     def stuck(self) -> Array:
         """Events that will surely have no next one. Without times, a wait is counted in rows."""
         waits, idle = self.waits, self.idle
-        if np.isnan(self._now):
+        if np.isnan(self.now):
             rows = np.arange(len(waits))
             waits, idle = np.where(self._goes_on, self.following - rows, np.nan), len(rows) - rows
         longest, known = np.full(len(waits), -np.inf), np.flatnonzero(np.isfinite(waits))
@@ -143,32 +142,22 @@ class History:
         worked = self.times[self.following[(self.waits >= _WORK_SECONDS) & self.is_step[self.following]]]
         return WorkingClock(np.sort(worked))
 
-    @cached_property
-    def _recency(self) -> Array:
-        count = len(self.tokens)
-        return np.exp2((np.arange(count) - count) / max(_HALF_LIFE_SHARE * count, _LEAST_HALF_LIFE))
-
-    @cached_property
-    def _weight_until(self) -> tuple[Array, Array]:
-        """Some times in order, and the share of all weight that came up to each."""
-        rows = np.flatnonzero(~np.isnan(self.times) & self.is_step)
-        rows = rows[:: 1 + len(rows) // _TIMES_WEIGHED]
-        rows = rows[np.argsort(self.times[rows], kind="stable")]
-        totals = self._recency[rows].cumsum()
-        return self.times[rows], totals / totals[-1:]
-
-    def answers(self, rows: Array, settled: Array) -> Array:
-        """Blank ones for these rows, which those have settled. Recent rows weigh more.
+    def answers(self, rows: Array, settled: Array, half_life: float) -> Array:
+        """Blank ones for these rows, which those have settled. Weights halve over that share of all rows.
 
         Only old rows can show a long time, as newer ones are still waiting. So they stand in for those too.
         """
-        (times, shares), weights = self._weight_until, self._recency[rows]
-        if len(times):
-            taken = self.times[settled] - self.times[rows]
-            old_enough = np.interp(self._now - taken, times, shares)
+        count = len(self.tokens)
+        recency = np.exp2((np.arange(count) - count) / max(half_life * count, _LEAST_HALF_LIFE))
+        weights, timed = recency[rows], np.flatnonzero(~np.isnan(self.times) & self.is_step)
+        if len(timed):
+            timed = timed[:: 1 + len(timed) // _TIMES_WEIGHED]
+            timed = timed[np.argsort(self.times[timed], kind="stable")]
+            taken, totals = self.times[settled] - self.times[rows], recency[timed].cumsum()
+            old_enough = np.interp(self.now - taken, self.times[timed], totals / totals[-1])
             weights /= np.where(np.isnan(old_enough), 1.0, np.maximum(old_enough, 1 / _MAX_AMENDS))
         answers = np.zeros(len(rows), ANSWER)
         answers["wait"], answers["weight"] = self.waits[rows], weights
-        answers["age"] = self._now - self.times[rows]
+        answers["age"] = self.now - self.times[rows]
         answers["place"], answers["lot"] = self._places[rows], self._places[settled]
         return answers

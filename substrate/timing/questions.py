@@ -11,14 +11,22 @@ from reverie.substrate.stream.texts import END_HASH
 from reverie.substrate.timing import estimates, forest
 from reverie.substrate.timing.endings import Endings
 from reverie.substrate.timing.history import NONE, History
+from reverie.substrate.timing.lives import Lives
 from reverie.substrate.timing.precedents import UNKNOWN_HASH
 
 _SHARED_ROWS = 8  # of each token, teach what to expect of a token that has none
 _WORKING_ALLOWANCE = 1.02  # working hours are used unless they do this much worse
 _COMPARED_ROWS = 8192
-# What a split must gain. The events of a key share its end, and a few long keys can mislead its percentiles.
-_WAIT_EVIDENCE, _END_EVIDENCE, _REACH_EVIDENCE = 6.0, 9.0, 5.0
 _KEPT_REACHES = 3
+
+
+class Tuning(NamedTuple):
+    evidence: float  # that a split must gain
+    half_life: float  # of a row's weight, as a share of all rows
+
+
+# The events of a key share its end, and a few long keys can mislead its percentiles. Chances need more rows.
+_WAIT, _END, _REACH = Tuning(6.0, 0.25), Tuning(9.0, 0.25), Tuning(4.0, 0.5)
 
 
 class Keys(NamedTuple):
@@ -40,7 +48,7 @@ class Durations:
         rows: Array,
         seconds: Array,
         settled: Array,
-        evidence: float,
+        tuning: Tuning,
         shared: bool,
     ) -> None:
         """`settled` is the row that showed each answer. With `shared`, a token with no rows gets one too."""
@@ -64,10 +72,10 @@ class Durations:
         order = np.argsort(
             owners << 32 | np.where(seconds > 0, seconds, 0.0).astype(np.float32).view(np.int32)
         )
-        answers = history.answers(rows[order], settled[rows[order]])
+        answers = history.answers(rows[order], settled[rows[order]], tuning.half_life)
         answers["seconds"], answers["wait"] = seconds[order], waits[order]
         answers["pending"] = (is_final & np.isfinite(seconds))[order]
-        self._question = forest.new_question(history.kinds, answers, bounds, evidence)
+        self._question = forest.new_question(history.kinds, answers, bounds, tuning.evidence)
 
     def _keep_working_hours(self, owners: Array, bounds: Array, times: Array, seconds: Array) -> Array:
         """For each token. People's steps do, and machines' do not, so rows forecast others on both clocks."""
@@ -120,22 +128,20 @@ class Questions:
     def __init__(self, grove: forest.Grove, history: History) -> None:
         self._grove, self._history, self._reaches = grove, history, dict[int, Durations]()
 
-    def _until(self, targets: Array, usable: Array, evidence: float) -> Durations:
+    def _until(self, targets: Array, usable: Array, tuning: Tuning) -> Durations:
         """Given that the key goes on. A token after which none ever has gets no time at all."""
         history, seconds = self._history, self._history.seconds_to(targets)
         usable = usable & history.is_step & ~np.isnan(seconds)
         usable &= ~history.is_last | ~history.of_tokens_with(usable & ~history.is_last)
-        return Durations(
-            self._grove, history, np.flatnonzero(usable), seconds, targets, evidence, shared=True
-        )
+        return Durations(self._grove, history, np.flatnonzero(usable), seconds, targets, tuning, shared=True)
 
     @cached_property
     def wait(self) -> Durations:
-        return self._until(self._history.following, self._history.is_step, _WAIT_EVIDENCE)
+        return self._until(self._history.following, self._history.is_step, _WAIT)
 
     @cached_property
     def _remaining(self) -> Durations:
-        return self._until(self._history.finals, self._history.ends[self._history.finals], _END_EVIDENCE)
+        return self._until(self._history.finals, self._history.ends[self._history.finals], _END)
 
     def seconds(self, keys: Keys) -> tuple[Array, Array]:
         """The percentiles of the time to each key's next event, and to its end, which cannot come sooner."""
@@ -145,6 +151,10 @@ class Questions:
     @cached_property
     def endings(self) -> Endings:
         return Endings(self._grove, self._history)
+
+    @cached_property
+    def lives(self) -> Lives:
+        return Lives(self._history)
 
     def reach(self, token: int) -> Durations:
         if token not in self._reaches:
@@ -168,6 +178,4 @@ class Questions:
         pending = (history.idle > 0) & ~history.stuck & has_times
         seconds[pending] = history.idle[pending]
         rows = np.flatnonzero(timed | pending | usable & ~has_times)
-        return Durations(
-            self._grove, history, rows, seconds, finals, _REACH_EVIDENCE, shared=token == END_HASH
-        )
+        return Durations(self._grove, history, rows, seconds, finals, _REACH, shared=token == END_HASH)

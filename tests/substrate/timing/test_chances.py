@@ -111,6 +111,20 @@ def test_what_only_tells_new_keys_from_old_does_not_shorten_forecasts():
     assert substrate.forecast("k").remaining_seconds[1] == pytest.approx(6000, rel=0.35)
 
 
+def test_an_export_of_the_keys_that_ended_lately_does_not_make_old_keys_look_stuck():
+    """One key in ten ends each day. The export leaves out those that had ended by day 95."""
+    dice = np.random.default_rng(0)
+    began = dice.uniform(0, 100 * DAY, 20_000)
+    ended = began + dice.exponential(10 * DAY, len(began))
+    kept, closed = np.flatnonzero(ended > 95 * DAY), np.flatnonzero((ended > 95 * DAY) & (ended < 100 * DAY))
+    rows = [(began[key], "open", key) for key in kept]
+    rows += [(ended[key], token, key) for key in closed for token in ("close", END)]
+    times, tokens, keys = zip(*sorted(rows, key=lambda row: row[0]), strict=True)
+    substrate = Substrate()
+    substrate.observe(tokens, list(map(str, keys)), times=MONDAY + np.array(times))
+    assert substrate.chance(substrate.open_keys(), within=10 * DAY).mean() == pytest.approx(0.63, abs=0.15)
+
+
 def test_without_times_only_the_chance_of_ever_coming_to_a_token_is_known():
     substrate = Substrate()
     steps = [step for number in range(300) for step in ("open", "ab"[number % 3 == 0], END)]
