@@ -10,10 +10,11 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, layout
 from reverie.substrate.dreams.attribute_templates import AttributeTemplate, first_templates, neighbours
+from reverie.substrate.dreams.attribute_trials import Trials
 from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
 from reverie.substrate.engine.attributes import slots
 from reverie.substrate.engine.attributes.corrector import Corrector
-from reverie.substrate.engine.attributes.observing import run_trial
+from reverie.substrate.engine.attributes.observing import backfill
 from reverie.substrate.engine.attributes.tables import HABITS, TEMPLATE_FIELDS, TRIAL
 from reverie.substrate.engine.attributes.values import BODY
 from reverie.substrate.engine.model import Model
@@ -34,9 +35,10 @@ _HABIT_BITS = 10.0  # the price of that form: it follows chance runs, which chan
 _FAIR_SHARE = 0.25  # a trial that has lost bits over this much of its sample is given up
 _MAX_PARTNERS = 6  # terms of the slots in use, which are tried as second terms
 _PROGRESS = 1.15  # a template is refined only if it beats the last one that was by this much
-_OCCASION_WORK, _START_WORK = 60, 40_000
+_BACKFILL_WORK, _START_WORK = 60, 100_000
+_NEEDED = 0.0002
 
-_CHOOSING, _TRYING, _ADOPTING = range(1, 4)
+_CHOOSING, _ADOPTING, _TRYING = 1, 3, 4  # a 2 from an older file counts as choosing
 _STATE = layout(
     **SEARCH_FIELDS,
     columns="i8",
@@ -57,6 +59,7 @@ class AttributeSearch(Search):
         super().__init__(model, stream, _STATE)
         self._corrector, self._tables = corrector, corrector.tables
         self._templates = np.zeros(_MAX_TEMPLATES, _TEMPLATE)
+        self._trials = Trials(self._tables)
 
     @property
     def seen(self) -> int:
@@ -70,10 +73,8 @@ class AttributeSearch(Search):
         return super().has_changed() or self.state["columns"] != len(self._corrector.columns.names)
 
     def step(self) -> int:
-        if self.state["stage"] == _CHOOSING:
-            return self._choose()
-        if self.state["stage"]:
-            return self._try()
+        if stage := self.state["stage"]:
+            return self._try() if stage == _TRYING else self._adopt() if stage == _ADOPTING else self._choose()
         self._corrector.charge_rent()
         self.start_round()
         self.state["columns"] = len(self._corrector.columns.names)
@@ -123,11 +124,15 @@ class AttributeSearch(Search):
         merits = self._templates["merit_bits"][: self.state["templates"]]
         best = self.state["current"] = int(merits.argmax()) if len(merits) else 0
         merit, row = merits.max(initial=_SPENT), self._templates[best]
-        needed = _GLANCE_BITS if self._glancing else max(_LOOK_BITS, slots.RENT_BITS * self._sample)
+        needed = _GLANCE_BITS if self._glancing else max(_LOOK_BITS, _NEEDED * self._sample)
         if merit < needed / 2:
             self._finish_pass()
         elif not row["tried"]:
-            return self._begin(_TRYING, int(self.state["stop"]) - self._sample)
+            ranked = np.argsort(-merits, kind="stable")
+            ranked = ranked[~self._templates["tried"][ranked] & (merits[ranked] >= needed / 2)]
+            self._trials.start(self._templates, ranked)
+            self.state["stage"], self.state["cursor"] = _TRYING, self.state["stop"] - self._sample
+            return _START_WORK
         elif not row["refined"] and merit > _PROGRESS * self.state["refined_bits"]:
             row["refined"], self.state["refined_bits"] = True, merit
             partners = [*dict.fromkeys(term for live in self._live() for term in live.terms)][:_MAX_PARTNERS]
@@ -140,7 +145,8 @@ class AttributeSearch(Search):
         elif not row["views"].any() and not self._corrector.live:
             self._finish_pass()  # no column beats having none, so the scores stay as they were
         else:
-            return self._begin(_ADOPTING, int(self.state["first"]))
+            self.state["stage"], self.state["cursor"] = _ADOPTING, self.state["first"]
+            slots.start_trial(self._tables, self._templates[best : best + 1])
         return 0
 
     def _finish_pass(self) -> None:
@@ -151,52 +157,54 @@ class AttributeSearch(Search):
             slots.clear(self._tables, TRIAL)
             self._corrector.rules.revise()
 
-    def _begin(self, stage: int, first: int) -> int:
-        self.state["stage"], self.state["cursor"] = stage, first
-        slots.start_trial(self._tables, self._templates[self.state["current"]])
-        return _START_WORK
-
     def _try(self) -> int:
-        """An adoption goes on to the newest occasion, as the slot must have left its mark on them all."""
-        state, adopting = self.state, self.state["stage"] == _ADOPTING
-        first = max(int(state["cursor"]), self.seen - self.capacity if adopting else 0)
-        last = self.seen if adopting else int(state["stop"])
-        stop = state["cursor"] = min(first + STEP_WORK // _OCCASION_WORK, last)
-        run_trial(self._tables, first, stop, adopting)
-        trial, row = self._tables.slots[TRIAL], self._templates[state["current"]]
-        # Later occasions weigh more, in proportion: a slot will be used for long after it has learned.
-        saved_bits = 2 * (trial["saved_bits"] - trial["summed_bits"] / max(trial["occasions"], 1.0))
-        hopeless = not adopting and saved_bits < 0 and last - stop <= (1 - _FAIR_SHARE) * self._sample
-        if stop == last or hopeless:
-            state["stage"], row["tried"] = _CHOOSING, True
-            row["merit_bits"] = (
-                saved_bits
-                - _TERM_BITS * np.count_nonzero(trial["views"])
-                - _HABIT_BITS * (trial["form"] == HABITS)
-            )
-        if stop == last and adopting:
+        state, trials = self.state, self._trials
+        first, last, work = int(state["cursor"]), int(state["stop"]), trials.occasion_work
+        stop = state["cursor"] = min(first + STEP_WORK // work, last)
+        trials.run(first, stop)
+        if last - stop <= (1 - _FAIR_SHARE) * self._sample:
+            numbers, saved_bits = trials.end(all_of_them=stop == last)
+            if len(numbers):
+                ended = self._templates[numbers]
+                prices = _TERM_BITS * (ended["views"] != 0).sum(axis=1) + _HABIT_BITS * (ended["form"] == HABITS)
+                self._templates["merit_bits"][numbers] = saved_bits - prices
+                self._templates["tried"][numbers] = True
+            if not trials.are_running:
+                state["stage"] = _CHOOSING
+        return (stop - first) * work
+
+    def _adopt(self) -> int:
+        """It goes on to the newest occasion, as the slot must have left its mark on them all."""
+        state = self.state
+        first = max(int(state["cursor"]), self.seen - self.capacity)
+        stop = state["cursor"] = min(first + STEP_WORK // _BACKFILL_WORK, self.seen)
+        backfill(self._tables, first, stop)
+        if stop == self.seen:
             self._corrector.adopt_trial()
-            state["refined_bits"] = 0.0
-            self._templates["tried"], row["merit_bits"], state["fruitless"] = False, _SPENT, 0
-        return (stop - first) * _OCCASION_WORK
+            state["stage"], state["refined_bits"], state["fruitless"] = _CHOOSING, 0.0, 0
+            self._templates["tried"], self._templates["merit_bits"][state["current"]] = False, _SPENT
+        return (stop - first) * _BACKFILL_WORK
 
     def workspace(self) -> Iterator[tuple[str, Array]]:
         if self.state["stage"]:
             yield "templates", self._templates[: self.state["templates"]]
+        if self.state["stage"] == _TRYING:
+            yield from self._trials.workspace()
 
     def save(self, name: str) -> Iterator[Chunk]:
         if self.seen:
             yield from super().save(name)
 
     def is_sound(self) -> bool:
-        state, trying = self.state, self.state["stage"] > _CHOOSING
+        state, columns = self.state, len(self._corrector.columns.numeric)
         return bool(
             super().is_sound()
-            and state["stage"] <= _ADOPTING
+            and state["stage"] <= _TRYING
             and max(state["templates"], state["current"] + 1) <= _MAX_TEMPLATES
             and state["cursor"] <= self.seen
             and (not state["stage"] or 0 < state["sample"] <= state["stop"] - state["first"])
             and (state["stage"] != _TRYING or state["cursor"] <= state["stop"])
-            and (not trying or self._tables.slots["form"][TRIAL])
-            and slots.are_templates(self._templates, len(self._corrector.columns.numeric))
+            and self._trials.are_sound(_MAX_TEMPLATES, columns)
+            and (state["stage"] != _ADOPTING or self._tables.slots["form"][TRIAL])
+            and slots.are_templates(self._templates, columns)
         )

@@ -2,24 +2,22 @@
 
 import numpy as np
 
-from reverie.substrate.arithmetic import exp2, log2
+from reverie.substrate.arithmetic import Hash, exp2, log2
 from reverie.substrate.compiled import Record, index, inline, lowest_bit, real, signed
 from reverie.substrate.engine.attributes.correcting import check_of, habit_of, level_of, power_of
 from reverie.substrate.engine.attributes.tables import HABITS, MAX_LEAD, RATES, AttributeTables
 from reverie.substrate.engine.connections import nudge
 from reverie.substrate.engine.model import LEADERS
 
-_RATES, _POWER_RATE = np.array(RATES), 0.04
+_RATES, POWER_RATE = np.array(RATES), 0.04
 _SHARE_MEMORY = 0.998
 LEAST_CHANCE = 1e-30
 _AUDIT_SAMPLE = 4  # each slot's saving is measured on one occasion in 4
 
 
 @inline
-def _adapt_habit(tables: AttributeTables, number: int, token: int, chance: float) -> float:
+def adapt_habit(slot: Record, habit: Record, hashed: Hash, share: float, token: int, chance: float) -> float:
     """Takes the token's chance before this slot, and returns it after."""
-    work, slot, habit = tables.correction[0], tables.slots[index(number)], habit_of(tables, number)
-    share = work.shares[index(number)]
     right = share > 0.0 and habit.token == token
     mixed = (1.0 - share) * chance + share * right
     if share > 0.0:
@@ -31,7 +29,7 @@ def _adapt_habit(tables: AttributeTables, number: int, token: int, chance: float
     elif habit.lead > 1:
         habit.lead, habit.missed = habit.lead * 2 // 3, 1
     else:
-        habit.token, habit.check = token, check_of(work.hashes[index(number)])
+        habit.token, habit.check = token, check_of(hashed)
         habit.lead, habit.missed = 1, share > 0.0
     return float(mixed)
 
@@ -56,14 +54,15 @@ def adapt(tables: AttributeTables, row: int, slots: int, dice: int) -> None:
     for place in range(LEADERS):
         work.errors[place] = (work.tokens[place] == token) - work.chances[place]
         slope += work.errors[place] * work.odds[place]
-    nudge(power_of(tables, row, slots), slope, _POWER_RATE)
+    nudge(power_of(tables, row, slots), slope, POWER_RATE)
     while slots:
         number = lowest_bit(slots)
         slots &= slots - 1
         slot, gain = tables.slots[index(number)], 1.0
         audited = dice >= 0 and (dice + number) & (_AUDIT_SAMPLE - 1) == 0
         if slot.form == HABITS:
-            before, chance = chance, _adapt_habit(tables, number, token, chance)
+            hashed, share = work.hashes[index(number)], work.shares[index(number)]
+            before, chance = chance, adapt_habit(slot, habit_of(tables, number), hashed, share, token, chance)
             gain = chance / before
         else:
             if audited:

@@ -22,20 +22,20 @@ from reverie.substrate.engine.attributes.tables import (
 from reverie.substrate.engine.model import LEADERS
 from reverie.substrate.stream.rows import UNKNOWN
 
-_LEAST_REST = 1e-6  # a sum of 32-bit chances cannot tell a smaller rest from none
+LEAST_REST = 1e-6  # a sum of 32-bit chances cannot tell a smaller rest from none
 _FIRST_SHARE, _MAX_SHARE = 0.05, 0.998
 _BELOW_BEST, _ROUNDING = 0.999, 1.0001
 _BITS_TO_OCTAVES = 2.0**-52  # a float's bits are nearly its logarithm
 
 
 @inline
-def _place(table: Array, hashed: Hash) -> int:
+def place_in(table: Array, hashed: Hash) -> int:
     return index(hashed >> np.uint64(40) & np.uint64(table.shape[1] - 1))
 
 
 @inline
 def habit_of(tables: AttributeTables, number: int) -> Record:
-    return tables.habits[index(number), _place(tables.habits, tables.correction[0].hashes[index(number)])]
+    return tables.habits[index(number), place_in(tables.habits, tables.correction[0].hashes[index(number)])]
 
 
 @inline
@@ -54,14 +54,20 @@ def power_of(tables: AttributeTables, row: int, slots: int) -> Record:
 
 
 @inline
+def habit_share(slot: Record, habit: Record, hashed: Hash) -> float:
+    if habit.token == UNKNOWN or habit.check != check_of(hashed):
+        return 0.0
+    level = level_of(habit)
+    return float(min((slot.earned[level] + _FIRST_SHARE) / (slot.tries[level] + 1.0), _MAX_SHARE))
+
+
+@inline
 def _follow_habit(tables: AttributeTables, number: int) -> None:
     work, slot, habit = tables.correction[0], tables.slots[index(number)], habit_of(tables, number)
-    work.shares[index(number)] = 0.0
-    if habit.token == UNKNOWN or habit.check != check_of(work.hashes[index(number)]):
+    share = work.shares[index(number)] = habit_share(slot, habit, work.hashes[index(number)])
+    if not share:
         return
-    level = level_of(habit)
-    share = min((slot.earned[level] + _FIRST_SHARE) / (slot.tries[level] + 1.0), _MAX_SHARE)
-    work.habitual[index(number)], work.shares[index(number)] = habit.token, share
+    work.habitual[index(number)] = habit.token
     place = lowest_bit(matches(work.tokens, habit.token))
     if place >= LEADERS:
         place = 0
@@ -83,10 +89,20 @@ def _follow_habit(tables: AttributeTables, number: int) -> None:
 
 
 @inline
+def ignored_bits(form: int) -> int:
+    """Of a leader's tag."""
+    return int(RECENCY_BITS * (form != RECENCY_WEIGHTS) | COUNT_BITS * (form != COUNT_WEIGHTS))
+
+
+@inline
+def log_odds(chance: float, rest: float) -> float:
+    return float((float_bits(max(chance, LEAST_REST)) - float_bits(rest)) * _BITS_TO_OCTAVES)
+
+
+@inline
 def _add_weights(tables: AttributeTables, number: int) -> None:
-    work, form = tables.correction[0], tables.slots[index(number)].form
-    ignored = RECENCY_BITS * (form != RECENCY_WEIGHTS) | COUNT_BITS * (form != COUNT_WEIGHTS)
-    first, last = signed(_place(tables.weights, work.hashes[index(number)])), tables.weights.shape[1] - 1
+    work, ignored = tables.correction[0], ignored_bits(tables.slots[index(number)].form)
+    first, last = signed(place_in(tables.weights, work.hashes[index(number)])), tables.weights.shape[1] - 1
     for place in range(LEADERS):
         at = work.places[index(number), place] = (first + (work.tags[place] & ~ignored)) & last
         work.scores[place] += tables.weights[index(number), index(at)].weight
@@ -101,7 +117,7 @@ def correct(tables: AttributeTables, row: int, slots: int) -> None:
         work.chances[place] = occasion.chances[place]
         rest -= occasion.chances[place]
         top = max(top, occasion.chances[place])
-    work.top, work.rest, work.scale = top, max(rest, _LEAST_REST), 1.0
+    work.top, work.rest, work.scale = top, max(rest, LEAST_REST), 1.0
     weighing, power = 0, power_of(tables, row, slots).weight
     while slots:
         number = lowest_bit(slots)
@@ -113,8 +129,7 @@ def correct(tables: AttributeTables, row: int, slots: int) -> None:
             weighing |= 1 << number
 
     for place in range(LEADERS):
-        odds = float_bits(max(work.chances[place], _LEAST_REST)) - float_bits(work.rest)
-        work.odds[place] = odds * _BITS_TO_OCTAVES
+        work.odds[place] = log_odds(work.chances[place], work.rest)
         work.scores[place] = power * work.odds[place]
     while weighing:
         _add_weights(tables, lowest_bit(weighing))

@@ -128,8 +128,8 @@ def observe(
 
 
 @kernel
-def run_trial(tables: AttributeTables, first: int, stop: int, keep: bool) -> None:
-    """Carry the trial slot on over these occasions. It predicts each before it learns it."""
+def backfill(tables: AttributeTables, first: int, stop: int) -> None:
+    """Teach the slot that is being adopted these occasions, and leave its corrections on them."""
     work, slot, size = tables.correction[0], tables.slots[TRIAL], len(tables.occasions) - 1
     row, slots = first % size - 1, signed(1 << TRIAL)
     for _ in range(first, stop):
@@ -140,7 +140,5 @@ def run_trial(tables: AttributeTables, first: int, stop: int, keep: bool) -> Non
             chance = corrected_chance(work, signed(occasion.token), real(occasion.chance))
             slot.saved_bits += log2(max(chance, LEAST_CHANCE) / occasion.chance)
             slot.occasions += 1.0
-            slot.summed_bits += slot.saved_bits
             adapt(tables, row, slots, signed(-1))
-            if keep:
-                keep_correction(work, occasion, chance)
+            keep_correction(work, occasion, chance)

@@ -92,16 +92,20 @@ def _edges(tables: AttributeTables, column: int, ranges: int) -> Array:
     return edges
 
 
-def start_trial(tables: AttributeTables, template: Record) -> None:
+def set_templates(tables: AttributeTables, blank_slots: Array, templates: Array) -> None:
+    for field in TEMPLATE_FIELDS:
+        blank_slots[field] = templates[field]
+    columns, ranges = templates["columns"], templates["ranges"]
+    for column, count in {*zip(columns[ranges > 0].tolist(), ranges[ranges > 0].tolist(), strict=True)}:
+        edges = _edges(tables, column, count)
+        blank_slots["edges"][(columns == column) & (ranges == count), : len(edges)] = edges
+
+
+def start_trial(tables: AttributeTables, templates: Array) -> None:
+    """Takes an array of one template."""
     clear(tables, TRIAL)
     tables.powers[1].view(np.uint64)[:] = 0
-    slot = tables.slots[TRIAL]
-    for field in TEMPLATE_FIELDS:
-        slot[field] = template[field]
-    for term, ranges in enumerate(slot["ranges"].tolist()):
-        if ranges:
-            edges = _edges(tables, slot["columns"][term], ranges)
-            slot["edges"][term, : len(edges)] = edges
+    set_templates(tables, tables.slots[TRIAL:], templates)
 
 
 def _is_steady(tables: AttributeTables, slot: Record) -> bool:

@@ -8,7 +8,7 @@ from reverie.substrate.engine.connections import CONNECTION
 from reverie.substrate.engine.model import LEADERS
 
 MAX_ATTRIBUTE_SLOTS = 12  # each costs every occasion some 20 ns
-TRIAL = MAX_ATTRIBUTE_SLOTS  # the number of the slot that a dream is trying
+TRIAL = MAX_ATTRIBUTE_SLOTS  # the number of the slot that a dream is adopting
 
 # A slot's form is what it keeps for each context and value:
 HABITS = 1  # the token that usually follows, which is learned at a glance and need not be a leader
