@@ -18,6 +18,7 @@ END_TEXT = "(end)"  # END, for people and in tables
 LATEST_SECONDS = 4e9  # in 2096. An order is in nanoseconds, and the gap between two must fit 64 bits
 NO_ORDER = np.iinfo(np.int64).min  # of a row with no time; numpy's own "not a time"
 
+FLUSH_SECONDS = 0.3  # how long a live event waits for more lines of its own
 MAX_EXPORT_BYTES = 64 << 20  # of an OTLP request once unpacked, as its specification recommends
 
 Notify = Callable[[str], None]  # tells the user something now
@@ -49,6 +50,7 @@ class Block:
     on_commit: Callable[[], None] | None = None  # for a source whose sender waits for that
     running: bytes | None = None  # what to store, with the bookmark, of the keys that are left open
     idle_at: float | None = None  # on an empty block: a live source had nothing more, by `time.monotonic`
+    holds_back: bool = False  # on such a block: its last event waits, for FLUSH_SECONDS, for more lines
     quote: Quoter | None = None  # in place of `text`, where an event is not a line of it
     # Where events wait between an input and the substrate, bookmarks move by what was taken from the inputs,
     # and a further bookmark, with its writer, says where the rest waits. Such a block is committed whole.
@@ -56,8 +58,8 @@ class Block:
     waiting: tuple[str, bytes] | None = None
 
     @staticmethod
-    def idle(at: float) -> "Block":
-        return Block(_NO_EVENTS, idle_at=at)
+    def idle(at: float, holds_back: bool = False) -> "Block":
+        return Block(_NO_EVENTS, idle_at=at, holds_back=holds_back)
 
     def part(self, start: int, stop: int | None = None) -> "Block":
         """If it stops short of the end, it has a bookmark only if the source can tell."""

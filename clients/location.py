@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -78,12 +79,19 @@ class Location:
         token = read_token(self.folder)
         return Client(address, token, tls=False, retry_seconds=OWNER_RETRY_SECONDS)
 
+    def held_folder(self, name: str) -> Path:
+        """Where the feeds of a substrate keep the events that wait."""
+        from reverie.clients.formats.shortening import fingerprint
+
+        return self.folder / "held" / f"{name}-{fingerprint(str(self.server).encode())}"
+
     def delete(self, name: str, abandon: bool = False) -> None:
         if client := self.client():
             with client:
                 client.delete(name, abandon)
         else:
             self.directory().delete(name)
+        shutil.rmtree(self.held_folder(name), ignore_errors=True)
 
     def choose(self, name: str | None) -> str:
         """Without a name, the only substrate that there is."""

@@ -32,10 +32,12 @@ def forget(
 
     It then says where their text is left. The anonymous counts that they added remain, as do earlier exports.
     """
+    from reverie.clients.feed.holding import empty_held, filled_folders
     from reverie.substrate.storage.remains import find_remains
 
     name = location.choose(substrate)
     with open_substrate(location, name) as opened, TemporaryDirectory() as folder:
+        held = empty_held(filled_folders(location.folder.glob(f"held/{name}-*")), opened, note)
         tokeniser = opened.tokeniser
         forms = [form for key in keys for form in stored_forms(key, tokeniser)]
         known = opened.stats().vocabulary
@@ -48,7 +50,9 @@ def forget(
     for place, texts in remains.items():
         example = texts[0][:_EXAMPLE_CHARACTERS]
         note(f"The text is still inside {len(texts):,} of its {place}, such as: {example}")
-    if not remains:
+    for place in held:
+        note(f"The feed that holds events in {place} did not answer, so the text may still be there.")
+    if not (remains or held):
         note("The text is nowhere in it now. The anonymous counts remain.")
 
 

@@ -8,7 +8,8 @@ from queue import SimpleQueue
 from reverie.clients.blocks import Block
 from reverie.clients.feed.dreams import Dreams
 from reverie.clients.feed.group import InputGroup, groups_of
-from reverie.clients.feed.holding import Holding, Inputs
+from reverie.clients.feed.held_file import HeldFile
+from reverie.clients.feed.holding import Holding, Inputs, filled_folders, learn_held
 from reverie.clients.feed.messages import MessageInput
 from reverie.clients.feed.options import Learning
 from reverie.clients.feed.outlet import Outlet
@@ -57,13 +58,13 @@ class Feeder:
             self._outlet.tell_owed(max(shown))
         if isinstance(group.first, MessageInput) and self._target.host:
             warm_up()  # a sender that had to wait for the compiler would give up, and send its records twice
-        inputs = Inputs(group.first.live, group.most_events, group.last_events, self._clocks.pause)
-        holding = Holding(self._target, inputs, self._status.say)
+        holding = self._holding()
         try:
             self._read_all(holding)
             for block in holding.rest() if group.first.live or not self.stopping else ():
                 self._learn(block)
         finally:
+            holding.close()
             self._say_messages()
         if not self.stopping and (last := group.first.last_block(group.writers[0].history)):
             self._learn(last)
@@ -72,6 +73,19 @@ class Feeder:
         self._clocks.stop(self._outlet.counts.tokens - tokens_before)
         self._outlet.tell_news(everything=True)
         self._store_places()
+
+    def _holding(self) -> Holding:
+        """It goes on from one feed that held events. What any others left is learned at once."""
+        group, target, say = self._group, self._target, self._status.say
+        inputs = Inputs(group.first.live, group.most_events, group.last_events, self._clocks.pause)
+        if not target.is_durable:
+            return Holding(None, inputs, say)
+        folder = target.location.held_folder(target.name)
+        holding = Holding(lambda: HeldFile.first_free(folder, target.substrate.writers()), inputs, say)
+        if filled_folders([folder]):
+            holding.resume()
+            learn_held(filled_folders([folder]), target.substrate, say)
+        return holding
 
     def _read_all(self, holding: Holding) -> None:
         group, names = self._group, list(map(place, self._group.sources[: _NAMES_SHOWN + 1]))

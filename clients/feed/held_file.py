@@ -9,7 +9,7 @@ import os
 import secrets
 import struct
 from collections.abc import Iterator
-from itertools import count
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +24,7 @@ from reverie.substrate.storage.records import Record, decode, encode
 from reverie.substrate.storage.writers import Position
 
 SUFFIX = ".held"
+WRITER, EMPTY_NOW = "writer", "empty-now"  # a folder's other files. The second is a request to its feed.
 _HEADER = struct.Struct("<QQI")  # the sizes of a record's head and body, and its checksum
 _NO_FILE = b'["", 0]'
 
@@ -31,11 +32,14 @@ Waiting = tuple[str, bytes]  # a writer, and its bookmark: a file's name and siz
 
 
 class HeldFile:
-    """Events that came, and the numbers of those that left. Each feed that is running has its own folder."""
+    """Events that came, and the numbers of those that left. Each feed that is running has its own folder.
 
-    def __init__(self, folders: Path, writers: dict[str, Position]) -> None:
-        self._lock = _first_unlocked(folders)
-        self._folder, self._writer = Path(self._lock.name).parent, Path(self._lock.name).read_text()
+    Raises BlockingIOError if another has this one.
+    """
+
+    def __init__(self, folder: Path, writers: dict[str, Position]) -> None:
+        self._folder, self._lock = folder, _locked(folder / WRITER)
+        self._writer = (folder / WRITER).read_text()
         if self._writer not in writers:  # the name may have expired
             self._writer = f"held-{secrets.token_hex(8)}"
             self._lock.truncate(0)
@@ -44,6 +48,20 @@ class HeldFile:
         self._file: IO[bytes] | None = None
         self.count = 0  # of the events in it
         self.next_number = 0  # after those that it had when it was read
+
+    @classmethod
+    def first_free(cls, folders: Path, writers: dict[str, Position]) -> "HeldFile":
+        folders.mkdir(0o700, parents=True, exist_ok=True)
+        number = 0
+        while True:
+            (folders / str(number)).mkdir(exist_ok=True)
+            with suppress(BlockingIOError):
+                return cls(folders / str(number), writers)
+            number += 1
+
+    @property
+    def request_to_empty(self) -> Path:
+        return self._folder / EMPTY_NOW
 
     def read(self, notify: Notify) -> Events | None:
         """What was still held at the last commit."""
@@ -107,17 +125,13 @@ class HeldFile:
         self._lock.close()
 
 
-def _first_unlocked(folders: Path) -> IO[bytes]:
-    """The locked file that has a folder's writer."""
-    folders.mkdir(0o700, parents=True, exist_ok=True)
-    for number in count():
-        (folders / str(number)).mkdir(exist_ok=True)
-        file = (folders / str(number) / "writer").open("ab")
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            file.close()
+def _locked(path: Path) -> IO[bytes]:
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise
     return file
 
 

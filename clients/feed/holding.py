@@ -2,21 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from reverie.clients.blocks import Block, Link, Notify, counted
-from reverie.clients.feed.held_file import SUFFIX, HeldFile
-from reverie.clients.feed.target import Target
-from reverie.clients.formats.shortening import fingerprint
+from reverie.clients.feed.held_file import EMPTY_NOW, SUFFIX, WRITER, HeldFile
 from reverie.clients.transforms.requests import HOLD_SECONDS, Requests
-from reverie.substrate import Events
+from reverie.substrate import Events, NamedSubstrate
 from reverie.substrate.batch import Batch
 
 _SPARE_EVENTS, _MOST_WASTE = 20_000, 8  # a file is written anew when it has this many times what waits
+_FILE_SECONDS = 60.0  # and at this age, so that no event stays in it for long
 _HELD_UP_SECONDS = 3.0
+_PATIENCE_SECONDS, _LOOK_SECONDS = 30.0, 0.1  # for a running feed to empty its file
 _NOTHING = Block(Events.of([], lines=[]))
 
 
@@ -30,21 +32,22 @@ class Inputs(NamedTuple):
 
 
 class Holding:
-    """Blocks with no OTLP in them pass as they are, unless events are waiting."""
+    """Blocks with no OTLP in them pass as they are, unless events are waiting.
 
-    def __init__(self, target: Target, inputs: Inputs, notify: Notify) -> None:
-        self._target, self._inputs, self._is_live, self._notify = target, inputs, inputs.are_live, notify
+    `open_file` is None if the substrate is not stored.
+    """
+
+    def __init__(self, open_file: Callable[[], HeldFile] | None, inputs: Inputs, notify: Notify) -> None:
+        self._open_file, self._inputs, self._is_live, self._notify = (
+            open_file,
+            inputs,
+            inputs.are_live,
+            notify,
+        )
         self._ending: dict[int, list[str]] = {}  # the inputs that end with the event of each number
         self._requests = Requests()
         self._file: HeldFile | None = None
-        self._steady = self._still_until = time.time()
-        if target.is_durable and any(self._folder.glob(f"*/*{SUFFIX}")):
-            self._open()
-
-    @property
-    def _folder(self) -> Path:
-        location = self._target.location
-        return location.folder / "held" / f"{self._target.name}-{fingerprint(str(location.server).encode())}"
+        self._steady = self._still_until = self._begun_at = time.time()
 
     @property
     def _now(self) -> float:
@@ -60,19 +63,22 @@ class Holding:
                 self._steady = now
         return min(self._steady, now) if self._is_live else now
 
-    def _open(self) -> HeldFile:
-        self._file = HeldFile(self._folder, self._target.substrate.writers())
+    def resume(self) -> None:
+        """Takes the file, with what an earlier feed left in it."""
+        if self._file or not self._open_file:
+            return
+        self._file, requests = self._open_file(), self._requests
         if held := self._file.read(self._notify):
-            self._requests.resume(held, self._now)
-            if self._requests.count:
-                self._notify(
-                    f"Going on with {counted(self._requests.count, 'event')} that the last feed held."
-                )
-        self._requests.next_number = self._file.next_number
-        return self._file
+            requests.resume(held, self._now)
+            if requests.count:
+                self._notify(f"Going on with {counted(requests.count, 'event')} that the last feed held.")
+        requests.next_number = self._file.next_number
 
     def passed(self, block: Block) -> Iterator[Block]:
         """What to commit for this block, in order. Each must be committed before the next is asked for."""
+        if self._file and self._file.request_to_empty.exists():
+            yield from self.rest(keeps_nothing=True)
+            self._file.request_to_empty.unlink(missing_ok=True)
         requests, events = self._requests, block.events
         if block.idle_at is not None:
             yield from self._released()
@@ -91,18 +97,23 @@ class Holding:
         if not (ending or requests.must_hold(block.events)):
             yield replace(block, events=requests.unheld(block.events), taken=block)
             return
+        self.resume()
         for count, sources in ending.items():
             self._ending.setdefault(requests.next_number + max(count - 1, 0), []).extend(sources)
-        file = self._file or (self._open() if self._target.is_durable else None)
-        added = requests.add(block.events, self._now)
+        file, added = self._file, requests.add(block.events, self._now)
         yield replace(block, events=_NOTHING.events, taken=block, waiting=file.add(added) if file else None)
         yield from self._released()
 
-    def rest(self) -> Iterator[Block]:
-        """When no more will come."""
+    def rest(self, keeps_nothing: bool = False) -> Iterator[Block]:
+        """All that waits. What tells of a request whose parts may yet come is kept, unless asked."""
         yield from self._released(everything=True)
+        if keeps_nothing:
+            self._requests.clear()
         if self._file:
             yield from self._written_anew(self._file)
+
+    def close(self) -> None:
+        if self._file:
             self._file.close()
 
     def _released(self, everything: bool = False) -> Iterator[Block]:
@@ -111,12 +122,47 @@ class Holding:
             yield Block(events, taken=_NOTHING, waiting=file.remove(gone) if file else None)
             for number in self._ending.keys() & gone.tolist() if self._ending else ():
                 self._inputs.pause(self._ending.pop(number))
-        if file and file.count > _MOST_WASTE * self._requests.count + _SPARE_EVENTS:
+        is_stale = time.time() - self._begun_at > _FILE_SECONDS
+        if file and file.count > (0 if is_stale else _MOST_WASTE * self._requests.count + _SPARE_EVENTS):
             yield from self._written_anew(file)
 
     def _written_anew(self, file: HeldFile) -> Iterator[Block]:
         yield replace(_NOTHING, taken=_NOTHING, waiting=file.begin(self._requests.table))
         file.delete_others()
+        self._begun_at = time.time()
+
+
+def learn_held(folders: Iterable[Path], substrate: NamedSubstrate, notify: Notify) -> list[Path]:
+    """Learns what feeds that have ended left in these folders. Returns those of running feeds."""
+    running = []
+    for folder in folders:
+        writers = substrate.writers()
+        if (folder / WRITER).read_text() not in writers:  # it is of another substrate with the same name
+            continue
+        with closing(Holding(partial(HeldFile, folder, writers), Inputs(False), notify)) as holding:
+            try:
+                holding.resume()
+            except BlockingIOError:
+                running.append(folder)
+                continue
+            for block in holding.rest(keeps_nothing=True):
+                substrate.observe_batch(with_waiting(Batch(block.events), block))
+    return running
+
+
+def empty_held(folders: list[Path], substrate: NamedSubstrate, notify: Notify) -> list[Path]:
+    """Has all that waits in them learned, so that `forget` reaches it. Returns those that stay full."""
+    running, deadline = learn_held(folders, substrate, notify), time.monotonic() + _PATIENCE_SECONDS
+    for folder in running:
+        (folder / EMPTY_NOW).touch()
+    while running and time.monotonic() < deadline:
+        time.sleep(_LOOK_SECONDS)
+        running = learn_held([each for each in running if (each / EMPTY_NOW).exists()], substrate, notify)
+    return running
+
+
+def filled_folders(parents: Iterable[Path]) -> list[Path]:
+    return sorted({file.parent for parent in parents for file in parent.glob(f"*/*{SUFFIX}")})
 
 
 def with_waiting(batch: Batch, block: Block) -> Batch:

@@ -1,5 +1,6 @@
 """Finds the raw line behind an alert or an incident. A substrate is told only its token and its place."""
 
+import math
 import re
 from bisect import bisect_right
 from collections import OrderedDict, deque
@@ -9,6 +10,8 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from reverie.clients.blocks import TRACE_MARK, Block, Format, Quote, Quoter, count_newlines
 from reverie.clients.formats.choice import format_of, text_format
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets, is_secret_name
@@ -16,12 +19,15 @@ from reverie.clients.formats.tables.options import MAX_TITLE_LINES, table_format
 from reverie.clients.formats.trace_ids import trace_id_in
 from reverie.clients.sinks.display import abridged
 from reverie.clients.sources.streams import OpenFile
+from reverie.substrate import Events
 from reverie.substrate.limits import MAX_LINE_CHARACTERS
+from reverie.substrate.meanings import COUNTER, DURATION, INSTANCE, VALUE
 from reverie.substrate.results import Alert, Line
 from reverie.substrate.tokens import END
 
 RECENT_BYTES = 16 << 20
 RECENT_QUOTERS = 16
+RECENT_READINGS, _ENTRY_EVENTS = 200_000, 50  # a batch takes about as much memory as that many more
 CHUNK_BYTES = 1 << 16
 CACHED_FILES, CACHED_CHUNKS = 8, 128
 MAX_TEXT_BYTES = 8192
@@ -38,6 +44,8 @@ class LineFinder:
         self._quoters: deque[Quoter] = deque(maxlen=RECENT_QUOTERS)
         self._recent: deque[tuple[str, int, bytes]] = deque()
         self._recent_bytes = 0
+        self._readings: deque[Events] = deque()
+        self._reading_count = 0
         self._files: OrderedDict[Path, _LineIndex] = OrderedDict()
         self._shows_rows: dict[str, bool] = {}  # for each table
 
@@ -57,6 +65,24 @@ class LineFinder:
             while self._recent_bytes > RECENT_BYTES:
                 self._recent_bytes -= len(self._recent.popleft()[2]) + _ENTRY_BYTES
         return replace(block, text=b"")
+
+    def remember_readings(self, events: Events) -> None:
+        """A metric has no line of its own, so its number stands for one."""
+        if events.times is not None and not events.attributes.keys().isdisjoint((VALUE, COUNTER)):
+            self._readings.append(events)
+            self._reading_count += len(events) + _ENTRY_EVENTS
+            while self._reading_count > RECENT_READINGS:
+                self._reading_count -= len(self._readings.popleft()) + _ENTRY_EVENTS
+
+    def readings(self, lines: list[Line]) -> Line | None:
+        """One quote for lines that have the same place, as the cells of a row do."""
+        line, tokens = lines[0], {each.text for each in lines}
+        for events in reversed(self._readings):
+            at = np.flatnonzero((events.line_numbers == line.line) & (events.times == line.time)).tolist()
+            at = [each for each in at if events.tokens[each] in tokens and events.places[each] == line.source]
+            if said := ", ".join(filter(None, (_reading(events, each) for each in at))):
+                return line._replace(text=abridged(said, MAX_LINE_CHARACTERS), quoted=True)
+        return None
 
     def text(self, alert: Alert) -> str | None:
         """The line as it may be shown, or None if it is no longer there."""
@@ -148,6 +174,15 @@ class LineFinder:
             if len(self._files) > CACHED_FILES:
                 self._files.popitem(last=False)
             yield file.line(line).decode(self._encoding, "replace").encode(), False
+
+
+def _reading(events: Events, at: int) -> str:
+    own = {name: column[at] for name, column in events.attributes.items()}
+    host = f" (on {instance})" if isinstance(instance := own.get(INSTANCE), str) else ""
+    for name, unit in {VALUE: "", COUNTER: "", DURATION: " s"}.items():
+        if isinstance(number := own.get(name), float) and not math.isnan(number):
+            return f"{events.tokens[at]} = {number:.10g}{unit}{host}"
+    return ""
 
 
 class _LineIndex:

@@ -13,6 +13,7 @@ from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.logs import warming
+from reverie.clients.formats.logs.messages import one_record
 from reverie.clients.formats.logs.traces import exception_in
 from reverie.clients.formats.otlp.format import is_otlp
 from reverie.clients.formats.secret_columns import hide_in_column
@@ -128,11 +129,8 @@ class MessageInput(Input):
         if messages.places:
             files, lines = messages.places
             events.files, events.lines = read(files, "source")[at], np.array(lines, np.int64)[at]
-        quote = (
-            None
-            if self.is_table
-            else partial(_quote, events, [messages.bodies[n] for n in at.tolist()], chosen)
-        )
+        bodies = [messages.bodies[n] for n in at.tolist()]
+        quote = partial(_quote, events, bodies, chosen)
         return Block(events, messages.bookmark, order=order, quote=quote)
 
     def _keys_of(self, events: Events, messages: Messages) -> Texts | None:
@@ -161,8 +159,10 @@ def _quote(
     is_at_time = True if events.times is None or time is None else events.times == time
     if not len(found := np.flatnonzero((events.line_numbers == line) & is_at_time)):
         return None
-    first, _, rest = bodies[found[0]][:_QUOTED_BYTES].decode(errors="replace").strip().partition("\n")
+    first, _, rest = (
+        one_record(bodies[found[0]])[:_QUOTED_BYTES].decode(errors="replace").strip().partition("\n")
+    )
     name = exception_in(rest)
     raised = [each for each in rest.splitlines() if name and each.startswith(name)][:1]
     text = TRACE_MARK.join(chosen.shown(each).strip() for each in (first, *raised))
-    return Quote(text, trace_id_in(text))
+    return Quote(text, trace_id_in(text)) if text else None

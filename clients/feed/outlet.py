@@ -1,5 +1,6 @@
 """Hands a feed's scores, alerts and incidents to the printer, the sinks and the notifier, and counts them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -58,17 +59,20 @@ class Outlet:
         """Stores the raw text of the incidents' lines. The first news has those that a crash left without."""
         unquoted = (line for line in news.lines if not line.quoted and line.text)  # `forget` leaves no text
         wanted = [line for line in unquoted if place_of(line) not in self._tried]
-        if not wanted or _ignores_columns(self._plan.inputs):
+        if not wanted:
             return news
         # Any client can name any file as its source, so only this feed's own files are opened.
         files = [each.source for each in self._plan.inputs if each.files]
         ours = {source for source in {line.source for line in wanted} if is_among([source], files)}
-        quotes = []
+        by_place, quotes, may_show = defaultdict(list), [], not _ignores_columns(self._plan.inputs)
         for line in sorted(wanted, key=lambda line: (line.source, line.line)):
-            if quote := self.finder.quoted(line, may_open=line.source in ours):
+            by_place[place_of(line)].append(line)
+        for place, lines in by_place.items():
+            quote = self.finder.quoted(lines[0], may_open=lines[0].source in ours) if may_show else None
+            if quote := quote or self.finder.readings(lines):
                 quotes.append(quote)
             else:
-                self._tried[place_of(line)] = None
+                self._tried[place] = None
         while len(self._tried) > _MAX_TRIED:
             del self._tried[next(iter(self._tried))]
         if quotes:
@@ -87,6 +91,7 @@ class Outlet:
 
     def add(self, events: Events, scores: Scores) -> None:
         self.counts.add(events, scores)
+        self.finder.remember_readings(events)
         for sink in self._sinks:
             sink.add(events, scores)
         news = self._own.among(self._all_news())

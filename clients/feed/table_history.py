@@ -18,6 +18,7 @@ ENOUGH_SHARED_EVENTS = 20  # two tables that share this many, to the microsecond
 FEW_UNTOLD_ROWS = 20
 MAX_UNTOLD_SHARE = 0.02
 _MAX_PAIRED_ROWS = 10_000  # among more, two hashes may have the right sum by chance
+_MAX_TRIED = 100  # of the pairs that have it. Rows that are all alike make many.
 
 
 class Learned(NamedTuple):
@@ -199,7 +200,7 @@ class Match:
             count, wanted = (
                 int(now[place][field]) - int(buckets[place][field]) for field in ("count", "sum")
             )
-            if len(added := _with_sum(self._prints.hashes[rows], count, wanted % 2**32)):
+            if len(added := _with_sum(self._prints.only(rows), count, wanted % 2**32)):
                 self.known[rows[added]] = False
             else:
                 self.untold, buckets[place] = self.untold + max(count, 1), now[place]
@@ -222,12 +223,29 @@ class Match:
         return Learned(self.known, self.completed, self.window, self.late, has_rolled, self.untold, bookmark)
 
 
-def _with_sum(hashes: Hashes, count: int, wanted: int) -> Integers:
-    """The places of one or two hashes that have this sum, or else none."""
-    if count == 1:
-        return np.flatnonzero(hashes == wanted)[-1:]
-    if count == 2 and len(hashes) <= _MAX_PAIRED_ROWS:
-        pair = np.flatnonzero(np.isin(np.uint32(wanted) - hashes, hashes))
-        if len(pair) == 2 and total(hashes[pair]) == wanted:
-            return pair
-    return np.zeros(0, np.int64)
+def _with_sum(prints: Prints, count: int, wanted: int) -> Integers:
+    """The places of so many rows whose hashes have this sum, or else none.
+
+    Of all the choices, only the likely are tried: the file's last rows, or one or two runs of rows.
+    A run is one row, or the rows of a key from one on.
+    """
+    last = np.argsort(prints.rows)[len(prints.rows) - count :]
+    if total(prints.hashes[last]) == wanted:
+        return last
+    order = np.argsort(prints.keys, kind="stable")
+    places, sums = np.arange(len(order)), np.append(np.uint32(0), np.cumsum(prints.hashes[order], dtype="u4"))
+    ends = np.searchsorted(prints.keys[order], prints.keys[order], "right")
+    is_long = ends > places + 1
+    # The first run is empty, so that one alone makes a pair with it.
+    starts, stops = np.r_[0, places, places[is_long]], np.r_[0, places + 1, ends[is_long]]
+    runs = (stops - starts) << 32 | (sums[stops] - sums[starts])
+    needs = (count - (stops - starts)) << 32 | (np.uint32(wanted) - (sums[stops] - sums[starts]))
+    found = {}
+    for one in np.flatnonzero(np.isin(needs, runs if len(order) <= _MAX_PAIRED_ROWS else 0))[:_MAX_TRIED]:
+        other = np.flatnonzero(runs == needs[one])[-1]
+        if (
+            len(rows := np.union1d(order[starts[one] : stops[one]], order[starts[other] : stops[other]]))
+            == count
+        ):
+            found[np.sort(prints.hashes[rows]).tobytes()] = rows
+    return found.popitem()[1] if len(found) == 1 else np.zeros(0, np.int64)

@@ -38,6 +38,8 @@ class Prints(NamedTuple):
     timed: Mask
     steps: Hashes  # of the key and token
     hashes: Hashes  # of those and the time
+    keys: Hashes
+    rows: Integers  # their places in the file
 
     @classmethod
     def of(cls, stretch: Stretch, has_readings: bool) -> "Prints":
@@ -53,9 +55,9 @@ class Prints(NamedTuple):
                 elif column is not None:
                     numbers += np.nan_to_num(column)
             steps = _mixed(steps ^ numbers.view(np.uint64))
-        return cls(
-            ticks, stretch.timed, steps.astype("<u4"), _mixed(steps ^ ticks.view(np.uint64)).astype("<u4")
-        )
+        hashes = _mixed(steps ^ ticks.view(np.uint64)).astype("<u4")
+        keys = (events.tokens if events.keys is None else events.keys).hashes.astype("<u4")
+        return cls(ticks, stretch.timed, steps.astype("<u4"), hashes, keys, stretch.rows)
 
     def only(self, at: Mask | Integers | slice) -> "Prints":
         return Prints._make(column[at] for column in self)

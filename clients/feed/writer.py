@@ -1,8 +1,9 @@
 """Keeps each input's place in the substrate, so that its events are learned once however the feeder ends."""
 
 import base64
+import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from reverie.clients.sources.files import EditedFile
 from reverie.substrate import Events
 
 _PATIENCE_SECONDS = 2.0  # for a followed file to give all that it holds
+_MOST_EVENTS_TRIED = 200_000
 
 
 class InputWriter:
@@ -56,8 +58,11 @@ class InputWriter:
         yield from self._after_committed(self._noted(blocks) if is_merged else blocks)
 
     def _check_start(self, blocks: Iterator[Block]) -> Generator[Block, None, list[Block]]:
-        """Returns the first blocks. If they are not those that were cut short, a follower learns them all."""
-        left, taken, since = self.bookmark.beyond, [], time.monotonic()
+        """Returns the first blocks. If they are not those that were cut short, a follower learns them all.
+
+        Several files of one log may have grown since, so the one that was cut short need not come first.
+        """
+        taken, since, counts = list[Block](), time.monotonic(), Counter[str]()
         for block in blocks:
             if block.idle_at is not None:
                 yield block
@@ -65,17 +70,27 @@ class InputWriter:
                     break
                 continue
             taken.append(block)
-            if len(real := np.flatnonzero(~block.events.tokens.ends)) >= left:
-                if self._is_last(self.bookmark.last, block.events, real[left - 1]):
-                    return taken
+            if not len(real := np.flatnonzero(~block.events.tokens.ends)):
+                continue
+            file, since = block.events.places[0], time.monotonic()
+            left = self.bookmark.beyond - counts[file]
+            counts[file] += len(real)
+            if 0 < left <= len(real) and self._is_last(self.bookmark.last, block.events, real[left - 1]):
+                parts = [each.events for each in taken if len(each.events)]
+                parts.sort(key=lambda events: events.places[0] != file)
+                return taken if len(counts) == 1 else [Block(Events.join(parts), block.bookmark)]
+            if counts.total() > self.bookmark.beyond + _MOST_EVENTS_TRIED:
                 break
-            left, since = left - len(real), time.monotonic()
         self.bookmark = replace(self.bookmark, beyond=0, last="")
         return taken
 
     def _is_last(self, last: str, events: Events, at: int) -> bool:
         """Whether that could be the last event committed. New rules for tokens leave no way to tell."""
-        return self._places.target.has_new_rules or last in ("", _identify(events, at))
+        return self._places.target.has_new_rules or last in (
+            "",
+            _identify(events, at),
+            _identify(events, at, True),
+        )
 
     def _after_committed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Drops what an earlier run committed after the reader's last bookmark."""
@@ -127,10 +142,17 @@ class InputWriter:
         while self._ahead and self._ahead[0][0] <= beyond:
             size, place = self._ahead.popleft()
             beyond -= size
-        mark = (_identify(events, last) if count else self.bookmark.last) if beyond and self.name else ""
+        # Two files of a followed log may have the same token at the same line, so there its time counts too.
+        is_timed = self.input.follows and not self.input.times_by_arrival
+        mark = (
+            (_identify(events, last, is_timed) if count else self.bookmark.last)
+            if beyond and self.name
+            else ""
+        )
         encoded = base64.b64encode(place).decode() or self.bookmark.place
         self.bookmark = replace(self.bookmark, place=encoded, beyond=beyond, last=mark)
 
 
-def _identify(events: Events, at: int) -> str:
-    return fingerprint(f"{events.line_numbers[at]} {events.tokens[at]}".encode())
+def _identify(events: Events, at: int, is_timed: bool = False) -> str:
+    time = float(events.times[at]) if is_timed and events.times is not None else math.nan
+    return fingerprint(f"{events.line_numbers[at]} {events.tokens[at]} {time}".removesuffix(" nan").encode())

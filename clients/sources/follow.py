@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from reverie.clients.blocks import Block, Notify
+from reverie.clients.blocks import FLUSH_SECONDS, Block, Notify
 from reverie.clients.sources.files import TextFile
 from reverie.clients.sources.marks import TAIL_BYTES, Mark
-from reverie.clients.sources.reader import FLUSH_SECONDS, BlockReader
+from reverie.clients.sources.reader import BlockReader
 from reverie.clients.sources.streams import DamagedData, OpenFile
 from reverie.substrate import Events, InvalidInput
 
@@ -37,6 +37,10 @@ class _Tail:
     @property
     def quiet_seconds(self) -> float:
         return time.monotonic() - self._grew_at
+
+    @property
+    def holds_back(self) -> bool:
+        return self.reader.is_waiting and self.quiet_seconds < FLUSH_SECONDS
 
     @property
     def may_have_been_emptied(self) -> bool:
@@ -202,7 +206,7 @@ def follow(
         if until_removed and not (others.present or others.tails):
             return
         if others.at_end:
-            yield Block.idle(asked_at)
+            yield Block.idle(asked_at, any(each.holds_back for each in others.tails))
 
 
 def _follow_file(
@@ -236,7 +240,7 @@ def _follow_file(
                 return
             yield from others.look(tail)
             if others.at_end:
-                yield Block.idle(asked_at)
+                yield Block.idle(asked_at, any(each.holds_back for each in (tail, *others.tails)))
         elif log.is_same(new, tail.reader.mark):  # a longer copy took its place, as editors and rsync do
             tail.file.raw.close()
             tail = _Tail(log, new)

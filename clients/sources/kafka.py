@@ -134,6 +134,8 @@ class KafkaTopic(MessageSource):
         for message in messages:
             error, partition = message.error(), partitions.get(number := message.partition())
             if error is None and partition:
+                if partition.was_quiet(now):  # the topic may have been made again meanwhile
+                    self._read_from(number, partition.offset, partition.last)
                 held = message.timestamp()[1], message.offset(), message.value(), message.key()
                 if partition.is_checked or self._is_new(number, partition, held):
                     partition.held.append(held)

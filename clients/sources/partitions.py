@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
 
+QUIET_SECONDS = 1.0
 STALL_SECONDS = 5.0  # a partition that gives nothing for this long holds up the others no more
 
 Held = tuple[int, int, bytes, bytes]  # a message's time in milliseconds, its offset, its value and its key
@@ -24,6 +25,11 @@ class Partition:
     heard_at: float = field(default_factory=time.monotonic)
     at_end: bool = False
     is_paused: bool = False
+
+    def was_quiet(self, now: float) -> bool:
+        """Since it passed on its last message, and for as long as it takes to make a topic again."""
+        has_passed_all = self.at_end and self.is_checked and self.last is not None and not self.held
+        return has_passed_all and now - self.heard_at > QUIET_SECONDS
 
 
 def checksum(message: Held) -> int:

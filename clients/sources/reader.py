@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from reverie.clients.blocks import Block, Format, Notify, source_name
+from reverie.clients.blocks import FLUSH_SECONDS, Block, Format, Notify, source_name
 from reverie.clients.sources.marks import HEAD_BYTES, TAIL_BYTES, Mark, checksum, read_before
 from reverie.clients.sources.streams import DamagedData, open_source, unpacked
 from reverie.clients.sources.unread import Unread
 from reverie.substrate.errors import InvalidInput
 
-FLUSH_SECONDS = 0.3  # how long a live event waits for more lines of its own
 POLL_SECONDS = 0.05
 # A pipe that has kept us waiting this long in all is a live stream, and no file being copied.
 LIVE_SECONDS = 0.5

@@ -83,11 +83,13 @@ class Endings:
         return f"{left}; a later feed of this log will end them."
 
 
-def with_ends(events: Events, ends: Mask) -> Events:
-    """The events, with END after each one that `ends` marks. An END has the place of the event before it."""
-    if not len(lasts := np.flatnonzero(ends)):
+def with_ends(events: Events, ends: Mask, kept: Collection[str] = ()) -> Events:
+    """With END after each event that `ends` marks. An END has that one's place, and its `kept` attributes."""
+    if not len(at := np.flatnonzero(ends)):
         return events
-    return inserted(events, lasts + 1, events[lasts].ends())
+    lasts = events[at]
+    attributes = {name: column for name, column in lasts.attributes.items() if name in kept}
+    return inserted(events, at + 1, replace(lasts.ends(), attributes=attributes))
 
 
 def inserted(events: Events, before: Integers, others: Events) -> Events:

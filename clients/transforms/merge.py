@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.blocks import Block, Integers, Link, Notify
+from reverie.clients.blocks import FLUSH_SECONDS, Block, Integers, Link, Notify
 from reverie.substrate import Events, meanings
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTES
@@ -17,6 +18,7 @@ from reverie.substrate.stream.texts import EMPTY_HASH, Texts
 
 ROUND_EVENTS = 1 << 14  # are read between two sorts, or half as many as are held, if that is more
 _BLOCK_EVENTS = 1 << 15  # several blocks wait for the substrate, each a copy
+_BACKLOG_SECONDS = 2.0  # events that come together and span more than this were not written just now
 _OUTLIERS = 2  # so many lines in a row may have a time that is far ahead, and hold up nothing
 _MEANT = {
     value
@@ -62,10 +64,11 @@ def merge(
     A live input that has nothing to read holds up no other. When all are so, an idle block is given.
     """
     lanes, held, names, numbers = list[_Lane](), list[_Held](), _Names(notify), count()
+    has_waited = False
     while (new := arrivals()) is not None or lanes:
         lanes += (_Lane(-math.inf, next(numbers), blocks) for blocks in new or ())
         heapq.heapify(lanes)
-        idle: list[tuple[float, _Lane]] = []
+        idle: list[tuple[Block, _Lane]] = []
         wanted = max(ROUND_EVENTS, sum(len(each.order) for each in held) // 2)
         while lanes and wanted > 0:
             lane = heapq.heappop(lanes)
@@ -78,11 +81,24 @@ def merge(
             if block.idle_at is None:
                 heapq.heappush(lanes, lane)
             else:
-                idle.append((block.idle_at, lane))
-        held = yield from _pass_on(held, lanes[0] if lanes else None)
-        if not lanes and (idle or new is not None):
-            yield Block.idle(min((at for at, _ in idle), default=0.0))
+                idle.append((block, lane))
+        slowest, holders = lanes[0] if lanes else None, [lane for block, lane in idle if block.holds_back]
+        if has_waited := not has_waited and _would_pass(held, slowest, holders):
+            time.sleep(FLUSH_SECONDS)
+        else:
+            held = yield from _pass_on(held, slowest)
+            if not lanes and (idle or new is not None):
+                yield Block.idle(min((block.idle_at or 0.0 for block, _ in idle), default=0.0))
         lanes += (lane for _, lane in idle)
+
+
+def _would_pass(held: list[_Held], slowest: _Lane | None, holders: list[_Lane]) -> bool:
+    """Whether a backlog would overtake the last event of one of these. That may be the cause of the rest."""
+    if not (held and holders):
+        return False
+    latest = min(max(each.order[-1] for each in held), slowest.reached if slowest else math.inf)
+    earliest = max(min(each.order[0] for each in held), min(holders).reached)
+    return bool(latest > earliest + _BACKLOG_SECONDS)
 
 
 def _pass_on(held: list[_Held], slowest: _Lane | None) -> Generator[Block, None, list[_Held]]:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Link, Mask, named_keys, or_else
+from reverie.clients.transforms.endings import with_ends
 from reverie.clients.transforms.span_trees import SpanTrees, numbers, texts
-from reverie.substrate import END, Events
+from reverie.substrate import Events
 from reverie.substrate.columns import Attribute, Numbers
 from reverie.substrate.meanings import (
     CALLEE,
@@ -114,7 +115,7 @@ class RequestEvents:
 
         is_keyed = self._is_whole[rows] & ~named_keys(events)  # as by --key-pattern
         keys = _at(texts(table, Link.KEY), np.where(is_keyed, heads, -1))
-        return _with_ends(as_learned(events, keys), is_keyed & is_entry)
+        return with_ends(as_learned(events, keys), is_keyed & is_entry, _OF_ENDS)
 
     def _add_calls(self, events: Events, rows: Integers) -> Numbers:
         """A call whose other half has not come goes where it went before. Returns the self times."""
@@ -142,32 +143,18 @@ def as_learned(events: Events, keys: Texts | None = None) -> Events:
     return replace(events, keys=keys, source=sources, files=events.places, attributes=known)
 
 
-def _with_ends(events: Events, closes: Mask) -> Events:
-    places = np.repeat(np.arange(len(events)), 1 + closes)
-    is_event = np.append(True, places[1:] != places[:-1])
-    events = events[places]
-    events.tokens = _where(is_event, events.tokens, END)
-    for name in events.attributes.keys() - _OF_ENDS:
-        column = events.attributes[name]
-        blanked = (
-            _where(is_event, column) if isinstance(column, Texts) else np.where(is_event, column, np.nan)
-        )
-        events.attributes[name] = blanked
-    return events
-
-
 def _is_blank(column: Attribute) -> bool:
     return bool((column.ends if isinstance(column, Texts) else np.isnan(column)).all())
 
 
-def _at(values: Texts, places: Integers, otherwise: object = None) -> Texts:
+def _at(values: Texts, places: Integers) -> Texts:
     """Missing at -1."""
-    chosen: Texts = Texts.join([values, read([otherwise], "token" if otherwise is END else "value")])[places]
+    chosen: Texts = Texts.join([values, read([None], "value")])[places]
     return chosen
 
 
-def _where(chosen: Mask, values: Texts, otherwise: object = None) -> Texts:
-    return _at(values, np.where(chosen, np.arange(len(values)), -1), otherwise)
+def _where(chosen: Mask, values: Texts) -> Texts:
+    return _at(values, np.where(chosen, np.arange(len(values)), -1))
 
 
 def _looked_up(table: dict[int, Any], keys: NDArray[np.uint64], otherwise: object) -> NDArray[Any]:

@@ -49,6 +49,10 @@ class Requests:
         self._parts = [Events.join(self._parts)] if self._parts else []
         return self._parts[0] if self._parts else None
 
+    def clear(self) -> None:
+        """Once nothing waits: drops what is remembered too."""
+        self._parts = []
+
     @property
     def waiting_since(self) -> float:
         return self._first_due - HOLD_SECONDS
@@ -138,7 +142,7 @@ class Requests:
         )
         attributes = {name: table.attributes[name][traced] for name in names} | {SENT: np.ones(len(traced))}
         gone = Events(Texts.repeat("", "token", len(traced)), times=trees.ends[traced], attributes=attributes)
-        self._parts = [_compact(part) for part in (table[np.flatnonzero(waits)], gone) if len(part)]
+        self._parts = [part.compact() for part in (table[np.flatnonzero(waits)], gone) if len(part)]
         self.count, self._first_due = int(waits.sum()), float(due.min(where=waits, initial=np.inf))
 
 
@@ -147,17 +151,3 @@ def _blocks(rows: Integers, leaders: Integers, is_stop: Mask) -> list[Integers]:
     starts = np.append(np.flatnonzero(np.diff(leaders)) + 1, len(rows))
     wanted = np.append(np.arange(BLOCK_EVENTS, len(rows), BLOCK_EVENTS), np.flatnonzero(is_stop) + 1)
     return [part for part in np.split(rows, np.unique(starts[np.searchsorted(starts, wanted)])) if len(part)]
-
-
-def _compact(events: Events) -> Events:
-    """As `Events.compact`, but without sorting."""
-    columns = events.columns()
-    for name, column in columns.items():
-        if isinstance(column, Texts):
-            is_used = np.zeros(len(column.items), np.bool_)
-            is_used[column.indexes] = True
-            items = [column.items[at] for at in np.flatnonzero(is_used).tolist()]
-            columns[name] = Texts(
-                items, (np.cumsum(is_used, dtype=np.int32) - 1)[column.indexes], column.hashes
-            )
-    return replace(events, **Events.fields_of(columns))

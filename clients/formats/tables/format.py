@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from reverie.clients.blocks import Cut, Format, count_newlines
+from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets
 from reverie.clients.formats.tables.attributes import FinishedAttributes, categories
 from reverie.clients.formats.tables.cleaning import Role, clean
 from reverie.clients.formats.tables.delimited import DelimitedParser
@@ -60,6 +61,10 @@ class TableFormat(Format):
     def notes(self) -> list[str]:
         attributes = self.attributes.notes(self.layout) if self.layout else []
         return attributes + self.parser_notes + self.skipped.notes()
+
+    def shown(self, line: str) -> str:
+        """A record that names its fields."""
+        return "" if self.options.ignored else hide_secrets(" ".join(line.split()), SHOWN_MASK)
 
     def describe(self, order: str) -> str:
         layout = self.layout or Layout()

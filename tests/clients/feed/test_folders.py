@@ -255,18 +255,6 @@ def test_any_mix_of_live_files_rotations_packing_and_restarts(folder, seed):
     folder.check()
 
 
-def test_a_follower_repeats_rather_than_stops_if_the_block_that_was_cut_short_is_not_first(folder):
-    folder.write("app.log.1")
-    folder.write("app.log", 1)
-    folder.follow()
-    folder.write("app.log", 3)
-    folder.commit(next(block for block in folder.blocks if len(block.events)).part(0, 1))
-    folder.stop()
-    folder.write("app.log.1", 2)
-    folder.follow()
-    assert set(folder.read) == set(folder.written) and len(folder.read) == len(folder.written) + 1
-
-
 def test_rotations_that_were_copied_are_read_in_the_order_of_their_lines(folder, feed):
     for name in "app.log.2", "app.log.1", "app.log":
         folder.write(name)
@@ -320,3 +308,27 @@ def test_a_backlogs_last_line_comes_in_its_place(folder):
         os.utime(f"logs/{name}", (1e9, 1e9))
     folder.follow(0)
     assert folder.read == folder.written
+
+
+def test_a_backlog_does_not_overtake_the_last_line_of_another_log(folder, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: setattr(folder, "now", folder.now + seconds * 1.01))
+    folder.write("db.log")
+    folder.write("web.log")
+    folder.follow()
+    folder.write("db.log", 1)
+    folder.write("web.log", 60)
+    folder.follow()
+    assert folder.read == folder.written
+
+
+def test_a_stop_within_a_batch_repeats_nothing_though_an_older_file_has_grown_since(folder):
+    folder.write("app.log")
+    folder.follow()
+    Path("logs/app.log").rename("logs/app.log.1")
+    folder.write("app.log")
+    folder.follow()
+    folder.write("app.log", 6)
+    folder.commit(next(block for block in folder.blocks if len(block.events)).part(0, 2))
+    folder.stop()
+    folder.write("app.log.1")
+    folder.check()

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
 from feeds import Live
 from otlp import lines, request, span
 
@@ -16,7 +16,7 @@ from reverie.clients.feed.messages import message_input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.key_pattern import disguise
 from reverie.clients.location import Location, open_substrate
-from reverie.clients.sources import kafka
+from reverie.clients.sources import kafka, partitions
 from reverie.clients.sources.kafka_bodies import texts_of
 
 PARTITIONS = 4  # the mock cluster makes a topic with so many
@@ -143,6 +143,26 @@ def test_a_topic_that_was_made_again_is_read_from_its_start(count):
     assert found == bodies and "made again" in said[0]
 
 
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_so_is_one_that_was_made_again_between_two_looks(monkeypatch, is_made_again):
+    monkeypatch.setattr(partitions, "QUIET_SECONDS", 0.0)
+    old, new = Broker(), Broker()
+    old.send([b"old"], partition=0)
+    new.send(sent := [b"first" if is_made_again else b"old", b"second"], partition=0)
+    source, bodies = kafka.KafkaTopic(old.url, NetworkOptions()), []
+    for item in source.read(b"", print):
+        if not isinstance(item, float):
+            bodies += item.bodies
+        elif b"second" in bodies:
+            source.close()
+        elif new:  # the mock cluster cannot delete a topic, so another takes its place unannounced
+            source._consumer.close()
+            source._consumer = kafka.KafkaTopic(new.url, NetworkOptions())._consumer
+            source._consumer.incremental_assign([TopicPartition("events", 0, 1)])
+            source._partitions, kept, new = {0: source._partitions[0]}, new, None
+    assert bodies == [b"old"] * is_made_again + sent and kept.sent == 2
+
+
 def test_offsets_alone_are_a_bookmark(broker):
     broker.send([b"read", b"new"], partition=0)
     assert read(broker, 1, b'{"0": 1}')[::2] == ([b"new"], [])
@@ -197,6 +217,16 @@ def test_a_topic_of_otlp_json_gives_each_span(broker):
     broker.send([lines(request("Spans", "web", [span(name, 1, 0, 0, 1) for name in ("pay", "ship")]))])
     events = first_events(broker)
     assert (list(events.tokens), set(events.attributes["service"])) == (["pay", "ship"], {"web"})
+
+
+def test_a_record_of_a_table_is_quoted_without_its_secrets(broker):
+    broker.send([json.dumps({"case": "c1", "activity": "paid", "password": "plumjam"}, indent=1)])
+    source = message_input(broker.url, InputOptions(), {})
+    block = next(block for block in source.blocks(History(), print) if len(block.events))
+    source.close()
+    assert (
+        block.quote(0, block.events.times[0]).text == '{ "case": "c1", "activity": "paid", "password": *** }'
+    )
 
 
 def test_a_message_is_quoted_by_its_offset_and_time(broker):

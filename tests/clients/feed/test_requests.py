@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from feeds import Live
 from feeds import requests as steady_requests
 from otlp import NINE_O_CLOCK, lines, record, request, rows_of, span, watch
 
@@ -246,7 +247,7 @@ def test_live_events_wait_by_their_own_time_if_their_clock_is_right():
 def test_time_in_which_a_feed_was_held_up_does_not_count_as_waiting(monkeypatch):
     clock = SimpleNamespace(time=lambda: NINE_O_CLOCK + 1)
     monkeypatch.setattr(holding, "time", clock)
-    held, parts = holding.Holding(SimpleNamespace(is_durable=False), holding.Inputs(True), print), order(1)
+    held, parts = holding.Holding(None, holding.Inputs(True), print), order(1)
 
     def passed(some):
         events = text_format("log").cut(lines(*some).encode(), 1, False).events
@@ -257,3 +258,27 @@ def test_time_in_which_a_feed_was_held_up_does_not_count_as_waiting(monkeypatch)
     assert not passed(parts[4:5]) and not passed(parts[5:])
     clock.time = lambda: NINE_O_CLOCK + 66
     assert [len(tokens) for tokens in by_key(passed(order(2, 66))).values()] == [3, 5]
+
+
+def files_with(text, folder):
+    return [path for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_forget_reaches_the_events_that_a_feed_holds(reverie, data_dir, is_killed):
+    write(order(1))
+    with Live("telemetry", "-s", "shop", "--follow") as live:
+        live.said("Warming up")
+        assert files_with("north", data_dir / "held")
+        if is_killed:
+            live.process.kill()
+            live.process.wait()
+        assert "nowhere in it now" in reverie("forget", "north").err
+        assert not files_with("north", data_dir)
+        assert reverie("inspect", "shop", "--json").rows[0]["tokens"] == 8
+
+
+def test_delete_takes_the_held_events_too(feed, reverie, data_dir):
+    write(order(1)[1:])
+    assert feed("telemetry", "-s", "shop").status == 0 and files_with("web", data_dir / "held")
+    assert reverie("delete", "shop", "--yes").status == 0 and not files_with("web", data_dir)

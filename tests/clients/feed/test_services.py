@@ -75,3 +75,12 @@ def test_files_get_their_services_wherever_the_feed_starts(monkeypatch):
     for rule, message in ("web", "takes NAME=GLOB"), ("web=egde-*", "no input fits"):
         with pytest.raises(InvalidInput, match=message):
             services("access.log", rules=(rule,))
+
+
+def test_a_metrics_readings_are_its_evidence(feed, reverie):
+    rows = (f"{1_772_442_000 + 60 * at},{at % 3 + (90 if at >= 400 else 20)},7\n" for at in range(420))
+    Path("host.csv").write_text("time,cpu,disk\n" + "".join(rows))
+    assert feed("host.csv", "-s", "host").status == 0
+    [incident] = reverie("incidents", "--json").rows
+    assert {line["text"] for line in incident["lines"]} <= {"cpu = 90", "cpu = 91", "cpu = 92"}
+    assert incident["lines"]

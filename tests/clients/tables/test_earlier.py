@@ -173,15 +173,17 @@ def test_a_rolling_export_teaches_only_what_is_new(tmp_path, by, unit):
 
 
 @pytest.mark.parametrize("days_back", [1, 60])
-@pytest.mark.parametrize("count", [1, 2, 3])
-def test_late_rows_in_a_rolling_export_hold_up_no_others(tmp_path, days_back, count):
+@pytest.mark.parametrize("keys", ["x", "xy", "xxxx", "xyxyy", "xyz"])
+@pytest.mark.parametrize("is_last", [False, True])
+def test_late_rows_in_a_rolling_export_hold_up_no_others(tmp_path, days_back, keys, is_last):
     rows = [f"{at // 5},a,{1_700_000_000 + at * 3600}" for at in range(2500)]
-    learner = Learner(tmp_path, end_tokens=("z",))
+    learner, count = Learner(tmp_path, end_tokens=("z",)), len(keys)
     learner.feed(rows[:2000])
-    late = [f"late,b,{1_700_000_000 + (2000 - 24 * days_back) * 3600 + at}" for at in range(count)]
-    is_told = days_back == 1 or count < 3
+    late = [f"{key},b,{1_700_000_000 + (2000 - 24 * days_back) * 3600 + at}" for at, key in enumerate(keys)]
+    is_told = days_back == 1 or is_last or len(set(keys)) < 3
     new = [(row.split(",")[0], "a") for row in rows[2000:]]
-    assert learner.feed(rows[200:] + late, "next.csv") == [("late", "b")] * count * is_told + new
+    export = rows[200:] + late if is_last else late + rows[200:]
+    assert learner.feed(export, "next.csv") == [(key, "b") for key in keys] * is_told + new
     assert (f"Learned {count} late" if is_told else f"about {count} rows changed or added") in learner.notes
     assert learner.feed(rows[300:] + late, "third.csv") == []
 
