@@ -200,11 +200,11 @@ def _report_keys(asked: AnySubstrate, risks: list[Risk], listing: _Listing, inde
     if listing.output:
         from reverie.clients.sinks.sheets import write_forecasts
 
-        write_forecasts(
-            listing.output,
-            [replace(each.forecast, predictions=listed) for each, listed in zip(risks, steps, strict=True)],
-            now,
-        )
+        narrowed = [
+            each._replace(forecast=replace(each.forecast, predictions=listed))
+            for each, listed in zip(risks, steps, strict=True)
+        ]
+        write_forecasts(listing.output, narrowed, now)
         note(f"Keys written to {listing.output}: {len(risks):,}")
         return
     if not risks:

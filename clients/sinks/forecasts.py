@@ -39,6 +39,12 @@ class Risk(NamedTuple):
     reached: bool = False  # it has come to `reach` before
 
     @property
+    def percent(self) -> str:
+        if self.risk is None:
+            return "unknown"
+        return f"{self.risk:.0%}" if self.reached or self.left_seconds < 0 else _percent(self.risk)
+
+    @property
     def reason(self) -> str:
         """Why, as a clause that is safe to print."""
         forecast, goal, state = self.forecast, f'"{shown(self.reach)}"', status(self.forecast)
@@ -51,13 +57,13 @@ class Risk(NamedTuple):
         if forecast.last_time is None:
             clauses = [f"is at {step}"]
         if state == "late":
-            clauses[0] += f", where 9 in 10 move on within {duration(forecast.usual_seconds[-1])}"
+            clauses[0] += f", where 9 in 10 like it move on within {duration(forecast.usual_seconds[-1])}"
         if self.left_seconds < 0:
             return f"is {duration(-self.left_seconds)} past its deadline; {clauses[0]}"
         limit = duration(self.left_seconds) if self.left_seconds < math.inf else ""
         if self.reach is not END and self.risk is not None:
             clauses.append(
-                f"{1 - self.risk:.0%} of keys like it came to {goal}" + f" within {limit}" * bool(limit)
+                f"is {_percent(1 - self.risk)} likely to come to {goal}" + f" within {limit}" * bool(limit)
             )
         elif self.reach is END and not math.isnan(forecast.remaining_seconds[0]):
             clauses.append(
@@ -65,6 +71,11 @@ class Risk(NamedTuple):
                 + f", and has {limit}" * bool(limit)
             )
         return "; ".join(clauses)
+
+
+def _percent(chance: float) -> str:
+    """A forecast is never certain."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def rank_by_risk(
@@ -163,9 +174,7 @@ def forecast_lines(risk: Risk, now: float | None) -> list[str]:
     forecast, rows = risk.forecast, []
     state, waited = status(forecast), waited_seconds(forecast, now)
     if risk_object(risk):
-        rows.append(
-            ("risk", f"{'unknown' if risk.risk is None else format(risk.risk, '.0%')}: it {risk.reason}")
-        )
+        rows.append(("risk", f"{risk.percent}: it {risk.reason}"))
     if forecast.last_token is not None:
         last = clearly(forecast.last_token)
         if forecast.last_time is not None and waited is not None:

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from reverie.clients.blocks import END_TEXT, Sink
 from reverie.clients.output import output_file
-from reverie.clients.sinks.forecasts import status, waited_seconds
+from reverie.clients.sinks.forecasts import Risk, risk_object, status, waited_seconds
 from reverie.clients.sinks.times import milliseconds
 from reverie.substrate import AnySubstrate, Events
-from reverie.substrate.results import Forecast, Prediction, Scores
+from reverie.substrate.results import Prediction, Scores
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.tokens import END, END_INDEX, Token
 
@@ -34,6 +34,7 @@ _FORECAST_COLUMNS = (
     *("next_seconds_10", "next_seconds_50", "next_seconds_90", "next_time"),
     *("remaining_seconds_10", "remaining_seconds_50", "remaining_seconds_90", "end_time"),
     *("path", "outcome", "outcome_probability", "outcomes"),
+    *("risk", "reason", "deadline"),
 )
 
 
@@ -119,9 +120,9 @@ def write_next_steps(path: str | Path, predictions: Sequence[Prediction]) -> Non
         write_rows(file, pa.repeat("", len(predictions)), *_step_columns(list(enumerate(predictions, 1))))
 
 
-def _forecast_columns(forecasts: Sequence[Forecast], now: float | None) -> list[Any]:
+def _forecast_columns(risks: Sequence[Risk], now: float | None) -> list[Any]:
     """One row for each key."""
-    text_cell = cache(cell)
+    text_cell, forecasts, goals = cache(cell), [each.forecast for each in risks], [*map(risk_object, risks)]
     times = np.array([each.last_time for each in forecasts], np.float64)
     waits = np.array([each.next_seconds for each in forecasts]).round(6)
     remainders = np.array([each.remaining_seconds for each in forecasts]).round(6)
@@ -139,20 +140,24 @@ def _forecast_columns(forecasts: Sequence[Forecast], now: float | None) -> list[
         [text_cell(str(each[0][0])) if each else None for each in odds],
         [round(each[0][1], 6) if each else None for each in odds],
         [text_cell(", ".join(f"{token} {chance:.0%}" for token, chance in each)) for each in odds],
+        [each.get("risk") for each in goals],
+        [cell(each["reason"]) if each else None for each in goals],
+        [each.get("deadline") for each in goals],
     ]
     return [pa.array(column, from_pandas=True) for column in columns]
 
 
-def write_forecasts(path: str | Path, forecasts: Sequence[Forecast], now: float | None) -> None:
+def write_forecasts(path: str | Path, risks: Sequence[Risk], now: float | None) -> None:
     """One row for each key and likely next token. Each of a key's rows has its whole forecast."""
     with output_file(path) as file:
         write_header(file, *_STEP_COLUMNS, *_FORECAST_COLUMNS)
-        for start in range(0, len(forecasts), _KEYS_AT_A_TIME):
-            some = forecasts[start : start + _KEYS_AT_A_TIME]
+        for start in range(0, len(risks), _KEYS_AT_A_TIME):
+            ranked = risks[start : start + _KEYS_AT_A_TIME]
+            some = [each.forecast for each in ranked]
             owners = np.repeat(np.arange(len(some)), [len(each.predictions) for each in some])
             write_rows(
                 file,
                 pa.array([cell(each.key) for each in some]).take(owners),
                 *_step_columns([step for each in some for step in enumerate(each.predictions, 1)]),
-                *(column.take(owners) for column in _forecast_columns(some, now)),
+                *(column.take(owners) for column in _forecast_columns(ranked, now)),
             )

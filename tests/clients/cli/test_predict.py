@@ -80,7 +80,7 @@ def test_the_sheet_keeps_its_columns_and_runs_no_formula(reverie, orders):
     assert '"not open",,,,,' in Path("start.csv").read_text("utf-8-sig")
 
 
-def test_open_keys_are_ranked_by_their_risk_and_told_why(reverie, orders):
+def test_open_keys_are_ranked_by_their_risk_and_told_why(reverie, orders, tmp_path):
     rows = [
         json.loads(line) for line in reverie("predict", "--open", "--within=2.5h", "--json").out.splitlines()
     ]
@@ -90,12 +90,15 @@ def test_open_keys_are_ranked_by_their_risk_and_told_why(reverie, orders):
         ("new", 0),
     ]
     assert rows[0]["reason"] == (
-        'has waited 15 min after "Order", where 9 in 10 move on within 10 min;'
+        'has waited 15 min after "Order", where 9 in 10 like it move on within 10 min;'
         " needs about 2.2 h more (2 h to 4.3 h), and has 2.5 h"
     )
     out = reverie("predict", "--open", "--reach", "=Pack", "--within", "5m").out
-    assert out.startswith("new\n") and '100%: it has waited 0 s after "Order"; 0% of keys like it' in out
+    assert out.startswith("new\n") and 'over 99%: it has waited 0 s after "Order"; is under 1% likely' in out
     assert 'has come to "=Pack" already' in out.split("\ndone\n")[1]
+    reverie("predict", "--open", "--within=2.5h", "--output", tmp_path / "risks.csv")
+    first = next(csv.DictReader((tmp_path / "risks.csv").read_text("utf-8-sig").splitlines()))
+    assert (float(first["risk"]), first["reason"]) == (rows[0]["risk"], rows[0]["reason"])
 
 
 def test_a_key_is_held_to_its_own_deadline(reverie, orders):
