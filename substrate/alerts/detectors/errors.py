@@ -69,7 +69,7 @@ class Errors(Rise):
         extent, is_new = extent_of(series, trouble), not trouble.marks["count"]
         service, token, count = series.service_text, quoted(trouble.token), round(extent.hits)
         severity: Severity = "warning"
-        keeps_coming = is_new and 2 * count >= CRITICAL_HITS
+        keeps_coming = is_new and 2 * count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE
         if (series["level"] >= FATAL and series.own["wakes"]) or (
             count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE
         ):

@@ -30,7 +30,6 @@ _MARGINAL_LIMITS = 2.0
 _CHANCE_BITS = 3.0  # one of several explanations fits a few hits this much better by chance
 _NEARLY_ALL, _MOST = 0.9, 0.7
 _WHERE_BITS = 10.0  # against chance, before a slice is named
-_FEWEST_TRIALS = 3.0  # are added to those of a rise, so that its first hits do not look like a flood
 _FIXED_HITS = 30  # by then a trouble's slice is known, and trouble elsewhere is another
 
 
@@ -115,7 +114,9 @@ class Rise(Detector):
             )
         else:
             usual = min(series["share"], 0.5)
-            share = min(max(extent.hits / (extent.trials + _FEWEST_TRIALS), 1.5 * usual), 0.9)
+            # Its first hits must not look like a flood, or a few other events would seem to end it.
+            share = extent.hits / (extent.trials + 2 + 2 * math.sqrt(extent.hits))
+            share = min(max(share, 1.5 * usual), 0.9)
             own["persistence_gain"], own["persistence_loss"] = (
                 bits(share / usual),
                 bits((1 - usual) / (1 - share)),

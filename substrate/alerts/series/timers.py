@@ -95,7 +95,7 @@ def beat_due(series: Record, service: Record) -> float:
     if series["beats"] < REGULAR_BEATS:
         return NEVER
     grace = max(series["period"] / 2, MIN_SECONDS, MARGIN * series["longest_beat"] - series["period"])
-    return float(max(series["beat_time"], service["resumed"]) + series["period"] + grace)
+    return float(max(series["last_time"], service["resumed"]) + series["period"] + grace)
 
 
 @inline
@@ -103,7 +103,7 @@ def _missing_at(state: SeriesState, series: Record, service: Record, clock: floa
     """When to look at a series next, and whether it is missing if it has had no hit by then."""
     whole, due = state.series[service.whole], beat_due(series, service) if service.timed else NEVER
     if series.parent < 0:
-        due = due if due < NEVER else series.last_time + series.wait
+        due = min(due, series.last_time + series.wait)
         return (due if service.timed and not series.last_time < service.back < due else NEVER), True
     if whole.missing or whole.paused:  # that says it all
         return NEVER, False
