@@ -11,6 +11,7 @@ _BUCKET_SECONDS = BUCKET_SECONDS[COARSE]
 DAY_BUCKETS = int(DAY / _BUCKET_SECONDS)
 DAYS = 14
 _SLACK_BUCKETS = 2  # either way: clocks change by an hour
+_CHANGED_DAYS = 5  # a time of day that has been quiet for longer than a long weekend stays so
 _CYCLE_FACTOR = 2.0  # between the busy and the quiet part of a cycle
 _CYCLE_FIT = 0.6  # how well one period must correlate with the next
 
@@ -25,6 +26,7 @@ def earlier_days(series: Series, buckets: Buckets) -> Array:
 def _typical(by_day: Array) -> Array:
     """The higher of the same weekday in the last two weeks; before that is known, a middling day."""
     weekly, ranked = np.fmax(by_day[6], by_day[13]), np.sort(by_day[:6], axis=0)
+    weekly = np.minimum(weekly, np.fmax.reduce(by_day[:_CHANGED_DAYS]))
     known = np.count_nonzero(~np.isnan(ranked), axis=0)
     middle = np.take_along_axis(ranked, np.maximum(known - 1, 0)[None] // 2, axis=0)[0]
     return np.where(np.isnan(weekly), middle, weekly)

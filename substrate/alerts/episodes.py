@@ -5,6 +5,7 @@ An episode is followed from its detector's first signal, and is told only once n
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from pydantic import Field
@@ -21,9 +22,13 @@ from reverie.substrate.results import SEVERITIES, Severity
 from reverie.substrate.snapshot import require
 
 _MAX_PAST = 1000
-_LOOK_SHARE, _LOOK_SECONDS = 0.1, (1.0, 10 * MINUTE)  # of its age, between two looks
+# The wait between two looks is a share of an episode's age. It is longer while nobody would be paged.
+_LOOK_SHARES = {"info": 0.5, "warning": 0.15, "critical": 0.15}
+_LEAST_LOOK_SECONDS, _MOST_LOOK_SECONDS, _LONG_LOOK_SHARE = 1.0, 10 * MINUTE, 0.01
+_UNTIMED_LOOK_SECONDS = 40 * clocks.UNTIMED_STEP_SECONDS
 _HOLD_SHARE, _MAX_HOLD_SECONDS = 0.1, 15 * MINUTE  # of its length: a relapse this soon is the same trouble
-_RELAPSE_SECONDS = 2 * HOUR  # a trouble that returns this soon, twice, comes and goes
+_RELAPSE_SECONDS = 2 * HOUR  # a trouble that returns this soon, twice, comes and goes...
+_SLOW_RELAPSE_SECONDS = 12 * HOUR  # ...and so does one that returns this soon three times
 _RELAPSE_HOLD, _SUSTAINED_COUNT, _LONE_RELAPSES = 4.0, 10, 5
 _UNTOLD_SECONDS = 30.0  # a trouble that is still excused by then stands for no other
 _HABIT_EPISODES = 3  # a harmless change that has come so often in a week is how the series is
@@ -149,13 +154,10 @@ class Episodes:
         elif self._watched.head["learn"] and self._has_lasted(episode, reading) and not reading.recovered:
             self._end(episode, series, reading, "lasting")
         else:
-            least, most = _LOOK_SECONDS
-            step = max(min(_LOOK_SHARE * (now - trouble.began), max(most, _HOLD_SHARE**2 * length)), least)
-            step = max(step, 0.5 / max(series.whole.usual_pace, 1 / DAY))  # few looks between two events
-            later = (
-                max(reading.look_at, now + least) if reading.look_at and reading.look_at > now else now + step
-            )
-            episode.look_at = min(later, over_at) if reading.recovered else later
+            later = now + _look_step(series, episode, reading)
+            if reading.look_at and reading.look_at > now:
+                later = max(reading.look_at, now + _LEAST_LOOK_SECONDS)
+            episode.look_at = min(later, max(over_at, now)) if reading.recovered else later
 
     def _is_excused(self, episode: Episode, series: Series, reading: Reading) -> bool:
         if self._watched.head["normal"]:
@@ -194,18 +196,24 @@ class Episodes:
     def _relapse_hold(self, episode: Episode) -> float:
         """A trouble that comes back soon must stay away for longer than it did, before it closes."""
         pauses, began, earlier = [], episode.trouble.began, []
-        for past in reversed(self._earlier(episode, DAY)):
-            if past.told and began - past.ended < _RELAPSE_SECONDS:
+        for past in reversed(self._earlier(episode, WEEK)):
+            if past.told and began - past.ended < _SLOW_RELAPSE_SECONDS:
                 pauses.append(began - past.ended)
                 earlier.append(past)
                 began = past.began
-        is_sustained = [past.count >= _SUSTAINED_COUNT for past in earlier[:2]]
-        length = earlier[0].ended - earlier[0].began if earlier else 0.0
-        if len(pauses) == 1 and is_sustained[0] and pauses[0] < min(length, _MAX_HOLD_SECONDS):
+        quick = len(list(takewhile(lambda pause: pause < _RELAPSE_SECONDS, pauses)))
+        sustained = len(list(takewhile(lambda past: past.count >= _SUSTAINED_COUNT, earlier)))
+        if (
+            quick == 1
+            and sustained
+            and pauses[0] < min(earlier[0].ended - earlier[0].began, _MAX_HOLD_SECONDS)
+        ):
             return 2 * pauses[0]
         # Lone errors are each news, unless they keep a beat or will not stop.
-        is_one = len(pauses) >= 2 and (all(is_sustained) or max(pauses[:2]) < 1.1 * min(pauses[:2]))
-        return _RELAPSE_HOLD * max(pauses[:2]) if is_one or len(pauses) >= _LONE_RELAPSES else 0.0
+        is_one = quick >= 2 and (sustained >= 2 or max(pauses[:2]) < 1.1 * min(pauses[:2]))
+        if is_one or quick >= _LONE_RELAPSES or sustained >= _HABIT_EPISODES:
+            return _RELAPSE_HOLD * max(pauses[:2])
+        return 0.0
 
     def _has_lasted(self, episode: Episode, reading: Reading) -> bool:
         if reading.lasting is not None:
@@ -360,3 +368,12 @@ class Episodes:
                 episode.detector in DETECTORS and self._watched.series(episode.trouble.series), "episodes"
             )
             self._open.setdefault(episode.service, {})[episode.detector, episode.trouble.series] = episode
+
+
+def _look_step(series: Series, episode: Episode, reading: Reading) -> float:
+    """How long to wait before looking again. Looks are the dearest part of alerting."""
+    age, share = series.now - episode.trouble.began, _LOOK_SHARES[reading.severity]
+    if not series.is_timed:
+        return max(share * age, _UNTIMED_LOOK_SECONDS)
+    step = min(share * age, max(_MOST_LOOK_SECONDS, _LONG_LOOK_SHARE * age))
+    return max(step, _LEAST_LOOK_SECONDS, 0.5 / max(series.whole.usual_pace, 1 / DAY))

@@ -136,12 +136,14 @@ class AlertLog:
         return self._group_showing(entry)
 
     def _group_showing(self, entry: Entry) -> Group | None:
-        """A trouble that grows slowly is found late, and its first events may have opened an incident."""
-        shown = {line[1:4] for line in entry.lines if line.line or line.time is not None}
-        for group in self.open_groups.values() if shown and entry.kind == "rate" else ():
-            own = (each for each in self._members(group) if each.service == entry.service)
-            if any(line[1:4] in shown for each in own for line in each.lines):
-                return group
+        """A trouble that grows slowly is found late, and its events may have opened an incident already."""
+        places = {line[1:4] for line in entry.lines if line.line or line.time is not None}
+        tokens = {line.text for line in entry.lines}
+        for group in self.open_groups.values() if entry.kind == "rate" else ():
+            for each in (each for each in self._members(group) if each.service == entry.service):
+                is_followed = each.open and each.detector == "errors" and tokens == {each.token}
+                if is_followed or any(line[1:4] in places for line in each.lines):
+                    return group
         return None
 
     def _counter_in(self, group: Group, entry: Entry) -> Entry | None:
@@ -178,9 +180,10 @@ class AlertLog:
         is_worse = SEVERITIES.index(severity) > SEVERITIES.index(group.severity)
         if is_worse:
             group.raised, group.severity = time if group.severity == "info" else group.raised, severity
-        if is_worse or len(members) <= _RANKED_ALERTS:
-            is_wide = any(each.service != members[0].service or each.callee for each in members)
-            group.rank_suspects(members, self._present.calls() if is_wide else ())
+        if all(each.service == members[0].service and not each.callee for each in members):
+            group.suspects = [members[0].service] if members[0].service else []
+        elif is_worse or len(members) <= _RANKED_ALERTS:
+            group.rank_suspects(members, self._present.calls())
         if is_new or is_worse:
             group.is_told = True
             self.outbox.add("opened" if is_new else "worsened", time, group.incident(members))

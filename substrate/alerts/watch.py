@@ -85,7 +85,11 @@ class Watch:
         head["births"], head["stopped"] = 0, False
         self._answer_signals()
         if not head["is_heard"] and counting.is_scan_due.py_func(head, watched.position):  # type: ignore[attr-defined]
-            head["scan_time"], head["scan_position"] = head["elapsed"], watched.position
+            head["scan_time"], head["scan_position"], head["scan_values"] = (
+                head["elapsed"],
+                watched.position,
+                0,
+            )
             self._episodes.scan()
         if head["is_full"]:
             head["is_full"] = False

@@ -55,7 +55,7 @@ class Detector:
         return True
 
     def scan(self, watched: Watched) -> Iterable[Series]:
-        """For a detector with no signal: the series to `begin` with. It is asked about every half hour."""
+        """For a detector with no signal: the series to `begin` with. It is asked about every two hours."""
         return ()
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:

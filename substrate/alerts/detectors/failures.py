@@ -70,7 +70,9 @@ class Failures(Rise):
         super().end(series, trouble, outcome)
         if outcome == "lasting":  # the errors that it was made of are usual now too
             rows = series.relatives([TOKEN])
-            series.watched.state.series["wakes"][rows[series.column("last_time", rows) > trouble.began]] = False
+            series.watched.state.series["wakes"][rows[series.column("last_time", rows) > trouble.began]] = (
+                False
+            )
 
 
 def _takes_the_place_of_answers(series: Series, extent: Extent, trouble: Trouble) -> bool:

@@ -56,7 +56,9 @@ class Ranges(Detector):
         factor = factor_of(value, trouble.usual)
         is_wild = gauge["excess"] > (GLARING if is_slow else _WILD_WIDTHS)
         is_wild &= is_slow or unit.kind != DURATION  # one slow request can make such a reading
-        is_harm = factor >= _HARM_FACTOR and change > unit.noise and (gauge["glaring_readings"] >= 2 or is_wild)
+        is_harm = (
+            factor >= _HARM_FACTOR and change > unit.noise and (gauge["glaring_readings"] >= 2 or is_wild)
+        )
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
         near = value - (value - trouble.usual) / 4
         is_cyclic = bool(gauge["frozen"]) and cycles.has_reached(series, near, rises)

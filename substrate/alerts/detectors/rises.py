@@ -70,11 +70,14 @@ class Rise(Detector):
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         if _is_shared(series):
-            if covering := _covering(series, others):
+            covering = _covering(series, others)
+            if covering or (best := _likeliest(series)).own["troubled"]:
                 series.own["evidence"] = 0.0
-                series.own["quiet_until"] = series.now + (series.now - covering.began) / 10
+                series.own["quiet_until"] = series.now + (
+                    (series.now - covering.began) / 10 if covering else 0
+                )
                 return None
-            series = _likeliest(series)
+            series = best
         return self.trouble_of(series)
 
     def trouble_of(self, series: Series) -> Trouble:
@@ -168,14 +171,13 @@ def _best_size(series: Series) -> int:
 def _likeliest(series: Series) -> Series:
     """Of the series that have counted the same last hit, the one that explains it best."""
     rows = series.relatives(_PARTS, series.measure)
-    rows = rows[
-        ~series.column("troubled", rows) & (series.column("position", rows) == series.own["position"])
-    ]
+    rows = rows[series.column("position", rows) == series.own["position"]]
     is_whole = series.column("subject", rows) == WHOLE
     trials = series.column("count", series.column("parent", rows))
     # A part that is nearly all of its service, such as its only instance, tells no more than the whole.
-    is_apart = is_whole | (trials < _NEARLY_ALL * trials[is_whole].max(initial=0.0)) | ~is_whole.any()
+    is_apart = is_whole | (trials < _NEARLY_ALL * trials[is_whole].sum()) | ~is_whole.any()
     fits = series.column("evidence", rows).max(axis=1) + _CHANCE_BITS * is_whole
+    fits[series.column("troubled", rows)] = -1.0
     return series.at(rows[np.argmax(np.where(is_apart, fits, -np.inf))])
 
 

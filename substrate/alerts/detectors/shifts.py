@@ -19,6 +19,7 @@ _MOST, _NEARLY_ALL, _LEAST_SHARE = 0.5, 0.9, 0.1
 _TAIL_FACTOR = 8.0  # a few slow ones among many must be this much slower
 _FEWEST_HITS, _GLARING_FACTOR = 8, 32.0  # half as many will do at this
 _CYCLE_SLACK, _LEAST_PART = 1.5, 0.25
+_CYCLE_SECONDS = HOUR / 2  # a slowness that is usual at its time, and lasts so long, is the new level
 _IDLE_SECONDS, _IDLE_GAPS = 30.0, 10  # it ends if it gets no value for both of these
 
 
@@ -97,6 +98,7 @@ class Slowness(Shift):
             self.has_ended(series, extent),
             excused=is_brief or is_cyclic,
             marginal=self.is_marginal(series),
+            lasting=True if is_cyclic and extent.seconds > _CYCLE_SECONDS else None,
             levels=(usual, value),
             callee=trouble.where.get(CALLEE, ""),
             blame=bits(min(clear_factor, 2 * _GLARING_FACTOR)),

@@ -26,7 +26,7 @@ from reverie.substrate.alerts.series.view import Series
 
 _FAREWELL_LINES = 2  # a farewell is among the last so many
 _JOB_SECONDS = 6 * HOUR  # a service that takes its leave sooner than this was a job
-_SKIPPED_BEATS = 3.5  # a program that restarts may skip a beat or two
+_SKIPPED_BEATS = 4.5  # a program that restarts may skip a few
 _MOST_DAYS = 0.6
 _MARGINAL_WAITS = 3.0
 _LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
@@ -93,7 +93,8 @@ class Silence(Detector):
             excused=due > marks["bad_at"] or (series.subject in (TOKEN, INSTANCE) and _is_replaced(series)),
             marginal=seconds < _MARGINAL_WAITS * marks["wait"] * (1 + (period and series.subject == TOKEN)),
             lasting=is_missing and series.now - due > max(DAY, _LASTING_HITS / max(trouble.usual, 1e-9)),
-            look_at=due if due > series.now else None,
+            # Its return is signalled, so looks only bring its figures up to date.
+            look_at=due if due > series.now else series.now + seconds / 2 if is_missing else None,
             blame=5.0 if series.subject <= INSTANCE else 0.3,
         )
 
@@ -122,8 +123,11 @@ def _due(series: Series, trouble: Trouble) -> float:
             * (since - series.service["fall_time"])
             / max(series["count"] - series.service["fall_count"], 1)
         )
-    clocks, expected = cycles.least_expected(series, since, since + WEEK)
-    at = max(int(np.searchsorted(np.nan_to_num(expected, nan=np.inf), enough)), 1)
+    for span in DAY, WEEK:  # the shorter is far cheaper, and is mostly enough
+        clocks, expected = cycles.least_expected(series, since, since + span)
+        at = max(int(np.searchsorted(np.nan_to_num(expected, nan=np.inf), enough)), 1)
+        if at < len(expected):
+            break
     if at == len(expected) or np.isnan(expected[at]):
         return max(by_pace, float(clocks[at - 1]))
     return max(by_pace, float(np.interp(enough, expected[at - 1 : at + 1], clocks[at - 1 : at + 1])))

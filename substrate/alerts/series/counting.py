@@ -110,7 +110,7 @@ EVENT = layout(
 
 SOURCE_COLUMN = -1  # of a birth
 _YOUNG_SECONDS = 120.0  # a token that is so new may be an old one, reworded
-_SCAN_SECONDS, _SCAN_EVENTS = HOUR / 2, 200
+_SCAN_SECONDS, _SCAN_VALUES, _SCAN_EVENTS = 2 * HOUR, 200, 5000  # either count will do
 _REFUSALS = (401, 403, 429)
 _FAREWELLS = 3.0  # a token that has come no more often for each instance may be a farewell
 _NO_HASH = np.uint64(0)
@@ -284,6 +284,7 @@ def _take_value(state: SeriesState, event: Record, row: int, numbering: Record, 
     _note_place(series, event)
     if math.isnan(value):
         return False
+    state.head[0].scan_values += 1
     numbers.follow(number, series.count, value)
     # A few long durations must not stand for the rest, so their mean is geometric.
     _record(
@@ -428,10 +429,10 @@ def _count(state: SeriesState, columns: Columns, values: Array, row: Record) -> 
     is_needed = not (status or is_traced or is_part) if event.level >= ERROR else is_traced or not status
     for numbering in columns.numberings:
         event.is_reading |= numbering.is_reading and _category(values, numbering.column, event) != NO_VALUE
-    if (
-        _count_token(state, event, is_needed and event.level != DEBUG and not event.is_reading)
-        and meanings.span >= 0
-    ):
+    # With no times, keys may come in any order, so a token that stops coming says nothing.
+    is_needed &= event.level >= ERROR or service.timed or not event.key
+    is_needed &= event.level != DEBUG and not event.is_reading
+    if _count_token(state, event, is_needed) and meanings.span >= 0:
         shape.reworded |= not is_traced
     if is_traced and is_part:
         shape.calls |= np.uint64(1) << (event.token & np.uint64(63))
@@ -564,5 +565,5 @@ def count(
 def is_scan_due(head: Record, position: int) -> bool:
     return bool(
         head["elapsed"] >= head["scan_time"] + _SCAN_SECONDS
-        and position >= head["scan_position"] + _SCAN_EVENTS
+        and (head["scan_values"] >= _SCAN_VALUES or position >= head["scan_position"] + _SCAN_EVENTS)
     )

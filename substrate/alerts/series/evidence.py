@@ -100,6 +100,7 @@ def tune(state: SeriesState, series: Record) -> None:
         and least > 0
         and seconds >= SETTLING_SECONDS
         and not is_harm(series)
+        and (series.needed or series.subject != TOKEN)
     ):
         # A long gap at night is few events, and a stall by day few seconds: neither excuses the other.
         calm = MARGIN * min(series.peak_gap, _RATE_SWING * series.peak_missing / least)

@@ -241,6 +241,7 @@ HEAD = layout(
     first_position="i8",  # where the stream last changed its rules for tokens
     scan_time="f8",
     scan_position="i8",
+    scan_values="i8",  # of numbers, since then
     tidy_position="i8",  # before this, no more room can be made
     unwatched_services="i8",  # counts of events that found no room
     unwatched_series="i8",

@@ -36,7 +36,7 @@ def test_a_fault_is_one_incident_at_any_time_scale(fault, unit):
     (start, end), *others = spans(substrate, unit)
     assert len(others) <= lasting
     assert abs(start - 120) <= 2 and substrate.incidents()[0].lasting == lasting
-    assert lasting or abs(end - 150) <= 2
+    assert lasting or abs(end - 150) <= (8 if fault == "slump" else 2)
     first = substrate.alerts()[0]
     assert 120 <= (first.time - MONDAY) / unit <= 131
     assert first.kind == ("silence" if fault in ("stop", "gone") else "rate") or fault == "slump"

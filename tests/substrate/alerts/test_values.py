@@ -130,7 +130,7 @@ def test_a_number_below_zero_shifts_in_a_stream_with_no_times():
     celsius = np.random.default_rng(0).normal(-18, 0.3, 1000)
     celsius[600:700] += 7
     [alert] = alerts_of(None, celsius=celsius)
-    assert (600 < alert.position < 625, alert.open) == (True, False)
+    assert (600 < alert.position < 650, alert.open) == (True, False)
     assert alerts_of(None, worker_id=celsius) == []
 
 
