@@ -26,6 +26,7 @@ from reverie.substrate.timing.precedents import START_HASH
 RANKED = 16  # next tokens that are set against the precedents
 _EVIDENCE, _HALF_LIFE = 8.0, 0.25
 _NOISE = 0.005  # of the likeliest outcome: rarer ones are left out
+_PRECEDENTS_SAY = 0.05
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 _ROUTE = layout(hash="u8", next_token="u8", row="i4", length="i4", outcome="i4")
 _WEIGHED = layout(answer="i8", rank="i8", weight="f8")  # a route; the rank is that of its next token
@@ -61,15 +62,21 @@ def _count_waits(waits: Array, token: Hash, next_token: Hash, least: float) -> i
 def _allow_for_wait(waits: Array, token: Hash, waited: float, next_tokens: Array, chances: Array) -> None:
     """Correct the chances of next tokens, by how often each came so late."""
     least = waited if _count_waits(waits, token, np.uint64(0), waited) else forest.ANY_WAIT
-    share = _count_waits(waits, token, np.uint64(0), least) / _count_waits(waits, token, np.uint64(0), 0.0)
-    if 0 < share < 1:
-        total = 1.0
-        for at, each in enumerate(next_tokens):
-            late, ever = _count_waits(waits, token, each, least), _count_waits(waits, token, each, 0.0)
-            factor = (late / share + 1) / (ever + 1)
-            total, chances[at] = total + chances[at] * (factor - 1), chances[at] * factor
-        for at in range(len(chances)):
-            chances[at] /= total
+    all_late = _count_waits(waits, token, np.uint64(0), least)
+    share, total = all_late / _count_waits(waits, token, np.uint64(0), 0.0), 1.0
+    if not 0 < share < 1:
+        return
+    for at, each in enumerate(next_tokens):
+        late, ever = _count_waits(waits, token, each, least), _count_waits(waits, token, each, 0.0)
+        factor = (late / share + 1) / (ever + 1)
+        total, chances[at] = total + chances[at] * (factor - 1), chances[at] * factor
+    # As far as the wait has proved the learner wrong, the precedents have a say of their own.
+    say = _PRECEDENTS_SAY * max(1 - total, 0.0) / all_late
+    for at, each in enumerate(next_tokens):
+        added = say * _count_waits(waits, token, each, least)
+        total, chances[at] = total + added, chances[at] + added
+    for at in range(len(chances)):
+        chances[at] /= total
 
 
 @inline

@@ -33,7 +33,7 @@ from reverie.substrate.timing.situations import BITS, CATEGORY, CODES, FEATURES,
 _TREES = 16
 _TREE_SHARE, _LEAST_TREE_ROWS, _MAX_TREE_ROWS = 0.6, 24, 2048  # of a forest's precedents, that one tree takes
 _POOL_TREES, _MAX_POOL = 3, 8192  # a forest's trees draw on about this many trees' worth of precedents
-_LEAF_ROWS = 6  # at least
+_LEAF_ROWS, _LEAF_SAMPLE = 6, 128  # a leaf has at least the first, and at most the second are weighed
 _TRIED_ROWS, _TRIES = 768, 4  # a split is chosen on this many rows, from this many tries at each feature
 _LEAST_WAITERS = 3  # with fewer that waited as long, a key is beyond all experience
 _BANDS, _FIRST_BAND = 22, 1023 - 12  # of waits: each is four times as long as the last, from 2^-10 s on
@@ -343,17 +343,21 @@ def _is_beyond(answers: Array, waited: float) -> bool:
 
 
 @inline
-def _add_neighbours(grove: Grove, pool: Array, members: Array, waited: float) -> int:
-    """Each tree shares out the same weight. Returns its sum, as it was rounded."""
+def _add_neighbours(grove: Grove, pool: Array, members: Array, waited: float, tree: int) -> int:
+    """Each tree shares out the same weight, over an even sample of a large leaf. Returns its rounded sum."""
+    step = 1 + len(members) // _LEAF_SAMPLE
+    while step > 1 and not _enough_waited(pool, members[tree % step :: step], waited, _LEAF_SAMPLE // 4):
+        step //= 2
     whole, total = np.float32(0), 0
-    for at in range(len(members)):
-        whole += pool[members[at]].weight * np.float32(_has_waited(pool[members[at]], waited))
-    scale = _TREE_WEIGHT / whole
-    for at in range(len(members)):
-        if _has_waited(pool[members[at]], waited):
-            weight = int(pool[members[at]].weight * scale)
-            grove.weights[members[at]] += weight
-            total += weight
+    for at in range(tree % step, len(members), step):
+        row = pool[members[index(at)]]
+        whole += row.weight * np.float32(_has_waited(row, waited))
+    scale = _TREE_WEIGHT / whole if whole else 0.0
+    for at in range(tree % step, len(members), step):
+        row = pool[members[index(at)]]
+        weight = int(row.weight * scale) * _has_waited(row, waited)
+        grove.weights[members[index(at)]] += weight
+        total += weight
     return total
 
 
@@ -386,7 +390,7 @@ def weigh(grove: Grove, question: Question, key: Record, waited: float) -> tuple
             ):
                 break
             node = child
-        total += _add_neighbours(grove, pool, grove.members[node.first : node.stop], waited)
+        total += _add_neighbours(grove, pool, grove.members[node.first : node.stop], waited, tree)
     if not total:  # no tree took one of the few
         beyond, total = True, len(pool)
         grove.weights[: len(pool)] = 1

@@ -16,6 +16,7 @@ NONE = -1  # as a row
 _WRONG_SHARE, _LEAP_SECONDS = 0.02, 180 * 86_400.0  # a few times this far beyond the rest have a wrong year
 _STUCK_FACTOR = 2.0  # times the longest wait that has ended after a token
 _FINAL_DOUBT = 0.03
+_WITHHELD_ENDS = 50  # would have been expected since the last
 _WORK_SECONDS = 60.0  # an event that comes sooner after another may be a machine's answer
 _LEAST_HALF_LIFE = 1000  # rows
 _MAX_AMENDS, _TIMES_WEIGHED = 6.0, 512
@@ -54,6 +55,10 @@ class History:
             ring[name][self._places] for name in ("token", "ahead", "timed_out", "time")
         )
         linked = (ahead != 0) & (rows + np.abs(ahead) < len(rows))
+        # Of the keys with lots that have been given up, only the quick ones are whole. So none counts.
+        lots = ring["lot"][self._places]
+        unfair = lots >= lots[linked & ring["thinned"][self._places]].astype(np.int32).min(initial=1 << 16)
+        self.tokens[unfair], linked[unfair] = UNKNOWN_HASH, False
         self.following = np.where(linked & (ahead > 0), rows + ahead, NONE)
         self.ends = self.tokens == END_HASH
         self.is_step = ~self.ends & (self.tokens != UNKNOWN_HASH) & (self.tokens != START_HASH)
@@ -76,7 +81,10 @@ class History:
             np.bincount(self._token_numbers[each], minlength=len(rows))
             for each in (self.is_last, self._goes_on & ~self.is_last)
         )
-        self.waits[self.is_last & (others < _FINAL_DOUBT * lasts)[self._token_numbers]] = np.inf
+        # So may any key be, if keys get their END only in hindsight, and hence none has had one of late.
+        is_withheld = self.ends.mean() * self.ends[::-1].argmax() > _WITHHELD_ENDS if len(rows) else False
+        is_missing = (others < _FINAL_DOUBT * lasts)[self._token_numbers] | is_withheld
+        self.waits[self.is_last & is_missing] = np.inf
 
     def ahead(self, marked: Array) -> Array:
         """The first marked row among each one's later events, or NONE."""

@@ -35,8 +35,10 @@ UNKNOWN_HASH, START_HASH = np.uint64(0), np.uint64(START)  # of steps that are n
 
 _ROWS_PER_MB, _LEAST_ROWS, _MAX_ROWS = 512, 2048, 1 << 17
 _SPANNED_SHARE = 0.4  # of the ring, by a long key
+_YOUTH_MARGIN = 3.0
 _SPAN_STEP, _LONG_KEYS = 0.05, 0.1  # how fast the span of long keys is followed, and their share of all keys
 _RUN_EVENTS, _OWN_SHARE = 32, 1 / 16  # a log's own stream is kept in runs, and seldom once there are cases
+_LOTS, _THINNING = 1 << 16, 1.5  # a key is given up if its lot is this many times too high to be drawn now
 _CHECKPOINT_BITS, _SPARE_DIVISOR = 4, 8
 
 PRECEDENT = layout(
@@ -45,6 +47,8 @@ PRECEDENT = layout(
     time="f8",  # NEVER if it is not known
     ahead="i4",  # rows to its key's next event, or 0. Below 0, the rows until its key was no longer followed.
     timed_out="?",  # an END with no time of its own: `time` is when it came
+    thinned="?",  # its key was no longer followed because its lot had become too high
+    lot="u2",  # its key's, which is random: the keys with the lowest are kept
     codes=CODES,
 )
 SITUATION = layout(codes=CODES)
@@ -101,10 +105,17 @@ def checkpoints(precedents: Precedents) -> tuple[int, int, int]:
 
 
 @inline
-def _is_drawn(head: Record, size: int, own_stream: bool) -> bool:
-    share = _SPANNED_SHARE * size / head.span if head.rows > size and head.span else 1.0
-    share = min(share, 1.0) * (_OWN_SHARE if own_stream and head.span else 1.0)
-    return bool(signed(mix(index(head.events)) >> index(11)) * 2.0**-53 < share)
+def _lot(number: int) -> int:
+    return signed(mix(index(number)) >> index(48))
+
+
+@inline
+def _drawn_lots(head: Record, size: int) -> float:
+    if head.rows <= size or not head.span:
+        return float(_LOTS)
+    # While long keys are about as old as the stream, longer ones have yet to end.
+    span = head.span * (1 + _YOUTH_MARGIN * min(head.span / head.events, 1.0) ** 3)
+    return float(_LOTS * min(_SPANNED_SHARE * size / span, 1.0))
 
 
 @inline
@@ -118,20 +129,31 @@ def _link(precedents: Precedents, key: Record, sign: int) -> None:
 
 @inline
 def _add(
-    precedents: Precedents, key: Record, key_hash: Hash, token: Hash, time: float, timed_out: bool
+    precedents: Precedents, key: Record, event: Record, token: Hash, time: float, timed_out: bool
 ) -> None:
     head, ring = precedents.head[0], precedents.ring
     _link(precedents, key, signed(1))
     head.rows = key.last_row = head.rows + 1
     row = ring[index(head.rows & (len(ring) - 1))]
-    row.key, row.token, row.time, row.ahead, row.timed_out = key_hash, token, time, 0, timed_out
+    row.key, row.token, row.time, row.ahead, row.timed_out = event.key, token, time, 0, timed_out
+    row.thinned, row.lot = False, 0 if event.own_stream else _lot(key.first_event)
     copy_items(row.codes, key.codes)
+
+
+@inline
+def _thin(precedents: Precedents, key: Record) -> None:
+    """The keys that were drawn before any had shown how long keys are would flush the ring."""
+    head, ring = precedents.head[0], precedents.ring
+    if _lot(key.first_event) >= _THINNING * _drawn_lots(head, len(ring)):
+        if head.rows - key.last_row < len(ring):
+            ring[index(key.last_row & (len(ring) - 1))].thinned = True
+        _link(precedents, key, signed(-1))
 
 
 @inline
 def _follow_span(head: Record, span: int) -> None:
     step = _SPAN_STEP * (1.0 if span > head.span else -_LONG_KEYS / (1 - _LONG_KEYS))
-    head.span = max(head.span * (1 + step), 1.0)
+    head.span = max(head.span * (1 + step) if head.span else span, 1.0)
 
 
 @kernel
@@ -155,12 +177,15 @@ def record(precedents: Precedents, inputs: Inputs, learn: bool, codes: Array) ->
         if not learn:
             _link(precedents, key, signed(-1))
         elif event.fresh or (event.own_stream and event.length % _RUN_EVENTS == 0):
-            if event.resumed or not _is_drawn(head, size, event.own_stream):
+            share = _OWN_SHARE if event.own_stream and head.span else 1.0
+            if event.resumed or _lot(head.events) >= share * _drawn_lots(head, size):
                 _link(precedents, key, signed(-1))
             elif event.fresh:
-                _add(precedents, key, event.key, START_HASH, NEVER, flag(False))
+                _add(precedents, key, event, START_HASH, NEVER, flag(False))
             elif not key.last_row:
                 key.last_row = -size  # followed again, with nothing to link to
+        elif key.last_row and not event.own_stream:
+            _thin(precedents, key)
         if ends and learn and not event.own_stream:
             _follow_span(head, head.events - key.first_event)
 
@@ -176,7 +201,7 @@ def record(precedents: Precedents, inputs: Inputs, learn: bool, codes: Array) ->
                 time = math.nan
         if key.last_row:
             time = head.now if timed_out else NEVER if math.isnan(time) else time
-            _add(precedents, key, event.key, event.text, time, timed_out)
+            _add(precedents, key, event, event.text, time, timed_out)
         if len(codes):
             copy_items(codes[index(at)].codes, key.codes)
 

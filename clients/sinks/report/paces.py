@@ -17,7 +17,7 @@ from reverie.substrate.compiled import Array
 
 MIN_EVIDENCE = 30.0  # a squared z-score, for the best of all stretches
 MIN_SIDE = 15  # timings, on each side of a cut
-MIN_KEY_SHARE = 0.01  # of a typical key's duration: a smaller change holds nobody up
+MIN_KEY_SHARE = 0.01  # of a long key's duration: a smaller change holds nobody up
 MAX_SHIFTS = 3  # of one step; the smallest are left out
 # Each quantile, and the ratio by which it must change. If few keys are held up, the median hardly moves.
 _MIN_RATIOS = {0.5: 1.25, 0.9: 2.0}

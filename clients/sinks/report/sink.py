@@ -150,7 +150,7 @@ class ReportSink(Sink):
             "within": self._within,
             "open": OpenKeys(substrate, open_keys, self._within),
             "likely": [] if survey.keyed else substrate.predict(top_k=3),
-            "changes": figures.changes(course, flow, usual_seconds),
+            "changes": figures.changes(course, flow, np.nan_to_num(keys.quantile(0.75))),
             "incidents": incidents,
             "volume_chart": partial(figures.volume_chart, course, incidents.harm, flow if process else None),
             "usual_seconds": usual_seconds,

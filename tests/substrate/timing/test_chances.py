@@ -125,6 +125,18 @@ def test_an_export_of_the_keys_that_ended_lately_does_not_make_old_keys_look_stu
     assert substrate.chance(substrate.open_keys(), within=10 * DAY).mean() == pytest.approx(0.63, abs=0.15)
 
 
+def test_where_ends_are_given_only_in_hindsight_a_key_that_stays_put_is_over():
+    """Half end at "check". As with --open-within, the latest keys have had no END."""
+
+    def case(dice, number, time):
+        steps = [("open", 0), ("check", 60), ("pay", 60)][: dice.integers(2, 4)]
+        return steps + [(END, 0)] * (number < 700), {}
+
+    substrate = with_open_key(log_of(case, 1000), DAY)
+    at_check = [each for each in substrate.forecasts(substrate.open_keys()) if each.last_token == "check"]
+    assert len(at_check) > 100 and set(map(status, at_check)) == {"finished"}
+
+
 def test_without_times_only_the_chance_of_ever_coming_to_a_token_is_known():
     substrate = Substrate()
     steps = [step for number in range(300) for step in ("open", "ab"[number % 3 == 0], END)]

@@ -102,6 +102,17 @@ def test_long_keys_count_when_too_many_are_open_to_keep_all_their_events():
     assert np.median(remaining[[token == "a" for token in log.tokens]][-1000:, 2]) > 1500
 
 
+def test_a_young_stream_with_more_open_keys_than_precedents_still_shows_whole_keys():
+    def case(dice, number, time):
+        return [("a", 0), *((step, dice.uniform(300, 1700)) for step in "bcde"), (END, 0)], {}
+
+    log, substrate = log_of(case, 7000, 1.0), Substrate(memory_mb=16)
+    log.part(0, np.searchsorted(log.times, MONDAY + 6999)).feed(substrate)
+    forecast = substrate.forecast("case-6990")
+    assert forecast.path == [*"bcde", END] and forecast.next_seconds[1] == pytest.approx(1000, rel=0.2)
+    assert forecast.remaining_seconds[1] == pytest.approx(4000, rel=0.2)
+
+
 def test_a_lasting_change_is_followed():
     log = log_of(lambda dice, number, time: order(dice, number, time, 1 if number < 1000 else 10), 2500)
     waits = log.feed(Substrate(), forecast=True).next_seconds
