@@ -1,7 +1,7 @@
 """The templates that an attribute slot may have, and the steps by which a search moves among them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations
+from itertools import combinations
 from typing import NamedTuple
 
 from reverie.substrate.compiled import Record
@@ -47,8 +47,8 @@ class AttributeTemplate(NamedTuple):
 
     def words(self) -> tuple[int, ...]:
         """The numbers of TEMPLATE_FIELDS, in a row."""
-        first, second, *_ = *self.terms, _NO_TERM, _NO_TERM
-        return self.form, self.context, self.pace, *chain(*zip(first, second, strict=True))
+        one, two, *_ = *self.terms, _NO_TERM, _NO_TERM
+        return *self[:3], one.column, two.column, one.view, two.view, one.ranges, two.ranges
 
     def with_terms(self, *terms: Term) -> "AttributeTemplate":
         return self._replace(terms=tuple(sorted(set(terms))))

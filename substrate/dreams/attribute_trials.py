@@ -9,19 +9,45 @@ from collections.abc import Iterator
 import numpy as np
 
 from reverie.substrate.arithmetic import log2
-from reverie.substrate.compiled import Array, Bundle, Record, index, inline, kernel, layout, lowest_bit, real, reserve, signed
+from reverie.substrate.compiled import (
+    Array,
+    Bundle,
+    Record,
+    index,
+    inline,
+    kernel,
+    layout,
+    lowest_bit,
+    real,
+    reserve,
+    signed,
+)
 from reverie.substrate.engine.attributes import slots
 from reverie.substrate.engine.attributes.adapting import POWER_RATE, adapt_habit
-from reverie.substrate.engine.attributes.correcting import LEAST_REST, habit_share, ignored_bits, log_odds, place_in
+from reverie.substrate.engine.attributes.correcting import (
+    LEAST_REST,
+    habit_share,
+    ignored_bits,
+    log_odds,
+    place_in,
+)
 from reverie.substrate.engine.attributes.occasions import slot_hash
-from reverie.substrate.engine.attributes.tables import HABIT, HABITS, MAX_LEAD, POWERS, RATES, SLOT, AttributeTables
+from reverie.substrate.engine.attributes.tables import (
+    HABIT,
+    HABITS,
+    MAX_LEAD,
+    POWERS,
+    RATES,
+    SLOT,
+    AttributeTables,
+)
 from reverie.substrate.engine.connections import CONNECTION, nudge
 from reverie.substrate.engine.model import LEADERS
 from reverie.substrate.stream.rows import UNKNOWN
 
 _LANES = 16
 _BLOCK = 32  # occasions that are hashed and tallied together
-_OCCASION_WORK, _LANE_WORK = 60, 6
+_OCCASION_WORK, _LANE_WORK = 80, 8
 
 _PROGRESS = layout(
     count="i8",
@@ -36,11 +62,12 @@ _POWERS = layout(lanes=(CONNECTION, _LANES))
 _WORKINGS = layout(
     powers=(_POWERS, (1,)),
     hashes=("u8", (_BLOCK, _LANES)),
-    firsts=("u4", (_BLOCK, _LANES)),
+    firsts=("u4", (_BLOCK, _LANES)),  # the places that the hashes lead to
     kept_bits=("u4", _LANES),  # of a leader's tag
     places=("u4", (LEADERS, _LANES)),
     weights=(CONNECTION, (LEADERS, _LANES)),
     rates=("f4", _LANES),
+    # Of the leaders: their chances in the vote, their odds against the rest, and which one came.
     voted=("f4", LEADERS),
     odds=("f4", LEADERS),
     came=("f4", LEADERS),
@@ -90,7 +117,8 @@ def _weigh(work: Record, occasion: Record) -> None:
     for place in range(LEADERS):
         work.odds[place] = log_odds(real(voted[place]), real(rest))
     for lane in range(_LANES):  # an inner loop over the four leaders would not be vectorised
-        a, b, c, d = _factor(work, 0, lane), _factor(work, 1, lane), _factor(work, 2, lane), _factor(work, 3, lane)
+        a, b = _factor(work, 0, lane), _factor(work, 1, lane)
+        c, d = _factor(work, 2, lane), _factor(work, 3, lane)
         scale = np.float32(1) / (rest + a * voted[0] + b * voted[1] + c * voted[2] + d * voted[3])
         work.gains[lane] = scale * (escaped + a * came[0] + b * came[1] + c * came[2] + d * came[3])
         work.products[lane] *= work.gains[lane]
@@ -101,6 +129,7 @@ def _weigh(work: Record, occasion: Record) -> None:
 
 @inline
 def _try_occasion(lanes: Lanes, occasion: Record, turn: int, weighing: int, habitual: int) -> None:
+    """The last two have a bit for each running lane of weights, and of habits."""
     work, last, left = lanes.workings[0], np.uint32(lanes.weights.shape[1] - 1), weighing
     for each in range(_LANES):
         for place in range(LEADERS):
@@ -110,6 +139,7 @@ def _try_occasion(lanes: Lanes, occasion: Record, turn: int, weighing: int, habi
         lane, left = index(lowest_bit(left)), left & left - 1
         for place in range(LEADERS):
             work.weights[place, lane] = lanes.weights[lane, work.places[place, lane]]
+    # The powers are copied, so that the compiler can see that they overlap nothing else.
     group = index(occasion.contexts[1] & (POWERS - 1))
     work.powers[0] = lanes.powers[group]
     _weigh(work, occasion)
@@ -134,7 +164,7 @@ def _run(tables: AttributeTables, lanes: Lanes, first: int, stop: int) -> None:
         habitual |= (lanes.slots[lane].form == HABITS) << lane
         work.rates[lane], work.kept_bits[lane] = progress.rates[lane], ~ignored_bits(lanes.slots[lane].form)
         for place in range(LEADERS):
-            work.weights[place, lane].weight = 0.0
+            work.weights[place, lane].weight = work.weights[place, lane].squares = 0.0  # of idle lanes
     while first < stop:
         start = first % size
         count, running = min(_BLOCK, stop - first, size - start), progress.running
@@ -155,11 +185,16 @@ def _run(tables: AttributeTables, lanes: Lanes, first: int, stop: int) -> None:
 
 class Trials:
     def __init__(self, tables: AttributeTables) -> None:
-        self._tables, places = tables, tables.weights.shape[1]
-        weights = reserve(_LANES * (places), CONNECTION).reshape(_LANES, -1)
+        self._tables, places = tables, tables.weights.shape[1] // 2
+        weights = reserve(_LANES * places, CONNECTION).reshape(_LANES, -1)
         powers = reserve(POWERS, _POWERS)
         self._lanes = Lanes(
-            np.zeros(1, _PROGRESS), reserve(_LANES, SLOT), weights, weights.view(HABIT), powers, reserve(1, _WORKINGS)
+            np.zeros(1, _PROGRESS),
+            reserve(_LANES, SLOT),
+            weights,
+            weights.view(HABIT),
+            powers,
+            reserve(1, _WORKINGS),
         )
         self._progress = self._lanes.progress[0]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from reverie.substrate.compiled import Array, layout
-from reverie.substrate.dreams.attribute_templates import AttributeTemplate, first_templates, neighbours
+from reverie.substrate.dreams.attribute_templates import AttributeTemplate, Term, first_templates, neighbours
 from reverie.substrate.dreams.attribute_trials import Trials
 from reverie.substrate.dreams.dream import SEARCH_FIELDS, STEP_WORK, Search
 from reverie.substrate.engine.attributes import slots
@@ -32,11 +32,11 @@ _FINALISTS, _TURNS = 10, 6  # the next pass tries the best of the last, and one 
 # What a slot must save, besides the price of its terms. Luck saves `n` bits in about one trial of 2^n.
 _GLANCE_BITS, _LOOK_BITS, _TERM_BITS = 40.0, 6.0, 6.0
 _HABIT_BITS = 10.0  # the price of that form: it follows chance runs, which change the top token for the worse
-_FAIR_SHARE = 0.25  # a trial that has lost bits over this much of its sample is given up
+# A trial is given up if it has lost bits over this much of its sample, and at least so many occasions.
+_FAIR_SHARE, _FAIR_OCCASIONS = 0.25, 5000
 _MAX_PARTNERS = 6  # terms of the slots in use, which are tried as second terms
-_PROGRESS = 1.15  # a template is refined only if it beats the last one that was by this much
+_PROGRESS = 1.5  # a template is refined only if it beats the last one that was by this much
 _BACKFILL_WORK, _START_WORK = 60, 100_000
-_NEEDED = 0.0002
 
 _CHOOSING, _ADOPTING, _TRYING = 1, 3, 4  # a 2 from an older file counts as choosing
 _STATE = layout(
@@ -74,7 +74,9 @@ class AttributeSearch(Search):
 
     def step(self) -> int:
         if stage := self.state["stage"]:
-            return self._try() if stage == _TRYING else self._adopt() if stage == _ADOPTING else self._choose()
+            return (
+                self._try() if stage == _TRYING else self._adopt() if stage == _ADOPTING else self._choose()
+            )
         self._corrector.charge_rent()
         self.start_round()
         self.state["columns"] = len(self._corrector.columns.names)
@@ -93,8 +95,10 @@ class AttributeSearch(Search):
     def _whole(self) -> int:
         return int(self.state["stop"] - self.state["first"])
 
-    def _live(self) -> list[AttributeTemplate]:
-        return [AttributeTemplate.of(self._tables.slots[number]) for number in slots.live(self._tables)]
+    def _partners(self) -> list[Term]:
+        live = self._tables.slots[:TRIAL]
+        terms = map(Term, *(live[field].ravel().tolist() for field in ("columns", "views", "ranges")))
+        return [*dict.fromkeys(term for term in terms if term.view)][:_MAX_PARTNERS]
 
     def _start_pass(self, sample: int) -> None:
         state, numeric = self.state, self._corrector.columns.numeric
@@ -112,7 +116,8 @@ class AttributeSearch(Search):
     def _propose(self, templates: Iterable[AttributeTemplate]) -> None:
         count = int(self.state["templates"])
         words = self._templates.view(np.int64).reshape(_MAX_TEMPLATES, -1)[:, :_WORDS]
-        listed = {*(live.words() for live in self._live()), *map(tuple, words[:count].tolist())}
+        live = self._tables.slots.view(np.int64).reshape(TRIAL + 1, -1)[:TRIAL, :_WORDS]
+        listed = {*map(tuple, live.tolist()), *map(tuple, words[:count].tolist())}
         new = [row for row in dict.fromkeys(each.words() for each in templates) if row not in listed]
         added = slice(count, min(count + len(new), _MAX_TEMPLATES))
         self._templates[added] = 0
@@ -124,7 +129,7 @@ class AttributeSearch(Search):
         merits = self._templates["merit_bits"][: self.state["templates"]]
         best = self.state["current"] = int(merits.argmax()) if len(merits) else 0
         merit, row = merits.max(initial=_SPENT), self._templates[best]
-        needed = _GLANCE_BITS if self._glancing else max(_LOOK_BITS, _NEEDED * self._sample)
+        needed = _GLANCE_BITS if self._glancing else max(_LOOK_BITS, slots.RENT_BITS * self._sample)
         if merit < needed / 2:
             self._finish_pass()
         elif not row["tried"]:
@@ -135,8 +140,9 @@ class AttributeSearch(Search):
             return _START_WORK
         elif not row["refined"] and merit > _PROGRESS * self.state["refined_bits"]:
             row["refined"], self.state["refined_bits"] = True, merit
-            partners = [*dict.fromkeys(term for live in self._live() for term in live.terms)][:_MAX_PARTNERS]
-            self._propose(neighbours(AttributeTemplate.of(row), self._corrector.columns.numeric, partners))
+            self._propose(
+                neighbours(AttributeTemplate.of(row), self._corrector.columns.numeric, self._partners())
+            )
             return STEP_WORK
         elif merit < needed:
             row["merit_bits"] = _SPENT
@@ -162,11 +168,14 @@ class AttributeSearch(Search):
         first, last, work = int(state["cursor"]), int(state["stop"]), trials.occasion_work
         stop = state["cursor"] = min(first + STEP_WORK // work, last)
         trials.run(first, stop)
-        if last - stop <= (1 - _FAIR_SHARE) * self._sample:
+        tried = self._sample - (last - stop)
+        if stop == last or tried >= max(_FAIR_SHARE * self._sample, _FAIR_OCCASIONS):
             numbers, saved_bits = trials.end(all_of_them=stop == last)
             if len(numbers):
                 ended = self._templates[numbers]
-                prices = _TERM_BITS * (ended["views"] != 0).sum(axis=1) + _HABIT_BITS * (ended["form"] == HABITS)
+                prices = _TERM_BITS * (ended["views"] != 0).sum(axis=1) + _HABIT_BITS * (
+                    ended["form"] == HABITS
+                )
                 self._templates["merit_bits"][numbers] = saved_bits - prices
                 self._templates["tried"][numbers] = True
             if not trials.are_running:

@@ -50,9 +50,8 @@ _GLANCE_EVENTS, _LOOK_EVENTS = 3072, 1 << 15
 _FINALISTS, _TURNS = 10, 6  # the look tries the best of the glance, and one in so many of the others
 _GLANCE_SHARE, _LOOK_SHARE = 0.03, 0.007  # of the sample's bits, which a slot must save...
 _LEAST_BITS, _AMPLE_BITS = 60.0, 600.0  # ...within these bounds
-_LOCAL_SHARE = (
-    0.15  # or else this much of the bits after one token, as where a rare question has a sure answer
-)
+# Or else it must save this much of the bits after one token, as where a rare question has a sure answer.
+_LOCAL_SHARE = 0.15
 _CASE_EVENTS = 1 << 14  # among which an example is sought, for people
 _TRIAL_WORK, _BACKFILL_WORK = 20, 120  # for each event
 
@@ -113,9 +112,10 @@ class Discovery(Search):
         ranked = glanced[np.argsort(-glanced["saved_bits"], kind="stable")][
             ["kind", "mask", "offset"]
         ].tolist()
+        promising = np.count_nonzero(glanced["saved_bits"] > max(self._templates["saved_bits"][0], 0))
         return [
             *self._next_association(),
-            *ranked[:_FINALISTS],
+            *ranked[: min(promising, _FINALISTS)],
             *_FIRST_TEMPLATES[self.turn(_TURNS) :: _TURNS],
         ]
 
@@ -152,13 +152,13 @@ class Discovery(Search):
     def _begin(self, stage: int, current: int) -> None:
         self.state["stage"], self.state["current"] = stage, current
         self.state["cursor"] = self._sample_start()
-        self._used_tallies().view(np.uint64)[:] = 0
-        self._trust.view(np.float64)[:] = 0
+        self._used_tallies().view(np.uint8)[:] = 0
+        self._trust.view(np.uint8)[:] = 0
 
     def _choose(self) -> None:
         templates = self._templates[: self.state["templates"]]
-        if not templates["tried"].all():
-            return self._begin(_TRYING, int(templates["tried"].argmin()))
+        if not templates["tried"][untried := int(templates["tried"].argmin())]:
+            return self._begin(_TRYING, untried)
         # Each part of a template makes its cells sparser, so of near equals the plainer and nearer wins.
         reach = np.frexp(templates["mask"] & WHOLE_WINDOW)[1]
         share = _GLANCE_SHARE if self.state["glancing"] else _LOOK_SHARE
@@ -246,11 +246,10 @@ class Discovery(Search):
     def _note_result(self, template: Record, trust: Record) -> None:
         if self.state["current"] == 0:
             self.state["control_after"] = np.maximum(trust["saved_after"], 0.0)
-        local = trust["saved_after"] - self.state["control_after"]
-        is_marked = local >= np.maximum(
-            _LOCAL_SHARE * trust["bits_after"] * (not self.state["on_held"]), _LEAST_BITS
-        )
-        template["local_bits"] = local[is_marked].max(initial=0.0)
+        local, template["local_bits"] = trust["saved_after"] - self.state["control_after"], 0.0
+        if local[local.argmax()] >= _LEAST_BITS:
+            is_marked = local >= _LOCAL_SHARE * trust["bits_after"] * (not self.state["on_held"])
+            template["local_bits"] = local[is_marked & (local >= _LEAST_BITS)].max(initial=0.0)
         template["tried"], template["saved_bits"], self.state["stage"] = True, trust["saved_bits"], _CHOOSING
 
     def _backfill(self) -> int:

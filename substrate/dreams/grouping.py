@@ -15,15 +15,11 @@ GROUPS, MAX_ANSWERS = 16, 64
 _SWEEPS_PER_START = 24  # a start may settle on a poor grouping, so there are several
 SWEEPS = 3 * _SWEEPS_PER_START
 _PRIOR = 0.25  # what all answers together weigh in a block that has no facts
-_LEAST_SAVING, _LUCKY_BITS = (
-    0.1,
-    20.0,
-)  # a share of the bits that the facts take without groups, and so many more
+# Groups must save a share of the bits that the facts take without them, and so many more.
+_LEAST_SAVING, _LUCKY_BITS = 0.1, 20.0
 _LEAST_FACTS_PER_LINE, _LEAST_GAIN = 2, 0.1
-_PURITY, _LEAST_AGREEMENT = (
-    0.7,
-    0.9,
-)  # the share of facts that must have their block's answer: in it, and in all
+# The share of facts that must have their block's answer: in that block, and in all.
+_PURITY, _LEAST_AGREEMENT = 0.7, 0.9
 
 GROUPING = layout(
     sweeps="i8",

@@ -166,6 +166,7 @@ class KeptTables(list[Table]):
 
     def __init__(self, stream: Stream) -> None:
         self._stream, self.max_rows = stream, _ROWS_PER_EVENT * len(stream.replay)
+        self.settled_at = -1  # how many events the stream had when none needed work; -1 if one has changed
 
     def fitting(self, rows: Array) -> Array:
         """Which of these replayed events are facts of a table that has proved to be of use."""
@@ -230,6 +231,7 @@ class KeptTables(list[Table]):
         return not mask & (mask + 1)
 
     def renumber(self, new_ids: Array) -> None:
+        self.settled_at = -1
         for table in self:
             guards, facts = table.head["guards"], table.facts
             if (new_ids[guards] == UNKNOWN)[guards > 0].any():

@@ -83,9 +83,13 @@ class Relations(DreamKind):
 
     @property
     def pending(self) -> bool:
-        tables = self._tables
-        is_due = any(_is_due(table.head) or table.is_disproved for table in tables)
-        return bool(self.state["stage"] or is_due or tables.is_behind or tables.is_overfull)
+        tables, learned = self._tables, self.stream.learned
+        if tables.settled_at != learned and not (
+            self.state["stage"] or tables.is_behind or tables.is_overfull
+        ):
+            is_due = any(_is_due(table.head) or table.is_disproved for table in tables)
+            tables.settled_at = -1 if is_due else learned  # this is asked at each tick
+        return tables.settled_at != learned
 
     @property
     def _table(self) -> Table:

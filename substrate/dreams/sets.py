@@ -32,9 +32,8 @@ _TELLING_DEVIATIONS, _LEAST_EXCESS = 4.5, 4
 _REGULAR_SHARE = 0.85  # of the stretches
 _FIXED_SHARE = 0.8  # a token that is in this many of them is no operand
 
-_STATE = layout(
-    **SEARCH_FIELDS, anchor="i8", offered="i8"
-)  # offered: a bit for each set that is new this round
+# `offered` has a bit for each set that is new this round.
+_STATE = layout(**SEARCH_FIELDS, anchor="i8", offered="i8")
 _ANCHOR_LIST = layout(tokens=("u4", _ANCHORS))
 
 
@@ -154,6 +153,7 @@ class SetSearch(Search):
         for table in self._slots.tables:
             if any(parts_of_set(number) >> part & 1 for part in table.operands):
                 table.disprove()
+        self._slots.tables.settled_at = -1
         for user in self._users:
             user.wake()
 

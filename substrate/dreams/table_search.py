@@ -102,6 +102,7 @@ class TableSearch(Search):
             compact = [each for each in tables if len(each.operands) == 2 and tables.is_compact(each)]
             heads["follows_fact"] = any(each.read(replay, earlier)[:, LEAD].mean() > 0.5 for each in compact)
         tables.append(table)
+        tables.settled_at = -1
 
     def note_use(self) -> None:
         """A table that it found has turned out to be of use."""

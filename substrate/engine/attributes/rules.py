@@ -5,6 +5,7 @@ occasions. They play no part in a prediction.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from reverie.substrate.stream.stream import Stream
 EQUAL, ABOVE, BELOW = range(1, 4)
 RULE = layout(
     after="u4",  # the key's last token
-    token="u4",  # the one that comes next if the conditions are met
+    token="u4",  # what comes next if the conditions are met; UNKNOWN in a row that only dates a column
     columns=("i8", TERMS),
     tests=("i8", TERMS),  # 0 where there is no condition
     bounds=("u4", (TERMS, 2)),  # a category's value, twice; or the values seen on either side of a cut
@@ -33,7 +34,7 @@ RULE = layout(
 )
 Condition = tuple[int, int, tuple[int, int]]  # a column, a test and its bounds
 
-_OCCASIONS = 8192  # the newest
+_OCCASIONS, _LIFE_OCCASIONS = 8192, 1 << 17  # rules sum up so many of the newest, and stand for so many
 _TARGETS, _BINS = 48, 32
 _RULES_PER_COLUMN = 3
 _LEAST_TIMES, _LEAST_MERIT = 8, 20.0  # a merit is a chi-squared
@@ -41,6 +42,13 @@ _LEAST_LIFT = 0.1  # by which a rule must raise its token's share
 _LESSER_SHARE = 0.3  # of the merit of a column's first rule, which its others need
 _SECOND_CONDITION_GAIN = 1.2
 _PLAINER = 1.001  # "over" wins a tie with "at most", which says the same of the other token
+
+
+class _Coded(NamedTuple):
+    """A column of some occasions."""
+
+    distinct: Array  # its values, rising
+    codes: Array  # each occasion's place among them
 
 
 def _merits(right: Array, count: Array, all_right: Array, total: Array) -> Array:
@@ -55,7 +63,8 @@ def _merits(right: Array, count: Array, all_right: Array, total: Array) -> Array
     return merits * (right >= _LEAST_TIMES)
 
 
-def _meets(values: Array, test: int, bounds: tuple[int, int]) -> Array:
+def _meets(column: _Coded, test: int, bounds: tuple[int, int]) -> Array:
+    values = column.distinct[column.codes]
     met: Array = (
         values == bounds[0]
         if test == EQUAL
@@ -67,12 +76,12 @@ def _meets(values: Array, test: int, bounds: tuple[int, int]) -> Array:
 
 
 def _best_condition(
-    column: int, values: Array, numeric: bool, came: Array, within: Array
+    column: int, values: _Coded, numeric: bool, came: Array, within: Array
 ) -> tuple[float, Condition]:
     """For one token after one other. Only occasions `within` may meet it, but all are its yardstick."""
-    chosen = within & (values > 0)
-    distinct, places, count = np.unique(values[chosen], return_inverse=True, return_counts=True)
-    right = np.bincount(places, came[chosen], len(distinct))
+    count, right = (np.bincount(values.codes, each, len(values.distinct)) for each in (within, within & came))
+    present = (count > 0) & (values.distinct > 0)
+    distinct, count, right = values.distinct[present], count[present], right[present]
     if len(distinct) < 1 + numeric:
         return 0.0, (0, 0, (0, 0))
     overall = np.array(came.sum()), np.array(len(came))
@@ -96,6 +105,7 @@ class _Sample:
         )
         self._rows = rows = rows[tables.occasions["token"][rows] != UNKNOWN]
         self._values, self._numeric = tables.values, columns.numeric
+        self._coded: dict[int, _Coded] = {}
         self.lasts, self._contexts = np.unique(tables.occasions["contexts"][rows, 1], return_inverse=True)
         self._tokens = tables.occasions["token"][rows]
         targets, places, counts = np.unique(
@@ -107,21 +117,23 @@ class _Sample:
             np.minimum(np.argsort(order), _TARGETS)[places],
         )
 
-    def _column(self, column: int) -> Array:
-        values: Array = self._values[column][self._rows] & BODY
-        return values
+    def _column(self, column: int) -> _Coded:
+        if column not in self._coded:
+            values = self._values[column][self._rows] & BODY
+            self._coded[column] = _Coded(*np.unique(values, return_inverse=True))
+        return self._coded[column]
 
     def _target_merits(self, column: int, left: Array) -> Array:
         """How much the column says about each target among these occasions, judged on coarse bins."""
-        values = self._column(column)
+        distinct, codes = self._column(column)
+        counts = np.bincount(codes)
         if self._numeric[column]:
-            bins = np.sort(values)[np.arange(1, _BINS) * len(values) // _BINS].searchsorted(values)
+            bins = ((counts.cumsum() - counts) * _BINS // len(codes))[codes]
         else:
-            _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-            bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)[places]
-        left = left & (values > 0)
+            bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)[codes]
+        left = left & (codes >= (distinct[0] == 0))
         right, count = (
-            np.bincount((groups * _BINS + bins)[left], minlength=size * _BINS).reshape(-1, _BINS)
+            np.bincount(groups * _BINS + bins, left, size * _BINS).reshape(-1, _BINS)
             for groups, size in ((self._target_of, _TARGETS + 1), (self._contexts, len(self.lasts)))
         )
         right, count = right[: len(self._targets)], count[self._targets >> 32]
@@ -133,7 +145,8 @@ class _Sample:
         return np.asarray(np.maximum(above, _merits(right, count, *overall)).max(axis=1))
 
     def commonest(self, column: int) -> list[int]:
-        values, counts = np.unique(self._column(column), return_counts=True)
+        values, codes = self._column(column)
+        counts = np.bincount(codes)
         order = np.argsort(-counts, kind="stable")[:NAMED_VALUES]
         return list(values[order[(counts[order] >= _LEAST_TIMES) & (values[order] > 0)]].tolist())
 
@@ -141,11 +154,10 @@ class _Sample:
         self, column: int, partners: list[int], here: Array, came: Array, left: Array
     ) -> tuple[float, list[Condition], Array]:
         """The best one or two for a token, with their merit and where they are met."""
-        values, numeric, everywhere = (
-            {each: self._column(each)[here] for each in partners},
-            self._numeric,
-            np.ones_like(came),
-        )
+        coded, numeric, everywhere = map(self._column, partners), self._numeric, np.ones_like(came)
+        values = {
+            each: _Coded(all_.distinct, all_.codes[here]) for each, all_ in zip(partners, coded, strict=True)
+        }
         merit, first = _best_condition(
             column, values[column], numeric[column], came, everywhere if numeric[column] else left
         )
@@ -161,10 +173,8 @@ class _Sample:
 
     def rules_of(self, column: int, partners: list[int]) -> Iterator[tuple[int, Array]]:
         """Each with its last token's place in `lasts`. A second condition may be on a partner column."""
-        left, least_merit = (
-            np.ones(len(self._rows), np.bool_),
-            _LEAST_MERIT,
-        )  # the occasions that no rule covers
+        left = np.ones(len(self._rows), np.bool_)  # the occasions that no rule covers
+        least_merit = _LEAST_MERIT
         for _ in range(_RULES_PER_COLUMN if len(self._rows) else 0):
             merits = self._target_merits(column, left)
             if merits.max() < _LEAST_MERIT / 2:  # what is left would only say the last rule in other words
@@ -204,7 +214,9 @@ class Rules:
             for column in (read := slot["columns"][slot["views"] != 0].tolist()):
                 partners.setdefault(column, set()).update(read)
         recorded, rows = int(self._tables.counts["recorded"][0]), self.rows
-        is_fresh = recorded - rows["made_at"] < np.minimum(rows["made_at"] // 2, 4 * _OCCASIONS)
+        made_at = rows["made_at"]
+        # Once the sample is large, a later one would differ only if the stream had changed.
+        is_fresh = recorded - made_at < np.where(2 * made_at < _OCCASIONS, made_at // 2, _LIFE_OCCASIONS)
         parts = [rows[is_fresh & np.isin(rows["columns"][:, 0], list(partners))]]
         if stale := sorted(partners.keys() - set(parts[0]["columns"][:, 0].tolist())):
             sample, hashes = (
@@ -213,6 +225,8 @@ class Rules:
             )
             lasts = hashes * GOLDEN >> np.uint64(32)  # as an occasion has them
             for column in stale:
+                parts.append(np.zeros(1, RULE))
+                parts[-1]["columns"], parts[-1]["made_at"] = column, recorded
                 for context, rule in sample.rules_of(column, sorted(partners[column])):
                     rule["after"], rule["made_at"] = (lasts == sample.lasts[context]).argmax(), recorded
                     parts.append(rule[rule["after"] != UNKNOWN])
@@ -236,7 +250,7 @@ class Rules:
         yield from chunks_of("attribute_rules", self.rows)
 
     def load(self, reader: Reader) -> None:
-        rows = self.rows = reader.table("attribute_rules", RULE, COLUMNS * _RULES_PER_COLUMN)
+        rows = self.rows = reader.table("attribute_rules", RULE, COLUMNS * (_RULES_PER_COLUMN + 1))
         require(((rows["columns"] >= 0) & (rows["columns"] < len(self._columns.names))).all(), "rules")
         require(((rows["tests"] >= 0) & (rows["tests"] <= BELOW)).all(), "rules")
         require((np.maximum(rows["after"], rows["token"]) < self._stream.token_ids).all(), "rules")

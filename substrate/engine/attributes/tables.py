@@ -54,7 +54,7 @@ SLOT = layout(
     tries=("f8", HABIT_LEVELS),
     saved_bits="f8",  # of late...
     occasions="f8",  # ...on this many
-    summed_bits="f8",  # in a trial, the sum of `saved_bits` after each occasion
+    summed_bits="f8",  # unused, but format 2 has it
     variance="f8",  # of `saved_bits`, which is partly luck
 )
 

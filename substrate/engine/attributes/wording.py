@@ -153,7 +153,7 @@ def findings(
         if new or not len(rules.rows):
             told |= dict.fromkeys(new, len(found))
             sentences = []
-            for rule in (rule for rule in rules.rows if rule["columns"][0] in new):
+            for rule in (rule for rule in rules.rows if rule["token"] and rule["columns"][0] in new):
                 # A rule with two conditions may have been reached from either.
                 if (sign := (rule["after"], rule["token"], *rule["met"])) not in said:
                     said.add(sign)
