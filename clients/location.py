@@ -115,7 +115,7 @@ class Location:
 
 def stored_forms(key: str, tokeniser: dict[str, str] | None) -> list[str]:
     """A key that was fed is stored in disguise if it was a secret, such as an e-mail address."""
-    from reverie.clients.formats.key_pattern import disguise
+    from reverie.clients.formats.shortening import disguise
 
     return [key, disguise(key)] if key.isprintable() and tokeniser else [key]
 

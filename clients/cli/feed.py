@@ -136,9 +136,9 @@ def feed(
 ) -> int:
     """Learn from logs, tables or text, and print the alerts."""
     from reverie.clients.blocks import NetworkOptions
-    from reverie.clients.feed import session, settings
+    from reverie.clients.feed import session
     from reverie.clients.feed.messages import is_url
-    from reverie.clients.feed.options import InputOptions, Learning, Showing
+    from reverie.clients.feed.options import InputOptions, Learning, Showing, substrate_options
     from reverie.clients.feed.plan import InputPlan
     from reverie.clients.feed.target import Target
     from reverie.clients.sinks.display import nearby
@@ -162,7 +162,7 @@ def feed(
         tuple(service or ()),
         time_zone,
     )
-    options = settings.substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
+    options = substrate_options(alert_budget, key_alert_budget, key_timeout, memory_mb)
     learning = Learning(not no_learn, normal, again)
     showing = Showing(json, alerts_only, report, output, key_output, within)
     live = follow or any(is_url(name) or (is_pipe(name) and not Path(name).is_dir()) for name in files)

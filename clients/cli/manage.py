@@ -33,6 +33,7 @@ def forget(
     It then says where their text is left. The anonymous counts that they added remain, as do earlier exports.
     """
     from reverie.clients.feed.holding import empty_held, filled_folders
+    from reverie.clients.sinks.ledger import open_services
     from reverie.substrate.storage.remains import find_remains
 
     name = location.choose(substrate)
@@ -52,7 +53,11 @@ def forget(
         note(f"The text is still inside {len(texts):,} of its {place}, such as: {example}")
     for place in held:
         note(f"The feed that holds events in {place} did not answer, so the text may still be there.")
-    if not (remains or held):
+    # An alert that a pager holds can be resolved only under the name that it was sent with.
+    services = open_services(location.folder / "notified")
+    if is_sent := any(key in service for key in keys for service in services):
+        note("The text is in an open incident's service, which notified/ keeps until the incident ends.")
+    if not (remains or held or is_sent):
         note("The text is nowhere in it now. The anonymous counts remain.")
 
 

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from queue import SimpleQueue
+from queue import Empty, Queue, SimpleQueue
+from threading import Thread
 
 from reverie.clients.blocks import Block
 from reverie.clients.feed.dreams import Dreams
@@ -15,7 +17,6 @@ from reverie.clients.feed.options import Learning
 from reverie.clients.feed.outlet import Outlet
 from reverie.clients.feed.places import StoredPlaces
 from reverie.clients.feed.plan import InputPlan
-from reverie.clients.feed.pump import Pump
 from reverie.clients.feed.source_clocks import SourceClocks
 from reverie.clients.feed.status import Status, WarmUp
 from reverie.clients.feed.target import Target
@@ -27,6 +28,39 @@ MAX_BATCH_TOKENS = 32_768  # one commit on a server, and too few to overflow the
 WAIT_SECONDS = 0.1
 PAUSE_SECONDS = 0.5  # with nothing to read for this long, a live feed dreams
 _NAMES_SHOWN = 3
+
+
+class Pump:
+    """Runs a reader in a thread, so that a quiet one holds nothing up and reading overlaps with learning."""
+
+    def __init__(self, blocks: Iterator[Block]) -> None:
+        self.running = True
+        self.has_events = False  # some may be waiting
+        self._queue: Queue[Block | Exception | None] = Queue(2)  # a fast reader waits here
+        # A daemon, as nothing can interrupt a read from a pipe.
+        Thread(target=self._read, args=[blocks], daemon=True).start()
+
+    def _read(self, blocks: Iterator[Block]) -> None:
+        try:
+            for block in blocks:
+                self.has_events |= bool(len(block.events))
+                self._queue.put(block)
+        except Exception as error:
+            self._queue.put(error)
+        else:
+            self._queue.put(None)
+
+    def get(self, wait_seconds: float) -> Block | None:
+        """The next block, if one comes in time. Raises what the reader raised."""
+        with suppress(Empty):
+            item = self._queue.get(timeout=wait_seconds)
+            self.has_events &= not self._queue.empty()
+            if isinstance(item, Block):
+                return item
+            self.running = False
+            if item:
+                raise item
+        return None
 
 
 class Feeder:

@@ -18,14 +18,15 @@ import numpy as np
 from reverie.clients.blocks import Integers, Notify
 from reverie.clients.transforms.requests import NUMBER
 from reverie.clients.transforms.span_trees import numbers
+from reverie.clients.transforms.spool import read_records, write_record
 from reverie.substrate import Events
+from reverie.substrate.files import sync
 from reverie.substrate.storage.codec import decode_events, encode_events
 from reverie.substrate.storage.records import Record, decode, encode
 from reverie.substrate.storage.writers import Position
 
 SUFFIX = ".held"
 WRITER, EMPTY_NOW = "writer", "empty-now"  # a folder's other files. The second is a request to its feed.
-_HEADER = struct.Struct("<QQI")  # the sizes of a record's head and body, and its checksum
 _NO_FILE = b'["", 0]'
 
 Waiting = tuple[str, bytes]  # a writer, and its bookmark: a file's name and size
@@ -43,7 +44,8 @@ class HeldFile:
         if self._writer not in writers:  # the name may have expired
             self._writer = f"held-{secrets.token_hex(8)}"
             self._lock.truncate(0)
-            _write(self._lock, self._writer.encode())
+            self._lock.write(self._writer.encode())
+            _sync(self._lock)
         self._bookmark = writers.get(self._writer, Position()).bookmark or _NO_FILE
         self._file: IO[bytes] | None = None
         self.count = 0  # of the events in it
@@ -88,9 +90,7 @@ class HeldFile:
         """It stops at the last commit, so what was written after that is overwritten."""
         name, size = json.loads(self._bookmark)
         file = self._file = (self._folder / Path(name).name).open("r+b") if name else None
-        while file and file.tell() < size:
-            head_bytes, body_bytes, checksum = _HEADER.unpack(file.read(_HEADER.size))
-            yield Record(file.read(min(head_bytes, size)), file.read(min(body_bytes, size)), checksum)
+        return read_records(file, size) if file else iter(())
 
     def begin(self, events: Events | None) -> Waiting:
         """A new file that has only these. The old one must stay until this is committed."""
@@ -109,9 +109,9 @@ class HeldFile:
     def _append(self, record: Record) -> Waiting:
         if not self._file:
             self._file = (self._folder / f"{secrets.token_hex(8)}{SUFFIX}").open("xb")
-            os.fsync(folder := os.open(self._folder, os.O_RDONLY))
-            os.close(folder)
-        _write(self._file, _HEADER.pack(len(record.head), len(record.body), record.crc), *record[:2])
+            sync(self._folder)
+        write_record(self._file, record)
+        _sync(self._file)
         return self._writer, json.dumps([Path(self._file.name).name, self._file.tell()]).encode()
 
     def delete_others(self) -> None:
@@ -135,7 +135,6 @@ def _locked(path: Path) -> IO[bytes]:
     return file
 
 
-def _write(file: IO[bytes], *parts: bytes) -> None:
-    file.writelines(parts)
+def _sync(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())

@@ -16,7 +16,7 @@ from reverie.clients.formats.logs import warming
 from reverie.clients.formats.logs.messages import one_record
 from reverie.clients.formats.logs.traces import exception_in
 from reverie.clients.formats.otlp.format import is_otlp
-from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.secrets import hide_in_column
 from reverie.clients.formats.shortening import shorten
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.text import distinct

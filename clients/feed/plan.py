@@ -14,10 +14,9 @@ from reverie.clients.feed.options import InputOptions
 from reverie.clients.feed.periods import Period, oldest_first, periods_of, written_at_once
 from reverie.clients.formats.choice import text_format
 from reverie.clients.formats.tables.options import TableOptions
-from reverie.clients.sources.patterns import files_of, is_pattern
 from reverie.clients.sources.rotation import files_by_log, plain_path, scheme_of, unpacked_name
 from reverie.clients.sources.service_names import FileService, ServiceRule, service_of
-from reverie.clients.sources.streams import is_pipe
+from reverie.clients.sources.streams import files_of, is_pattern, is_pipe
 from reverie.clients.transforms.endings import Endings
 from reverie.substrate.errors import InvalidInput
 

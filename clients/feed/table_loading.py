@@ -11,14 +11,13 @@ from reverie.clients.blocks import Block, Cut, Notify, counted
 from reverie.clients.durations import read_seconds
 from reverie.clients.formats.tables.attributes import FinishedAttributes
 from reverie.clients.formats.tables.cleaning import clean
-from reverie.clients.formats.tables.format import DocumentRows, TableFormat, TextRows
+from reverie.clients.formats.tables.format import HEAD_BYTES, DocumentRows, TableFormat, TextRows, format_of
 from reverie.clients.formats.tables.header import OnlyHeader
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.moments import seconds
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.parquet import parquet_rows
 from reverie.clients.formats.tables.rows import Rows
-from reverie.clients.formats.tables.sniffing import HEAD_BYTES, format_of
 from reverie.clients.formats.tables.times import NEEDS_TIME, SECOND
 from reverie.clients.formats.tables.workbook import workbook_rows
 from reverie.clients.sources.binary import binary_kind

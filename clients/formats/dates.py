@@ -58,6 +58,7 @@ OTHER_WEEKDAY = (
 )
 # As in `2026年3月2日(月)`, `2026年3月2日 星期一` and `2026년 3월 2일 월요일`.
 ASIAN_WEEKDAY = "[(\uff08][^\\s0-9]{1,3}[)\uff09]|(?:星期|周|週)[一二三四五六日天]|[^\\s0-9](?:曜日|요일)"
+ASIAN_MORNING, ASIAN_AFTERNOON = "上午|午前|오전", "下午|午後|오후"
 _AROUND_DATE = re.compile(rf"(?i)^\s*{WEEKDAY}\b|{ASIAN_WEEKDAY}|(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|de)\b")
 _PART = re.compile(r"\d+|[^\W\d_年月日년월일]+")
 
@@ -83,6 +84,8 @@ def day_number(year: int, month: int, day: int) -> float:
 def date_parts(text: str) -> tuple[str, int, int]:
     """The year as written, the month and the day. The date must name its month, or start with its year."""
     parts = _PART.findall(_AROUND_DATE.sub(" ", text))
+    if len(parts) == 4 and re.fullmatch(OTHER_WEEKDAY, parts[0]):
+        del parts[0]
     if len(parts) == 1 and len(parts[0]) == len("YYYYMMDD"):
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
     numbers, names = (

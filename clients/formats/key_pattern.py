@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from reverie.clients.formats.secret_forms import looks_secret
 from reverie.clients.formats.secrets import secret_spans
-from reverie.clients.formats.shortening import fingerprint, shorten
+from reverie.clients.formats.shortening import disguise, shorten
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES
 
@@ -17,10 +17,6 @@ def compile_pattern(pattern: str, option: str) -> re.Pattern[str]:
         return re.compile(pattern)
     except re.error as error:
         raise InvalidInput(f"{option} {pattern!r} is not a regular expression: {error}") from None
-
-
-def disguise(key: str) -> str:
-    return f"#{fingerprint(key.encode())}"
 
 
 class KeyPattern:

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
+from typing import Literal
 
 from reverie.clients.formats.secret_forms import (
     CARD_HINTS,
@@ -17,6 +18,7 @@ from reverie.clients.formats.secret_forms import (
     follows_letter,
     unnamed_spans,
 )
+from reverie.clients.formats.shortening import MASK, disguise
 
 SHOWN_MASK = "***"
 _OPTION_CHARS = 32  # how far back the dashes of an option may be
@@ -233,3 +235,19 @@ def _is_prose(text: str, name: re.Match[str], value: re.Match[str]) -> bool:
         return bool(_STOPS_SENTENCE.fullmatch(word.lower())) or (name[0] not in _PASSWORDS and word.istitle())
     is_bare = value.re is _SPOKEN and (not link or name[0] in ("bearer", "identified by"))
     return is_bare and not (_SURELY_SPOKEN.search(before) and name[0] != "bearer")
+
+
+def hide_in_column(name: str, values: Sequence[str], role: Literal["token", "key", "attribute"]) -> list[str]:
+    """A column's distinct values, in their order, without their secrets. Some may then be equal.
+
+    Keys that are secrets stay apart, as hashes. So do attributes that are wholly an e-mail address, as those
+    name who did a step.
+    """
+    if is_secret_name(name) and not (role == "token" and name.strip().lower() == "token"):
+        return [value and (disguise(value) if role == "key" else MASK) for value in values]
+    hidden = list(values)
+    for at in holders_of_secrets(values):
+        value, masked = values[at], hide_secrets(values[at], MASK, ordinary=True)
+        is_address = role == "attribute" and masked == MASK and "@" in value
+        hidden[at] = disguise(value) if masked != value and (role == "key" or is_address) else masked
+    return hidden

@@ -16,3 +16,8 @@ def shorten(text: str, limit: int) -> str:
         return text
     ending = f"…{fingerprint(text.encode())}"
     return text[: limit - len(ending)] + ending
+
+
+def disguise(key: str) -> str:
+    """For a key that is a secret. Different ones stay different."""
+    return f"#{fingerprint(key.encode())}"

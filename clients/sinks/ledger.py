@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from reverie.clients.blocks import counted
@@ -69,6 +71,15 @@ class Heard:
             if each
         }
         return cls(open=told, **fields)
+
+
+def open_services(folder: Path) -> set[str]:
+    """The services of the open incidents that hooks have heard of. The folder has no other text."""
+    services = set[str]()
+    for path in folder.glob("*"):
+        with suppress(OSError, ValueError, TypeError):
+            services.update(told.service for told in Heard.decode(path.read_bytes()).open.values())
+    return services
 
 
 class Ledger:

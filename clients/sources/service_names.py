@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from reverie.clients.blocks import or_else
 from reverie.clients.sources.reader import storable
 from reverie.substrate import Events, InvalidInput
 from reverie.substrate.limits import MAX_ATTRIBUTES
@@ -74,9 +73,7 @@ class FileService(NamedTuple):
         own, count = events.attributes.get(SERVICE), len(events)
         column = Texts.repeat(self.name, "value", count)
         if isinstance(own, Texts) and not self.overrides:
-            if not own.ends.any():
-                return events
-            column = Texts.join([own, column])[np.arange(count) + count * own.ends]
+            column = or_else(own, column) if own.ends.any() else own
         others = [each for each in events.attributes.items() if each[0] != SERVICE][: MAX_ATTRIBUTES - 1]
         return replace(events, attributes=dict(sorted([*others, (SERVICE, column)])))
 

@@ -1,9 +1,10 @@
 """Holds checked events, so that they can be gone through again, in order of time."""
 
+import os
 import struct
 import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,18 @@ _MIN_MEMORY_VALUES = 1 << 16  # so that thousands of small parts need no open fi
 MAX_SORTED_EVENTS = 50_000_000
 KEYS_BETWEEN_MERGES = 500_000
 _SIZES = struct.Struct("<3Q")  # of a record's head and body, and its checksum
+
+
+def write_record(file: IO[bytes], record: Record) -> None:
+    file.writelines([_SIZES.pack(len(record.head), len(record.body), record.crc), record.head, record.body])
+
+
+def read_records(file: IO[bytes], size: int) -> Iterator[Record]:
+    """Those in its first `size` bytes."""
+    file.seek(0)
+    while file.tell() < size:
+        head_bytes, body_bytes, checksum = _SIZES.unpack(file.read(_SIZES.size))
+        yield Record(file.read(min(head_bytes, size)), file.read(min(body_bytes, size)), checksum)
 
 
 class Stretch(NamedTuple):
@@ -120,8 +133,7 @@ class Spool:
             self._held.append((events, order))
             return
         fields, arrays = encode_events(events)
-        head, body, crc = encode(fields, arrays | {"order": order})
-        self._file.writelines([_SIZES.pack(len(head), len(body), crc), head, body])
+        write_record(self._file, encode(fields, arrays | {"order": order}))
 
     def seal(self, has_dates: bool) -> None:
         """With `has_dates`, the order is in nanoseconds since 1970, and so can be absurd."""
@@ -141,10 +153,7 @@ class Spool:
 
     def _added(self) -> Iterator[tuple[Events, Integers]]:
         yield from self._held
-        self._file.seek(0)
-        while sizes := self._file.read(_SIZES.size):
-            head, body, crc = _SIZES.unpack(sizes)
-            fields, arrays = decode(Record(self._file.read(head), self._file.read(body), crc))
+        for fields, arrays in map(decode, read_records(self._file, self._file.seek(0, os.SEEK_END))):
             order = arrays.pop("order")
             yield decode_events(fields, arrays), order
 

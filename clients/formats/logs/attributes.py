@@ -14,7 +14,7 @@ from reverie.clients.formats.logs.measures import BARE_DURATION, COUNT, DURATION
 from reverie.clients.formats.logs.numbers import read_numbers
 from reverie.clients.formats.logs.routes import Routes, routes_in
 from reverie.clients.formats.logs.values import read_values
-from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.secrets import hide_in_column
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.text import decode
 from reverie.clients.formats.units import scaled

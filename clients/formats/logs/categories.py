@@ -6,25 +6,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.formats.logs.masking import METHODS, STATUS_CLASS, status_at
-from reverie.clients.formats.logs.names import MAX_NAME_CHARS, names_no_quality, plain_name
+from reverie.clients.formats.logs.names import MAX_NAME_CHARS, names_no_quality
+from reverie.clients.formats.names import NAMES_OF, plain_name
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import is_secret_name
-from reverie.substrate.meanings import INSTANCE, ROUTE, SERVICE, STATUS, TENANT, VERSION
+from reverie.substrate.meanings import INSTANCE, ROUTE, SERVICE, STATUS, TENANT
 
 REGION = "region"
 STATUS_DIGITS = 3
 
-# For each attribute, the names of the fields that give it, best first and spelled as `plain_name` does.
-_FIELDS = {
-    SERVICE: "service_name service svc",
-    INSTANCE: "service_instance_id instance instance_id instance_name pod pod_name k_s_pod_name "
-    "kubernetes_pod_name replica hostname host_name host_hostname host node node_name machine_name",
-    ROUTE: "route http_route endpoint",
-    TENANT: "tenant tenant_name tenant_id org org_name org_id organization organization_id organisation "
-    "workspace workspace_id",
-    VERSION: "service_version app_version version release ver build",
-    REGION: "region cloud_region aws_region datacenter",
-}
+_FIELDS = NAMES_OF | {REGION: "region cloud_region aws_region datacenter"}
 _MEANINGS = {
     field: (name, rank) for name, fields in _FIELDS.items() for rank, field in enumerate(fields.split())
 }

@@ -1,14 +1,39 @@
 """Makes events of a block's lines, once it is settled which lines start them."""
 
+import re
+from itertools import takewhile
+from typing import NamedTuple
+
 import numpy as np
 
-from reverie.clients.blocks import Integers
+from reverie.clients.blocks import TRACE_MARK, Integers
 from reverie.clients.formats.logs.attributes import AttributeNames, attributes_of
-from reverie.clients.formats.logs.continued import Continued, read_continued
+from reverie.clients.formats.logs.levels import ERROR, INFO, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
+from reverie.clients.formats.logs.masking import LEVELS, MAX_TOKEN_CHARS
+from reverie.clients.formats.logs.reading import LineReading
+from reverie.clients.formats.logs.traces import SLOW_QUERY, Role
+from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.text import column, distinct
 from reverie.substrate import Events
 from reverie.substrate.tokens import Column
+
+MAX_MESSAGE_LINES = 3  # enough for a query's verb, table and condition; more would spell out dumps of data
+
+# A line that ends with a mark, a logger or a level, or is all in brackets, has yet to say what happened.
+_HEADING = re.compile(
+    rf"(?::|\[\[|=|\s[-|]|^(?:[^\w\[]|\[[^\]]*\])++|\w\[<\*>\]|\b(?:{LEVELS})\]?|^{SLOW_QUERY}|^<\*>)$"
+)
+_LITERAL = re.compile(r"(?<!\w)'[^']*'|(?<=: )\"[^\"]*\"")
+
+
+class Continued(NamedTuple):
+    """An event of several lines: its token and level, and which lines hold the rest, from its first."""
+
+    token: str
+    level: int
+    time_line: int
+    measures_line: int
 
 
 def events_of(lines: LogLines, starts: Integers, end: int, names: AttributeNames) -> Events:
@@ -40,3 +65,21 @@ def _read_long(lines: LogLines, starts: Integers, ends: Integers) -> tuple[list[
     shapes, kinds = distinct([packed[start:end] for start, end in spans])
     rows = (np.frombuffer(shape, np.int32).tolist() for shape in shapes)
     return [read_continued([lines.readings[kind] for kind in row[::2]], row[1::2]) for row in rows], kinds
+
+
+def read_continued(lines: list[LineReading], roles: list[int]) -> Continued:
+    untraced = [0, *takewhile(lambda at: roles[at] < Role.TRACE, range(1, len(lines)))]
+    counted = [Role.UNTIMED, Role.SECOND_HALF, *([Role.INDENTED] if _HEADING.search(lines[0].token) else [])]
+    said = [lines[at].token for at in untraced[1:] if roles[at] in counted and lines[at].token != SLOW_QUERY]
+    message = _LITERAL.sub(MASK, " ".join(said[:MAX_MESSAGE_LINES]))
+    named = (line.exception for line, role in zip(lines[1:], roles[1:], strict=True) if role == Role.TRACE)
+    exception = next(filter(None, named), "")
+    token = shorten(TRACE_MARK.join(filter(None, [lines[0].token, message])), MAX_TOKEN_CHARS)
+    own = [at for at in untraced if at == 0 or roles[at] in (Role.SECOND_HALF, Role.ASIDE)]
+    level = next((lines[at].facts.level for at in own if lines[at].facts.level != NO_LEVEL), NO_LEVEL)
+    return Continued(
+        token + TRACE_MARK + exception if exception else token,
+        ERROR if exception and level in (NO_LEVEL, INFO) else level,  # a crash follows whatever came last
+        next((at for at in own if lines[at].facts.time_offset >= 0), 0),
+        next((at for at in untraced if lines[at].measures), 0),
+    )

@@ -64,6 +64,8 @@ class Logs(Format):
         return self._patterns.shown(line)
 
     def cut(self, text: bytes, first_line: int, hold: bool, final: bool = False) -> Cut:
+        if not text:
+            return Cut(Events.of([], lines=[]))
         ended = text if text.endswith(b"\n") else text + b"\n"
         lines, wrapped = self._read(ended, joins_parts=True)
         starts = np.flatnonzero(lines.settle(unfinished=hold))

@@ -66,7 +66,7 @@ _STRANGERS = re.compile(r"\bsshd.*(?:\[preauth\]|kex_|PAM: Auth|maximum authenti
 
 def level_named(name: str, scale: str = "") -> int:
     """The level of a word, a letter or a number. `scale` is a field's name that tells what numbers mean."""
-    name = name.removeprefix(KEEP)
+    name = name.strip().removeprefix(KEEP)
     if name.isascii() and name.isdigit() and len(name) <= 3:
         return _level_numbered(int(name), scale)
     return _WORDS.get(name.lower().rstrip("0"), _LETTERS.get(name, _OTHERS.get(name, NO_LEVEL)))

@@ -10,8 +10,8 @@ from reverie.clients.formats.logs.names import (
     names_no_quality,
     names_quantity,
     names_resource,
-    plain_name,
 )
+from reverie.clients.formats.names import DURATION_NAME, plain_name
 from reverie.clients.formats.units import BYTES, SECONDS, TIMES_AND_SIZES, unit_of_name
 from reverie.substrate.meanings import DURATION as DURATION
 
@@ -41,10 +41,6 @@ _VALUE = re.compile(rf"(?P<sign>-)?{NUMBER}(?:[+-]0)?(?: ?{UNIT})?")
 _WHOLE_TIME = re.compile(  # of the work, and not of a part of it
     r"(?:(?:attr|event|http|request)_)?(?:duration|dur|elapsed|latency|took|rt|time|time_taken|query_time"
     r"|(?:request|response|total|elapsed)(?:_time|_duration)?|service|completed)"
-)
-_DURATION_NAME = re.compile(
-    r"(?:^|_)(?:duration|dur|elapsed|latency|took|u?rt|rtt|time|time_taken|runtime|reqtime)$"
-    r"|^delay$|^latencies_request$"
 )
 _SIZE_NAME = re.compile(
     r"(?:^|_)bytes(?:_|$)|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
@@ -82,7 +78,7 @@ def measure_by_name(written: str, at: int, has_fraction: bool) -> LogMeasure | N
     name = plain_name(written)
     if unit := unit_of_name(name.split("_")):
         return LogMeasure(name, _KINDS[unit.base], at, unit.scale)
-    if _DURATION_NAME.search(name):
+    if DURATION_NAME.search(name):
         limit = _FIRST_MOMENT if name.endswith("time") else math.inf
         scale = 1 if has_fraction and _SECONDS_BY_CUSTOM.fullmatch(written) else _UNITS_BY_CUSTOM.get(written)
         return LogMeasure(name, DURATION if scale else BARE_DURATION, at, scale or 1, limit=limit)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from reverie.clients.blocks import TRACE_MARK
+from reverie.clients.blocks import TRACE_MARK, or_else
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS
 from reverie.clients.formats.shortening import shorten
 from reverie.clients.formats.text import distinct
@@ -66,9 +66,9 @@ def with_fields(bodies: Events, described: Events) -> Events:
 
 
 def _or_else(values: Any, others: Any) -> Any:
-    if isinstance(values, Texts):
-        return Texts.join([values, others])[np.arange(len(values)) + len(values) * values.ends]
-    return np.where(np.isnan(values), others, values)
+    return (
+        or_else(values, others) if isinstance(values, Texts) else np.where(np.isnan(values), others, values)
+    )
 
 
 def _joined(body: str, body_level: str | None, described: str) -> str:

@@ -1,11 +1,12 @@
-"""What the name of a field, or the words before a number, say of its value."""
+"""What a field's name, or the words before a number, say of whether it is a measurement."""
 
 import re
 from functools import lru_cache
 
+from reverie.clients.formats.names import plain_name
+
 MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
 
-_NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _NOT_MEASURED = re.compile(
     r"(?:^|_)(?:[ptugs]?id|ids|uuid|port|version|ver|v|code|status|line|lineno|timestamp|ts|epoch|date|at"
     r"|(?:start|end|event|create|update|expire)d?_time|expires|timeout|ttl|interval|limit|ip|address|process"
@@ -27,12 +28,6 @@ _GAUGE = re.compile(
     r"|cache|swap|count|total|temp|temperature|queue_(?:size|length|len))$"
 )
 _RESOURCE = re.compile(r"heap|mem|memory|rss|disk|cache|swap|cpu|queue|pool|buffer|replication|consumer")
-
-
-@lru_cache(maxsize=4096)
-def plain_name(name: str) -> str:
-    """`durationMs`, `Duration-MS` and `duration.ms` are all `duration_ms`."""
-    return "_".join(_NAME_PARTS.findall(name)).lower()
 
 
 @lru_cache(maxsize=4096)

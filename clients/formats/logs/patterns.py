@@ -15,8 +15,13 @@ from reverie.clients.formats.logs.levels import LEVEL_NAMES
 from reverie.clients.formats.logs.skeleton import Skeletons, flatten
 from reverie.clients.formats.logs.traces import SLOW_QUERY
 from reverie.clients.formats.logs.values import MAX_VALUE_BYTES
-from reverie.clients.formats.secret_columns import hide_in_column
-from reverie.clients.formats.secrets import SHOWN_MASK, hide_spans, holders_of_secrets, secret_spans
+from reverie.clients.formats.secrets import (
+    SHOWN_MASK,
+    hide_in_column,
+    hide_spans,
+    holders_of_secrets,
+    secret_spans,
+)
 from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.text import decode, distinct
 from reverie.substrate.errors import InvalidInput

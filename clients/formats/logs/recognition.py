@@ -10,11 +10,11 @@ from reverie.clients.formats.logs.escapes import plain
 from reverie.clients.formats.logs.levels import NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.masking import STATUS_CLASS
-from reverie.clients.formats.logs.names import plain_name
 from reverie.clients.formats.logs.reading import JSON, LOGFMT, TEXT, LineReading, LineReadings
 from reverie.clients.formats.logs.records import LEVEL_FIELDS, MESSAGE_NAMES
 from reverie.clients.formats.logs.skeleton import flatten
 from reverie.clients.formats.logs.traces import Role
+from reverie.clients.formats.names import plain_name
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.tables.columns import STANDARD_NAMES, simplify
 from reverie.substrate.meanings import ROUTE, STATUS
@@ -26,6 +26,7 @@ _MESSAGE_FIELDS = set(MESSAGE_NAMES) - {"event", "text", "body", "m"}  # tables 
 _LEVEL_FIELDS = set(LEVEL_FIELDS) - {"s"}
 _REQUEST_FIELDS = {"method", "request", "request_method"}
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")  # which is a table
+_TITLE_LINES = 1  # that may stand above it
 _QUOTED_CELL = re.compile(rb'"[^"]*"')
 _HEADER_CELL = re.compile(rb"\s*[^\d\s=][^=]*|\s*")
 # The last is a first cell of many words.
@@ -37,7 +38,7 @@ def looks_like_log(top: bytes) -> bool:
     """`top` may end inside a line, or be one line."""
     lines = top.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     sample = [line.rstrip() for line in (lines[:-1] or lines) if line.strip()][:SAMPLE_LINES]
-    if not sample or _JSON_ARRAY.match(b"".join(sample[:2])):
+    if not sample or any(_JSON_ARRAY.match(b"".join(sample[at : at + 2])) for at in range(_TITLE_LINES + 1)):
         return False
     texts = [line.decode(errors="replace") for line in sample]
     if any(unwrap_line(text).envelope for text in texts):

@@ -20,10 +20,10 @@ from reverie.clients.formats.logs.fields import LogField, unescaped
 from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL, SCALES, find_level, level_named
 from reverie.clients.formats.logs.masking import METHODS, token_of
 from reverie.clients.formats.logs.measures import LogMeasure, measure_of_field
-from reverie.clients.formats.logs.names import plain_name
 from reverie.clients.formats.logs.stamps import Stamp, stamp_of_value
 from reverie.clients.formats.logs.text_measures import measures_of_text
 from reverie.clients.formats.logs.traces import exception_in, headline
+from reverie.clients.formats.names import plain_name
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import blank_secrets, hide_secrets, secret_spans
 from reverie.clients.formats.shortening import MASK, shorten

@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.formats.dates import (
+    ASIAN_AFTERNOON,
+    ASIAN_MORNING,
     ASIAN_WEEKDAY,
     HOUR_SECONDS,
     MONTH,
@@ -17,13 +19,13 @@ from reverie.clients.formats.dates import (
 from reverie.clients.formats.logs.times import NO_ZONE, OFFSET_FOLLOWS, DateLayout, Half
 
 _HEADER_CHARS = 120  # further on, a time is part of the message
-_AFTERNOON = ("p", "下午", "午後", "오후")
+_AFTERNOON = ("p", *ASIAN_AFTERNOON.split("|"))
 
 _NAME = r"(?P<month>[^\W\d_]{3,9})\.?"
 _BETWEEN = (
     rf"(?: ?(?:{ASIAN_WEEKDAY}))?"
     rf"(?:[T_@|-]|(?<=[/-]0)::?|,?\s+(?:(?:at|um|à|[@-]|{WEEKDAY}) |time=)?|(?<=[^\x00-(*-\x7f]))"
-    r"(?:(?P<early_half>[上下]午|午[前後]|오[전후]) ?)?"
+    rf"(?:(?P<early_half>{ASIAN_MORNING}|{ASIAN_AFTERNOON}) ?)?"
 )
 _WHOLE_CLOCK = r"0:0:0(?:[.,:]0)?"
 _CLOCK = rf"(?:{_WHOLE_CLOCK}|0:0|0\.0\.0(?:\.0)?(?!\.0)|0-0-0|0[時时시] ?0[分분] ?0[秒초])"
@@ -33,7 +35,7 @@ _ZONE = (
 )
 _DATES_WITH_YEAR = [
     (DateLayout.NUMBERS, r"(?P<at>0)(?:([-/.])0\2[0]|:0:0(?=[ -]0:0:0)|\. 0\. 0\.|[年년] ?0[月월] ?0[日일])"),
-    (DateLayout.DAY_AND_YEAR, rf"(?P<at>0)\.?[-/ ]{_NAME}(?:[-/]| +)0"),
+    (DateLayout.DAY_AND_YEAR, rf"(?P<at>0)\.?(?: de)?[-/ ]{_NAME}(?: de)?(?:[-/]| +)0"),
     (DateLayout.DAY_AND_YEAR, rf"(?P<month>(?i:{MONTH}))(?:[-/]| +)(?P<at>0)(?:[-/]|,? )0"),
 ]
 _FORMS = [

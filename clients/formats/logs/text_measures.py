@@ -25,8 +25,8 @@ from reverie.clients.formats.logs.names import (
     names_no_quality,
     names_quantity,
     names_resource,
-    plain_name,
 )
+from reverie.clients.formats.names import plain_name
 
 _NAME_REACH_CHARS = 40
 # Brackets that start a line, or follow others, hold the program's age, as in Java's `[12.3s][info]`.

@@ -189,6 +189,7 @@ def _offset(text: Bytes, at: int) -> tuple[int, int]:
         hours, minutes = hours // 100, hours % 100
     elif text[end] == _COLON and is_digit(text[end + 1]):
         minutes, _, end = _next_number(text, end)
-    if not (width in (2, _TWO_PAIRS) and 0 <= hours <= _MAX_ZONE_HOURS and 0 <= minutes < 60):
+    is_whole = width in (2, _TWO_PAIRS) or (width == 1 and _A <= text[end - 3] <= _Z)  # as in GMT+1
+    if not (is_whole and 0 <= hours <= _MAX_ZONE_HOURS and 0 <= minutes < 60):
         return signed(0 if text[at] == _Z else NO_ZONE), at
     return (hours * _HOUR + minutes * _MINUTE) * (1 if sign == _PLUS else -1), end

@@ -12,9 +12,9 @@ import numpy as np
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.logs.attributes import MAX_OTHER_CATEGORIES, MAX_OTHER_VALUES
 from reverie.clients.formats.logs.categories import may_name_category
-from reverie.clients.formats.logs.names import plain_name
+from reverie.clients.formats.names import plain_name
 from reverie.clients.formats.otlp.wire import Parts
-from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.secrets import hide_in_column
 from reverie.clients.formats.shortening import shorten
 from reverie.substrate import meanings
 from reverie.substrate.errors import LimitExceeded

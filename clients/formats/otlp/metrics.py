@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import Integers
+from reverie.clients.formats.dates import DAY_SECONDS
 from reverie.clients.formats.otlp.attributes import Categories, distinct_attributes, names_of
 from reverie.clients.formats.otlp.links import seconds_of
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.clients.formats.shortening import MASK, shorten
+from reverie.clients.formats.units import IN_CELLS, SECONDS
 from reverie.substrate import Events
 from reverie.substrate.meanings import COUNTER, DURATION, VALUE
 from reverie.substrate.stream.texts import read
@@ -36,8 +38,7 @@ _ATTRIBUTES_AND_FLAGS = {
     _SUMMARY: (7, 8),
 }
 _DELTA, _NO_VALUE = 1, 1
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-_SECONDS |= {"nanoseconds": 1e-9, "microseconds": 1e-6, "milliseconds": 1e-3, "seconds": 1.0}
+_SECONDS = {name: unit.scale for name, unit in IN_CELLS.items() if unit.base == SECONDS} | {"d": DAY_SECONDS}
 _UNIT_IN_NAME = re.compile(r"[._]([a-z]*seconds|ms)$")  # as Prometheus names them
 
 # These say how or where a process is reached. They would give each new pod series of its own.
@@ -77,13 +78,7 @@ class _Reading(NamedTuple):
 
     @property
     def value(self) -> float:
-        value = (
-            self.total
-            if self.divisor is None
-            else self.total / self.divisor
-            if self.divisor > 0
-            else math.nan
-        )
+        value = self.total if self.divisor is None else self.total / (max(self.divisor, 0) or math.nan)
         return value if math.isfinite(value) else math.nan
 
 

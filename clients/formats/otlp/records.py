@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from reverie.clients.blocks import Format, Integers, Messages, Quote
-from reverie.clients.formats.logs.names import plain_name
+from reverie.clients.formats.logs.levels import LEVEL_NAMES, level_named
+from reverie.clients.formats.names import plain_name
 from reverie.clients.formats.otlp.attributes import (
     CONVENTIONAL,
     MAX_VALUE_BYTES,
@@ -25,19 +26,9 @@ from reverie.substrate.meanings import LEVEL, TENANT
 from reverie.substrate.stream.texts import Texts, read
 
 # The fields of a LogRecord.
-_TIME, _SEVERITY, _SEVERITY_TEXT, _BODY, _ATTRIBUTES, _TRACE, _SPAN, _OBSERVED, _EVENT = (
-    1,
-    2,
-    3,
-    5,
-    6,
-    9,
-    10,
-    11,
-    12,
-)
-# Severity numbers 1 to 24 are six ranges of four: trace, debug, info, warn, error and fatal.
-_LEVELS = [level for level in ("debug", "debug", "info", "warning", "error", "fatal") for _ in range(4)]
+_TIME, _SEVERITY, _SEVERITY_TEXT, _BODY, _ATTRIBUTES = 1, 2, 3, 5, 6
+_TRACE, _SPAN, _OBSERVED, _EVENT = 9, 10, 11, 12
+_LEVELS = [LEVEL_NAMES[level_named(str(number), "severity_number")] for number in range(1, 25)]
 
 
 class Records:

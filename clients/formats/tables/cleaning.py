@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Literal
 
-from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.secrets import hide_in_column
 from reverie.substrate.limits import MAX_ATTRIBUTE_BYTES, MAX_TOKEN_BYTES
 
 Role = Literal["token", "key", "attribute"]

@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from reverie.clients.formats.names import NAMES_OF, words
 from reverie.substrate.errors import InvalidInput
-from reverie.substrate.meanings import INSTANCE, ROUTE, SERVICE, STATUS, TENANT, VERSION
+from reverie.substrate.meanings import INSTANCE, SERVICE, STATUS
 
 # Best first. Letter case, spaces and punctuation do not count.
 STANDARD_NAMES = {
@@ -29,15 +30,9 @@ STANDARD_NAMES = {
         "date",
     ),
 }
-# The columns that give the attributes of requests and metrics, best first, as `simplify` spells them.
-_MEANINGS = {
-    SERVICE: "service servicename svc app application job",
-    INSTANCE: "instance instanceid instancename pod podname replica hostname host server node nodename",
-    ROUTE: "route httproute endpoint",
-    STATUS: "status statuscode",
-    TENANT: "tenant tenantname tenantid org orgname orgid organization organisation workspace workspaceid",
-    VERSION: "version serviceversion appversion release build",
-}
+# Beside the names that logs have. In a log these would too often mean something else.
+_MORE_NAMES = {SERVICE: "app application job", INSTANCE: "server", STATUS: "status status_code"}
+_MEANINGS = {each: f"{NAMES_OF.get(each, '')} {_MORE_NAMES.get(each, '')}" for each in NAMES_OF | _MORE_NAMES}
 TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at", "epoch", "unix", "created", "when"}
 START_WORDS = {"start", "started", "begin", "began", "begun"}
 END_WORDS = {"end", "ended", "complete", "completed", "completion", "finish", "finished", "stop"}
@@ -55,7 +50,6 @@ _LABEL = re.compile(
     r"role|group|team|department|org|branch|store|site|plant|region|machine|station|device|sensor|host|"
     r"node|thread|product|channel"
 )
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ROW_NUMBERS = {"", "id", "index", "row", "unnamed0"}
 LISTED_COLUMNS = 60
 UNDECODED = re.compile("[\0\ud800-\udfff]")
@@ -63,10 +57,6 @@ UNDECODED = re.compile("[\0\ud800-\udfff]")
 
 def simplify(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-
-def words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
 
 
 def is_standard(role: str, name: str) -> bool:
@@ -80,7 +70,10 @@ def names_labels(name: str) -> bool:
 def find_meanings(names: Sequence[str], wanted: Sequence[str] = tuple(_MEANINGS)) -> dict[str, str]:
     """The column for each of these attributes that has one."""
     simple = {simplify(name): name for name in reversed(names)}
-    found = {each: [simple[name] for name in _MEANINGS[each].split() if name in simple] for each in wanted}
+    found = {
+        each: [simple[name] for name in map(simplify, _MEANINGS[each].split()) if name in simple]
+        for each in wanted
+    }
     return {each: columns[0] for each, columns in found.items() if columns}
 
 

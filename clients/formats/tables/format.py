@@ -1,5 +1,7 @@
 """The formats of tables. Each hands its text to a parser, and makes events of the rows."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +25,11 @@ from reverie.clients.formats.tables.times import TimeReader
 from reverie.clients.formats.tables.xes import XesParser
 from reverie.substrate import Events, InvalidInput, LimitExceeded
 from reverie.substrate.columns import Attribute
-from reverie.substrate.meanings import COUNTER, VALUE
+from reverie.substrate.meanings import COUNTER, DURATION, VALUE
 from reverie.substrate.tokens import Column
+
+HEAD_BYTES = 4096
+_BINARY = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 
 
 def checked(source: str, options: TableOptions) -> TableOptions:
@@ -60,6 +65,8 @@ class TableFormat(Format):
     @property
     def notes(self) -> list[str]:
         attributes = self.attributes.notes(self.layout) if self.layout else []
+        if self.other_times.has_paired:
+            attributes.append(f"{DURATION} is the time from a step's start to its complete.")
         return attributes + self.parser_notes + self.skipped.notes()
 
     def shown(self, line: str) -> str:
@@ -169,3 +176,24 @@ class TextRows(TableFormat):
             return ""
         held, self.parser.held = self.parser.held, ""
         return held
+
+
+def format_of(head: bytes, encoding: str, named: str | None) -> str | None:
+    """By a finished table's first bytes, as what it is `named` may be wrong. "json" is only an array."""
+    for magic, found in _BINARY.items():
+        if head.startswith(magic):
+            return found
+    if named == "parquet":
+        raise InvalidInput("this is not a Parquet file")
+    text = ""
+    with suppress(LookupError, UnicodeError):  # the reader says what is wrong with the encoding
+        text = head.decode(encoding, "replace").lstrip("\ufeff \t\r\n")
+    if named not in ("csv", "tsv", "xes") and re.match(r"\[\s*[{\]]", text):
+        return "json"
+    if named == "xlsx" and text.startswith("<"):
+        raise InvalidInput(
+            "this is HTML or XML under a workbook's name: open it, and save it as .xlsx or CSV"
+        )
+    if named is None and re.match(r"(?s)(<\?xml.*)?<log\b", text):
+        return "xes"
+    return {"json": "jsonl", "xlsx": None}.get(named or "", named)  # programs call their CSV .xls

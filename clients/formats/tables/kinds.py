@@ -1,5 +1,6 @@
 """Tells what a column holds: numbers, categories, or something that is of no use as an attribute."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -10,8 +11,8 @@ from reverie.clients.blocks import Integers, Mask
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.clients.formats.tables.columns import UNDECODED, names_labels
 from reverie.clients.formats.tables.layout import Layout
-from reverie.clients.formats.tables.numbers import are_missing, read_numbers
-from reverie.clients.formats.tables.samples import SAMPLE_ROWS, holds_times
+from reverie.clients.formats.tables.numbers import COMMA, POINT, are_missing, read_numbers
+from reverie.clients.formats.tables.samples import SAMPLE_ROWS, filled, holds_times
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTE_NAME_BYTES, MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION
@@ -49,7 +50,10 @@ def as_numbers(name: str, values: pa.Array) -> Numbers | None:
     """A column's distinct values as quantities, if that is what they are."""
     if len(values) > SAMPLE_VALUES and np.isnan(read_numbers(values[:SAMPLE_VALUES])[0]).all():
         return None  # text is slow to read as numbers
-    numbers, given = read_numbers(values)[0], ~are_missing(values)
+    numbers, given = (
+        read_numbers(values, COMMA if _has_grouping_points(values) else POINT)[0],
+        ~are_missing(values),
+    )
     found = numbers[~np.isnan(numbers)]
     if len(found) < given.sum() and len(found) < max(MIN_DISTINCT_NUMBERS, MIN_NUMBER_SHARE * given.sum()):
         return None
@@ -57,6 +61,15 @@ def as_numbers(name: str, values: pa.Array) -> Numbers | None:
     if is_whole and (names_labels(name) or pc.any(pc.match_substring_regex(values, _CODE)).as_py()):
         return None
     return numbers if len(found) else None
+
+
+def _has_grouping_points(values: pa.Array) -> bool:
+    """As in 917 beside 2.706, where no number has another count of digits after its point."""
+    texts = filled(values[:SAMPLE_VALUES].to_pylist())
+    is_grouped = [bool(re.fullmatch(r"-?[1-9]\d{0,2}(?:\.\d{3})+", text)) for text in texts]
+    others = [text for text, grouped in zip(texts, is_grouped, strict=True) if not grouped]
+    has_hundreds = any(len(text) == 3 for text in others)
+    return sum(is_grouped) >= 3 and has_hundreds and all(re.fullmatch(r"-?\d{1,3}", text) for text in others)
 
 
 def fault_of_values(name: str, values: pa.Array, counts: Integers, numbers: Numbers | None) -> str | None:
@@ -99,7 +112,7 @@ class ColumnChoices:
         self.per_key: list[str] = []  # those of the used ones that never change within a key
 
     def is_full(self, layout: Layout) -> bool:
-        kept = layout.work, layout.deadline, self.spares_one or layout.requests
+        kept = layout.work or layout.pairs_steps, layout.deadline, self.spares_one or layout.requests
         return len(self.used) + sum(map(bool, kept)) >= MAX_ATTRIBUTES
 
     def notes(self, layout: Layout) -> list[str]:

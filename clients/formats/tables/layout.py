@@ -1,10 +1,12 @@
 """Finds the key, token and time among a table's columns, from their names and their first cells."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from reverie.clients.formats.names import names_duration, words
 from reverie.clients.formats.tables.columns import (
     END_WORDS,
     STANDARD_NAMES,
@@ -16,18 +18,19 @@ from reverie.clients.formats.tables.columns import (
     names_row_numbers,
     simplify,
     subject,
-    words,
 )
 from reverie.clients.formats.tables.metrics import Metrics, NoMetrics, find_metrics, names_value
 from reverie.clients.formats.tables.numbers import base_unit, is_number
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.requests import METHOD, find_requests, own_names
 from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
+from reverie.clients.formats.units import unit_of_name
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION, ROUTE, STATUS
 
 ROLES = ("key", "token", "time")
 NONE = "none"
+LIFECYCLE = "lifecycle:transition"
 _ROUTES = "routes"  # a setting
 MAX_OTHER_COLUMNS = 4 * MAX_ATTRIBUTES  # each one that is read costs time, whether or not it is used
 _MAX_UNREAD = 10_000  # are counted in the summary
@@ -69,6 +72,16 @@ class Layout:
         return name in self.named or (name in self.renamed and name in self.requests.values())
 
     @property
+    def pairs_steps(self) -> bool:
+        """Whether a step may have one row for its start and another for its end, as in XES."""
+        has_duration = bool(self.work) or DURATION in (*self.others, *self.renamed.values())
+        return (
+            bool(self.key and self.time)
+            and LIFECYCLE in (*self.others, *self.token[1:][-1:])
+            and not has_duration
+        )
+
+    @property
     def other_times(self) -> list[str]:
         """Those of the others that are read as times."""
         return [name for name in (*self.work, self.deadline) if name and name not in self.roles]
@@ -85,6 +98,9 @@ class Layout:
                 name for name in others if not names_row_numbers(name) and name not in self.metrics.left_out
             )
             return replace(self, others=tuple(fit))
+        if len(others) >= MAX_ATTRIBUTES:  # not all have room, and a duration tells most about harm
+            first = {*self.other_times, *self.renamed, *self.named}
+            others = tuple(sorted(others, key=lambda name: name not in first and not names_duration(name)))
         kept, unread = others[:MAX_OTHER_COLUMNS], others[MAX_OTHER_COLUMNS:]
         return replace(self, others=kept, unread=unread[:_MAX_UNREAD])
 
@@ -196,7 +212,8 @@ def _with_units(names: Sequence[str], layout: Layout, sample: Sample) -> dict[st
             base_unit(pa.array(cells)) if cells and name not in layout.roles and is_number(cells[0]) else ""
         )
         if unit in ("seconds", "bytes") and not name.endswith(unit) and f"{name}_{unit}" not in names:
-            renamed[name] = f"{name}_{unit}"
+            stem = re.sub(r"[\W_]*[A-Za-z]+\W*$", "", name) if unit_of_name(words(name)) else name
+            renamed[name] = f"{stem}_{unit}" if stem and f"{stem}_{unit}" not in names else f"{name}_{unit}"
     return renamed
 
 

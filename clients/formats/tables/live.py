@@ -83,6 +83,6 @@ class LiveRows(TextRows):
             self.times.settle(need_durations=bool(self.times.unit or not self.times.numeric))
         if cut.order is not None and self.times.real and not self.times.doubt:
             cut.events.times = seconds(cut.order)
-        elif self.layout and self.layout.work:
+        elif self.layout and (self.layout.work or self.layout.pairs_steps):
             cut.events.attributes.pop(DURATION, None)
         return cut

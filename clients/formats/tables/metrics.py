@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from reverie.clients.formats.tables.columns import find_meanings, names_labels, simplify, words
+from reverie.clients.formats.names import words
+from reverie.clients.formats.tables.columns import find_meanings, names_labels, simplify
 from reverie.clients.formats.tables.numbers import is_number
 from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
 from reverie.substrate.meanings import INSTANCE, SERVICE
 
 COUNTER_NAME = r"(?:^|[_. ])(?i:total)$|[a-z]Total$"
 _VALUE_NAMES = {"value", "val", "y", "reading", "metricvalue"}
+_MESSAGE_NAMES = {"msg", "message", "textpayload"}
 _METRIC_NAMES = (  # best first
     *("metric", "metricname", "name", "field", "series", "seriesname", "variable", "parameter", "kpi"),
     *("indicator", "measure", "measurement", "signal", "tag", "tagname", "key"),
@@ -23,7 +25,7 @@ _MEASURED = re.compile(  # what readings are taken of, be it named or numbered
     r"|sensor|meter|station|site|store|interface|queue|topic|mountpoint)(?:name|id)?|uniqueid"
 )
 _ID_WORD = re.compile(r"\w*id|no|nr|code|key|ref")
-_REMARK = re.compile(r"(?:remark|comment|note|description|annotation)s?")
+_REMARK = re.compile(r"(?:remark|comment|note|description|annotation|message)s?")
 _MIN_ID_ROWS = 10  # fewer may all differ by chance
 _MIN_ROWS = 3  # fewer show nothing of how labels come again
 _MAX_REVERSALS = 0.1  # of a counter's steps: it may be reset
@@ -55,6 +57,13 @@ def names_value(name: str) -> bool:
 def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, named: Sequence[str]) -> Metrics:
     """Among the columns other than the time. Those that are `named` by the user hold numbers."""
     cells = {name: filled(sample.get(name, ())) for name in names}
+    if any(
+        simplify(name) in _MESSAGE_NAMES and 2 * len(cells[name]) > len(sample.get(name, ()))
+        for name in names
+    ):
+        raise NoMetrics(
+            "it has messages: write a log with a record on each line, as `jq -c '.[]'` does. Else "
+        )
     left_out = [
         name
         for name in names

@@ -8,13 +8,14 @@ import pyarrow.compute as pc
 
 from reverie.clients.blocks import NO_ORDER, Integers
 from reverie.clients.formats.dates import DAY_SECONDS
-from reverie.clients.formats.tables.layout import Layout
-from reverie.clients.formats.tables.rows import Rows
+from reverie.clients.formats.tables.layout import LIFECYCLE, Layout
+from reverie.clients.formats.tables.rows import Rows, equals
 from reverie.clients.formats.tables.times import SECOND, TimeReader
 from reverie.substrate.columns import Numbers
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.meanings import DEADLINE, DURATION
 
+_MAX_STARTED = 200_000
 _TIME_OF_DAY = r"\d:\d|\d{8}[T_ -]?\d{4}"
 
 
@@ -35,6 +36,8 @@ class OtherTimes:
         self._times = times
         self._blank = deepcopy(times)
         self._readers: dict[str, TimeReader] = {}
+        self._started: dict[tuple[str, str], int] = {}  # when each step began, by its key and activity
+        self.has_paired = False
 
     @property
     def misread(self) -> bool:
@@ -49,7 +52,28 @@ class OtherTimes:
         if layout.work and order is not None:
             start, end = (order if name in layout.time else self._read(rows, name) for name in layout.work)
             found[DURATION] = seconds_between(start, end)
+        elif layout.pairs_steps and order is not None:
+            durations = seconds_between(self._starts(rows, order), order)
+            if not np.isnan(durations).all():
+                found[DURATION], self.has_paired = durations, True
         return found
+
+    def _starts(self, rows: Rows, order: Integers) -> Integers:
+        """For each row that completes a step, the time of the row that started it."""
+        activities, phases, starts = rows.tokens, rows.others.get(LIFECYCLE), np.full(len(order), NO_ORDER)
+        if phases is None:  # the token ends with it
+            activities, phases = pc.extract_regex(activities, r"(?s)(?P<a>.*?) ?(?P<b>\S*)$").flatten()
+        is_start, is_end = (equals(pc.ascii_lower(phases), each) for each in ("start", "complete"))
+        at = np.flatnonzero((is_start | is_end) & bool(self._started or is_start.any()))
+        steps = zip(rows.keys.take(at).to_pylist(), activities.take(at).to_pylist(), strict=True)
+        for row, step in zip(at.tolist(), steps, strict=True):
+            if is_start[row]:
+                self._started[step] = order[row]
+            else:
+                starts[row] = self._started.pop(step, NO_ORDER)
+        if len(self._started) > _MAX_STARTED:
+            self._started = dict(list(self._started.items())[-_MAX_STARTED // 2 :])
+        return starts
 
     def settle(self, layout: Layout) -> None:
         """Refuses deadlines whose meaning stayed open."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from reverie.clients.formats.tables.columns import find_meanings, words
+from reverie.clients.formats.names import words
+from reverie.clients.formats.tables.columns import find_meanings
 from reverie.clients.formats.tables.samples import Sample, filled
 from reverie.substrate.meanings import CALLEE, CALLER, INSTANCE, ROUTE, SERVICE, SPAN, STATUS
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from reverie.clients.formats.tables.columns import TIME_WORDS, words
+from reverie.clients.formats.names import words
+from reverie.clients.formats.tables.columns import TIME_WORDS
 from reverie.clients.formats.tables.numbers import MISSING
 from reverie.clients.formats.tables.spellings import is_date, is_epoch
 

@@ -2,12 +2,15 @@
 
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reverie.clients.formats.dates import (
+    ASIAN_AFTERNOON,
+    ASIAN_MORNING,
     ASIAN_WEEKDAY,
     DAY_SECONDS,
     FIRST_YEAR,
@@ -51,6 +54,13 @@ _OFFSET_AS_TIME = rf"(?i)^{_DAY}{_BETWEEN}\d[^:]*\w ?-\d\d:\d\d$"  # as in 20260
 _LOOKS_LIKE_DATE = re.compile(
     rf"(?i){_WEEKDAY}(?:(?:{_DATE})(?![\d.])|\d{{8}}T\d\d|{MONTH} +\d\d? \d\d:\d\d.* \d{{4}}$)"
 )
+_BEFORE_CLOCK = re.compile(r"(.{8,40}?)[ T,-]+\d\d?:\d\d")
+# These are rare, so they are tried only if the first time is not ASCII or has a colon after its year.
+_RESPELLINGS = {
+    r"^(\d{4}):(\d\d):": r"\1-\2-",
+    rf" ?(?:{ASIAN_MORNING}) ?([\d:.]+)": r" \1 am",
+    rf" ?(?:{ASIAN_AFTERNOON}) ?([\d:.]+)": r" \1 pm",
+}
 COMPACT = (
     r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d[0-5]\d(?:[0-5]\d(?:\.?\d{3})?)?)?$"
 )
@@ -65,7 +75,12 @@ _ZONE = re.compile(
 
 def is_date(text: str) -> bool:
     """Whether it starts as a date with a year does. A version such as 1.2.30 does not."""
-    return bool(_LOOKS_LIKE_DATE.match(text)) and not re.fullmatch(r"\d\d?[-.]\d\d?[-.]\d\d", text)
+    if _LOOKS_LIKE_DATE.match(text):
+        return not re.fullmatch(r"\d\d?[-.]\d\d?[-.]\d\d", text)
+    if found := _BEFORE_CLOCK.match(text):
+        with suppress(InvalidInput):
+            return read_day(found[1]) is not None
+    return False
 
 
 def is_epoch(text: str) -> bool:
@@ -74,6 +89,9 @@ def is_epoch(text: str) -> bool:
 
 def split_times(texts: pa.Array) -> dict[str, pa.Array]:
     """The FIELDS of each. One with no time of day is all `day`."""
+    first = texts[0].as_py()
+    for pattern, replacement in _RESPELLINGS.items() if not first.isascii() or first[4:5] == ":" else ():
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
     parts = pc.extract_regex(texts, _WITH_TIME_OF_DAY[0])
     doubtful = np.asarray(pc.equal(parts.field("second"), "")).any()
     if doubtful:

@@ -75,11 +75,6 @@ class TimeReader:
         return times
 
     @property
-    def misread(self) -> bool:
-        """Whether days were read month-first before a later one showed that they are not."""
-        return bool(self.assumed) and self.date_order == "day-first"
-
-    @property
     def doubt(self) -> BadRow | None:
         """Why the dates cannot be trusted, if they could be read another way."""
         doubtful = [place for (_, first, second), place in self.assumed.items() if first != second]

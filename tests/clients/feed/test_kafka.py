@@ -14,7 +14,7 @@ from reverie.clients.blocks import NetworkOptions
 from reverie.clients.feed.input import History
 from reverie.clients.feed.messages import message_input
 from reverie.clients.feed.options import InputOptions
-from reverie.clients.formats.key_pattern import disguise
+from reverie.clients.formats.shortening import disguise
 from reverie.clients.location import Location, open_substrate
 from reverie.clients.sources import kafka, partitions
 from reverie.clients.sources.kafka_bodies import texts_of

@@ -2,7 +2,7 @@ import pytest
 from log_lines import ENVELOPES, column_of, read_log
 
 from reverie.clients.formats.choice import format_of, text_format
-from reverie.clients.formats.secret_columns import hide_in_column
+from reverie.clients.formats.secrets import hide_in_column
 
 LINES = [
     "login password=plumjam ok",

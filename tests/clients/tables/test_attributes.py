@@ -180,3 +180,21 @@ def test_a_live_table_has_times_only_when_they_are_sure():
     assert times(1, 2, 3) is None
     assert times("02/01/1970", "13/01/1970") == [None, 12 * 86_400]
     assert times("02/01/1970", date_order="day-first") == [86_400]
+
+
+def test_a_duration_has_room_among_too_many_columns(tmp_path):
+    dice = random.Random(1)
+    many = {f"c{at}": dice.choices("xy", k=30) for at in range(MAX_ATTRIBUTES + 5)}
+    found, notes = load(tmp_path, **many, took_ms=dice.choices([5, 7], k=30))
+    assert "took_ms" in found and "past the limit" in notes
+
+
+def test_points_that_group_thousands_are_told_from_fractions(tmp_path):
+    found, _ = load(
+        tmp_path, grouped=["917", "2.706", "1.450", "3.001"], plain=["9", "2.706", "1.451", "3.001"]
+    )
+    assert (found["grouped"][:2], found["plain"][:2]) == ([917, 2706], [9, 2.706])
+
+
+def test_a_unit_in_the_cells_replaces_that_of_the_name(tmp_path):
+    assert load(tmp_path, duration_ms=["5 ms", "2 s", "5 ms"])[0] == {"duration_seconds": [0.005, 2, 0.005]}

@@ -69,3 +69,13 @@ def test_a_deadline_is_in_epoch_seconds_and_a_day_lasts_to_its_end(tmp_path):
             deadlines(due)
     with pytest.raises(InvalidInput, match="no column 'sla' for --deadline"):
         deadlines("", name="sla")
+
+
+@pytest.mark.parametrize("token", [None, "concept:name+lifecycle:transition"])
+def test_a_step_that_completes_has_the_time_since_its_start(tmp_path, token):
+    steps = ["1,check it,start,00", "2,check it,START,05", "1,pay,complete,10", "1,check it,complete,30"]
+    rows = (f"{step[:-2]}2026-03-02 09:00:{step[-2:]}" for step in [*steps, "2,check it,COMPLETE,45"])
+    source = table(
+        write(tmp_path, "\n".join(["case,concept:name,lifecycle:transition,time", *rows])), token=token
+    )
+    assert cells(whole(source))["duration_seconds"] == [None, None, None, 30, 40]
