@@ -1,4 +1,4 @@
-"""The part that alerts: it takes what the episodes, the judge and the timers of keys find to the log, in order."""
+"""The part that alerts: it logs, in order, what the episodes, the judge and the timers of keys find."""
 
 import math
 from collections import Counter
@@ -54,7 +54,7 @@ class Alerts(Part):
         self._watched, self._acceptances = Watched(state, stream, self.names), Acceptances()
         self._episodes = Episodes(self._watched, self._acceptances)
         self.watch, self.rhythms = Watch(self._watched, self._episodes), Rhythms(self._watched)
-        self.judge = Judge(options, stream, self.watch.marks, self.names)
+        self.judge = Judge(options, self._watched, self.watch.marks)
         self._present = Present(self._episodes.latest, self.watch.calls)
         self._silent = not (options.token_alert_budget or options.key_alert_budget)
         self.log = AlertLog(self._present, self._acceptances)
@@ -138,7 +138,8 @@ class Alerts(Part):
             position=late.position,
             key=late.key,
             token=late.token,
-            reason=f"no step for {duration(waited)} after {quoted(late.token)}; the usual wait is {duration(late.usual_seconds)}",
+            reason=f"no step for {duration(waited)} after {quoted(late.token)}; "
+            f"the usual wait is {duration(late.usual_seconds)}",
             source=source,
             count=max(late.count, 1),
             detector="overdue",
@@ -202,10 +203,8 @@ class Alerts(Part):
 
     def with_latest_rates(self, listed: list[LearnedToken]) -> list[LearnedToken]:
         """A token that has no history, or few events of late, keeps its rate from first to last."""
-        table, places = (
-            tables.series_of(self._watched.state),
-            {each.token: at for at, each in enumerate(listed)},
-        )
+        table = tables.series_of(self._watched.state)
+        places = {each.token: at for at, each in enumerate(listed)}
         rates: Counter[int] = Counter()
         is_kept = (table["subject"] == TOKEN) & (table["measure"] == EVENTS) & (table["history"] >= 0)
         for series in (Series(self._watched, row) for row in np.flatnonzero(is_kept).tolist()):

@@ -14,7 +14,7 @@ from reverie.substrate.alerts.series.state import (
     RISE_FACTORS,
 )
 from reverie.substrate.alerts.series.view import Series
-from reverie.substrate.alerts.units import DURATION, SIZE, unit_of
+from reverie.substrate.alerts.units import DURATION, SIZE
 from reverie.substrate.compiled import Array
 from reverie.substrate.results import Point, Service
 
@@ -41,7 +41,7 @@ def around(series: Series, began: float) -> Buckets:
 def _points(
     buckets: Buckets, tops: Array, bottoms: Array, low: Array | float, high: Array | float
 ) -> tuple[Point, ...]:
-    """Neighbouring buckets are added up until there are few enough. One with nothing to divide by is left out."""
+    """Neighbouring buckets are added up until they are few enough. One with no `bottoms` is left out."""
     known = ~np.isnan(tops + bottoms)
     size = -(-len(known) // MAX_POINTS)
     groups, starts = np.unique(buckets.numbers // size, return_index=True)

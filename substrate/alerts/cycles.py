@@ -17,7 +17,7 @@ _CYCLE_FIT = 0.6  # how well one period must correlate with the next
 
 
 def earlier_days(series: Series, buckets: Buckets) -> Array:
-    """By day (yesterday first), shift and bucket: its counts or means around the same time. NaN is unknown."""
+    """Its counts or means around the same time, by day (yesterday first), shift and bucket, or NaN."""
     days, shifts = np.arange(1, DAYS + 1) * DAY_BUCKETS, np.arange(-_SLACK_BUCKETS, _SLACK_BUCKETS + 1)
     coarse = (buckets.times // _BUCKET_SECONDS).astype(np.int64)
     return series.counts(Buckets(COARSE, coarse - days[:, None, None] + shifts[:, None]))
@@ -29,7 +29,7 @@ def _typical(by_day: Array) -> Array:
     weekly = np.minimum(weekly, np.fmax.reduce(by_day[:_CHANGED_DAYS]))
     known = np.count_nonzero(~np.isnan(ranked), axis=0)
     middle = np.take_along_axis(ranked, np.maximum(known - 1, 0)[None] // 2, axis=0)[0]
-    return np.where(np.isnan(weekly), middle, weekly)
+    return np.where(np.isnan(weekly), middle, weekly)  # type: ignore[no-any-return]
 
 
 def least_expected(series: Series, start: float, end: float) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ def has_reached(series: Series, level: float, rises: bool = True) -> bool:
     """
     now = series.time_at(series.now)
     around = earlier_days(series, Buckets.covering(now, now, COARSE))[:, :, 0]
-    reached = (around >= level if rises else around <= level).any(axis=1)
+    reached: Array = np.asarray((around >= level if rises else around <= level).any(axis=1))
     return bool(np.count_nonzero(reached[:6]) >= 2 or reached[6] or reached[13])
 
 

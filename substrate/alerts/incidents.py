@@ -84,10 +84,8 @@ class Group(Stored):
             service: sum(each / 2**rank for rank, each in enumerate(sorted(weights[service])[::-1]))
             for service in scores
         }
-        callers, shown = (
-            {service: _callers(service, calls) for service in scores},
-            {each: blames[each] + scores[each] for each in scores},
-        )
+        callers = {service: _callers(service, calls) for service in scores}
+        shown = {each: blames[each] + scores[each] for each in scores}
         for caller, blame in blames.items():
             below = [
                 service for service in scores if caller in callers[service] and service not in callers[caller]
@@ -183,7 +181,7 @@ def _weight(entry: Entry) -> float:
 
 
 def _callers(service: str, calls: Calls) -> set[str]:
-    found, waiting = set(), [service]
+    found, waiting = set[str](), [service]
     while waiting:
         called = waiting.pop()
         waiting += (new := {caller for caller, callee in calls if callee == called} - found)

@@ -42,16 +42,12 @@ class AlertLog:
     def __init__(
         self, present: Present, acceptances: Acceptances, stored: dict[str, Any] | None = None
     ) -> None:
-        state, self._present, self._acceptances = (
-            _StoredLog.model_validate(stored or {}),
-            present,
-            acceptances,
-        )
-        self.last_id, self.last_incident_id, self.revision = (
-            state.last_id,
-            state.last_incident_id,
-            state.revision,
-        )
+        state = _StoredLog.model_validate(stored or {})
+        self._present = present
+        self._acceptances = acceptances
+        self.last_id = state.last_id
+        self.last_incident_id = state.last_incident_id
+        self.revision = state.revision
         self.entries = {entry.id: entry for entry in state.entries}
         self._groups = {group.id: group for group in state.groups}
         self._open = {(entry.detector, entry.series): entry for entry in state.entries if entry.open}
@@ -128,6 +124,9 @@ class AlertLog:
             if entry.is_moment:
                 members = self._members(group)
                 if any(entry.key == each.key != "" or entry.series == each.series != 0 for each in members):
+                    return group
+                harmed = (each.service for each in members if each.open and each.severity != "info")
+                if notice.is_symptom and entry.service in harmed:
                     return group
                 if all(each.is_moment for each in members) and not entry.detector:
                     continue  # keys that are odd at the same time are odd on their own
@@ -266,7 +265,7 @@ class AlertLog:
         quotes = {line[1:4]: line for line in lines}
         for entry in self.entries.values():
             for at, line in enumerate(entry.lines):
-                if quote := quotes.get(line[1:4]):
+                if not line.quoted and (quote := quotes.get(line[1:4])):
                     entry.lines[at] = quote._replace(trace_id=quote.trace_id or line.trace_id)
 
     def forget(self, keys: Collection[str], mentions: Mentions) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from reverie.substrate import meanings
 from reverie.substrate.alerts.episodes import Episodes
-from reverie.substrate.alerts.series import clocks, counting, tables, timers
+from reverie.substrate.alerts.series import clocks, counting, hits, tables, timers, values
 from reverie.substrate.alerts.series.admission import MAX_VALUES, may_be_missed
 from reverie.substrate.alerts.series.state import (
     ATTRIBUTE,
@@ -41,12 +41,10 @@ _LONGEST_EXCUSE_SECONDS = 240.0  # ...or for so long, by the events' times
 
 class Watch:
     def __init__(self, watched: Watched, episodes: Episodes) -> None:
-        self._watched, self._state, self._head, self._episodes = (
-            watched,
-            watched.state,
-            watched.head,
-            episodes,
-        )
+        self._watched = watched
+        self._state = watched.state
+        self._head = watched.head
+        self._episodes = episodes
         self.marks = reserve(STRIDE, counting.MARK)
         self._names: list[str] | None = None
         self._numeric = b""
@@ -55,9 +53,8 @@ class Watch:
         head, given, lines = self._head, stride.attributes, stride.events.lines
         if given.names != self._names or given.numeric.tobytes() != self._numeric:
             self._names, self._numeric = given.names, given.numeric.tobytes()
-            self._columns = counting.Columns(
-                *_columns(tuple(given.names), self._numeric), np.zeros(1, counting.EVENT)
-            )
+            meant, slicings, numberings = _columns(tuple(given.names), self._numeric)
+            self._columns = counting.Columns(meant, slicings, numberings, np.zeros(1, hits.EVENT))
             self._watched.names.add(given.names)
         head["learn"], head["normal"] = stride.learn, stride.normal
         lines = _NO_LINES if lines is None else np.ascontiguousarray(lines)
@@ -85,11 +82,9 @@ class Watch:
         head["births"], head["stopped"] = 0, False
         self._answer_signals()
         if not head["is_heard"] and counting.is_scan_due.py_func(head, watched.position):  # type: ignore[attr-defined]
-            head["scan_time"], head["scan_position"], head["scan_values"] = (
-                head["elapsed"],
-                watched.position,
-                0,
-            )
+            head["scan_time"] = head["elapsed"]
+            head["scan_position"] = watched.position
+            head["scan_values"] = 0
             self._episodes.scan()
         if head["is_full"]:
             head["is_full"] = False
@@ -156,7 +151,7 @@ class Watch:
         head, names, state = self._head, self._watched.names, self._state
         limits = {
             "unwatched_services": f"Only {len(state.services):,} services fit",
-            "unwatched_series": f"Only {len(state.series):,} series fit, so some slices, tokens or instances are not watched",
+            "unwatched_series": f"Only {len(state.series):,} slices, tokens and instances fit",
             "unwatched_numbers": f"Only {len(state.numbers):,} kinds of number fit",
         }
         notes = [
@@ -212,6 +207,6 @@ def _columns(names: tuple[str, ...], numeric: bytes) -> tuple[Array, Array, Arra
         ),
         np.array(
             [(at, hashes[at], unit.kind, unit.noise, is_reading[at]) for at, unit in units.items()],
-            counting.NUMBERING,
+            values.NUMBERING,
         ),
     )

@@ -59,7 +59,7 @@ class Detector:
         return ()
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
-        """None if it is no trouble, or if one of the `others` that it follows in this service stands for it."""
+        """None if it is no trouble, or if one of this detector's `others` in the service stands for it."""
         raise NotImplementedError
 
     def follow(self, series: Series, trouble: Trouble) -> None:

@@ -12,7 +12,6 @@ from reverie.substrate.alerts.series import tables
 from reverie.substrate.alerts.series.history import COARSE, Buckets
 from reverie.substrate.alerts.series.state import DAY, HOUR, WEEK
 from reverie.substrate.alerts.series.view import Series, Watched
-from reverie.substrate.alerts.units import unit_of
 from reverie.substrate.compiled import Array
 
 _SPANS_SECONDS = (12 * HOUR, 2 * DAY)
@@ -77,7 +76,8 @@ class Climbs(Detector):
         return Reading(
             "value",
             "warning",
-            f"{what} has been climbing for over {climbed} in {series.service_text}: it is {now}, usually {before}",
+            f"{what} has been climbing for over {climbed} in {series.service_text}: "
+            f"it is {now}, usually {before}",
             marks["top"] - trouble.usual,
             1,
             marks["bad_at"],

@@ -123,7 +123,7 @@ def _is_lone(series: Series) -> bool:
 
 
 def _is_settling(series: Series) -> bool:
-    """What comes at the very start is how a service is. A log of errors may begin with the trouble, though."""
+    """What comes at the very start is how a service is, though a log of errors may begin with trouble."""
     head, position, count = series.watched.head, series.watched.position, series.whole["count"]
     first = int(head["first_position"])
     if series["level"] >= FATAL and count > _SETTLING_EVENTS and not first:
@@ -156,7 +156,7 @@ def _is_news(series: Series) -> bool:
     if series.is_timed and age < young_seconds and not is_spotless:
         return False
     if counts.sum() < max(_FEWEST_BACKGROUND, _BACKGROUND_PER_DAY * min(series.now / DAY, 3)):
-        return series.own["wakes"]
+        return bool(series.own["wakes"])
     # Among background errors, a new kind is news if new kinds are rare, and are no old ones reworded.
     tokens = series.relatives([TOKEN])
     born = series.column("born", tokens)[series.column("level", tokens) < ERROR]

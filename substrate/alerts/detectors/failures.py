@@ -49,7 +49,8 @@ class Failures(Rise):
         severity: Severity = "critical" if is_much and extent.hits >= CRITICAL_HITS else "warning"
         if series.measure == REFUSED and not _takes_the_place_of_answers(series, extent, trouble):
             severity = "info"
-        reason = f"{percent(extent.share)} of the {things} of {series.title('')} {verb}, usually {percent(trouble.usual)}"
+        reason = f"{percent(extent.share)} of the {things} of {series.title('')} {verb}"
+        reason += f", usually {percent(trouble.usual)}"
         if others := {name: value for name, value in trouble.where.items() if name not in series.where}:
             reason += f", all on {described(others)}"
         is_idle = series.now - series["last_time"] > (DAY if series.whole.own["missing"] else HOUR)

@@ -78,7 +78,7 @@ def _runs(series: Series, field: str) -> Array:
 
 
 def _shift(series: Series) -> float:
-    """How far a run may be from a whole number of days after the last. The worst may be a change of clocks."""
+    """How far a run may be from whole days after the last. The worst may be a change of clocks."""
     intervals = -np.diff(_runs(series, "run_times"))
     return float(np.sort(np.abs(intervals - np.maximum(np.round(intervals / DAY), 1) * DAY))[-2])
 
@@ -105,13 +105,13 @@ def _runs_today(series: Series, due: float) -> bool:
     """It has run on nearly all days, or on the same ones each week; and so on this one."""
     time = series.time_at(due)
     counts = cycles.earlier_days(series, Buckets.covering(time, time, COARSE))[:, :, 0]
-    ran, known = np.nan_to_num(counts).sum(axis=1) > 0, ~np.isnan(counts).all(axis=1)
+    ran, known = np.nan_to_num(counts).sum(axis=1) > 0, np.sum(~np.isnan(counts), axis=1) > 0
     if known[6] and not (ran[6] or ran[13]):
         return False
     missed, compared = np.flatnonzero(known & ~ran), known[7:]
     if compared.sum() < 2:  # a pause of two days may be its weekend
         return bool(ran.sum() >= JOB_RUNS - 1 and (len(missed) < 2 or np.ptp(missed) == 1))
-    return len(missed) < 3 or np.count_nonzero((ran[:7] != ran[7:]) & compared) <= 1
+    return bool(len(missed) < 3 or np.count_nonzero((ran[:7] != ran[7:]) & compared) <= 1)
 
 
 def _is_reworded(series: Series) -> bool:

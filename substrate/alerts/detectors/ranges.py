@@ -11,7 +11,7 @@ from reverie.substrate.alerts.phrases import number_title
 from reverie.substrate.alerts.series.gauges import DIFFERENCE, GLARING, LONG_MEAN, READING
 from reverie.substrate.alerts.series.state import DAY, HOUR, STRAYED
 from reverie.substrate.alerts.series.view import Series
-from reverie.substrate.alerts.units import DURATION, factor_of, unit_of
+from reverie.substrate.alerts.units import DURATION, factor_of
 
 _RECOVERY_READINGS, _IDLE_READINGS = 3, 10
 _LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that come hours apart
@@ -43,11 +43,9 @@ class Ranges(Detector):
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
         gauge, unit = series.number, series.unit
-        value, gap, readings = (
-            float(gauge["extreme"]),
-            float(gauge["gap"]),
-            series["count"] - trouble.marks["count"],
-        )
+        value = float(gauge["extreme"])
+        gap = float(gauge["gap"])
+        readings = series["count"] - trouble.marks["count"]
         now, before = unit.texts(value, trouble.usual)
         what = number_title(series.attribute, trouble.token, bool(gauge["counter"]))
         reason = f"{what} is {now} in {series.service_text}, usually {before}"
@@ -73,7 +71,7 @@ class Ranges(Detector):
             excused=is_cyclic,
             lasting=is_cyclic or readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
             look_at=series["last_time"] + gap * (1 + readings // 8) + 1,
-            # What falls has often only been left with less to do, and what is slow may be waiting for another.
+            # What falls has often only been left with less to do, and what is slow may wait for another.
             blame=bits(min(factor, _MAX_BLAME_FACTOR)) / (1 if rises and unit.kind != DURATION else 4),
         )
 

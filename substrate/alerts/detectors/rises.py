@@ -1,4 +1,4 @@
-"""What the detectors of too many hits share: when a rise began, which slice explains it, and when it is over."""
+"""What the detectors of too many hits share: when a rise began, which slice explains it, and its end."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from reverie.substrate.alerts.entries import MAX_LINES
 from reverie.substrate.alerts.series.evidence import BITS_PER_NAT, PERSISTENCE_BITS
 from reverie.substrate.alerts.series.state import (
     ERRORS,
+    EVENTS,
     HIGH,
     INSTANCE,
     MARGIN,
@@ -83,11 +84,9 @@ class Rise(Detector):
     def trouble_of(self, series: Series) -> Trouble:
         own, size = series.own, _best_size(series)
         own["troubled"], own["persistence"] = True, PERSISTENCE_BITS
-        own["bad_time"], own["bad_count"], own["bad_misses"] = (
-            own["last_time"],
-            own["count"],
-            own["last_misses"],
-        )
+        own["bad_time"] = own["last_time"]
+        own["bad_count"] = own["count"]
+        own["bad_misses"] = own["last_misses"]
         series.service["troubles"][series.measure] += 1
         trouble = Trouble(
             series=series.key,
@@ -111,19 +110,15 @@ class Rise(Detector):
         if own["parent"] < 0:
             usual = max(series["pace"], 1e-9)
             pace = max(extent.hits / (extent.seconds + 1.0), RISE_FACTORS[0] * usual)
-            own["persistence_gain"], own["persistence_pace"] = (
-                bits(pace / usual),
-                (pace - usual) * BITS_PER_NAT,
-            )
+            own["persistence_gain"] = bits(pace / usual)
+            own["persistence_pace"] = (pace - usual) * BITS_PER_NAT
         else:
             usual = min(series["share"], 0.5)
             # Its first hits must not look like a flood, or a few other events would seem to end it.
             share = extent.hits / (extent.trials + 2 + 2 * math.sqrt(extent.hits))
             share = min(max(share, 1.5 * usual), 0.9)
-            own["persistence_gain"], own["persistence_loss"] = (
-                bits(share / usual),
-                bits((1 - usual) / (1 - share)),
-            )
+            own["persistence_gain"] = bits(share / usual)
+            own["persistence_loss"] = bits((1 - usual) / (1 - share))
         if (_is_shared(series) or series.is_error) and trouble.marks.get("explained", 0) < min(
             extent.hits, _FIXED_HITS
         ):
@@ -177,6 +172,9 @@ def _likeliest(series: Series) -> Series:
     # A part that is nearly all of its service, such as its only instance, tells no more than the whole.
     is_apart = is_whole | (trials < _NEARLY_ALL * trials[is_whole].sum()) | ~is_whole.any()
     fits = series.column("evidence", rows).max(axis=1) + _CHANCE_BITS * is_whole
+    whole = series.at(rows[np.argmax(is_whole)])
+    if named := _named_slices(whole, whole.harms(float(series.own["rise_times"][_best_size(series)]))):
+        fits[series.column("kin", rows)[:, EVENTS] == named[0].row] = np.inf
     fits[series.column("troubled", rows)] = -1.0
     return series.at(rows[np.argmax(np.where(is_apart, fits, -np.inf))])
 
@@ -189,6 +187,8 @@ def _covering(series: Series, others: Sequence[Trouble]) -> Trouble | None:
     harms = series.harms(float(series.own["rise_times"][size])) if alike else np.zeros(0)
     covered = np.zeros(len(harms), np.bool_)
     for other, part in alike:
+        if part.subject == WHOLE and series.where and series.where.items() <= other.where.items():
+            return None  # that trouble has turned out to be this slice's, which shows better how grave it is
         covered |= _are_within(part, other, harms)
         rest = series.own["evidence"][size] - np.count_nonzero(covered) * series.own["gains"][size]
         if np.count_nonzero(covered) >= _MOST * len(harms) or 2 * rest < series["limit"]:
@@ -198,9 +198,9 @@ def _covering(series: Series, others: Sequence[Trouble]) -> Trouble | None:
 
 def _are_within(followed: Series, trouble: Trouble, harms: Array) -> Array:
     if followed.subject == NUMBER and not trouble.where:
-        return np.equal(harms["kind"], followed.base.key)
+        return np.asarray(harms["kind"] == followed.base.key)
     if followed.subject in (INSTANCE, SLICE):
-        return np.any(harms["slices"] == followed.base.key, axis=1)
+        return np.asarray(np.any(harms["slices"] == followed.base.key, axis=1))
     within = np.full(len(harms), not trouble.where)
     for key in np.unique(harms["slices"]).tolist() if trouble.where else ():
         if key and (part := followed.watched.series(key)) and part.where.items() <= trouble.where.items():
@@ -209,16 +209,21 @@ def _are_within(followed: Series, trouble: Trouble, harms: Array) -> Array:
 
 
 def explain(series: Series, harms: Array) -> dict[str, str]:
+    parts = _named_slices(series, harms) if len(harms) else [series]
+    return dict(pair for part in parts for pair in part.where.items())
+
+
+def _named_slices(series: Series, harms: Array) -> list[Series]:
     """The slices that nearly all of these harms are in, and not by chance. The smallest comes first."""
     keys, counts = np.unique(harms["slices"], return_counts=True)
-    found = [] if len(harms) else [(0.0, series.where)]
+    found = []
     for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
         if key and count >= _NEARLY_ALL * len(harms) and (part := series.watched.series(key)):
             share = _share_among_siblings(part)
             is_own = key == series.base.key and share < _NEARLY_ALL
             if is_own or (share <= _MOST and count * -bits(share) >= _WHERE_BITS):
-                found.append((share, part.where))
-    return dict(pair for _, where in sorted(found, key=lambda one: one[0]) for pair in where.items())
+                found.append((share, part))
+    return [part for _, part in sorted(found, key=lambda one: one[0])]
 
 
 def _share_among_siblings(part: Series) -> float:

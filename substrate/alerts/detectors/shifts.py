@@ -63,7 +63,7 @@ class Slowness(Shift):
             ratios = harms["value"] / np.maximum(harms["usual"], 1e-200)
             middle = harms[np.argsort(ratios, kind="stable")[len(harms) // 2]]
             marks |= {"value": float(middle["value"]), "median": float(middle["usual"])}
-            # A few slow ones among many are judged over the whole trouble, as they swing from moment to moment.
+            # A few slow ones among many are judged over the whole trouble, as they swing widely.
             weight = 1 - marks.get("hits", 0.0) / (hits := extent_of(series, trouble).hits)
             tail = bits(max(marks["value"] / (marks["median"] + 2 * _noise(series) + 1e-200), 1.0))
             marks |= {"hits": hits, "tail": marks.get("tail", 0.0) + weight * (tail - marks.get("tail", 0.0))}
@@ -81,7 +81,8 @@ class Slowness(Shift):
         factor, (now, before) = factor_of(value, usual), unit.texts(value, usual)
         clear_factor = max(value / (usual + 2 * unit.noise), 1.0) if usual + unit.noise > 0 else factor
         verb = "is" if extent.share >= _MOST else "often reaches"
-        reason = f"{number_title('duration', trouble.token)} {verb} {now} in {series.service_text}, usually {before}"
+        reason = f"{number_title('duration', trouble.token)} {verb} {now}"
+        reason += f" in {series.service_text}, usually {before}"
         reason += f", all on {described(trouble.where)}" if trouble.where else ""
         reason += f" ({percent(extent.share)} are slow)" if extent.share < _MOST else ""
         is_brief = self.is_brief(extent, clear_factor) or trouble.marks.get("seconds", 0) < _SPREAD_SECONDS

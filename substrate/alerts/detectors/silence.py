@@ -23,10 +23,12 @@ from reverie.substrate.alerts.series.state import (
 )
 from reverie.substrate.alerts.series.timers import REGULAR_BEATS
 from reverie.substrate.alerts.series.view import Series
+from reverie.substrate.results import Severity
 
 _FAREWELL_LINES = 2  # a farewell is among the last so many
 _JOB_SECONDS = 6 * HOUR  # a service that takes its leave sooner than this was a job
 _SKIPPED_BEATS = 4.5  # a program that restarts may skip a few
+_HUMAN_PACE = 10 / HOUR
 _MOST_DAYS = 0.6
 _MARGINAL_WAITS = 3.0
 _LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
@@ -80,11 +82,7 @@ class Silence(Detector):
             reason = f"{series.title(trouble.token)} has stopped coming"
         return Reading(
             "silence",
-            "critical"
-            if series.subject != TOKEN
-            else "info"
-            if seconds < _SKIPPED_BEATS * period < HOUR
-            else "warning",
+            _severity(series, trouble, seconds),
             reason,
             seconds,
             max(round(trouble.usual * seconds), 1),
@@ -109,6 +107,15 @@ class Silence(Detector):
             own["longest_beat"] = trouble.marks["seconds"] if trouble.marks["period"] else 0.0
             own["held_gap"] *= not trouble.marks["period"]
             series.settle(1.0)
+
+
+def _severity(series: Series, trouble: Trouble, seconds: float) -> Severity:
+    period = trouble.marks["period"]
+    if series.subject == TOKEN:
+        return "info" if seconds < _SKIPPED_BEATS * period < HOUR else "warning"
+    # Work that comes a few times an hour is mostly people's, whose nights and weekends are not known yet.
+    is_young = series.is_timed and trouble.began < WEEK and seconds < 3 * DAY
+    return "info" if is_young and not period and series.whole.usual_pace < _HUMAN_PACE else "critical"
 
 
 def _due(series: Series, trouble: Trouble) -> float:
@@ -160,10 +167,8 @@ def _has_left(series: Series) -> bool:
 def _is_replaced(series: Series) -> bool:
     """Whether others of its kind began at about the time when it stopped, and come about as often."""
     rows, stopped = series.relatives([series.subject]), series["last_time"]
-    began, lately = (
-        series.column("run_times", rows)[:, 0],
-        min(_RELIEF_SECONDS, (stopped - series["born"]) / 2),
-    )
+    began = series.column("run_times", rows)[:, 0]
+    lately = min(_RELIEF_SECONDS, (stopped - series["born"]) / 2)
     is_new = (began > stopped - lately) & (series.column("last_time", rows) > stopped)
     is_new &= (series.column("level", rows) == series.own["level"]) & (
         series.column("run_sizes", rows)[:, 0] >= _RELIEF_HITS

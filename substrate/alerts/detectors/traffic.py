@@ -192,10 +192,8 @@ class Slumps(Detector):
         if outcome in ("marginal", "habit"):
             service["fall_peak"] = max(service["fall_peak"], 0.8 * trouble.marks["fall"])
         if outcome == "lasting" and not own["troubled"]:
-            own["held_hits"], own["held_seconds"] = (
-                own["count"] - trouble.marks["count"],
-                series.now - trouble.began,
-            )
+            own["held_hits"] = own["count"] - trouble.marks["count"]
+            own["held_seconds"] = series.now - trouble.began
             own["held_second_squares"] = own["held_gap"] = 0.0
             series.settle(0.0)
 
@@ -220,10 +218,8 @@ class Arrivals(Detector):
         )
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
-        reason, arrived = (
-            f"{series.service_text} has a new {described(trouble.where)}",
-            float(series.service["arrived"]),
-        )
+        reason = f"{series.service_text} has a new {described(trouble.where)}"
+        arrived = float(series.service["arrived"])
         return Reading(
             "rate", "info", reason, 0.0, 1, arrived, series.now >= arrived + MINUTE, blame=0.0, lasting=False
         )

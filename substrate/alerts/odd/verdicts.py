@@ -9,10 +9,10 @@ from pydantic import Field
 from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.entries import Entry, Stored
 from reverie.substrate.alerts.log import AlertLog
-from reverie.substrate.alerts.names import Names
 from reverie.substrate.alerts.notices import Notice
 from reverie.substrate.alerts.odd import judge, patterns
 from reverie.substrate.alerts.series.levels import NO_LEVEL, WARNING
+from reverie.substrate.alerts.series.view import Watched
 from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
 from reverie.substrate.compiled import Array, Record, page_in, reserve
 from reverie.substrate.limits import MAX_LINE_CHARACTERS
@@ -21,7 +21,7 @@ from reverie.substrate.part import Stride
 from reverie.substrate.results import Line
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.rows import END_ID, UNKNOWN
-from reverie.substrate.stream.stream import STRIDE, Stream
+from reverie.substrate.stream.stream import STRIDE
 from reverie.substrate.tokens import END
 
 _NO_LINES = np.zeros(0, np.int64)
@@ -46,7 +46,8 @@ class Spell(Stored):
 
 
 class Judge:
-    def __init__(self, options: Options, stream: Stream, marks: Array, names: Names) -> None:
+    def __init__(self, options: Options, watched: Watched, marks: Array) -> None:
+        stream = watched.stream
         self._state = judge.JudgeState(
             signals.new_signals(options.token_alert_budget, options.key_alert_budget),
             reserve(_PATTERNS_PER_MB << (options.scale_mb.bit_length() - 1), patterns.PATTERN),
@@ -55,7 +56,7 @@ class Judge:
             stream.tables.vocabulary.rows,
             stream.tables.contexts,
         )
-        self._stream, self._names, self._spell = stream, names, Spell()
+        self._stream, self._watched, self._spell = stream, watched, Spell()
 
     def ready(self, signal: int) -> bool:
         return bool(self._state.signals["seen"][signal] >= self._state.signals["warm_up"][signal])
@@ -75,10 +76,8 @@ class Judge:
     def log(self, log: AlertLog, stride: Stride, number: int, time: float | None, elapsed: float) -> None:
         finding, spell = self._state.findings[number], self._spell
         at, pattern = int(finding["at"]) - stride.first, int(finding["signature"])
-        position, age = (
-            stride.position + at,
-            0.0 if time is None or spell.time is None else abs(time - spell.time),
-        )
+        position = stride.position + at
+        age = 0.0 if time is None or spell.time is None else abs(time - spell.time)
         if finding["signal"] == TOKEN and log.follows_error(stride.events.tokens[stride.first + at]):
             return
         if position >= spell.end or age > _SPELL_SECONDS:
@@ -94,14 +93,17 @@ class Judge:
             entry = alike[-1]
         else:
             entry, mark = self._entry(stride, finding, time), self._state.marks[at]
-            entry.service = self._names[int(mark["service"])]
+            entry.service = self._watched.names[int(mark["service"])]
+            entry.service = entry.service or self._watched.service_of(int(finding["source"]))
             if len(entries) >= _STORM_ENTRIES:
                 entry.kind, entry.severity = "storm", "info" if finding["log_line"] else "warning"
                 entry.reason = f"a storm of alerts, too many to list; the first was because {entry.reason}"
             notable = entry.kind != "token" or (finding["unkeyed"] and _is_notable(finding, mark))
             # With no times, no incident can wait for more, so only the first of a spell opens one.
             notable &= time is not None or entry.kind != "token" or not any(each.incident for each in entries)
-            log.take(Notice(entry, position, position, None if time is None else (elapsed, elapsed)), notable)
+            window = None if time is None else (elapsed, elapsed)
+            is_symptom = entry.kind != "token" and self._watched.is_error(entry.token or "")
+            log.take(Notice(entry, position, position, window, is_symptom=is_symptom), notable)
             spell.alerts.append(entry.id)
             return
         entry.count, entry.end = entry.count + 1, time
@@ -109,7 +111,7 @@ class Judge:
 
     def _entry(self, stride: Stride, finding: Record, time: float | None) -> Entry:
         events, place, signal = stride.events, int(finding["at"]), finding["signal"]
-        source, key = self._names[int(finding["source"])], events.keys[place] if events.keys else ""
+        source, key = self._watched.names[int(finding["source"])], events.keys[place] if events.keys else ""
         token = events.tokens[place] if signal == TOKEN else self._text(finding["token"])
         # A key's most surprising step may have come long before its end.
         line = Line(

@@ -12,6 +12,7 @@ from reverie.substrate.alerts.series.state import (
     LOST,
     MEASURES,
     NEVER,
+    NO_HASH,
     NUMBER,
     SLICE,
     TOKEN,
@@ -24,7 +25,6 @@ from reverie.substrate.stream import strings
 
 MAX_VALUES = 100  # of one attribute in one service
 _COMMON_ROOM = 0.75  # of a table. The rest is kept for services, instances and errors.
-_NO_HASH = np.uint64(0)
 
 
 @inline
@@ -81,8 +81,8 @@ def give_history(state: SeriesState, series: Record) -> None:
 @routine
 def add_service(state: SeriesState, name: Hash, source: Hash, position: int) -> int:
     """Returns its number, or -1. A source that was a service by itself gives its past to the one it joins."""
-    head, key = state.head[0], key_of(name, WHOLE, _NO_HASH, _NO_HASH)
-    former = strings.find(state.keys, key_of(source, WHOLE, _NO_HASH, _NO_HASH))
+    head, key = state.head[0], key_of(name, WHOLE, NO_HASH, NO_HASH)
+    former = strings.find(state.keys, key_of(source, WHOLE, NO_HASH, NO_HASH))
     number = signed(state.series[former].service) if former >= 0 else -1
     if number >= 0 and state.services[number].name == source and _has_room(state, True, position):
         _add(state, key, number, former, signed(ATTRIBUTE), signed(EVENTS))  # it only finds the service
@@ -104,7 +104,7 @@ def add_service(state: SeriesState, name: Hash, source: Hash, position: int) -> 
 
 @routine
 def _admits_value(state: SeriesState, number: int, name: Hash, position: int) -> bool:
-    key = key_of(state.services[number].seed, ATTRIBUTE, name, _NO_HASH)
+    key = key_of(state.services[number].seed, ATTRIBUTE, name, NO_HASH)
     row = strings.find(state.keys, key)
     if row < 0:
         row = _add(
@@ -155,7 +155,7 @@ def add_subject(
         series.number, head.numbers = head.numbers, head.numbers + 1
     if may_be_missed(series):
         series.next, service.first = service.first, row
-    former = strings.find(state.keys, key_of(value, WHOLE, _NO_HASH, _NO_HASH)) if subject == INSTANCE else -1
+    former = strings.find(state.keys, key_of(value, WHOLE, NO_HASH, NO_HASH)) if subject == INSTANCE else -1
     if former >= 0 and former != service.whole:  # it was a service by itself, which will not be heard again
         state.series[former].paused = LOST
     evidence.tune(state, series)

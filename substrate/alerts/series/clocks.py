@@ -48,7 +48,7 @@ def _start(state: SeriesState, service: Record, time: float) -> None:
 @routine
 def _passed(head: Record, service: Record, time: float, count: float) -> float:
     """The seconds that this time shows to have passed since the service's last; or -1 if it is in doubt."""
-    gap, slack = time - service.time, max(MIN_SECONDS, MARGIN * service.longest_gap)
+    gap, slack = float(time - service.time), max(MIN_SECONDS, MARGIN * service.longest_gap)
     if gap < -_LATE_SECONDS:
         service.strays = min(service.strays, 0) - 1
         if service.strays > -_STEP_BACK_EVENTS:

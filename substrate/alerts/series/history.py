@@ -86,7 +86,7 @@ def read(history: Record, buckets: Buckets, is_mean: bool = False) -> Array:
     """NaN where it is not known. The buckets' numbers may have any shape."""
     tier, numbers = buckets
     size, newest = BUCKETS[tier], history["newest"][tier]
-    values = history["buckets"][_STARTS[tier] + numbers % size].astype(np.float64)
+    values: Array = history["buckets"][_STARTS[tier] + numbers % size].astype(np.float64)
     values[(numbers > newest) | (history["weights"][tier] == 0)] = np.nan if is_mean else 0.0
     values[(values < -_LARGEST * 2) | (numbers <= newest - size)] = np.nan
     values[numbers < history["since"] // buckets.seconds] = np.nan

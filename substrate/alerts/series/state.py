@@ -4,10 +4,13 @@ A series counts hits among the trials of its parent: a route's events among its 
 among its requests. A series' times are on its service's own clock, which never goes back.
 """
 
+import numpy as np
+
 from reverie.substrate.compiled import Array, Bundle, layout
 from reverie.substrate.stream.strings import Strings
 
 NEVER = 1e300  # a time that does not come. Stored numbers must be finite.
+NO_HASH = np.uint64(0)
 MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 MIN_SECONDS = 5.0  # anything briefer is a hiccup, and times may be rounded to a second
 SETTLING_SECONDS = 30.0  # what comes sooner is how a service starts

@@ -61,7 +61,7 @@ def hear(series: Record, service: Record, instance: Hash) -> None:
     series.run_sizes[0] += 1.0
     series.run_seconds[0] = clock - series.run_times[0]
     if instance != series.instance:  # several instances keep a beat together only until one of them leaves
-        series.instance, series.beats = instance, 0
+        series.instance, series.beats = instance, 0 if series.instance else series.beats
     interval = clock - series.beat_time
     if gap > series.period / 4 or interval > 2 * series.period:  # else it is one more line of the same beat
         tolerance = max(_BEAT_TOLERANCE * series.period, _ROUNDING_SECONDS * (series.period >= MIN_SECONDS))

@@ -31,6 +31,7 @@ from reverie.substrate.meanings import VALUE
 from reverie.substrate.results import Line
 from reverie.substrate.stream import strings
 from reverie.substrate.stream.stream import Stream
+from reverie.substrate.stream.texts import read
 
 _RECENT_HARMS = 64
 _GAP_EVENTS, _MAX_GAP_SECONDS = 50, 300.0
@@ -56,6 +57,11 @@ class Watched:
             return self.event_token[1]
         row = tables.row_of(vocabulary, np.uint64(hashed)) if hashed else -1
         return strings.text_of(vocabulary, row) if row >= 0 else ""
+
+    def is_error(self, token: str) -> bool:
+        series = tables.series_of(self.state)
+        errors = series["value"][series["level"] >= ERROR]
+        return bool(len(errors) and read([token], "token").hashes[0] in errors)
 
     def service_of(self, source: int) -> str:
         """The service that a source belongs to, unless its events name several."""
@@ -164,7 +170,7 @@ class Series:
         return rows[(chosen > 0) & (table["measure"][rows] == measure)]  # type: ignore[no-any-return]
 
     def column(self, field: str, rows: Array) -> Array:
-        return self.watched.state.series[field][rows]  # type: ignore[no-any-return]
+        return self.watched.state.series[field][rows]
 
     def siblings(self) -> Array:
         """The slices of the same attribute, itself included."""

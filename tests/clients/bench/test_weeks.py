@@ -4,11 +4,13 @@ from statistics import median
 
 import pytest
 
-from reverie.clients.bench.pages import Page
+from reverie.clients.bench.pages import Page, feed
+from reverie.clients.bench.steps import Feed
 from reverie.clients.bench.weeks.layouts import LAYOUTS
 from reverie.clients.bench.weeks.story import DAY, HOUR
 from reverie.clients.bench.weeks.system import simulate
 from reverie.clients.bench.weeks.task import judge
+from reverie.substrate import Substrate
 
 
 def contents(folder):
@@ -120,3 +122,12 @@ def test_a_page_is_false_unless_it_is_one_of_the_first_two_for_a_fault_that_it_m
     true, false = judge(story, [Page(story.start + DAY, "", "billing"), unrelated, *own, late])
     assert {name: pages for name, pages in true.items() if pages} == {"leak": own[:2]}
     assert false == [unrelated, own[2], late]
+
+
+def test_two_short_weeks_page_for_nearly_every_fault_and_little_else(tmp_path):
+    story = simulate(tmp_path, LAYOUTS["shop"], 1, days=14, rate=0.5)
+    [shift] = feed(Substrate(), Feed([tmp_path], follow=True))
+    true, false = judge(story, shift.pages)
+    slices = [fault.span for fault in story.faults.values() if fault.span.where]
+    assert sum(map(bool, true.values())) >= 17 and len(false) <= 1
+    assert all(page.names_slice(span) for span in slices for page in true[span.name][:1])
