@@ -51,8 +51,8 @@ def forget(
     for place, texts in remains.items():
         example = texts[0][:_EXAMPLE_CHARACTERS]
         note(f"The text is still inside {len(texts):,} of its {place}, such as: {example}")
-    for place in held:
-        note(f"The feed that holds events in {place} did not answer, so the text may still be there.")
+    for unanswered in held:
+        note(f"The feed that holds events in {unanswered} did not answer, so the text may still be there.")
     # An alert that a pager holds can be resolved only under the name that it was sent with.
     services = open_services(location.folder / "notified")
     if is_sent := any(key in service for key in keys for service in services):

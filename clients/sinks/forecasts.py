@@ -96,7 +96,9 @@ def rank_by_risk(
         left[:] = [math.inf if each.deadline is None else each.deadline - now for each in forecasts]
     risks, asked = np.full(len(keys), np.nan), np.flatnonzero((left < math.inf) | (reach is not END))
     if len(asked):
-        risks[asked] = 1 - substrate.chance([keys[at] for at in asked], reach, np.maximum(left[asked], 0.0))
+        risks[asked] = 1 - substrate.chance(
+            [keys[at] for at in asked.tolist()], reach, np.maximum(left[asked], 0.0)
+        )
     ranked = []
     for forecast, seconds, risk in zip(forecasts, left.tolist(), risks.tolist(), strict=True):
         has_reached = forecast.key in reached
