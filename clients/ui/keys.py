@@ -33,7 +33,7 @@ class OpenKeys(NamedTuple):
     latest: list[str]  # all of them, the last to have had a step first
     checked: int
     overdue: list[str]  # longest waiting first
-    at_risk: list[str]  # of missing their deadlines, riskiest first
+    at_risk: list[str]  # of missing their deadlines: riskiest first, and last those that have missed them
     odd: Array  # their places, oddest first
 
 
@@ -45,7 +45,7 @@ def list_open_keys(substrate: Substrate) -> OpenKeys:
             if status(each.forecast) == "late":
                 waits[each.forecast.key] = each.forecast.waited_seconds
             if each.risk is not None and each.risk >= _LIKELY:
-                risks[each.forecast.key] = each.risk
+                risks[each.forecast.key] = each.risk * (each.left_seconds >= 0)
     overdue, at_risk = (sorted(found, key=found.__getitem__, reverse=True) for found in (waits, risks))
     scores = substrate.oddness.open_keys()[1]["score"]
     places = np.argsort(-scores, kind="stable")

@@ -72,9 +72,9 @@ def history_chart(history: Sequence[Point], unit: str, title: str = "", **settin
         for time, value, low, high in table.T.tolist()
     ]
     table[1:] /= 100 if unit == SHARE else scale.size
-    settings.setdefault(
-        "y_label", {RATE: f"events {scale.name}", SHARE: "share of events"}.get(unit, scale.name)
-    )
+    whole = named[1] if (named := re.match(r"[\d.]+% of the (requests|lines) ", title)) else "events"
+    labels = {RATE: f"events {scale.name}", SHARE: f"share of {whole}"}
+    settings.setdefault("y_label", labels.get(unit, scale.name))
     frame = Frame(dates=True, shares=unit == SHARE, **settings)
     axes = across, up, _, _ = frame.axes(np.append(table[0], table[0, -1] + seconds), table[1:])
     titles = list(zip(across.place(table[0]), across.place(table[0] + seconds), figures, strict=True))

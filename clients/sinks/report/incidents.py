@@ -31,11 +31,11 @@ class IncidentList(NamedTuple):
 
 
 def find_incidents(
-    substrate: AnySubstrate, first_position: int, since: float | None, other_keys: Set[str]
+    substrate: AnySubstrate, first_position: int, since: float | None, other_keys: Set[str], tail: float
 ) -> IncidentList:
     """Those that are open, or were going on after this many tokens or after the time `since`.
 
-    Those that are only about `other_keys` are left out.
+    Those that are only about `other_keys` are left out, and so is silence from the time `tail` on.
     """
     found = [
         each
@@ -43,6 +43,7 @@ def find_incidents(
         if each.open or each.last_position >= first_position or (since and (each.end or 0) >= since)
     ]
     found = [each for each in found if not each.keys or not all(key in other_keys for key in each.keys)]
+    found = [each for each in found if not (each.kind == "silence" and (each.start or 0) >= tail)]
     alerts = {alert.id: alert for alert in substrate.alerts()}
     harm = [each for each in found if each.severity != "info"]
     harm.sort(

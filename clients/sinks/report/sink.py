@@ -126,7 +126,9 @@ class ReportSink(Sink):
         fed = course if not is_review else self._fed.course() if self._fed.steps else None
         open_keys, other_keys = self._open_keys(substrate)
         since = course.span[0] if is_review and course.timed else None
-        incidents = find_incidents(substrate, self._first_position, since, other_keys)
+        # An export of whole cases thins out once no new case starts, and that is no outage.
+        tail = course.edges[1:][course.sums["starts"] > 0].max(initial=-np.inf) if process else np.inf
+        incidents = find_incidents(substrate, self._first_position, since, other_keys, tail)
         [keys] = flow.keys.of([0])
         usual_seconds = np.nan_to_num(keys.quantile())
         return {

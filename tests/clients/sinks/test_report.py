@@ -31,6 +31,7 @@ def test_the_examples_odd_orders_come_first_with_the_step_that_went_wrong(tmp_pa
     page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
     odd = {row.texts[0]: row.wrong_step for row in page.rows('id="odd"')[:3]}
     assert odd == {"PO-1272": "Pick", "PO-1290": "Ship", "PO-1305": "Close"}
+    assert "silent" not in page.html  # though its last cases trail off
 
 
 def test_an_early_odd_case_is_found_and_the_first_cases_are_not_odd(report):

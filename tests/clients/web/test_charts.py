@@ -51,6 +51,7 @@ def test_periods_cover_any_span_with_few_to_spare():
         ("seconds", "duration of 'took 2 min' is 139 ms in db, usually 26 ms", "ms", "400"),
         ("bytes", "", "B", "0.4"),
         ("percent", "0.4% of db fails", "share of events", "0.4%"),
+        ("percent", "0.4% of the requests of db fail", "share of requests", "0.4%"),
         ("queue_depth", "", "queue_depth", "0.4"),
     ],
 )
