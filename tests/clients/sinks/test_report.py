@@ -178,7 +178,7 @@ def test_open_cases_are_ranked_by_their_risk(report):
     running.times[7:] += done.times[-1] - running.times[8]
     events = by_time(Events.join([done, running]))
     (row,) = report([events], within=3 * HOUR).rows("Cases at risk")
-    assert row.texts[:2] == ["case-301", "99%"]
+    assert row.texts[:2] == ["case-301", "over 99%"]
     assert "needs about 6 h more" in row.texts[2]
 
     deadlines = {"case-300": done.times[-1] - HOUR, "case-301": done.times[-1] + HOUR}
