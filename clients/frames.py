@@ -183,7 +183,7 @@ def _observed(
             if writer and part.bookmark and not batch.writer:
                 _bookmarks.setdefault(substrate, {})[writer] = part.bookmark
             yield _table_of(part.events, scores, template.forecast)
-            dreams.count(part.events, is_table=True)
+            dreams.count(len(part.events))
             if (start := stop) >= len(ends):
                 break
     dreams.at_end()

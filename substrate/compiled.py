@@ -158,17 +158,23 @@ def operation(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], C
     return decorate
 
 
-@operation(lambda array, value: types.int64(array, array.dtype))
-def matches(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """A bit for each item of a record's fixed-size array that equals the value, in one vector comparison."""
-    array, lanes = signature.args[0], signature.args[0].shape[0]
-    vector = ir.VectorType(arguments[1].type, lanes)
-    data = context.make_array(array)(context, builder, arguments[0]).data
-    items = builder.load(builder.bitcast(data, vector.as_pointer()), align=1)
-    wanted = builder.insert_element(vector(ir.Undefined), arguments[1], ir.IntType(32)(0))
-    wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(ir.IntType(32), lanes)([0] * lanes))
-    equal = builder.bitcast(builder.icmp_unsigned("==", items, wanted), ir.IntType(lanes))
-    return builder.zext(equal, ir.IntType(64))
+def _comparison(relation: str) -> Callable[..., Any]:
+    @operation(lambda array, value: types.int64(array, array.dtype))
+    def compare(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, lanes = signature.args[0], signature.args[0].nitems
+        vector = ir.VectorType(arguments[1].type, lanes)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        items = builder.load(builder.bitcast(data, vector.as_pointer()), align=1)
+        wanted = builder.insert_element(vector(ir.Undefined), arguments[1], ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(ir.IntType(32), lanes)([0] * lanes))
+        bits = builder.bitcast(builder.icmp_unsigned(relation, items, wanted), ir.IntType(lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return compare
+
+
+# Each compares a record's fixed-size array with a value in one step, and gives a bit for each item.
+matches, at_most = _comparison("=="), _comparison("<=")
 
 
 @operation(lambda target, source: types.void(target, source))
@@ -188,6 +194,11 @@ def copy_items(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 def lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The place of the lowest set bit; 64 if there is none."""
     return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+
+@operation(lambda bits: types.int64(types.int64))
+def count_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.ctpop(arguments[0])
 
 
 @operation(lambda record: types.void(record))

@@ -136,8 +136,10 @@ _PLAIN = ("tokens", "keys", "source", "lines", "times", "files")
 def _compact(texts: Texts) -> Texts:
     if not len(texts.indexes):
         return texts
-    used, indexes = np.unique(texts.indexes, return_inverse=True)
-    return Texts([texts.items[at] for at in used.tolist()], indexes.astype(np.int32), texts.hashes)
+    is_used = np.zeros(len(texts.items), np.bool_)
+    is_used[texts.indexes] = True
+    items = [texts.items[at] for at in np.flatnonzero(is_used).tolist()]
+    return Texts(items, (np.cumsum(is_used, dtype=np.int32) - 1)[texts.indexes], texts.hashes)
 
 
 def _join(name: str, columns: list[Any], parts: Sequence[Events]) -> EventColumn:

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 
-from reverie.substrate import Events
-
 FIRST_DREAM_TOKENS = 1024  # the count doubles from here...
 LONGEST_WAKE_TOKENS = 1 << 19  # ...up to this step
 DREAM_TICKS = 200  # on public logs, dreaming on until rested gained under 0.5% more
-ATTRIBUTE_DREAM_TICKS = 1000  # each of a table's columns has to be tried
 SMALL_TOKENS = 4096  # up to here a dream is short anyway, and is left to finish
 WHOLE_DREAM_TICKS = 3000
 
@@ -23,11 +20,10 @@ class Dreams:
     def tokens_until_due(self) -> int:
         return self._due - self._tokens
 
-    def count(self, events: Events, is_table: bool) -> None:
-        self._tokens += len(events)
-        ticks = ATTRIBUTE_DREAM_TICKS if is_table and events.attributes else DREAM_TICKS
+    def count(self, tokens: int) -> None:
+        self._tokens += tokens
         if self._tokens >= self._due:
-            self._excite(WHOLE_DREAM_TICKS if self._due <= SMALL_TOKENS else ticks)
+            self._excite(WHOLE_DREAM_TICKS if self._due <= SMALL_TOKENS else DREAM_TICKS)
         while self._due <= self._tokens:
             self._due += min(self._due, LONGEST_WAKE_TOKENS)
 

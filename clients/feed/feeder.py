@@ -169,7 +169,7 @@ class Feeder:
             self._outlet.add(part.events, target.substrate.observe_batch(batch))
             if target.host and (ended := target.host.stored.take_early_ends()):
                 self._show_ends(*ended)
-            self.dreams.count(part.events, group.first.is_table)
+            self.dreams.count(len(part.events))
             if self.stopping and not group.first.live:  # a pipe cannot be read again
                 break
         if block.on_commit:

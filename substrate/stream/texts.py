@@ -143,6 +143,10 @@ class Texts(Sequence[Any]):
         places = self.indexes[firsts] if len(self.indexes) else firsts
         return Column([self.items[at] for at in places.tolist()], indexes)
 
+    def first_places(self) -> Array:
+        """Where each distinct text first comes, in order."""
+        return self._numbered(self.hashes)[0]
+
     def last_places(self) -> Array:
         """Where each distinct text comes for the last time, in order."""
         return len(self) - 1 - self._numbered(self.hashes[::-1])[0][::-1].astype(np.int64)

@@ -40,12 +40,11 @@ class Categories:
 
     def note(self, column: int, values: Texts) -> None:
         """Call it for a column in which the kernel has reported news."""
-        values, names = values[~values.ends], dict(self._names.get(column, {}))
-        bodies, firsts = np.unique(bodies_of(values.hashes), return_index=True)
-        has_many = self._rows["has_many"][column]
-        new = np.flatnonzero(np.isin(bodies, self._rows["bodies"][column]) == has_many)[: NAMED_VALUES + 1]
-        for body, text in zip(bodies[new].tolist(), values[firsts[new]], strict=True):
-            names[body] = text * (len(text) <= _MAX_CHARACTERS)
+        places, names = values.first_places()[::-1], dict(self._names.get(column, {}))
+        listed, has_many = set(self._rows["bodies"][column].tolist()), self._rows["has_many"][column]
+        for body, at in zip(bodies_of(values.hashes[places]).tolist(), places.tolist(), strict=True):
+            if (body in listed) == has_many:
+                names[body] = values[at] * (len(values[at]) <= _MAX_CHARACTERS)
         self._keep(column, names)
 
     def ask_for(self, column: int, bodies: list[int]) -> None:

@@ -3,7 +3,18 @@
 import numpy as np
 
 from reverie.substrate.arithmetic import GOLDEN, Hash
-from reverie.substrate.compiled import Array, Record, index, inline, kernel, lowest_bit, matches, signed
+from reverie.substrate.compiled import (
+    Array,
+    Record,
+    at_most,
+    count_bits,
+    index,
+    inline,
+    kernel,
+    lowest_bit,
+    matches,
+    signed,
+)
 from reverie.substrate.engine.attributes.tables import (
     CHANGES,
     LATEST,
@@ -32,15 +43,6 @@ def tag_of(tables: AttributeTables, token: int) -> int:
 
 
 @inline
-def _count_bits(bits: int) -> int:
-    count = 0
-    while bits:  # the compiler makes one instruction of this
-        bits &= bits - 1
-        count += 1
-    return count
-
-
-@inline
 def write_occasion(
     tables: AttributeTables, row: int, event: Record, shortlist: Record, values: Array
 ) -> None:
@@ -61,7 +63,7 @@ def write_occasion(
         found = matches(event.window, token)
         back = min(lowest_bit(found), WINDOW)
         recency = _IN_BURST if 0 < back < burst else signed(_RECENCY[index(back)])
-        occasion.tags[place] = tag_of(tables, token) | min(_count_bits(found), _MAX_TIMES) << 3 | recency
+        occasion.tags[place] = tag_of(tables, token) | min(count_bits(found), _MAX_TIMES) << 3 | recency
     for column in range(min(len(values), len(tables.values))):
         tables.values[column, index(row)] = values[column]
 
@@ -75,10 +77,8 @@ def slot_hash(tables: AttributeTables, slot: Record, row: int) -> Hash:
             value = tables.values[index(slot.columns[term]), index(row)]
             seen = signed(value) & (FLAGS if view == CHANGES else BODY)
             if slot.ranges[term]:
-                passed = np.uint32(0)
-                for edge in range(MAX_RANGES):
-                    passed = np.uint32(passed + (slot.edges[term, edge] <= value))
-                seen = signed(passed) * (value != 0)
+                passed = at_most(slot.edges, value) >> term * MAX_RANGES & (1 << MAX_RANGES) - 1
+                seen = count_bits(passed) * (value != 0)
             total = total * GOLDEN + np.uint64(seen * ((view != LATEST) | (value & GIVEN != 0)))
     return (total ^ total >> _HALF) * GOLDEN
 
