@@ -113,6 +113,8 @@ class Connection:
 
     def error(self, failure: grpc.RpcError) -> ReverieError:
         if (error := stated_error(failure)) is None:
+            # A server that is short of memory cancels calls, and may well do so to the first.
+            self.reached |= failure.code() == grpc.StatusCode.CANCELLED
             return transport_error(failure, f"the server at {self.address}")
         self.reached = True
         if isinstance(error, Unauthenticated):

@@ -17,6 +17,9 @@ from reverie.clients import (
     Unauthenticated,
     Unavailable,
 )
+from reverie.clients.remote import connection
+from reverie.protos import reverie_pb2 as pb
+from reverie.services import rpc
 from reverie.services.hosting.host import Host
 from reverie.services.hosting.servicer import share
 from reverie.substrate import END, InvalidInput, LimitExceeded, NotFound, ReverieError, Substrate
@@ -256,3 +259,23 @@ async def test_async_watch_and_export(address, stored, tmp_path):
         await remote.save(tmp_path / "copy")
     assert Substrate.load(tmp_path / "copy").digest() == stored.digest()
     assert (tmp_path / "copy").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_server_that_cancels_the_first_calls_is_waited_for(monkeypatch):
+    monkeypatch.setattr(connection, "_FIRST_CONTACT_SECONDS", 0)
+    calls = []
+
+    def cancel_twice(request, context):
+        calls.append(request)
+        if len(calls) <= 2:
+            context.cancel()
+        return pb.ListSubstratesResponse().SerializeToString()
+
+    server = rpc.make_server({"ListSubstrates": cancel_twice}, TOKEN)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        with Client(f"127.0.0.1:{port}", TOKEN) as client:
+            assert client.list() == [] and len(calls) == 3
+    finally:
+        server.stop(0)
