@@ -29,19 +29,24 @@ class Routes:
     """
 
     def __init__(self) -> None:
-        self._next_parts: dict[str, set[str]] = {}
+        self._known: set[str] = set()  # the starts of routes
+        self._room: dict[str, int] = {}  # for how many more parts after each
         self.capped = lru_cache(1 << 14)(self._capped)
 
     def _capped(self, route: str) -> str:
         start, *parts = route.split("/")
         for part in parts:
-            known = self._next_parts.get(start, set())
-            if part not in known and len(self._next_parts) < _MAX_STARTS:
-                self._next_parts[start] = known
-                if len(known) < (MAX_TOP_PARTS if _TOP.fullmatch(start) else MAX_NEXT_PARTS):
-                    known.add(part)
-            start += f"/{part if part in known else MASK}"
+            longer = f"{start}/{part}"
+            fits = longer in self._known or (self._room.get(start, 1) and self._add(start, longer))
+            start = longer if fits else f"{start}/{MASK}"
         return start
+
+    def _add(self, start: str, longer: str) -> bool:
+        if has_room := len(self._known) < _MAX_STARTS:
+            most = MAX_TOP_PARTS if _TOP.fullmatch(start) else MAX_NEXT_PARTS
+            self._room[start] = self._room.get(start, most) - 1
+            self._known.add(longer)
+        return has_room
 
 
 def routes_in(text: bytes, starts: Places, ends: Places) -> tuple[list[str], Places]:

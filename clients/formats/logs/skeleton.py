@@ -8,7 +8,7 @@ except where a rule needs more:
     password2=    password0=     a name keeps its letters
     /a?key=b      /0@            a path that may carry a secret is flagged
     "level":30    "level":·30    a numeric level is kept, behind the KEEP byte
-    user=bob      user=0         a user's name would be masked later, and would make many skeletons
+    user=bob      user=0         the names of users and tenants would make many skeletons
     1m30s         0m0s           a number keeps its unit
     /bin/curl     /0/curl        a program keeps its name, which tells what its options mean
 """
@@ -29,7 +29,7 @@ from reverie.clients.formats.logs.byte_classes import (
     Places,
     is_in,
 )
-from reverie.clients.formats.logs.words import flatten_path, flatten_word, is_hex_id, names_user
+from reverie.clients.formats.logs.words import flatten_path, flatten_word, is_hex_id, names_owner
 from reverie.substrate.arithmetic import mix
 from reverie.substrate.compiled import index, inline, kernel, signed
 
@@ -118,7 +118,7 @@ def _flatten(text: Bytes, out: Bytes, pieces: Places, lines: Places, table: Plac
                 end += 1
             if some & DIGIT or (every & HEX and is_hex_id(out, line, size, copied)):
                 copied = flatten_word(text, at, end, every, out, size, line)
-            elif is_in(text[index(end)], LEADS) and names_user(text, at, end):
+            elif is_in(text[index(end)], LEADS) and names_owner(text, at, end):
                 out[size], copied = _ZERO, size + 1
             else:
                 at, size = end, copied

@@ -33,7 +33,7 @@ _LEVEL_NAMES = np.frombuffer(
     b" level levelno lvl loglevel severity severitynumber severity_number ", np.uint8
 )
 _QUOTE, _BRACKET = b'"['
-_USER, _USERNAME = np.frombuffer(b"user", np.uint8), np.frombuffer(b"username", np.uint8)
+_OWNER_NAMES = np.frombuffer(b"user username tenant tenant_id tenant_name org org_name workspace ", np.uint8)
 _PROGRAMS = np.frombuffer(b"bin/", np.uint8)
 # In UTF-8, Chinese, Japanese and Korean start at this byte. They put no spaces between words.
 _NOT_ASCII, _FIRST_UNSPACED = 0x80, 0xE3
@@ -47,8 +47,8 @@ def is_hex_id(out: Bytes, line: int, start: int, end: int) -> bool:
 
 
 @inline
-def names_user(text: Bytes, start: int, end: int) -> bool:
-    """Whether a word is the value of a field `user` or `username`, or the user of an access log's line."""
+def names_owner(text: Bytes, start: int, end: int) -> bool:
+    """Whether a word is the value of a field such as `user` or `tenant`, or an access log's user."""
     if start < len("user=") or text[end] in (_EQUALS, _COLON):  # then it may be the name of a secret
         return False
     if text[start - 1] == _SPACE:
@@ -62,7 +62,13 @@ def names_user(text: Bytes, start: int, end: int) -> bool:
         at -= 1
     elif text[at] != _EQUALS:
         return False
-    return _ends_with(text, at, _USER) or _ends_with(text, at, _USERNAME)
+    first = 0
+    for last in range(len(_OWNER_NAMES)):
+        if _OWNER_NAMES[last] == _SPACE:
+            if _ends_with(text, at, first, last):
+                return True
+            first = last + 1
+    return False
 
 
 @inline
@@ -71,13 +77,13 @@ def _is_day(text: Bytes, at: int) -> bool:
 
 
 @inline
-def _ends_with(text: Bytes, end: int, word: Bytes) -> bool:
-    """Whether that word, and no longer one, ends there."""
-    start = end - len(word)
+def _ends_with(text: Bytes, end: int, first: int, last: int) -> bool:
+    """Whether that one of the owners' names, and no longer word, ends there."""
+    start = end - (last - first)
     if start < 0 or (start > 0 and is_in(text[start - 1], WORD)):
         return False
-    for at in range(len(word)):  # noqa: SIM110
-        if text[start + at] | SMALL != word[at]:
+    for at in range(last - first):  # noqa: SIM110
+        if text[start + at] | SMALL != _OWNER_NAMES[first + at] | SMALL:
             return False
     return True
 

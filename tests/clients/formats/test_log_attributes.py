@@ -262,3 +262,9 @@ def test_names_in_paths_leave_room_for_the_real_routes():
     paths = [*(f"/users/{name}/posts" for name in names), "/how-to-feed-a-cat", "/users/ban", "/pay"]
     routes = [row["route"] for row in read_log("".join(f'"GET {path} HTTP/1.1" 200 5\n' for path in paths))]
     assert routes[-4:] == ["/users/<*>/posts", "/<*>", "/users/ban", "/pay"] and len(set(routes)) == 24
+
+
+@pytest.mark.parametrize("line", ['{"msg": "paid", "tenant": "%s"}', "INFO paid by card org=%s at once"])
+def test_a_tenants_name_is_a_category_and_no_part_of_the_token(line):
+    rows = read_log("\n".join(line % name for name in ("acme", "united")))
+    assert [row["tenant"] for row in rows] == ["acme", "united"] and rows[0]["token"] == rows[1]["token"]
