@@ -113,7 +113,7 @@ class TokenPercentiles(RefittedPeer):
     def fit_chances(self, known: Sequence[Waiting], came: Array, asked: Sequence[Waiting]) -> Array:
         tokens, wanted = (np.array([state.tokens[-1] for state, _ in each]) for each in (known, asked))
         counts, hits = (np.bincount(tokens, weights, wanted.max() + 1)[wanted] for weights in (None, came))
-        return np.where(counts >= _MIN_TOKEN_WAITS, hits / np.maximum(counts, 1), came.mean())
+        return np.asarray(np.where(counts >= _MIN_TOKEN_WAITS, hits / np.maximum(counts, 1), came.mean()))
 
 
 class BoostedTrees(RefittedPeer):

@@ -32,7 +32,8 @@ class Lives:
     def _spent(self, low: Array, high: Array) -> Array:
         """[key, band]: the seconds in each band, between two ages."""
         tops = np.append(self._bounds[1:], np.inf)
-        return np.maximum(np.minimum(high[:, None], tops) - np.maximum(low[:, None], self._bounds), 0.0)
+        spans: Array = np.minimum(high[:, None], tops) - np.maximum(low[:, None], self._bounds)
+        return spans.clip(min=0.0)
 
     def _rates(self, watched_from: Array, ages: Array, ended: Array) -> Array:
         """Ends in a second, for a key in each band."""

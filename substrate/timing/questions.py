@@ -112,7 +112,7 @@ class Durations:
         estimates.percentiles(self._grove, self._question, asked, order, seconds)
         if len(working):
             seconds[working] = self._clock.real_seconds(keys.times[working, None], seconds[working])
-        return np.maximum(seconds, keys.waited[:, None])
+        return np.asarray(np.maximum(seconds, keys.waited[:, None]))
 
     def chances(self, keys: Keys, within: Array) -> Array:
         (asked, working), limits, found = self._ask(keys), keys.waited + within, np.full(len(within), np.nan)

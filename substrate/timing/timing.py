@@ -148,7 +148,7 @@ class Timing(Part):
         self._forecaster.start_over()
 
     def _first_places(self, profiles: Array) -> Array:
-        return (profiles["token"] >> 1).astype(np.int64)
+        return np.asarray(profiles["token"] >> 1, np.int64)
 
     def save(self) -> Iterator[Chunk]:
         """Each profile says how far it lay from its first place, which holds in a larger table too."""
