@@ -131,6 +131,8 @@ class Watch:
         self._watched.position = self._head["first_position"] = self._watched.stream.position
         series = tables.series_of(self._state)
         series["first_count"] = np.where(series["parent"] < 0, series["count"], 0.0)
+        services = tables.services_of(self._state)
+        services["recut"] = services["clock"]
         of_tokens = (TOKEN, SHAPE, NUMBER)
         self._episodes.end_where(lambda series: series.subject in of_tokens)
         tables.keep(

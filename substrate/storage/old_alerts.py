@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from reverie.substrate.alerts.phrases import short_names
 from reverie.substrate.alerts.series import evidence, tables
 from reverie.substrate.alerts.series import state as new
 from reverie.substrate.alerts.series.levels import ERROR, NO_LEVEL, ROUTINE, WARNING
@@ -240,6 +241,7 @@ class _Series:
 
 def _upgrade_log(log: Fields, series: _Series) -> None:
     entries = {entry["id"]: entry for entry in log.get("entries", ())}
+    names = short_names(entry.get("log") or entry["source"] for entry in entries.values())
     for entry in entries.values():
         subject, kind = entry.get("subject"), entry["kind"]
         if subject is not None:
@@ -247,6 +249,7 @@ def _upgrade_log(log: Fields, series: _Series) -> None:
         is_harm = subject is not None or kind != "token"
         entry["severity"] = "critical" if entry.get("critical") else "warning" if is_harm else "info"
         entry["service"] = entry.get("log") or entry["source"]
+        entry["reason"] = entry["reason"].replace(entry["service"], names[entry["service"]])
         entry["lines"] = [[entry["token"], entry["source"], entry["line"]]] if entry["token"] else []
         if entry.pop("open", False):
             entry["end"] = entry.get("time")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from reverie.substrate.alerts import charts
 from reverie.substrate.alerts.detectors.base import Outcome, Reading, Trouble
 from reverie.substrate.alerts.detectors.rises import Extent, Rise, extent_of
 from reverie.substrate.alerts.phrases import percent, quoted, times
@@ -93,6 +94,11 @@ class Errors(Rise):
             marginal=self.is_marginal(series),
             blame=2.0 if is_new else 1.5,
         )
+
+    def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
+        if not series.own["wakes"]:
+            return super().chart(series, trouble)
+        return charts.rate(series, charts.around(series, trouble.began), trouble.marks["pace"])
 
     def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
         """A lone error is counted in the usual, and is news all the same until it is background."""

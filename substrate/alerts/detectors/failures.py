@@ -80,7 +80,7 @@ def _takes_the_place_of_answers(series: Series, extent: Extent, trouble: Trouble
     """A crawler or a guesser of passwords only adds to the requests. Real users get refusals instead."""
     expected = trouble.marks["trials"] * extent.seconds * (1 - trouble.usual)
     answered = extent.trials - extent.hits
-    if expected >= _FEWEST_ANSWERS and answered <= expected / 3 and extent.hits <= 5 * expected:
+    if 2 * expected >= _FEWEST_ANSWERS and answered <= expected / 3 and extent.hits <= 5 * expected:
         return True
     # Some users are refused on all the routes, whoever they are, and there are no more requests than before.
     has_routes = any(series.at(row).attribute == ROUTE for row in series.relatives([SLICE]))

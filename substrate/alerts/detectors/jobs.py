@@ -38,7 +38,9 @@ class Jobs(Detector):
             due = start + MARGIN * float(_runs(series, "run_seconds")[1:].max()) + _GRACE_SECONDS
         own["job_due"] = due if series.now < due else next_due if days < _AWAITED_DAYS else 0.0
         usual = 0.0 if days else float(np.sort(sizes[1:])[1])
-        if others or series.now < due:
+        # A run that was cut short yesterday does not stand for one that is missing today.
+        alike = [each for each in others if series.subject != WHOLE or series.now - each.began < DAY]
+        if alike or series.now < due:
             return None
         if days and (not _runs_today(series, start + days * DAY) or _is_reworded(series)):
             return None
@@ -62,6 +64,8 @@ class Jobs(Detector):
             )
         has_run = series["runs"] > trouble.marks["runs"]
         bad_at = float(series.own["run_times"][0]) if has_run else series.now
+        if trouble.usual and series.now >= trouble.began + DAY:  # the next run is judged by itself
+            has_run, bad_at = True, trouble.began + DAY
         count, lasting = max(round(trouble.usual), 1), series.now - trouble.began > 3 * DAY
         return Reading("silence", "warning", reason, 1.0, count, bad_at, has_run, lasting=lasting)
 

@@ -32,6 +32,7 @@ _HUMAN_PACE = 10 / HOUR
 _MOST_DAYS = 0.6
 _MARGINAL_WAITS = 3.0
 _LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
+_MAX_TOKENS = 10  # that stopped at about one time stand for all the rest
 _RELIEF_HITS = 5
 _RELIEF_SECONDS = HOUR  # what takes another's place may have come this much before that stopped
 
@@ -43,6 +44,9 @@ class Silence(Detector):
         own, began = series.own, series["last_time"]
         period = series["period"] if own["beats"] >= REGULAR_BEATS else 0.0
         if not (own["missing"] and own["needed"]) or period > DAY / 2 or _has_left(series):
+            return None
+        lately = sum(bool(each.token) and began - each.began < series.now - began for each in others)
+        if series.subject == TOKEN and lately >= _MAX_TOKENS:
             return None
         if not _is_established(series) or (began < SETTLING_SECONDS and not period):
             return None
@@ -143,11 +147,12 @@ def _due(series: Series, trouble: Trouble) -> float:
 def _is_established(series: Series) -> bool:
     """What a crawler or a spell of trouble brought along is not missed when that is over."""
     stopped = series["last_time"]
+    half_life = (stopped - (float(series.service["recut"]) if series.subject == TOKEN else 0.0)) / 2
     if series.subject <= INSTANCE or not series.is_timed:
-        return series.subject <= INSTANCE or series["born"] <= stopped / 2
-    if stopped - max(series["born"], series.own["run_times"][0]) >= min(stopped / 2, DAY):
+        return series.subject <= INSTANCE or stopped - series["born"] >= half_life
+    if stopped - max(series["born"], series.own["run_times"][0]) >= min(half_life, DAY):
         return True
-    return stopped - series["born"] >= min(stopped / 2, WEEK) and not cycles.days_seen(series) < _MOST_DAYS
+    return stopped - series["born"] >= min(half_life, WEEK) and not cycles.days_seen(series) < _MOST_DAYS
 
 
 def _has_left(series: Series) -> bool:
@@ -167,11 +172,14 @@ def _has_left(series: Series) -> bool:
 def _is_replaced(series: Series) -> bool:
     """Whether others of its kind began at about the time when it stopped, and come about as often."""
     rows, stopped = series.relatives([series.subject]), series["last_time"]
-    began = series.column("run_times", rows)[:, 0]
-    lately = min(_RELIEF_SECONDS, (stopped - series["born"]) / 2)
-    is_new = (began > stopped - lately) & (series.column("last_time", rows) > stopped)
-    is_new &= (series.column("level", rows) == series.own["level"]) & (
-        series.column("run_sizes", rows)[:, 0] >= _RELIEF_HITS
-    )
-    paces = series.column("run_sizes", rows)[:, 0] / np.maximum(series.now - began, MIN_SECONDS)
-    return bool(is_new.any() and np.sum(paces[is_new]) >= series.usual_pace / 3)
+    rows = rows[
+        (series.column("level", rows) == series.own["level"]) & (series.column("last_time", rows) > stopped)
+    ]
+    since = stopped - min(_RELIEF_SECONDS, (stopped - series["born"]) / 2)
+    # One that has come back, as after a rollback, counts from its latest run.
+    is_new = series.column("born", rows) > since
+    began = np.where(is_new, series.column("born", rows), series.column("run_times", rows)[:, 0])
+    hits = np.where(is_new, series.column("count", rows), series.column("run_sizes", rows)[:, 0])
+    is_new |= began > max(since, (series.own["run_times"][0] + stopped) / 2)
+    paces = (hits / np.maximum(series.now - began, MIN_SECONDS))[is_new & (hits >= _RELIEF_HITS)]
+    return bool(series.is_timed and len(paces) and paces.sum() >= series.usual_pace / 3)

@@ -209,7 +209,7 @@ def _count(state: SeriesState, columns: Columns, values: Array, row: Record) -> 
     route = _category(values, meanings.route, event)
     for numbering in columns.numberings:
         bits = _category(values, numbering.column, event)
-        if bits != NO_VALUE:
+        if bits != NO_VALUE and (event.level < ERROR or numbering.is_reading):  # a failure says enough
             is_work = numbering.column == meanings.duration and not numbering.is_reading
             kind = event.instance if numbering.is_reading and event.instance != service.name else route
             count_number(state, event, numbering, (kind - NO_VALUE) * GOLDEN, bits, is_work)

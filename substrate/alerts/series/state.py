@@ -130,6 +130,7 @@ SERVICE = layout(
     leap_time="f8",  # ...and of the first
     back="f8",  # its clock at the first event of the last leap that it believed
     untimed="i8",  # how many in a row have had no time
+    recut="f8",  # when its tokens were last cut by new rules
     resumed="f8",  # when its last silence ended
     arrivals="f8",  # how many instances have come since it began...
     arrived="f8",  # ...and when the last did

@@ -27,6 +27,7 @@ JOB_RUNS = 4  # at one time of day make a job
 JOB_TOLERANCE_SECONDS = HOUR + 10 * MINUTE  # clocks change by an hour
 SLUMP_FACTOR = 8.0
 _SLUMP_BITS = 3.0  # that one event takes from the evidence of such a slump
+_LEAST_WAIT_SHARE = 0.125  # each look walks all the series of a service
 _SPARE_SIGNALS = 160  # for what one event can signal
 
 
@@ -112,7 +113,9 @@ def _missing_at(state: SeriesState, series: Record, service: Record, clock: floa
     if (due <= clock and is_outlived) or (wanting <= 0 and series.last_time + series.wait <= clock):
         return clock, True
     # It takes more events of the others, which cannot come much sooner than this.
-    soonest = series.wait * min(wanting / series.patience, 1.0) if wanting > 0 else 0.0
+    soonest = (
+        series.wait * min(max(wanting / series.patience, _LEAST_WAIT_SHARE), 1.0) if wanting > 0 else 0.0
+    )
     soonest = min(soonest, series.period / 4) if due <= clock else soonest
     later = max(clock + max(soonest, 1.0, clock - whole.last_time), series.last_time + MIN_SECONDS)
     return min(later, due if due > clock else NEVER), False
