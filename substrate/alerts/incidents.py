@@ -16,6 +16,7 @@ Calls = Collection[tuple[str, str]]  # each a caller and its callee
 _TOGETHER_SECONDS, _TOGETHER_EVENTS = 10.0, 1000  # troubles that begin this close began together
 _NAMED_SERVICES = 3
 _RANKS = {"rate": 4, "value": 3, "silence": 3, "overdue": 2, "key": 1, "storm": 0, "token": 0}
+_FIRST_ERROR_FACTOR = 3.0
 _PASSED_ON = 0.7  # of a caller's blame goes to a callee that is in trouble too
 
 
@@ -95,9 +96,14 @@ class Group(Stored):
             scores[caller] += blame - passed
             for service in below if total else ():
                 scores[service] += passed * shown[service] / total
+        # With logs alone, the error that came first is the likeliest cause. A silence has no sure start.
+        dated = [
+            each for each in members if each.start and each.severity != "info" and each.kind != "silence"
+        ]
+        if dated and not calls and (first := min(dated, key=lambda one: one.start or 0.0)).kind == "token":
+            scores[first.service] *= _FIRST_ERROR_FACTOR
         self.suspects = sorted(filter(None, scores), key=lambda service: -scores[service])
-        first = self.suspects[0] if self.suspects else ""
-        self.waiting = [service for service in self.suspects[1:] if service in callers[first]]
+        self.waiting = [service for service in self.suspects[1:] if service in callers[self.suspects[0]]]
 
     def incident(self, members: Sequence[Entry]) -> Incident:
         service = self.suspects[0] if self.suspects else ""
