@@ -15,6 +15,7 @@ from reverie.substrate.errors import InvalidInput
 FILE_TASKS: dict[str, Callable[[Path], list[Task]]] = {
     "text": files.text_tasks,
     "events": files.events_tasks,
+    "next-item": files.next_item_tasks,
     "timed": timed.timed_tasks,
     "forecasts": timed.forecasts_tasks,
     "deadlines": timed.deadlines_tasks,

@@ -29,7 +29,8 @@ def bench(
         typer.Option(
             metavar="NAME",
             help="Default: recall, heldout, cycle, retention and adaptation. "
-            "Also tables, binding, skip, drift, flood and weeks; text, events, timed, forecasts, deadlines, "
+            "Also tables, binding, skip, drift, flood, far-cue, loose, classes, inverse, nested, spread "
+            "and weeks; text, events, next-item, timed, forecasts, deadlines, "
             "odd-cases, incidents, calm, series and on-call, each with :FILE or :FOLDER; "
             "or your own MODULE:NAME.",
         ),

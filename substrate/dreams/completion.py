@@ -13,7 +13,7 @@ _MAX_PASSES = 8
 _LEAST_AGREED = 12  # rectangles of facts that rules from other facts must foretell...
 _FIRST_AGREEMENT, _LAST_AGREEMENT = 0.65, 0.9  # ...and their share, before and after completing
 _LEAST_KEPT = 0.92  # the share of facts that the completed table must agree with
-_LEAST_FILLED = 0.6
+_LEAST_FILLED, _DECIDED = 0.6, 0.75
 _WELL_FILLED = 0.9  # if groups leave more gaps, rectangles may do better
 
 _SWEEP_WORK = 300  # for each fact
@@ -100,9 +100,11 @@ class Completion:
         return None, work
 
     def _is_lopsided(self) -> bool:
-        """If one answer is much of the table, then agreeing rectangles and mirror images prove nothing."""
-        counts = np.bincount(self.table("facts").ravel())[:BLANK]
-        return bool(5 * counts.max() > 2 * counts.sum())
+        """If one answer is much of the table, or one operand all but decides it, then agreeing rectangles
+        and mirror images prove nothing."""
+        facts = self.table("facts")
+        counts = np.bincount(facts.ravel())[:BLANK]
+        return bool(5 * counts.max() > 2 * counts.sum() or grouping.share_of_one_operand(facts) > _DECIDED)
 
     def _agrees(self, share: float) -> bool:
         agreed, disagreed = self.progress["agreed"], self.progress["disagreed"]

@@ -247,7 +247,9 @@ class Discovery(Search):
         if self.state["current"] == 0:
             self.state["control_after"] = np.maximum(trust["saved_after"], 0.0)
         local, template["local_bits"] = trust["saved_after"] - self.state["control_after"], 0.0
-        if local[local.argmax()] >= _LEAST_BITS:
+        if (
+            not self.state["glancing"] and local[local.argmax()] >= _LEAST_BITS
+        ):  # a glance may see a mere burst
             is_marked = local >= _LOCAL_SHARE * trust["bits_after"] * (not self.state["on_held"])
             template["local_bits"] = local[is_marked & (local >= _LEAST_BITS)].max(initial=0.0)
         template["tried"], template["saved_bits"], self.state["stage"] = True, trust["saved_bits"], _CHOOSING

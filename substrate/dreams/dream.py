@@ -88,8 +88,6 @@ class DreamKind(ABC):
 class Search(DreamKind):
     """A dream that goes over the events from `first` to `stop` in rounds, and backs off if they fail."""
 
-    is_woken_by_bursts = False  # of a few events that are far more surprising than those before
-
     @property
     def seen(self) -> int:
         return self.stream.learned
@@ -111,13 +109,21 @@ class Search(DreamKind):
             return True
         stop = int(self.state["stop"])
         new, wait = self.seen - stop, min(max(stop // 8, _LEAST_WAIT), _MOST_WAIT)
-        if self.is_woken_by_bursts and _LEAST_WAIT <= new < wait:
-            return bool(self._surprise(new) > _CHANGE * self.state["surprise"] + _BURST_BITS)
+        if new >= _LEAST_WAIT and self.is_eager(new):
+            return True
         if new < wait or not self.backed_off:
             return new >= wait
         # However long it waits, it looks at each event twice before the event is lost.
         longer = min(wait * _BACK_OFF ** int(self.state["fruitless"]), stop // 2, self.capacity // 2)
         return new >= longer or self.has_changed()
+
+    def is_eager(self, new: int) -> bool:
+        """Whether these new events are worth a round at once."""
+        return False
+
+    def is_burst(self, new: int) -> bool:
+        """Whether they are few, and far more surprising than those before."""
+        return bool(new < _MOST_WAIT and self._surprise(new) > _CHANGE * self.state["surprise"] + _BURST_BITS)
 
     def turn(self, turns: int) -> int:
         """Picks one of so many for this round, in such a way that no steady pace keeps one from coming."""

@@ -149,6 +149,13 @@ def sweep(facts: Array, answers: int, groupings: Array, scratches: Array) -> Non
     grouping.sweeps += 1
 
 
+def share_of_one_operand(facts: Array) -> float:
+    """The share of the facts that have their row's commonest answer, or their column's if that is more."""
+    seen = facts != BLANK
+    counts = (np.bincount(lines * SIDE + facts[seen], minlength=SIDE * SIDE) for lines in np.nonzero(seen))
+    return float(max(each.reshape(SIDE, SIDE).max(axis=1).sum() for each in counts) / seen.sum())
+
+
 def fill_blocks(facts: Array, known: Array, grouping: Record) -> bool:
     """Fill each gap with its block's answer. Returns whether the groups explain the table."""
     if not grouping["fewest_bits"] < (1 - _LEAST_SAVING) * grouping["plain_bits"] - _LUCKY_BITS:
@@ -157,14 +164,12 @@ def fill_blocks(facts: Array, known: Array, grouping: Record) -> bool:
     blocks, seen = rows[:, None].astype(np.int64) * GROUPS + columns, facts != BLANK
     counts = np.bincount((blocks * MAX_ANSWERS + facts)[seen], minlength=GROUPS * GROUPS * MAX_ANSWERS)
     counts = counts.reshape(-1, MAX_ANSWERS)
-    is_pure = counts.max(axis=1) > _PURITY * counts.sum(axis=1)
+    is_pure = counts.max(axis=1) > np.maximum(_PURITY * counts.sum(axis=1), 1)
     agreeing, total = counts.max(axis=1).sum(), counts.sum()
     if agreeing < _LEAST_AGREEMENT * total:
         return False
     # If one operand does nearly as well alone, then the other's groups are luck, and a skip slot will do.
-    for lines in np.nonzero(seen):
-        alone = np.bincount(lines * MAX_ANSWERS + facts[seen], minlength=SIDE * MAX_ANSWERS)
-        if alone.reshape(SIDE, -1).max(axis=1).sum() > agreeing - _LEAST_GAIN * total:
-            return False
+    if share_of_one_operand(facts) > agreeing / total - _LEAST_GAIN:
+        return False
     known[:] = np.where(seen | ~is_pure[blocks], facts, counts.argmax(axis=1)[blocks])
     return True

@@ -46,7 +46,7 @@ CLASH_WEIGHT, LUCK = 8, 16
 
 MAX_TABLES = 24
 _ROWS_PER_EVENT = 2  # of the replay buffer
-_REMEMBERED_EVENTS = 256
+_REMEMBERED_EVENTS, _MANY_ROWS = 256, 48
 _GATHERED_AT_ONCE = 8192
 _MAX_STORED_ROWS = 1 << 20
 
@@ -125,6 +125,11 @@ class Table:
     @property
     def is_of_use(self) -> bool:
         return bool(self.head["mask"] or self.head["method"])
+
+    @property
+    def is_well_known(self) -> bool:
+        """Small tables are often full by chance."""
+        return bool(self.head["is_full"] and self.head["rows"] >= _MANY_ROWS and not self.head["clashes"])
 
     @property
     def is_disproved(self) -> bool:

@@ -14,7 +14,7 @@ from reverie.substrate.dreams import borrowing, kept
 from reverie.substrate.dreams.completion import Completion
 from reverie.substrate.dreams.discovery import Discovery
 from reverie.substrate.dreams.dream import STEP_WORK, DreamKind
-from reverie.substrate.dreams.kept import ANSWER, LEAD, OPERANDS, Table
+from reverie.substrate.dreams.kept import ANSWER, LEAD, LUCK, OPERANDS, Table
 from reverie.substrate.dreams.rectangles import BLANK
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.dreams.table_search import TableSearch
@@ -25,13 +25,16 @@ from reverie.substrate.engine.templates import FIRST_HELD, SKIP, inferred, selec
 from reverie.substrate.stream.rows import REPLAYED, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
-# A table is examined again when one in so many of its facts is news. An explained one should have none.
+# A table is examined again when one in so many of its facts is news. An explained one should have none,
+# and other tables borrow from a full one.
 _NEWS_DIVISORS = {False: 16, True: 128}
 _FULL_SHARE, _LEAST_FULL_ROWS = 0.4, 12
 # Where chance would have repeated this many pairs of operands with other answers, and did not, the events
 # are a list of facts, though no trial can show it.
 _TELLING_CLASHES = 20
 _TRIED_REPEATS = 12  # with so many, a trial can
+# Scattered positions are so many that some seem to hold a table by chance. Such a table must clash less.
+_LOOSE_CLASH_WEIGHT = 32
 _RELATION_BITS = 4000.0  # a relation pays only when its gaps are asked about, so it starts rich
 _WORTH = 128
 _GATHER_WORK, _WRITE_WORK = 15, 150  # for each event, and for each fact
@@ -66,7 +69,9 @@ def _write_facts(model: Model, selector: int, heads: Array, facts: Array, events
 
 
 def _is_due(head: Record) -> bool:
-    return bool(head["news"] > head["seen"] // _NEWS_DIVISORS[head["method"] > kept.BY_SYMMETRY])
+    return bool(
+        head["news"] > head["seen"] // _NEWS_DIVISORS[head["method"] > kept.BY_SYMMETRY or head["is_full"]]
+    )
 
 
 def _sides(facts: Array, arity: int) -> list[int]:
@@ -102,7 +107,7 @@ class Relations(DreamKind):
             return _GATHER_WORK * self._tables.gather()
         due = [_is_due(table.head) and not table.is_disproved for table in self._tables]
         if not any(due):
-            self._tables.trim()
+            self._slots.trim_tables()
             return 0
         self.state["table"] = due.index(True)
         self._examine(self._table)
@@ -139,6 +144,11 @@ class Relations(DreamKind):
     def _conclude(self, method: int, inferences: Array | None) -> None:
         table, self.state["stage"] = self._table, 0
         head, seen = table.head, table.seen
+        if (
+            not self._tables.is_compact(table)
+            and _LOOSE_CLASH_WEIGHT * head["clashes"] > head["repeats"] + LUCK
+        ):
+            inferences = None
         table.set_facts(seen if inferences is None else np.concatenate([seen, inferences]))
         entries = math.prod(_sides(table.facts, head["arity"]))
         head["method"] = kept.UNEXPLAINED if inferences is None else method
@@ -159,7 +169,8 @@ class Relations(DreamKind):
         for other in self._tables:
             head = other.head
             is_smaller = head["seen"] < table.head["seen"] or head["arity"] == OPERANDS
-            may_borrow = table.head["is_full"] and is_smaller and not head["is_full"] and other is not table
+            has_gaps = not head["is_full"] or head["method"] == kept.BY_SWAPPING
+            may_borrow = table.head["is_full"] and is_smaller and has_gaps and other is not table
             if may_borrow or head["mask"] not in (0, self._tables.mask_of(other) if head["mask"] else 0):
                 head["news"] = head["seen"] * (other is not table)
 

@@ -20,7 +20,7 @@ from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.dreams.stretches import Stretches
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.templates import parts_of_set
-from reverie.substrate.stream.rows import END_ID, SET_DEPTH, SETS
+from reverie.substrate.stream.rows import END_ID, SET_DEPTH, SETS, WINDOW
 from reverie.substrate.stream.stream import Stream
 
 _EVENTS = 1 << 15  # the newest
@@ -76,7 +76,10 @@ def telling_tokens(found: Stretches) -> Array:
     misses = len(answers) - most.sum() + np.count_nonzero(members)
     distances = latest - found.owners.searchsorted(owners)
     is_better = len(names) > 1 and 2 * misses < np.count_nonzero(found.surprises > _IN_DOUBT_BITS)
-    return members if is_better and not _is_steady(distances) else members & False
+    is_in_window = _is_steady(
+        np.where(distances < WINDOW - 1, distances, WINDOW + owners)
+    )  # a skip slot will do
+    return members if is_better and not is_in_window else members & False
 
 
 def regular_tokens(found: Stretches) -> Array:
@@ -127,7 +130,8 @@ class SetSearch(Search):
         return STEP_WORK
 
     def _offer(self, members: Array) -> None:
-        """A few more members join a set that has the others. A new set takes the place of an unused one."""
+        """A few more members join a set that has the others. A new set takes the place of an unused one,
+        and so does a new version of it, as a first guess from few events may have had a filler in it."""
         sets, used = (
             self.stream.tables.sets[: self.stream.token_ids],
             int(np.bitwise_or.reduce(self.model.selectors["mask"])),
@@ -135,7 +139,10 @@ class SetSearch(Search):
         shared = [int(np.count_nonzero(sets[members] >> number & 1)) for number in range(SETS)]
         sizes = [int(np.count_nonzero(sets >> number & 1)) for number in range(SETS)]
         number = int(np.argmax(shared))
-        if shared[number] == len(members):
+        is_used = bool(used & parts_of_set(number) or self.state["offered"] >> number & 1)
+        if shared[number] == len(members) and (
+            is_used or not 0 < sizes[number] - len(members) < len(members) // 4
+        ):
             return
         if 4 * shared[number] < 3 * len(members):
             free = [
@@ -145,7 +152,8 @@ class SetSearch(Search):
             ]
             if not free:
                 return
-            number = min(free, key=sizes.__getitem__)
+            number, is_used = min(free, key=sizes.__getitem__), False
+        if not is_used:
             sets &= ~np.uint8(1 << number)
         sets[members] |= np.uint8(1 << number)
         self.state["offered"] |= 1 << number

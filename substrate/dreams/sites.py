@@ -37,7 +37,7 @@ LEAST_FACTS = 6
 # Operands are tested only where, by chance, so many of them would have come again with another answer.
 _TESTABLE_CLASHES = 8
 _DECISIVE_REPEATS = 12
-_SAMPLE, _GLANCE = 2048, 128
+_SAMPLE, _GLANCE, _PRIME = 2048, 128, 7919
 _ANSWER = PARTS  # in a sample, the row after those of the parts
 _TABLE = 4 * _SAMPLE
 _FIXED_SHARE = 0.9
@@ -91,7 +91,8 @@ def _compare(scratch: Record, size: int, parts: tuple[int, int, int], patient: b
 def _take_sample(replay: Array, scratch: Record, size: int, parts: int) -> bool:
     """Counts each part's distinct tokens too. Returns whether the site may still hold a table."""
     for at in range(size):
-        event = replay[index(scratch.chosen[at])]
+        # A part of the site is taken from all over it, as facts may have come in order.
+        event = replay[index(scratch.chosen[at * _PRIME % scratch.chosen_size])]
         for part in range(parts):
             scratch.sample[part, at] = 0 if WINDOW <= part < FIRST_HELD else token_at(event, part)
         scratch.sample[_ANSWER, at] = event.token
@@ -123,7 +124,11 @@ def _decides(scratch: Record, size: int, whole: int, far: int, middle: int, near
     entries = (
         scratch.distinct[far] * scratch.distinct[near] * (scratch.distinct[middle] if middle != near else 1)
     )
-    if least < 3 or most > BLANK or not (is_rigid or whole * whole >= 2 * _TESTABLE_CLASHES * entries):
+    if (
+        least < 3 - (most >= 8)
+        or most > BLANK
+        or not (is_rigid or whole * whole >= 2 * _TESTABLE_CLASHES * entries)
+    ):
         return _NONE
     same, different, read = _compare(scratch, size, (far, middle, near), flag(False))
     facts = (size - same - different) * whole // size

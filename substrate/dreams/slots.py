@@ -10,8 +10,8 @@ from reverie.substrate.dreams.findings import EXAMPLE, describe_slot
 from reverie.substrate.dreams.kept import ANSWER, LEAD, KeptTables
 from reverie.substrate.engine.connections import FIRST_SELECTOR_ROLE, ROLE_SIZE, undivided_strengths
 from reverie.substrate.engine.model import Model
-from reverie.substrate.engine.retirement import DISPLACED, UNPAID, Retired
-from reverie.substrate.engine.templates import COPY, FIRST_HELD, FIRST_SLOT, SELECTORS
+from reverie.substrate.engine.retirement import DISPLACED, DISPROVED, UNPAID, Retired
+from reverie.substrate.engine.templates import COPY, FIRST_HELD, FIRST_SLOT, SELECTORS, SKIP
 from reverie.substrate.results import Slot
 from reverie.substrate.snapshot import Chunk, Reader, chunks_of, require
 from reverie.substrate.stream.rows import SETS, WINDOW, renumber_ids
@@ -100,6 +100,14 @@ class Slots:
         """Make a skip slot a relation, or a plain one again."""
         self._model.selectors["related"][at] = related
         self._note_change()
+
+    def trim_tables(self) -> None:
+        """A relation goes with its last table, if the events have disproved that."""
+        doubtful = {int(table.head["mask"]) for table in self.tables if table.is_disproved}
+        self.tables.trim()
+        for mask in doubtful - {int(table.head["mask"]) for table in self.tables}:
+            if (at := self.find(SKIP, mask, 0)) is not None:
+                self._retire(at, DISPROVED)
 
     def charge_rent(self, tokens: int) -> None:
         for at in range(FIRST_SLOT, SELECTORS):

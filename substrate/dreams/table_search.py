@@ -26,14 +26,16 @@ _STATE = layout(**SEARCH_FIELDS, events="i8", position="i8", site="i8", unexplai
 
 
 class TableSearch(Search):
-    is_woken_by_bursts = True  # a few facts may be all that comes for a long time
-
     def __init__(self, model: Model, stream: Stream, slots: Slots) -> None:
         super().__init__(model, stream, _STATE)
         self._slots, self._tables = slots, slots.tables
         self._anchors = np.zeros(1, sites.ANCHOR_LIST)
         self._ages = reserve(len(stream.replay), np.uint32)  # of the events in doubt that fit no table
         self._scratch = reserve(1, sites.SCRATCH)
+
+    def is_eager(self, new: int) -> bool:
+        """A few facts may be all that comes for a long time, and a table that is known may explain them."""
+        return any(table.is_well_known for table in self._tables) or self.is_burst(new)
 
     def step(self) -> int:
         state = self.state

@@ -12,6 +12,7 @@ from reverie.substrate.stream.stream import Stream
 _KEPT = 16  # a screenful
 
 UNPAID, DISPLACED = "it had stopped saving enough", "a better one needed its place"
+DISPROVED = "later events contradicted its table"
 
 
 class Retired:
