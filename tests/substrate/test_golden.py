@@ -7,8 +7,11 @@ After raising ENGINE_VERSION, pin the new digests:
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from outages import Pager, during, fail, lines, served
 from streams import medley, noise, orders
+from traffic import HOUR, arrivals
 
 from reverie.substrate import Substrate
 from reverie.substrate.snapshot import ENGINE_VERSION
@@ -40,7 +43,28 @@ def alerted():
     return substrate
 
 
-STREAMS = {"dreamt": dreamt, "overflowed": overflowed, "alerted": alerted, "classic": lambda: dreamt("full")}
+def paged():
+    """Times, attributes, and an incident from each of the main detectors."""
+    web, db = served("web", 3, 2 * HOUR, instances=3), served("db", 1, 2 * HOUR, seed=1)
+    # Rounded, as the last bits of a random float may differ between processors.
+    web.duration_seconds = np.round(web.duration_seconds, 4) * np.where(during(web, 2400, 2700), 8, 1)
+    db.duration_seconds = np.round(db.duration_seconds, 4)
+    fail(web, during(web, 1200, 1500) & (web.route == "/cart"))
+    debug = lines("web", 5000 + arrivals(20, 300), "cache miss", "debug")
+    pager = Pager(web, db[~during(db, 3600, 3900)], lines("db", [4500], "disk full", "error"), debug)
+    pager.run(3000).substrate.accept_incident(1)
+    assert {each.incident.kind for each in pager.run().heard} == {"rate", "value", "silence", "token"}
+    pager.substrate.excite(100)
+    return pager.substrate
+
+
+STREAMS = {
+    "dreamt": dreamt,
+    "overflowed": overflowed,
+    "alerted": alerted,
+    "paged": paged,
+    "classic": lambda: dreamt("full"),
+}
 
 
 @pytest.mark.parametrize("name", STREAMS)

@@ -39,7 +39,8 @@ class Jobs(Detector):
         own["job_due"] = due if series.now < due else next_due if days < _AWAITED_DAYS else 0.0
         usual = 0.0 if days else float(np.sort(sizes[1:])[1])
         # A run that was cut short yesterday does not stand for one that is missing today.
-        alike = [each for each in others if series.subject != WHOLE or series.now - each.began < DAY]
+        ran_yesterday = series.subject == WHOLE and days == 1
+        alike = [each for each in others if not ran_yesterday or series.now - each.began < DAY / 2]
         if alike or series.now < due:
             return None
         if days and (not _runs_today(series, start + days * DAY) or _is_reworded(series)):

@@ -20,6 +20,7 @@ from reverie.substrate.arithmetic import Hash
 from reverie.substrate.compiled import Record, inline, kernel, routine, signed
 
 REGULAR_BEATS, _MAX_BEATS = 10, 20  # in a row make a series regular; beyond that, it survives a few odd ones
+_LOST_BEATS = 3  # for each that is off
 _BEAT_TOLERANCE = 0.1  # of the period, either way
 _ROUNDING_SECONDS = 1.0
 _MIN_PERIOD_SECONDS = 1.5  # below this, any busy series with rounded times would seem regular
@@ -70,7 +71,12 @@ def hear(series: Record, service: Record, instance: Hash) -> None:
             series.beats = min(series.beats + 1, _MAX_BEATS)
             series.period += (interval - series.period) / (series.beats + 1)
         else:
-            series.beats = max(series.beats - 3, 0)
+            # What comes by chance on a grid, as a prober's routes do, skips beats before it seems regular.
+            if _LOST_BEATS <= series.beats < REGULAR_BEATS and interval > 1.5 * series.period:
+                series.longest_beat = max(
+                    series.longest_beat, min(2 * interval, REGULAR_BEATS * series.period)
+                )
+            series.beats = max(series.beats - _LOST_BEATS, 0)
             series.period = series.period if series.beats else interval if gap > series.period / 4 else gap
         series.beat_time = clock
     wait = min(series.wait, series.period) if series.beats >= REGULAR_BEATS else series.wait

@@ -43,6 +43,12 @@ def test_a_heartbeat_is_missed_among_other_lines():
     assert (alert.kind, alert.token, alert.time - MONDAY) == ("silence", "beat", pytest.approx(405))
 
 
+@pytest.mark.parametrize("share", [0.5, 0.7])
+def test_a_token_that_comes_by_chance_on_a_grid_has_no_beat(share):
+    tokens = np.where(np.random.default_rng(0).random(5000) < share, "a", "b")
+    assert not fed(np.arange(5000) * 10, tokens).incidents()
+
+
 def test_one_source_is_silent_by_the_time_of_another():
     (alert,) = merged(web=SECONDS, worker=SECONDS[SECONDS < 300] + 0.01).alerts()
     assert alert.source == "worker" and alert.time < MONDAY + 310
