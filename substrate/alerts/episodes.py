@@ -44,6 +44,7 @@ class Episode(Stored):
     seen: float  # when its series signalled
     told: bool = False
     accepted: bool = False
+    muted: bool = False  # it was accepted for as long as it lasts
     outgrown: float | None = None  # when it grew beyond what was accepted, which is new trouble
     severity: Severity = "info"  # as it was last told...
     count: int = 0
@@ -162,7 +163,7 @@ class Episodes:
     def _is_excused(self, episode: Episode, series: Series, reading: Reading) -> bool:
         if self._watched.head["normal"]:
             self._acceptances.add(episode.detector, episode.trouble.series, reading.size)
-        if self._acceptances.cover(episode.detector, episode.trouble.series, reading.size):
+        if episode.muted or self._acceptances.cover(episode.detector, episode.trouble.series, reading.size):
             episode.accepted = True  # so it stands for its parts, which would else alert in its place
             return True
         if self._undone(episode, reading):
@@ -330,6 +331,7 @@ class Episodes:
         for episode in self:
             if (episode.detector, episode.trouble.series) == (entry.detector, entry.series):
                 episode.told, episode.accepted, episode.severity = False, True, "info"
+                episode.muted = DETECTORS[episode.detector].size_is_length
 
     def undo_accept(self, entry: Entry) -> None:
         """If its trouble goes on, it is told again as soon as time moves."""
@@ -337,7 +339,8 @@ class Episodes:
             if (episode.detector, episode.trouble.series) == (entry.detector, entry.series):
                 series = self._series(episode)
                 series.catch_up()
-                episode.accepted, episode.seen, episode.look_at = False, series.now, series.now
+                episode.accepted = episode.muted = False
+                episode.seen = episode.look_at = series.now
                 self._schedule(series)
 
     def end_where(self, is_over: Any) -> None:

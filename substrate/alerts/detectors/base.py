@@ -49,6 +49,7 @@ class Reading(NamedTuple):
 class Detector:
     signal: ClassVar[int | None] = None  # the one that it answers, of those in `series/state.py`
     forms_habits: ClassVar[bool] = False  # even its harm is how the series is, if it keeps passing by itself
+    size_is_length: ClassVar[bool] = False  # so a trouble that is accepted while open cannot outgrow that
 
     def claims(self, series: Series) -> bool:
         """Whether that signal of this series is its to answer."""

@@ -38,7 +38,7 @@ _RELIEF_SECONDS = HOUR  # what takes another's place may have come this much bef
 
 
 class Silence(Detector):
-    signal = MISSING
+    signal, size_is_length = MISSING, True
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         own, began = series.own, series["last_time"]

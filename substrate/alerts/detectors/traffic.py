@@ -142,7 +142,7 @@ class Shapes(Rise):
 
 
 class Slumps(Detector):
-    signal = FALLEN
+    signal, size_is_length = FALLEN, True
 
     def begin(self, series: Series, others: Sequence[Trouble]) -> Trouble | None:
         service = series.service

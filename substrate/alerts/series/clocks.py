@@ -53,12 +53,13 @@ def _passed(head: Record, service: Record, time: float, count: float) -> float:
         service.strays = min(service.strays, 0) - 1
         if service.strays > -_STEP_BACK_EVENTS:
             return -1.0
-        service.furthest, service.time = service.time, time
+        service.furthest, service.stepped_back, service.time = service.time, service.clock, time
         return 0.0
     if gap - (head.elapsed - service.heard) <= slack or count < _LEAP_EVENTS:
         return max(gap, 0.0)
-    if abs(time - service.furthest) <= slack:  # after a run of old events, it is back where it was
-        service.time = time
+    # After a run of old events, it is back where it was, or as much later as those took.
+    if -slack <= time - service.furthest <= service.clock - service.stepped_back + slack:
+        service.furthest, service.time = -NEVER, time
         return 0.0
     if service.strays <= 0:
         service.strays, service.heard_other, service.leap_time = 0, False, time
@@ -81,13 +82,26 @@ def _settle_claim(head: Record, claimant: Record, place: float) -> None:
 
 
 @inline
+def _keep_up(head: Record, service: Record) -> None:
+    """An event with no time to believe still shows that its service is alive now."""
+    passed = reach(head, service) - service.clock
+    service.clock += passed
+    service.time += passed
+    service.place += passed
+    service.heard += passed
+
+
+@inline
 def hear(state: SeriesState, number: int, time: float) -> None:
     """Take an event's time, which may be NaN."""
     head, service = state.head[0], state.services[number]
     if math.isnan(time):
         service.untimed += 1
         service.timed &= service.untimed < _UNTIMED_EVENTS
-        service.clock += 0.0 if service.timed else UNTIMED_STEP_SECONDS
+        if service.timed:
+            _keep_up(head, service)
+        else:
+            service.clock += UNTIMED_STEP_SECONDS
         return
     pause, service.untimed = state.series[service.whole].paused, 0
     if not service.timed or pause == LOST:
@@ -97,6 +111,8 @@ def hear(state: SeriesState, number: int, time: float) -> None:
         head.other_time = head.last_time
         service.heard_other |= head.last_time < time - MIN_SECONDS
     passed = _passed(head, service, time, state.series[service.whole].count)
+    if service.strays < 0 and passed < 0:
+        _keep_up(head, service)
     if passed >= 0:
         held_up = head.elapsed - service.heard - passed if pause == READING else 0.0
         service.delay = max(held_up, service.delay / (1.0 + passed / _DELAY_MEMORY_SECONDS))

@@ -143,6 +143,21 @@ def test_what_was_accepted_does_not_come_back_inside_another_outage(is_undone):
     assert services(pager.run(2410 if is_undone else 3000).open) == ["db", "web"]
 
 
+def test_an_accepted_silence_may_go_on_but_a_later_and_longer_one_pages():
+    db = served("db", 1, 4 * HOUR, seed=1)
+    pager = Pager(served("web", 1, 4 * HOUR), db[~during(db, 1200, HOUR) & ~during(db, 3 * HOUR)]).run(1300)
+    pager.substrate.accept_incident(1)
+    assert len(pager.run(3 * HOUR).pages) == 1 and services(pager.run().open) == ["db"]
+
+
+@pytest.mark.parametrize("skew", [-200, -HOUR, np.nan])
+@pytest.mark.parametrize("seconds", [40, 600])
+def test_a_log_whose_times_go_wrong_for_a_while_is_not_silent(skew, seconds):
+    web = served("web", 0.5, HOUR)
+    web.skew[during(web, 1200, 1200 + seconds)] = skew
+    assert not Pager(web, served("db", 1, HOUR, seed=1)).run().pages
+
+
 def test_an_incident_that_ends_because_its_harm_was_accepted_says_so():
     web, debug = served("web", 3, HOUR), lines("web", 1800 + arrivals(30, 600), "cache miss", "debug")
     pager = Pager(fail(web, during(web, 1800)), debug).run(2100)
