@@ -19,7 +19,7 @@ from reverie.clients.terminal import print_json, printable
 if TYPE_CHECKING:
     from reverie.substrate.results import Slot, Stats
 
-_LEAST_SHOWN_BITS = 0.001
+_LEAST_SHOWN_BITS, _FAINT_BITS = 0.001, 0.005
 _RHYTHMS = ("cycle", "job", "period")
 _SENTENCE_GAP = re.compile(r"(?<=\.) (?=When |In “|For example, |From \d)")
 _PATTERN_GAP = re.compile(r" [_…][ ”]")
@@ -49,16 +49,23 @@ def _is_rhythm(slot: Slot) -> bool:
     return slot.kind in _RHYTHMS or (slot.kind == "time" and not slot.gain_bits)
 
 
+def _is_faint(slot: Slot) -> bool:
+    """It may be chance, and there is nothing to say of it but the column's name."""
+    return slot.kind in ("attribute", "time") and slot.rule == slot.detail and slot.gain_bits < _FAINT_BITS
+
+
 def _lines(stats: Stats) -> Iterator[str]:
     state = "It is rested." if stats.rested else "More dreaming may find more."
     yield f"Dreamt for {stats.dream_ticks:,} ticks on {stats.learned_tokens:,} tokens. {state}"
-    slots = [slot for slot in stats.slots if not _is_rhythm(slot)]
+    slots = [slot for slot in stats.slots if not _is_rhythm(slot) and not _is_faint(slot)]
     if not slots:
-        yield "Nothing found that predicts better than the order of the last few tokens does."
+        yield "Nothing found that predicts much better than the order of the last few tokens does."
     best_first = sorted(slots, key=lambda slot: (slot.kind != "relation", -slot.gain_bits))
     for number, slot in enumerate(best_first, 1):
         first, *others = _SENTENCE_GAP.split(slot.rule or slot.detail)
         yield from ("", f"{number}. {first}", *(f"   {line}" for line in (*others, *_worth(slot))))
+    if faint := sum(not _is_rhythm(slot) and _is_faint(slot) for slot in stats.slots):
+        yield from ("", f"Faint tendencies that make no rule: {faint}. --json lists them.")
     if any(_PATTERN_GAP.search(slot.rule) for slot in slots):
         yield from ("", _LEGEND)
     if rhythms := [slot for slot in stats.slots if _is_rhythm(slot)]:

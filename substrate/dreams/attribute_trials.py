@@ -45,7 +45,7 @@ from reverie.substrate.engine.connections import CONNECTION, nudge
 from reverie.substrate.engine.model import LEADERS
 from reverie.substrate.stream.rows import UNKNOWN
 
-_LANES = 16
+_LANES, _MAX_PLACES = 16, 1 << 14
 _BLOCK = 32  # occasions that are hashed and tallied together
 _OCCASION_WORK, _LANE_WORK = 80, 8
 
@@ -124,7 +124,7 @@ def _weigh(work: Record, occasion: Record) -> None:
         work.products[lane] *= work.gains[lane]
         slope = _learn(work, 0, lane, a * scale) + _learn(work, 1, lane, b * scale)
         slope += _learn(work, 2, lane, c * scale) + _learn(work, 3, lane, d * scale)
-        nudge(work.powers[0].lanes[lane], slope, POWER_RATE)
+        nudge(work.powers[0].lanes[lane], real(slope), POWER_RATE)
 
 
 @inline
@@ -146,7 +146,7 @@ def _try_occasion(lanes: Lanes, occasion: Record, turn: int, weighing: int, habi
     lanes.powers[group] = work.powers[0]
     while weighing:
         lane, weighing = index(lowest_bit(weighing)), weighing & weighing - 1
-        for place in range(LEADERS):
+        for place in range(LEADERS - 1, -1, -1):  # where two share a place, the likelier is kept
             lanes.weights[lane, work.places[place, lane]] = work.weights[place, lane]
     while habitual:
         lane, habitual = index(lowest_bit(habitual)), habitual & habitual - 1
@@ -185,7 +185,7 @@ def _run(tables: AttributeTables, lanes: Lanes, first: int, stop: int) -> None:
 
 class Trials:
     def __init__(self, tables: AttributeTables) -> None:
-        self._tables, places = tables, tables.weights.shape[1] // 2
+        self._tables, places = tables, min(tables.weights.shape[1], _MAX_PLACES)
         weights = reserve(_LANES * places, CONNECTION).reshape(_LANES, -1)
         powers = reserve(POWERS, _POWERS)
         self._lanes = Lanes(

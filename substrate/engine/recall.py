@@ -4,10 +4,12 @@ A short context's cell counts only what the longer ones missed. That is right as
 for a caller who gives nothing longer.
 """
 
-from reverie.substrate.compiled import Array, Record, index, inline, layout
+import numpy as np
+
+from reverie.substrate.compiled import Array, Record, index, inline, layout, matches
 from reverie.substrate.engine.model import Model
-from reverie.substrate.engine.templates import ORDERS
-from reverie.substrate.stream.rows import UNKNOWN
+from reverie.substrate.engine.templates import FIRST_SLOT, ORDERS, WHOLE_WINDOW
+from reverie.substrate.stream.rows import HELD, UNKNOWN
 
 _OCCASIONS, _MAX_EVENTS = 128, 1 << 15
 _VOTE_OCCASIONS = 4.0  # the cells' vote counts as this many
@@ -31,6 +33,11 @@ def _is_cut_short(model: Model, event: Record) -> bool:
         or not 0 < workings.depth < ORDERS
         or event.window[workings.depth] != UNKNOWN
     ):
+        return False
+    # An unknown token may hide known ones before it, by which a slot can answer.
+    known = ~matches(event.window, np.uint32(UNKNOWN)) & WHOLE_WINDOW
+    holds = matches(event.held, np.uint32(UNKNOWN)) != (1 << HELD) - 1
+    if workings.present >> FIRST_SLOT and (known >> workings.depth or holds):
         return False
     return bool(model.pool.cells[workings.cell[workings.depth - 1]].size > 1)
 

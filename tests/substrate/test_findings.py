@@ -133,3 +133,17 @@ def test_predictions_along_a_batch_keep_their_names_when_tokens_are_dropped():
     assert len(predictions) == len(tokens)
     assert {row[0].token for row in predictions[403::4]} == {"a"}
     assert {row[0].token for row in predictions[402::4]} == {END}
+
+
+def test_a_relation_retires_when_events_contradict_its_table():
+    seen, _ = sums()
+    substrate, rng = learn(Substrate(), seen), random.Random(0)
+    learn(substrate, [[*fact[:-1], str(rng.randrange(PRIME))] for fact in seen * 3])
+    assert "relation" not in {slot.kind for slot in substrate.stats().slots}
+    assert any("contradicted" in slot.detail for slot in substrate.stats().retired_slots)
+
+
+def test_nothing_is_inferred_where_one_operand_decides():
+    seen, _ = sums()
+    facts = [[a, "+", b, "=", b] for a, _, b, *_ in seen]
+    assert not any(slot.examples for slot in learn(Substrate(), facts).stats().slots)

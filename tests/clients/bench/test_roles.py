@@ -1,8 +1,11 @@
 """Roles and rules that do not depend on position, in several layouts and sizes."""
 
+from random import Random
+
 import pytest
 
 from reverie.clients.bench.play import Conditions, play
+from reverie.clients.bench.roles import shown, split_off, sums
 from reverie.clients.bench.tasks import TASKS
 from reverie.substrate import Substrate
 
@@ -73,3 +76,42 @@ def test_findings_outlast_a_full_vocabulary(name):
     task = type(TASKS[name])(name, script, TASKS[name].parameters)
     assert play(task, lambda: substrate, parameters=SMALL[name]).measurements[0].value >= 95
     assert Substrate.restore(substrate.snapshot()).digest() == substrate.digest()
+
+
+def learned(*lots):
+    """Each lot of facts is followed by a dream."""
+    substrate = Substrate(memory_mb=32)
+    for lot in lots:
+        step = shown(lot, keyed=True)
+        substrate.observe(step.tokens, step.keys)
+        substrate.excite(10**6)
+    return substrate
+
+
+def share_answered(substrate, facts):
+    return sum(substrate.predict(fact[:-1])[0].token == fact[-1] for fact in facts) / len(facts)
+
+
+@pytest.mark.parametrize("size", [13, 47])
+def test_a_few_late_facts_are_explained_by_a_table_that_came_in_order(size):
+    seen, unseen = split_off(Random(0), sums("aob=", size, sign=-1), 15 / size**2)
+    assert share_answered(learned(sums("aob=", size), seen), unseen) == 1
+
+
+def test_a_cue_at_a_fixed_distance_is_found_beyond_the_window():
+    random = Random(0)
+    rounds = [
+        [f"cue {cue}", *random.choices("uvwxyz", k=40), "?", f"answer {cue}"]
+        for cue in random.choices(range(4), k=250)
+    ]
+    assert share_answered(learned(rounds[:200]), rounds[200:]) == 1
+
+
+def test_a_filler_that_was_never_seen_hides_nothing_in_a_prompt():
+    random = Random(0)
+    rounds = [
+        [f"cue {cue}", *random.choices("uvwxyz", k=random.randrange(2, 30)), "?", f"answer {cue}"]
+        for cue in random.choices(range(4), k=250)
+    ]
+    probes = [[*each[:-2], "unheard of", *each[-2:]] for each in rounds[200:]]
+    assert share_answered(learned(rounds[:200]), probes) == 1
