@@ -50,18 +50,21 @@ FACILITY = (
 _MARKED = re.compile(
     rf"(?<![A-Za-z0-9/_])(?:({_CAPITALS})(?![\w=])|(LOG):  "
     rf"|(?:level|lvl|severity)[=:] ?\"?({_ANY}\b|{KEEP}\d+))"
-    rf"|[\[<|](?:\w*:)? *({_ANY}|System)0? *[\]>|]|\[([DIWEF])\] "
+    rf"|[\[<|](?:\w*:)? *({_ANY}|System)0? *[\]>|]|\[([DIWEF])\] |/({_CAPITALS})\]"
     rf"|\b{FACILITY}(?![.(])|%[A-Z_]+-({KEEP}[0-7])-"
     rf"|(?:[:\]] | - |\bPHP (?:Parse |(?=Fatal)))((?i:{_SURE}))(?: error)?(?: *: | - )"
     rf"|\bPHP (Warning|Notice):|\bat=({_SURE}) "
 )
 _TELLS_OF_ERROR = re.compile(
     r"(?i)(?<![\w./=-])(?<!no )(?<!without )(?<!on )"
-    r"(?:error|fatal|panic|segfault|out of memory|oom-kill(?:er)?|no space left)"
+    r"(?:error|fatal|panic|segfault|out of memory|oom-kill(?:er)?|no space left|failed with result)"
     r"""(?![\w/-]|\.\w|=(?:<\*>|["']{2}|<?nil|null|none|false|\s|$)"""
     r"""| (?:rate|count|log|page|handler|code[ :=]*<\*>$))"""
 )
-_STRANGERS = re.compile(r"\bsshd.*(?:\[preauth\]|kex_|PAM: Auth|maximum authentication)")
+_STRANGERS = re.compile(
+    r"\bsshd.*(?:\[preauth\]|kex_|PAM: Auth|maximum authentication)"
+    r"|^(?:\S+ ){0,2}(?<!ERROR )FATAL: (?:password authentication failed|no pg_hba)"  # PostgreSQL's own lines
+)
 
 
 def level_named(name: str, scale: str = "") -> int:
@@ -69,7 +72,7 @@ def level_named(name: str, scale: str = "") -> int:
     name = name.strip().removeprefix(KEEP)
     if name.isascii() and name.isdigit() and len(name) <= 3:
         return _level_numbered(int(name), scale)
-    return _WORDS.get(name.lower().rstrip("0"), _LETTERS.get(name, _OTHERS.get(name, NO_LEVEL)))
+    return _WORDS.get(name.lower().rstrip("0+-"), _LETTERS.get(name, _OTHERS.get(name, NO_LEVEL)))
 
 
 def _level_numbered(number: int, scale: str) -> int:

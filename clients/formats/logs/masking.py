@@ -16,7 +16,7 @@ LEVELS = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|ERR|SEVERE|CRIT(?:ICAL)?|F
 _LEVEL = re.compile(rf"\b(?:{LEVELS})\b", re.IGNORECASE)
 
 METHODS = "GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS|CONNECT"
-_CODE = r"([1-5])00\b(?! ?(?:[mµun]?s|[kKMG]?i?B|bytes)\b(?![=:]))"
+_CODE = r"([1-5])00\b(?!/[A-Z]| ?(?:[mµun]?s|[kKMG]?i?B|bytes)\b(?![=:]))"
 # The words must fit the code, or `badge 502 accepted` would be a failure. Everyday ones need their capitals.
 _REASONS = {
     2: "(?-i:OK|Created|Accepted|No Content)",

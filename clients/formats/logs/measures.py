@@ -35,7 +35,7 @@ _UNITS_BESIDE: dict[str, dict[str, float]] = {
     "delay": {"delays=": 1},  # Postfix
 }
 
-NUMBER = r"(?P<at>\d+)(?:[hm]0){0,2}(?:,\d+){0,3}(?:\.0)?"
+NUMBER = r"(?P<at>\d+)(?:[hm](?: (?=0[m.s]))?0){0,2}(?:,\d+){0,3}(?:\.0)?"
 UNIT = f"(?P<unit>{'|'.join(sorted(UNITS, key=len, reverse=True))})"
 _VALUE = re.compile(rf"(?P<sign>-)?{NUMBER}(?:[+-]0)?(?: ?{UNIT})?")
 _WHOLE_TIME = re.compile(  # of the work, and not of a part of it
@@ -79,7 +79,7 @@ def measure_by_name(written: str, at: int, has_fraction: bool) -> LogMeasure | N
     if unit := unit_of_name(name.split("_")):
         return LogMeasure(name, _KINDS[unit.base], at, unit.scale)
     if DURATION_NAME.search(name):
-        limit = _FIRST_MOMENT if name.endswith("time") else math.inf
+        limit = _FIRST_MOMENT if name.endswith("time") or name == "rt" else math.inf
         scale = 1 if has_fraction and _SECONDS_BY_CUSTOM.fullmatch(written) else _UNITS_BY_CUSTOM.get(written)
         return LogMeasure(name, DURATION if scale else BARE_DURATION, at, scale or 1, limit=limit)
     if name in ("size", "len", "length"):

@@ -9,7 +9,7 @@ MAX_NAME_CHARS = 60  # of any width, so within a substrate's limit in bytes
 
 _NOT_MEASURED = re.compile(
     r"(?:^|_)(?:[ptugs]?id|ids|uuid|port|version|ver|v|code|status|line|lineno|timestamp|ts|epoch|date|at"
-    r"|(?:start|end|event|create|update|expire)d?_time|expires|timeout|ttl|interval|limit|ip|address|process"
+    r"|(?:start|end|event|create|update|expire)d?_time|expires|timeout|ttl|uptime|interval|limit|ip|address|process"
     r"|class|number|no|seq|offset|index|lat|lon|latitude|longitude|proto|protocol)(?:_(?:ms|ns|us|s|seconds|nanos))?$"
     r"|^(?:log_)?level|^(?:msecs?|time_millis)$|created$|epoch_|of_second$"
 )

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from reverie.clients.formats.logs.byte_classes import SMALL, Bytes, Places
 from reverie.substrate.compiled import Array, inline, kernel, signed
 
-_ZERO, _NINE, _DOT, _COMMA, _COLON, _PLUS, _DASH, _E, _H, _M, _A, _Z = b"09.,:+-ehmaz"
+_ZERO, _NINE, _DOT, _COMMA, _COLON, _PLUS, _DASH, _E, _H, _M, _A, _Z, _SPACE = b"09.,:+-ehmaz "
 _GROUP_BYTES = len(",000")
 _MAX_FRACTION_DIGITS = 15  # a float holds no more
 
@@ -52,11 +52,19 @@ def _read_numbers(text: Bytes, places: Places, with_unit: Array, numbers: Array)
 
 @inline
 def _number(text: Bytes, at: int, with_unit: bool) -> float:
-    """Before a unit, a comma is part of the number. `1h2m3.5s` and `1:02:03.5` are read in seconds."""
+    """Before a unit, a comma is part of the number. `1h2m3s`, `2m 3s` and `1:02:03` are in seconds."""
     value = 0.0
     while True:
         part, at = read_digits(text, at)
         value += part
+        if (
+            with_unit
+            and (text[at] == _H or text[at] == _M)
+            and text[at + 1] == _SPACE
+            and is_digit(text[at + 2])
+        ):
+            value, at = value * 60, at + 2
+            continue
         if not (with_unit and text[at] >= _COMMA and is_digit(text[at + 1])):
             break
         if text[at] == _H or text[at] == _M or text[at] == _COLON:

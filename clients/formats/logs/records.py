@@ -36,12 +36,15 @@ _EMPTY_VALUES = ("=", f"={MASK}")
 # Best first, and spelled as `plain_name` gives them.
 MESSAGE_NAMES = (
     *("message_template", "mt", "msg", "message", "short_message", "m", "fields_message", "event"),
-    *("body", "text", "text_payload", "log", "record_message"),
+    *("body", "text", "text_payload", "log", "record_message", "log_message"),
+    *(f"{outer}_{name}" for outer in ("json_payload", "data") for name in ("message", "msg")),
 )
 LEVEL_FIELDS = (
     *("level_name", "levelname", "level", "lvl", "severity", "severity_text", "log_level", "loglevel"),
     *("l", "s", "record_level_name", "error_severity", "severity_number", "levelno"),
+    *("json_payload_level", "data_level"),
 )
+_PERHAPS_LEVELS = "status", "type", "log_type", "priority"  # only the plainest words count there
 _TIME_NAMES = (
     *("timestamp", "ts", "time", "t", "t_date", "datetime", "date", "asctime", "time_local", "time_iso"),
     *("event_time", "start_utc", "start_time", "time_millis", "time_unix_nano", "created", "msec"),
@@ -143,8 +146,8 @@ def _take_level(named: dict[str, LogField]) -> int:
         if name in named and (level := level_named(named[name].value, scale)) != NO_LEVEL:
             del named[name]
             return level
-    status = named["status"].value.lower() if "status" in named else ""
-    return LEVEL_NAMES.index(status) if status in LEVEL_NAMES else NO_LEVEL
+    said = (named[name].value.lower() for name in _PERHAPS_LEVELS if name in named)
+    return next((level_named(each) for each in said if each in (*LEVEL_NAMES, "warn", "err")), NO_LEVEL)
 
 
 def _take_stamp(named: dict[str, LogField]) -> Stamp | None:

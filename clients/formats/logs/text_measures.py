@@ -10,7 +10,6 @@ from reverie.clients.formats.logs.measures import (
     COUNT,
     DURATION,
     FIRST_ID,
-    NOT_A_NAME,
     NUMBER,
     OTHER,
     SIZE,
@@ -34,6 +33,11 @@ _WITH_UNIT = re.compile(
     r"(?=\d)(?:(?<=[A-Za-z]:)|(?<![A-Za-z0-9_.:/-])(?<!\d,)(?<!\]\[)(?<!^\[)(?<!\d[分분]))"
     rf"{NUMBER} ?{UNIT}(?![A-Za-z0-9_=-]|/\D)",
     re.ASCII,
+)
+# A time that is yet to pass, or that only grows, says nothing of how slow the program is.
+_NO_WORK = re.compile(
+    r"(?i)\b(?:(?:expires?|expiring|retry(?:ing)?|restarting|reconnecting|again|next \w+) in"
+    r"|sleeping(?: for)?|every|(?:up|running) for) $"
 )
 _AS_CLOCK = re.compile(r"(?i)\b(?:in|took|after|elapsed|duration|taken|runtime)[:=]? ?(0:0:0)(?![:-])")
 _NAMED = re.compile(
@@ -84,7 +88,7 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
         before = _words_before(match)
         name, (kind, scale) = last_name(before), UNITS[match["unit"]]
         found.pop(match.start(), None)
-        if not names_no_quality(name) or name in NOT_A_NAME:
+        if not (names_no_quality(name) or (kind == DURATION and _NO_WORK.search(before))):
             name = last_gauge(before) or name if kind == SIZE else name
             found[match.start()] = LogMeasure(name, kind, match.start(), scale, True)
     for match in _AS_CLOCK.finditer(skeleton) if "0:0:0" in skeleton else ():
