@@ -33,7 +33,19 @@ STANDARD_NAMES = {
 # Beside the names that logs have. In a log these would too often mean something else.
 _MORE_NAMES = {SERVICE: "app application job", INSTANCE: "server", STATUS: "status status_code"}
 _MEANINGS = {each: f"{NAMES_OF.get(each, '')} {_MORE_NAMES.get(each, '')}" for each in NAMES_OF | _MORE_NAMES}
-TIME_WORDS = {"time", "timestamp", "date", "datetime", "ts", "at", "epoch", "unix", "created", "when"}
+TIME_WORDS = {
+    "time",
+    "timestamp",
+    "date",
+    "datetime",
+    "ts",
+    "at",
+    "epoch",
+    "unix",
+    "created",
+    "when",
+    "clock",
+}
 START_WORDS = {"start", "started", "begin", "began", "begun"}
 END_WORDS = {"end", "ended", "complete", "completed", "completion", "finish", "finished", "stop"}
 _STEP_WORDS = {"activity", "event", "task", "step", "actual", "stamp", "on", "utc"}

@@ -24,6 +24,7 @@ from reverie.clients.formats.tables.numbers import base_unit, is_number
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.requests import METHOD, find_requests, own_names
 from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
+from reverie.clients.formats.tables.spellings import is_date
 from reverie.clients.formats.units import unit_of_name
 from reverie.substrate.limits import MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION, ROUTE, STATUS
@@ -31,6 +32,8 @@ from reverie.substrate.meanings import DURATION, ROUTE, STATUS
 ROLES = ("key", "token", "time")
 NONE = "none"
 LIFECYCLE = "lifecycle:transition"
+_CLOCK = re.compile(r"(?i)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?")
+_LENGTH_OF_TIME = re.compile(r"(?i)dur|dauer|elapsed|took|taken|spent|wait|length|hours")
 _ROUTES = "routes"  # a setting
 MAX_OTHER_COLUMNS = 4 * MAX_ATTRIBUTES  # each one that is read costs time, whether or not it is used
 _MAX_UNREAD = 10_000  # are counted in the summary
@@ -187,7 +190,13 @@ def _time_by_cells(names: Sequence[str], sample: Sample) -> tuple[str, ...]:
         given = filled(cells)
         if 2 * len(given) >= len(cells) and not name.startswith("case:") and holds_times(name, given):
             ranks[name] = 2 * len(set(given)) > len(given), bool(END_WORDS.intersection(words(name)))
-    return (max(ranks, key=ranks.__getitem__),) if ranks else ()
+    if not ranks:
+        return ()
+    best = max(ranks, key=ranks.__getitem__)
+    after = "".join(names[names.index(best) + 1 :][:1])  # a date's time of day may be in the next column
+    days, clocks = filled(sample[best]), filled(sample.get(after, ()))
+    is_split = all(is_date(day) and ":" not in day for day in days) and all(map(_CLOCK.fullmatch, clocks))
+    return (best, after) if is_split and clocks and not _LENGTH_OF_TIME.search(after) else (best,)
 
 
 def _with_meanings(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
@@ -244,8 +253,12 @@ def _with_work(layout: Layout, names: Sequence[str], sample: Sample, options: Ta
 
 def _with_metrics(layout: Layout, names: Sequence[str], sample: Sample, options: TableOptions) -> Layout:
     """For a table with no token. A column that is merely called `key` may name each row's metric."""
+    if not (layout.time or layout.key):
+        raise missing(f"no column holds whole dates or epoch times, as metrics need, and {NO_TOKEN}", names)
     if not layout.time or (layout.key and (options.key or simplify("".join(layout.key)) != "key")):
         raise missing(NO_TOKEN, names)
+    if {"_value", "table"} <= set(names):  # InfluxDB numbers its series there
+        layout = replace(layout, ignored=(*layout.ignored, "table"))
     taken = {*layout.time, *layout.ignored, layout.deadline}
     free = [name for name in dict.fromkeys(names) if name not in taken and not names_row_numbers(name)]
     try:

@@ -22,7 +22,7 @@ _METRIC_NAMES = (  # best first
 )
 _MEASURED = re.compile(  # what readings are taken of, be it named or numbered
     r"(?:host|pod|node|instance|service|container|namespace|cluster|region|zone|job|app|server|machine|device"
-    r"|sensor|meter|station|site|store|interface|queue|topic|mountpoint)(?:name|id)?|uniqueid"
+    r"|sensor|meter|station|site|store|interface|queue|topic|mountpoint|entity)(?:name|id)?|uniqueid"
 )
 _ID_WORD = re.compile(r"\w*id|no|nr|code|key|ref")
 _REMARK = re.compile(r"(?:remark|comment|note|description|annotation|message)s?")

@@ -110,3 +110,18 @@ def test_a_case_has_a_service_and_a_status_of_its_own(tmp_path):
     assert list(read(tmp_path, header, rows)[1]) == ["Service", "Status"]
     assert "service" in read(tmp_path, header, rows, attributes=("service",))[1]
     assert "service" in read(tmp_path, header.replace("case", "trace_id"), rows)[1]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "token"),
+    [
+        ("Datum;Uhrzeit;Leistung", "02.03.2026;09:{:02};{}", "Leistung"),
+        ("entity_id;last_changed;state", "sensor.a;2026-03-02T09:{:02}Z;{}", "state{entity_id=sensor.a}"),
+        ("table;_time;_value;_field", "0;2026-03-02T09:{:02}Z;{};idle", "idle"),
+    ],
+)
+def test_exports_of_meters_and_dashboards_are_read_as_they_are(tmp_path, header, row, token):
+    rows = (row.format(at, cell) for at, cell in enumerate(["1.5", "unavailable", "2.5"]))
+    events = whole(table(write(tmp_path, "\n".join([header, *rows]))))
+    assert list(events.tokens) == [token] * 2 and list(events.attributes["value"]) == [1.5, 2.5]
+    assert list(events.times) == [1_772_442_000, 1_772_442_120]
