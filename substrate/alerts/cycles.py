@@ -11,6 +11,8 @@ _BUCKET_SECONDS = BUCKET_SECONDS[COARSE]
 DAY_BUCKETS = int(DAY / _BUCKET_SECONDS)
 DAYS = 14
 _SLACK_BUCKETS = 2  # either way: clocks change by an hour
+_SHIFTS = np.arange(-_SLACK_BUCKETS, _SLACK_BUCKETS + 1)
+_OFFSETS = _SHIFTS[:, None] - DAY_BUCKETS * np.arange(1, DAYS + 1)[:, None, None]  # by day, shift and bucket
 _CHANGED_DAYS = 5  # a time of day that has been quiet for longer than a long weekend stays so
 _CYCLE_FACTOR = 2.0  # between the busy and the quiet part of a cycle
 _CYCLE_FIT = 0.6  # how well one period must correlate with the next
@@ -18,15 +20,16 @@ _CYCLE_FIT = 0.6  # how well one period must correlate with the next
 
 def earlier_days(series: Series, buckets: Buckets) -> Array:
     """Its counts or means around the same time, by day (yesterday first), shift and bucket, or NaN."""
-    days, shifts = np.arange(1, DAYS + 1) * DAY_BUCKETS, np.arange(-_SLACK_BUCKETS, _SLACK_BUCKETS + 1)
-    coarse = (buckets.times // _BUCKET_SECONDS).astype(np.int64)
-    return series.counts(Buckets(COARSE, coarse - days[:, None, None] + shifts[:, None]))
+    coarse = buckets.numbers // int(_BUCKET_SECONDS / buckets.seconds)
+    return series.counts(Buckets(COARSE, coarse + _OFFSETS))
 
 
 def _typical(by_day: Array) -> Array:
     """The higher of the same weekday in the last two weeks; before that is known, a middling day."""
-    weekly, ranked = np.fmax(by_day[6], by_day[13]), np.sort(by_day[:6], axis=0)
-    weekly = np.minimum(weekly, np.fmax.reduce(by_day[:_CHANGED_DAYS]))
+    weekly = np.minimum(np.fmax(by_day[6], by_day[13]), np.fmax.reduce(by_day[:_CHANGED_DAYS]))
+    if not np.isnan(weekly).any():
+        return weekly  # type: ignore[no-any-return]
+    ranked = np.sort(by_day[:6], axis=0)
     known = np.count_nonzero(~np.isnan(ranked), axis=0)
     middle = np.take_along_axis(ranked, np.maximum(known - 1, 0)[None] // 2, axis=0)[0]
     return np.where(np.isnan(weekly), middle, weekly)  # type: ignore[no-any-return]

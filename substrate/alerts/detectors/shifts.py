@@ -17,7 +17,8 @@ _FAR_FACTOR = 2.0  # any other number harms nobody until it is this many times o
 _SPREAD_SECONDS = 4  # values of one second are not independent: one pause holds up every request in flight
 _MOST, _NEARLY_ALL, _LEAST_SHARE = 0.5, 0.9, 0.1
 _TAIL_FACTOR = 8.0  # a few slow ones among many must be this much slower
-_FEWEST_HITS, _GLARING_FACTOR = 8, 32.0  # half as many will do at this
+_FEWEST_HITS = 8
+_MAX_BLAME_FACTOR = 64.0
 _CYCLE_SLACK, _LEAST_PART = 1.5, 0.25
 _CYCLE_SECONDS = HOUR / 2  # a slowness that is usual at its time, and lasts so long, is the new level
 _IDLE_SECONDS, _IDLE_GAPS = 30.0, 10  # it ends if it gets no value for both of these
@@ -31,11 +32,7 @@ class Shift(Rise):
 
     def is_brief(self, extent: Extent, factor: float) -> bool:
         least_seconds = _MILD_SECONDS if factor < _MILD_FACTOR else MIN_SECONDS
-        return (
-            extent.seconds < least_seconds
-            or extent.share < _LEAST_SHARE
-            or extent.hits < _FEWEST_HITS / (1 + (factor > _GLARING_FACTOR))
-        )
+        return extent.seconds < least_seconds or extent.share < _LEAST_SHARE or extent.hits < _FEWEST_HITS
 
     def numbers(self, series: Series) -> list[Series]:
         return [series.base]
@@ -102,7 +99,7 @@ class Slowness(Shift):
             lasting=True if is_cyclic and extent.seconds > _CYCLE_SECONDS else None,
             levels=(usual, value),
             callee=trouble.where.get(CALLEE, ""),
-            blame=bits(min(clear_factor, 2 * _GLARING_FACTOR)),
+            blame=bits(min(clear_factor, _MAX_BLAME_FACTOR)),
         )
 
     def numbers(self, series: Series) -> list[Series]:

@@ -68,9 +68,8 @@ class Surges(Rise):
             size = extent.least_share
             is_small |= extent.share < max(_LEAST_SHARE, _FAR * trouble.usual)
         half_hour = pace * min(max(extent.seconds, _STEADY_SECONDS), HOUR / 2) / 2
-        is_cyclic = series.is_timed and cycles.has_reached(
-            series, max(half_hour, FEWEST_HITS / 2, _FAR * trouble.marks["pace"] * HOUR / 4)
-        )
+        level = max(half_hour, FEWEST_HITS / 2, _FAR * trouble.marks["pace"] * HOUR / 4)
+        is_usual = is_small or (series.is_timed and cycles.has_reached(series, level))
         is_steady = extent.seconds > _STEADY_SECONDS and extent.hits >= FEWEST_HITS / 2
         return Reading(
             "rate",
@@ -80,9 +79,9 @@ class Surges(Rise):
             round(extent.hits),
             series["bad_time"],
             self.has_recovered(series) or bool(series.own["missing"] or series.whole.own["missing"]),
-            excused=is_small or is_cyclic,
+            excused=is_usual,
             marginal=self.is_marginal(series),
-            lasting=True if (is_cyclic or is_small) and is_steady else None,
+            lasting=True if is_usual and is_steady else None,
             levels=(trouble.marks["pace"], pace)
             if series.subject == WHOLE
             else (trouble.usual, extent.share),

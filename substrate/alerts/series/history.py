@@ -85,9 +85,9 @@ class Buckets(NamedTuple):
 def read(history: Record, buckets: Buckets, is_mean: bool = False) -> Array:
     """NaN where it is not known. The buckets' numbers may have any shape."""
     tier, numbers = buckets
-    size, newest = BUCKETS[tier], history["newest"][tier]
-    values: Array = history["buckets"][_STARTS[tier] + numbers % size].astype(np.float64)
-    values[(numbers > newest) | (history["weights"][tier] == 0)] = np.nan if is_mean else 0.0
-    values[(values < -_LARGEST * 2) | (numbers <= newest - size)] = np.nan
-    values[numbers < history["since"] // buckets.seconds] = np.nan
+    size, newest, start = BUCKETS[tier], int(history["newest"][tier]), _STARTS[tier]
+    oldest = max(newest - size + 1, int(history["since"] // buckets.seconds))
+    values: Array = history["buckets"][start : start + size].take(numbers % size).astype(np.float64)
+    values[numbers > (newest if history["weights"][tier] else -math.inf)] = np.nan if is_mean else 0.0
+    values[(numbers < oldest) | (values < -_LARGEST * 2)] = np.nan
     return values

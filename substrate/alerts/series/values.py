@@ -37,7 +37,7 @@ def _take_value(state: SeriesState, event: Record, row: int, numbering: Record, 
     hits.note_place(series, event)
     if math.isnan(value):
         return False
-    state.head[0].scan_values += 1
+    state.head[0].scan_values += not event.key or event.is_reading
     numbers.follow(number, series.count, value)
     # A few long durations must not stand for the rest, so their mean is geometric.
     hits.record(

@@ -86,6 +86,17 @@ def test_a_rare_error_pages_each_time_that_it_returns():
     assert [each.raised - MONDAY for each in pager.harms] == times
 
 
+def test_a_first_error_pages_even_in_a_busy_services_first_minutes():
+    (page,) = Pager(served("web", 20, 200), lines("web", [100], "disk full", "error")).run().pages
+    assert page.time == MONDAY + 100
+
+
+def test_among_background_errors_a_new_kind_pages_and_one_more_does_not():
+    logs = with_background_errors(served("web", 0.5, 6 * HOUR), 6 * HOUR)
+    pager = Pager(*logs, lines("web", [5 * HOUR], "disk full", "error")).run()
+    assert [page.incident.sample for page in pager.pages if page.time > MONDAY + HOUR] == ["disk full"]
+
+
 def test_keys_that_meet_an_open_incidents_error_page_no_more():
     substrate, rng = Substrate(), np.random.default_rng(0)
     for number in range(3000):
@@ -99,18 +110,19 @@ def test_keys_that_meet_an_open_incidents_error_page_no_more():
     assert [each.service for each in substrate.incidents() if each.raised] == ["shop"]
 
 
-@pytest.mark.parametrize("fault", [None, "missing", "cut short", "small"])
+@pytest.mark.parametrize("fault", [None, "missing", "reworded", "cut short", "small"])
 def test_a_nightly_job_is_learned(fault):
     runs = []
     for day in range(9):
         start, is_bad = day * DAY + 2 * HOUR, day == 7
         rows = 2 if is_bad and fault == "small" else 40
         run = [lines("cron", [start], "started"), lines("cron", start + 1 + np.arange(rows), "copied")]
-        run += [] if is_bad and fault == "cut short" else [lines("cron", [start + 60], "finished")]
+        last = "done" if day >= 7 and fault == "reworded" else "finished"
+        run += [] if is_bad and fault == "cut short" else [lines("cron", [start + 60], last)]
         runs += [] if is_bad and fault == "missing" else run
     pager = Pager(served("web", 0.01, 9 * DAY), *runs).run()
     assert [(each.service, (each.raised - MONDAY) // HOUR) for each in pager.harms] == (
-        [("cron", 7 * 24 + 2)] if fault else []
+        [("cron", 7 * 24 + 2)] if fault not in (None, "reworded") else []
     )
     pager.substrate.excite(100)
     assert "job" in [slot.kind for slot in pager.substrate.stats().slots]
