@@ -5,6 +5,7 @@ tells how much has come nor offers a quota. So this watches the process's memory
 """
 
 import gc
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -19,17 +20,20 @@ MAX_GROWTH_BYTES = 384 << 20  # room for the budget's frames, gRPC's copies of t
 _FASTEST_BYTES_PER_SECOND = 2 << 30  # it looks again before memory could reach the limit at this rate...
 _LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.005, 0.2  # ...within these
 _UNTIDY_BYTES = 64 << 20  # with more growth than this, what is free is given back...
-_TIDY_PERIOD_SECONDS = 2.0  # ...this often...
-_VERY_UNTIDY_BYTES = 320 << 20  # ...and with this much, at every look
+_TIDY_PERIOD_SECONDS = 2.0  # ...this often. It stops all other threads, which must get on with ending calls.
 _ROOM_PERIOD_SECONDS = 0.1
 _BYTES_FOR_EACH_CALL = 1 << 20  # past the limit, it ends at least one call for so many
 _FIRST_SHED_CALLS = 2
 _SHED_FACTOR = 3  # so many times more calls are ended each time that memory still grows
+# Each thread that waits for the GIL wakes this often. At the usual 5 ms, hundreds would starve its holder.
+_SWITCH_SECONDS = 0.1
 
 
 @contextmanager
 def guarding_memory(calls: OpenCalls) -> Iterator[None]:
     """Growth counts from what the process takes as the block begins."""
+    usual_switch_seconds = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # so that a collection looks only at what is new
     over, start_bytes = threading.Event(), resident_bytes()
     for job in _guard, _tidy:  # tidying can take seconds, just when the guard must be quick
@@ -38,6 +42,7 @@ def guarding_memory(calls: OpenCalls) -> Iterator[None]:
         yield
     finally:
         over.set()
+        sys.setswitchinterval(usual_switch_seconds)
 
 
 def _guard(calls: OpenCalls, start_bytes: int, over: threading.Event) -> None:
@@ -61,11 +66,8 @@ def _tidy(calls: OpenCalls, start_bytes: int, over: threading.Event) -> None:
     tidied_at = 0.0
     while not over.wait(_ROOM_PERIOD_SECONDS):
         calls.make_room()
-        growth_bytes, is_due = (
-            resident_bytes() - start_bytes,
-            time.monotonic() - tidied_at > _TIDY_PERIOD_SECONDS,
-        )
-        if growth_bytes > (_UNTIDY_BYTES if is_due else _VERY_UNTIDY_BYTES):
+        is_due = time.monotonic() - tidied_at > _TIDY_PERIOD_SECONDS
+        if is_due and resident_bytes() - start_bytes > _UNTIDY_BYTES:
             gc.collect()  # a failed gRPC call is its own exception, and so a cycle that holds its frames
             return_freed_memory()
             tidied_at = time.monotonic()
