@@ -138,6 +138,9 @@ class Table:
     def disprove(self) -> None:
         self.head["clashes"] = _REMEMBERED_EVENTS
 
+    def is_watched_by(self, mask: int) -> bool:
+        return all(mask >> part & 1 for part in self.operands)
+
     def may_overlap(self, other: "Table") -> bool:
         """Whether one event could be the same fact in both."""
         own, others = self.head["guards"], other.head["guards"]

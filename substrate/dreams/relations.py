@@ -14,14 +14,14 @@ from reverie.substrate.dreams import borrowing, kept
 from reverie.substrate.dreams.completion import Completion
 from reverie.substrate.dreams.discovery import Discovery
 from reverie.substrate.dreams.dream import STEP_WORK, DreamKind
-from reverie.substrate.dreams.kept import ANSWER, LEAD, LUCK, OPERANDS, Table
+from reverie.substrate.dreams.kept import ANSWER, LEAD, OPERANDS, Table
 from reverie.substrate.dreams.rectangles import BLANK
 from reverie.substrate.dreams.slots import Slots
 from reverie.substrate.dreams.table_search import TableSearch
 from reverie.substrate.engine.model import Model
 from reverie.substrate.engine.pool import ABSENT, credit, grow, is_crowded
 from reverie.substrate.engine.preferences import ensure, settle
-from reverie.substrate.engine.templates import FIRST_HELD, SKIP, inferred, selector_template
+from reverie.substrate.engine.templates import FIRST_HELD, FIRST_SLOT, SKIP, inferred, selector_template
 from reverie.substrate.stream.rows import REPLAYED, START, UNKNOWN, WINDOW
 from reverie.substrate.stream.stream import Stream
 
@@ -33,8 +33,8 @@ _FULL_SHARE, _LEAST_FULL_ROWS = 0.4, 12
 # are a list of facts, though no trial can show it.
 _TELLING_CLASHES = 20
 _TRIED_REPEATS = 12  # with so many, a trial can
-# Scattered positions are so many that some seem to hold a table by chance. Such a table must clash less.
-_LOOSE_CLASH_WEIGHT = 32
+# With so many repeats, and so many for each fact, a trial seldom misses a table that is of use.
+_AMPLE_REPEATS, _AMPLE_SHARE = 48, 0.6
 _RELATION_BITS = 4000.0  # a relation pays only when its gaps are asked about, so it starts rich
 _WORTH = 128
 _GATHER_WORK, _WRITE_WORK = 15, 150  # for each event, and for each fact
@@ -119,6 +119,8 @@ class Relations(DreamKind):
         donors = [each for each in self._tables if each.head["is_full"] and not each.may_overlap(table)]
         if not len(facts) or max(sides) > BLANK:
             table.disprove()
+        elif self._needs_trial(table):
+            self._discovery.propose((SKIP, self._tables.mask_of(table), 0))
         elif head["arity"] == OPERANDS:
             self._conclude(kept.BY_NESTING, borrowing.by_nesting(table, donors, self._tables.max_rows // 2))
         elif (
@@ -132,6 +134,19 @@ class Relations(DreamKind):
         else:
             self._conclude(kept.UNEXPLAINED, None)
 
+    def _needs_trial(self, table: Table) -> bool:
+        """Scattered positions are so many that in a long text some hold a table by chance, and its slot would
+        cost bits. So if its facts repeat often, a slot must first have earned its place by learning them."""
+        seen, repeats = table.head["seen"], table.facts[:, LEAD].sum() - table.head["seen"]
+        if (
+            table.head["mask"]
+            or table.operands[0] >= WINDOW
+            or repeats < max(_AMPLE_REPEATS, _AMPLE_SHARE * seen)
+        ):
+            return False
+        is_watched = any(map(table.is_watched_by, self.model.selectors["mask"][FIRST_SLOT:].tolist()))
+        return not is_watched and not self._tables.is_compact(table)
+
     def _complete(self) -> int:
         method, work = self._completion.step()
         if method is not None:
@@ -144,11 +159,6 @@ class Relations(DreamKind):
     def _conclude(self, method: int, inferences: Array | None) -> None:
         table, self.state["stage"] = self._table, 0
         head, seen = table.head, table.seen
-        if (
-            not self._tables.is_compact(table)
-            and _LOOSE_CLASH_WEIGHT * head["clashes"] > head["repeats"] + LUCK
-        ):
-            inferences = None
         table.set_facts(seen if inferences is None else np.concatenate([seen, inferences]))
         entries = math.prod(_sides(table.facts, head["arity"]))
         head["method"] = kept.UNEXPLAINED if inferences is None else method

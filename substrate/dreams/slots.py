@@ -53,6 +53,9 @@ class Slots:
             self._retire(at, DISPLACED)
         model.selectors[at] = kind, mask, offset, False, saved_bits + _GRANT_BITS, gain_bits, 0, 0, 0
         self._note_change()
+        for table in self.tables:
+            if not table.head["mask"] and table.is_watched_by(mask):  # it may have been waiting for this
+                table.head["news"], self.tables.settled_at = table.head["seen"], -1
         return at
 
     def strengthen(self, at: int) -> None:
