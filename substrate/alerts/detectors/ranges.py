@@ -4,21 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reverie.substrate.alerts import charts, cycles
+from reverie.substrate.alerts import charts
 from reverie.substrate.alerts.detectors.base import Detector, Outcome, Reading, Trouble
 from reverie.substrate.alerts.detectors.rises import bits
 from reverie.substrate.alerts.phrases import number_title
-from reverie.substrate.alerts.series.gauges import DIFFERENCE, GLARING, LONG_MEAN, READING
-from reverie.substrate.alerts.series.state import DAY, HOUR, STRAYED
+from reverie.substrate.alerts.series.gauges import DIFFERENCE, LONG_MEAN, READING
+from reverie.substrate.alerts.series.state import HOUR, STRAYED
 from reverie.substrate.alerts.series.view import Series
 from reverie.substrate.alerts.units import DURATION, factor_of
 
 _RECOVERY_READINGS, _IDLE_READINGS = 3, 10
 _LASTING_READINGS, _LASTING_RUNS = 144, 7  # the second is for readings that come hours apart
-_WILD_WIDTHS = 50.0  # of its range. Short of that, one reading alone is a spike
 _MAX_BLAME_FACTOR = 64.0
 _HARM_FACTOR = 1.5  # a smaller change harms nobody, however steady the gauge was
-_YOUNG_SECONDS, _SPIKE_READINGS, _STRETCH_READINGS = 2 * DAY, 3, 12
 
 
 class Ranges(Detector):
@@ -52,14 +50,9 @@ class Ranges(Detector):
         reason += " at this time of day" if gauge["view"] >= DIFFERENCE else ""
         rises, change, is_slow = value > trouble.usual, abs(value - trouble.usual), gap >= HOUR
         factor = factor_of(value, trouble.usual)
-        is_wild = gauge["excess"] > (GLARING if is_slow else _WILD_WIDTHS)
-        is_wild &= is_slow or unit.kind != DURATION  # one slow request can make such a reading
-        is_harm = (
-            factor >= _HARM_FACTOR and change > unit.noise and (gauge["glaring_readings"] >= 2 or is_wild)
-        )
+        is_glaring = gauge["glaring_readings"] >= (1 if is_slow else 2)  # one reading alone is a spike
+        is_harm = is_glaring and factor >= _HARM_FACTOR and change > unit.noise
         recovered = gauge["calm_readings"] >= (1 if is_slow else _RECOVERY_READINGS)
-        near = value - (value - trouble.usual) / 4
-        is_cyclic = bool(gauge["frozen"]) and cycles.has_reached(series, near, rises)
         return Reading(
             "value",
             "warning" if is_harm and (rises or unit.kind != DURATION) else "info",
@@ -68,8 +61,7 @@ class Ranges(Detector):
             max(round(readings - gauge["calm_readings"]), 1),
             float(gauge["bad_time"]),
             bool(recovered or series.now - series["last_time"] > _IDLE_READINGS * gap),
-            excused=is_cyclic,
-            lasting=is_cyclic or readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
+            lasting=readings >= (_LASTING_RUNS if is_slow else _LASTING_READINGS),
             look_at=series["last_time"] + gap * (1 + readings // 8) + 1,
             # What falls has often only been left with less to do, and what is slow may wait for another.
             blame=bits(min(factor, _MAX_BLAME_FACTOR)) / (1 if rises and unit.kind != DURATION else 4),
@@ -82,12 +74,9 @@ class Ranges(Detector):
 
     def end(self, series: Series, trouble: Trouble, outcome: Outcome) -> None:
         gauge = series.number
-        # Its first days show its spikes and its daily stretches. What is between them is a fault.
-        is_young, readings = trouble.began - series["born"] < _YOUNG_SECONDS, gauge["glaring_readings"]
-        is_usual = outcome != "passed" or (is_young and readings >= _STRETCH_READINGS)
-        if gauge["frozen"] and (is_usual or (is_young and readings <= _SPIKE_READINGS)):
+        if gauge["frozen"] and outcome != "passed":
             gauge["lowest"], gauge["highest"] = gauge["wild_lowest"], gauge["wild_highest"]
-            gauge["sustained"] = gauge["wild_sustained" if is_usual else "sustained"]
+            gauge["sustained"] = gauge["wild_sustained"]
             gauge["lows"] = np.minimum(gauge["lows"], gauge["lowest"])
             gauge["highs"] = np.maximum(gauge["highs"], gauge["highest"])
         elif gauge["frozen"]:
