@@ -2,9 +2,10 @@
 
 A stride is staged, then learned and watched, and then concluded. The learner takes most of the time, so a
 second thread does the rest meanwhile: it concludes the stride before, watches this one and stages the next.
+The work of an independent part goes to whichever thread is free first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -28,8 +29,17 @@ _UNKEYED = (0, NO_INDEXES, np.empty(0, np.uint64))
 
 
 class Strider:
-    def __init__(self, stream: Stream, learner: Learner, parts: Sequence[Part], scale_mb: int) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        learner: Learner,
+        parts: Sequence[Part],
+        independent: Sequence[Part],
+        scale_mb: int,
+    ) -> None:
+        """An `independent` part reads only the stride, and no other part reads what it writes."""
         self._stream, self._learner, self._parts = stream, learner, parts
+        self._independent = independent
         self._along = learner if isinstance(learner, PredictsAlong) else None
         self._longest = min(STRIDE, _STRIDE_PER_MB * scale_mb)
 
@@ -46,8 +56,7 @@ class Strider:
         ranked, predictions = RankedRows(count, top_k) if top_k and self._along else None, []
         longest = min(self._longest, _RANKS_AT_ONCE // top_k) if ranked else 1 if top_k else self._longest
         # Queries read the keys' contexts, and other learners the replay buffer, which must not have moved on.
-        # With times, the second thread already has as much to do as the first.
-        overlaps = count > longest and self._along and not top_k and stride.events.times is None
+        overlaps = count > longest and self._along and not top_k and not stride.forecast
         while stride.first < count:
             if overlaps:
                 stride = self._take_overlapping(stride)
@@ -82,11 +91,13 @@ class Strider:
     def _work(
         self, behind: Stride | None, stride: Stride, ahead: Stride | None, ranked: RankedRows | None
     ) -> None:
+        waiting = [part for part in self._parts if part in self._independent]
+        learn, attend = partial(self._learn, stride, ranked), partial(self._attend, behind, stride, ahead)
         if len(stride.rows) >= _SHARED_STRIDE:
-            side_by_side(partial(self._learn, stride, ranked), partial(self._attend, behind, stride, ahead))
+            side_by_side(*(partial(_then_observe, work, waiting, stride) for work in (learn, attend)))
         else:
-            self._learn(stride, ranked)
-            self._attend(behind, stride, ahead)
+            learn()
+            _then_observe(attend, waiting, stride)
 
     def _stage(self, stride: Stride, longest: int) -> None:
         stream, events, first = self._stream, stride.events, stride.first
@@ -107,7 +118,8 @@ class Strider:
         if behind:
             self._conclude(behind)
         for part in self._parts:
-            part.observe(stride)
+            if part not in self._independent:
+                part.observe(stride)
         if ahead:
             self._stage(ahead, self._longest)
 
@@ -121,6 +133,16 @@ class Strider:
             self._learner.renumber(new_ids)
             for part in self._parts:
                 part.renumber(new_ids)
+
+
+def _then_observe(work: Callable[[], None], waiting: list[Part], stride: Stride) -> None:
+    work()
+    while waiting:
+        try:
+            part = waiting.pop()
+        except IndexError:  # the other thread took it
+            return
+        part.observe(stride)
 
 
 def named(stream: Stream, ranked: list[tuple[int, float]]) -> list[Prediction]:

@@ -87,7 +87,9 @@ class Substrate(SubstrateVerbs):
         }
         # A part that is not running stays empty, so it is still asked, stored and loaded like any other.
         self._running = [self._scoring] if self._options.predict_only else list(self._parts.values())
-        self._strider = Strider(self.stream, self._learner, self._running, self._options.scale_mb)
+        self._strider = Strider(
+            self.stream, self._learner, self._running, [self.oddness], self._options.scale_mb
+        )
         self._dream_ticks = self._ticks_at_last_token = 0
         self._lock = threading.RLock()
 

@@ -126,6 +126,19 @@ def test_times_and_attributes_give_a_local_ones_results_however_they_are_split(m
     assert substrate.incidents() == local.incidents() and substrate.alerts() == local.alerts()
 
 
+def test_a_long_timed_batch_that_two_threads_share_gives_what_short_ones_do():
+    tokens, keys = orders(4000)
+    places = np.arange(len(tokens))
+    times = 1e9 + places + 5000.0 * (places > 9000)  # a silence, in which keys fall overdue
+    levels = np.where((places > 12_000) & (places < 12_300), "error", "info")
+    whole, split = Substrate(), Substrate()
+    for substrate, size in (whole, len(tokens)), (split, 500):
+        for span in (slice(at, at + size) for at in range(0, len(tokens), size)):
+            substrate.observe(tokens[span], keys[span], times=times[span], attributes={"level": levels[span]})
+    assert {"silence", "overdue"} <= {alert.kind for alert in whole.alerts()}
+    assert whole.outbox() == split.outbox() and whole.digest() == split.digest()
+
+
 def test_changes_tell_each_opening_ending_and_acceptance_once(make):
     substrate, cursor, states = make(), None, []
     for token, start, stop in ("ok", 0, 6000), ("failed", 6000, 6600), ("ok", 6600, 12_000), ("ok", 0, 0):
