@@ -51,6 +51,7 @@ _OCCASION_WORK, _LANE_WORK = 80, 8
 
 _PROGRESS = layout(
     count="i8",
+    places="i8",  # of a lane's table, which is larger if the substrate is restored with more memory
     running="i8",  # a bit for each lane
     numbers=("i8", _LANES),  # of their templates
     rates=("f4", _LANES),
@@ -214,6 +215,7 @@ class Trials:
             table.view(np.uint8)[:] = 0
         slots.set_templates(self._tables, lanes.slots[:count], chosen)
         progress["count"], progress["running"] = count, (1 << count) - 1
+        progress["places"] = lanes.weights.shape[1]
         progress["numbers"][:count] = numbers[:count]
         progress["rates"][:count] = np.take(RATES, chosen["pace"]) * (chosen["form"] != HABITS)
 
@@ -234,7 +236,9 @@ class Trials:
         yield "progress", lanes.progress
         yield "slots", lanes.slots
         yield "powers", lanes.powers.view(CONNECTION)
-        yield "entries", lanes.weights[: self._progress["count"]].view(np.uint64).ravel()
+        for lane, weights in enumerate(lanes.weights[: self._progress["count"]]):
+            yield f"entries_{lane}", weights[: self._progress["places"]].view(np.uint64)
+        self._progress["places"] = lanes.weights.shape[1]
 
     def are_sound(self, templates: int, columns: int) -> bool:
         lanes, progress = self._lanes, self._progress

@@ -37,3 +37,18 @@ def test_a_trial_saves_what_its_slot_would(lane):
     weighted = 2 * (saved * np.arange(count)).sum() / count
     tolerance = 0.15 if FORMS[lane] == HABITS else 0.02  # a trial applies a habit and the power in turn
     assert trials.end(all_of_them=True)[1][lane] == pytest.approx(weighted, rel=tolerance)
+
+
+def test_a_substrate_may_get_more_memory_in_the_middle_of_a_trial():
+    desks, substrate = np.random.default_rng(0).integers(6, size=500), Substrate(memory_mb=8)
+    substrate.observe(
+        [token for desk in desks for token in ("open", f"step {desk}")],
+        attributes={"desk": [value for desk in desks for value in (f"desk {desk}", None)]},
+    )
+    midway = 0
+    while substrate.excite(1):
+        if any(name.endswith("entries_0") and "search" in name for name, _ in substrate.snapshot().chunks):
+            larger, midway = Substrate.restore(substrate.snapshot(), memory_mb=64), midway + 1
+            larger.excite(10**6)
+            assert larger.stats().slots[0].attributes == ("desk",)
+    assert midway
