@@ -86,7 +86,9 @@ class Substrate(SubstrateVerbs):
             "alerts": self._alerts,
         }
         # A part that is not running stays empty, so it is still asked, stored and loaded like any other.
-        self._running = [self._scoring] if self._options.predict_only else list(self._parts.values())
+        self._running: list[Part] = (
+            [self._scoring] if self._options.predict_only else list(self._parts.values())
+        )
         self._strider = Strider(
             self.stream, self._learner, self._running, [self.oddness], self._options.scale_mb
         )
