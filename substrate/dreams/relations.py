@@ -120,7 +120,7 @@ class Relations(DreamKind):
         if not len(facts) or max(sides) > BLANK:
             table.disprove()
         elif self._needs_trial(table):
-            self._discovery.propose((SKIP, self._tables.mask_of(table), 0))
+            self._conclude(kept.UNEXPLAINED, None)
         elif head["arity"] == OPERANDS:
             self._conclude(kept.BY_NESTING, borrowing.by_nesting(table, donors, self._tables.max_rows // 2))
         elif (
@@ -171,7 +171,7 @@ class Relations(DreamKind):
         is_list = is_list and self._tables.is_compact(table) and not head["follows_fact"]
         if table.inferences or head["mask"] or (is_pair and is_list and head["repeats"] < _TRIED_REPEATS):
             self._adopt(table, mask)
-        elif is_pair and head["repeats"] >= _TRIED_REPEATS:  # it may still be worth learning by heart
+        elif head["repeats"] >= _TRIED_REPEATS:  # it may still be worth learning by heart
             self._discovery.propose((SKIP, mask, 0))
 
     def _wake_others(self, table: Table) -> None:

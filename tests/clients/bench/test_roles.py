@@ -42,6 +42,7 @@ SMALL = {
         ("classes", {"layout": "ba", "answers": 2}),
         ("inverse", {"layout": "oab", "keyed": False}),
         ("nested", {"layout": "f(g(x))=", "inner_layout": "f(x)="}),
+        ("nested", {"keyed": False, "size": 20, "functions": 5}),
         ("spread", {"size": 13, "lot": 15, "dull": 5000, "choices": 5}),
     ],
 )
