@@ -57,6 +57,7 @@ class Entry(Stored):
     open: bool = False
     severity: Severity = "info"
     lasting: bool = False
+    is_symptom: bool = False  # it is part of any open harm of its service
     service: str = ""
     where: dict[str, str] = Field(default_factory=dict)
     blame: float = 1.0

@@ -134,6 +134,10 @@ class Episodes:
         detector.follow(series, trouble)
         trouble.marks = {name: float(mark) for name, mark in trouble.marks.items()}  # as they will be stored
         reading = detector.read(series, trouble)
+        if reading.part_of and not self._is_harmed(episode.service, reading.part_of):
+            reading = reading._replace(
+                severity="info", excused=True, recovered=reading.recovered or episode.told
+            )
         episode.size = max(episode.size, reading.size)
         if episode.told:
             is_worse = SEVERITIES.index(reading.severity) > SEVERITIES.index(episode.severity)
@@ -147,7 +151,7 @@ class Episodes:
         length, now = reading.bad_at - trouble.began, series.now
         hold = max(
             min(max(_HOLD_SHARE * length, min(length / 2, 4 * MIN_SECONDS), MIN_SECONDS), _MAX_HOLD_SECONDS),
-            episode.hold_seconds,
+            0.0 if reading.part_of else episode.hold_seconds,
         )
         over_at = reading.bad_at + hold * episode.told
         if reading.recovered and now >= over_at:
@@ -159,6 +163,11 @@ class Episodes:
             if reading.look_at and reading.look_at > now:
                 later = max(reading.look_at, now + _LEAST_LOOK_SECONDS)
             episode.look_at = min(later, max(over_at, now)) if reading.recovered else later
+
+    def _is_harmed(self, service: int, detector: str) -> bool:
+        return any(
+            each.detector == detector and each.severity != "info" for each in self._open[service].values()
+        )
 
     def _is_excused(self, episode: Episode, series: Series, reading: Reading) -> bool:
         if self._watched.head["normal"]:
@@ -230,7 +239,9 @@ class Episodes:
         recurs = sum(episode.size <= 2 * past.size for past in earlier) >= _HABIT_EPISODES - 1
         # Events that are sent in batches come in bursts, each too brief to be told.
         is_burst = reading.kind == "rate" and reading.bad_at - episode.trouble.began < MIN_SECONDS
-        is_usual = self._watched.head["normal"] or (is_burst and reading.severity == "info")
+        is_usual = self._watched.head["normal"] or (
+            (is_burst or reading.part_of) and reading.severity == "info"
+        )
         if recurs or (is_usual and not episode.told):
             return "habit"
         return "marginal" if reading.marginal and (episode.told or not reading.look_at) else "passed"
@@ -302,6 +313,7 @@ class Episodes:
             where=trouble.where,
             blame=reading.blame,
             callee=reading.callee,
+            is_symptom=bool(reading.part_of),
             history=list(history),
             unit=unit,
         )

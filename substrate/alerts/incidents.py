@@ -1,5 +1,6 @@
 """Which alerts belong together, which service is at fault, and how their incident reads."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from itertools import zip_longest
@@ -14,6 +15,7 @@ from reverie.substrate.results import SEVERITIES, Incident, Line, Severity
 Calls = Collection[tuple[str, str]]  # each a caller and its callee
 
 _TOGETHER_SECONDS, _TOGETHER_EVENTS = 10.0, 1000  # troubles that begin this close began together
+_LATE_SECONDS = 600.0
 _NAMED_SERVICES = 3
 _RANKS = {"rate": 4, "value": 3, "silence": 3, "overdue": 2, "key": 1, "storm": 0, "token": 0}
 _FIRST_ERROR_FACTOR = 3.0
@@ -55,6 +57,10 @@ class Group(Stored):
             return False  # one of them has the wrong time, which must not date the other's incident
         if apart <= 0:
             return True
+        # Whoever was paged long ago would not hear of one more service, so it must surely belong.
+        is_late = (notice.entry.time or 0.0) - (self.raised or math.inf) > _LATE_SECONDS
+        if is_late and notice.entry.service not in self.suspects and apart > _LATE_SECONDS / 10:
+            return False
         # Services that are known not to depend on each other get no benefit of the doubt.
         known, (one, other) = calls(), pair
         is_known = pair <= {service for call in known for service in call}

@@ -121,12 +121,12 @@ class AlertLog:
         """An open incident that began with it, or has a moment of the same series or key."""
         entry = notice.entry
         for group in sorted(self.open_groups.values(), key=lambda one: (one.severity == "info", -one.id)):
+            members = self._members(group)
+            harmed = (each.service for each in members if each.open and each.severity != "info")
+            if entry.is_symptom and entry.service in harmed:
+                return group
             if entry.is_moment:
-                members = self._members(group)
                 if any(entry.key == each.key != "" or entry.series == each.series != 0 for each in members):
-                    return group
-                harmed = (each.service for each in members if each.open and each.severity != "info")
-                if notice.is_symptom and entry.service in harmed:
                     return group
                 if all(each.is_moment for each in members) and not entry.detector:
                     continue  # keys that are odd at the same time are odd on their own
@@ -139,7 +139,8 @@ class AlertLog:
         places = {line[1:4] for line in entry.lines if line.line or line.time is not None}
         tokens = {line.text for line in entry.lines}
         for group in self.open_groups.values() if entry.kind == "rate" else ():
-            for each in (each for each in self._members(group) if each.service == entry.service):
+            own = (each for each in self._members(group) if each.service == entry.service)
+            for each in (each for each in own if not each.is_symptom):
                 is_followed = each.open and each.detector == "errors" and tokens == {each.token}
                 if is_followed or any(line[1:4] in places for line in each.lines):
                     return group

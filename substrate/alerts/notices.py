@@ -17,7 +17,6 @@ class Notice(NamedTuple):
     window: tuple[float, float] | None = None  # in which it began, on the axis that services share
     hold_seconds: float = 0.0  # for a moment: how long its incident waits for more like it
     is_at_event: bool = False  # that event is one of its hits
-    is_symptom: bool = False  # it is a key that met an error, so it is part of any open harm of its service
 
 
 class OverdueKey(NamedTuple):

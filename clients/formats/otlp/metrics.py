@@ -17,7 +17,7 @@ from reverie.clients.formats.secrets import is_secret_name
 from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.units import IN_CELLS, SECONDS
 from reverie.substrate import Events
-from reverie.substrate.meanings import COUNTER, DURATION, VALUE
+from reverie.substrate.meanings import COUNTER, DURATION, LEVEL, VALUE
 from reverie.substrate.stream.texts import read
 
 Pairs = tuple[tuple[str, Any], ...]
@@ -165,6 +165,8 @@ class Metrics:
             [each.column for _, _, each in found],
         )
         events.attributes = {name: np.where(np.equal(columns, name), values, np.nan) for name in set(columns)}
+        if DURATION in columns:  # a histogram of failures may stop with no harm, as debug lines may
+            events.attributes[LEVEL] = read(["debug"] * len(columns), "token")
         return events, at
 
     def _reading(self, metric: _Metric, point: _Point, series: int) -> _Reading:

@@ -44,6 +44,9 @@ class Reading(NamedTuple):
     levels: tuple[float, float] | None = None  # the usual, and what it is now
     blame: float = 1.0  # how strongly it points to its own service...
     callee: str = ""  # ...or to this one, which it waited for
+    part_of: str = (
+        ""  # it is told only while an alert of this detector is open in its service, and joins that
+    )
 
 
 class Detector:

@@ -10,12 +10,14 @@ from reverie.substrate.alerts.detectors.base import Detector, Reading, Trouble
 from reverie.substrate.alerts.phrases import duration, number_title
 from reverie.substrate.alerts.series import tables
 from reverie.substrate.alerts.series.history import COARSE, Buckets
+from reverie.substrate.alerts.series.numbers import is_gauge
 from reverie.substrate.alerts.series.state import DAY, HOUR, WEEK
 from reverie.substrate.alerts.series.view import Series, Watched
 from reverie.substrate.compiled import Array
 
 _SPANS_SECONDS = (12 * HOUR, 2 * DAY)
 _STEPS = 6  # a climb rises from each part of its span to the next
+_MOST_EMPTY = 0.1  # of its buckets
 _FACTOR = 1.25  # above the highest that it had been before
 _RECHECK_RISE, _RECHECK_FADING = 1.03, 0.999  # it is looked at again once it has risen so much, or in a day
 
@@ -49,6 +51,8 @@ class Climbs(Detector):
             if len(before) < DAY_BUCKETS / 2:
                 break
             highest = float(before[-2])
+            if not is_gauge.py_func(number) and np.isnan(means[-length:]).mean() > _MOST_EMPTY:  # type: ignore[attr-defined]
+                continue  # a few values at odd times may climb by chance
             if _level(means[-length // _STEPS :]) > _FACTOR * highest > 0:
                 steps = [_level(part) for part in np.split(means[-length:], _STEPS)]
                 if np.all(np.diff(steps) > 0):

@@ -14,15 +14,14 @@ from reverie.substrate.alerts.series.state import (
     DAY,
     FAILED,
     HOUR,
-    INSTANCE,
     MIN_SECONDS,
     MINUTE,
     SETTLING_SECONDS,
-    SLICE,
     TOKEN,
-    WHOLE,
+    WEEK,
 )
 from reverie.substrate.alerts.series.view import Series
+from reverie.substrate.compiled import Array
 from reverie.substrate.results import Severity
 
 CRITICAL_HITS, CRITICAL_SHARE = 10, 0.1
@@ -59,21 +58,17 @@ class Errors(Rise):
             trouble.began, trouble.position = series["last_time"], int(own["position"])
             trouble.unsure_seconds = min(series.gap_seconds, MINUTE)
             trouble.marks |= {"count": series["count"] - 1, "misses": series["last_misses"]}
-        trouble.marks["news"] = _is_news(series)
+        is_minor = _is_minor(series)
+        trouble.marks |= {"minor": is_minor, "news": not is_minor and _is_news(series)}
         return trouble
-
-    def follow(self, series: Series, trouble: Trouble) -> None:
-        super().follow(series, trouble)
-        trouble.marks["in_failures"] = _is_told_by_failures(series, trouble)
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
         extent, is_new = extent_of(series, trouble), not trouble.marks["count"]
         service, token, count = series.service_text, quoted(trouble.token), round(extent.hits)
         severity: Severity = "warning"
-        keeps_coming = is_new and 2 * count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE
-        if (series["level"] >= FATAL and series.own["wakes"]) or (
-            count >= CRITICAL_HITS and extent.share >= CRITICAL_SHARE
-        ):
+        is_much, is_fatal = extent.share >= CRITICAL_SHARE, series["level"] >= FATAL and series.own["wakes"]
+        keeps_coming = is_new and is_much and 2 * count >= CRITICAL_HITS
+        if is_fatal or (is_much and count >= CRITICAL_HITS):
             severity = "critical"
         elif not trouble.marks["news"] and (is_blip(extent) or (_is_lone(series) and not keeps_coming)):
             severity = "info"
@@ -89,10 +84,10 @@ class Errors(Rise):
             count,
             series["bad_time"],
             self.has_recovered(series) or _has_gone_quiet(series, extent.seconds / count),
-            excused=(severity == "info" and not (is_new and series.own["needed"]))
-            or bool(trouble.marks["in_failures"]),
+            excused=severity == "info" and not (is_new and series.own["needed"]),
             marginal=self.is_marginal(series),
             blame=2.0 if is_new else 1.5,
+            part_of="failures" if trouble.marks["minor"] else "",
         )
 
     def chart(self, series: Series, trouble: Trouble) -> charts.Chart:
@@ -110,18 +105,6 @@ class Errors(Rise):
 def is_blip(extent: Extent) -> bool:
     """A few errors at one moment have one cause, so they are no evidence of more."""
     return extent.seconds < MIN_SECONDS and extent.hits < 2 * CRITICAL_HITS
-
-
-def _is_told_by_failures(series: Series, trouble: Trouble) -> bool:
-    """It is a failed request, or part of one, and those of its service have been failing since before."""
-    is_failing = series.service["troubles"][FAILED]
-    if series.own["needed"] or not (is_failing or trouble.marks.get("in_failures")):
-        return False
-    rows = series.relatives([WHOLE, INSTANCE, SLICE], FAILED)
-    if not is_failing:  # their recovery is no news of it, unless it has come since
-        return bool(series["last_time"] <= series.column("bad_time", rows).max(initial=0.0) + MIN_SECONDS)
-    since = series.column("rise_times", rows[series.column("troubled", rows)]).min()
-    return bool(since < series.now - MIN_SECONDS)
 
 
 def _is_lone(series: Series) -> bool:
@@ -147,34 +130,49 @@ def _has_become_background(series: Series) -> bool:
     return series["runs"] >= (_OCCASIONS if is_old else _MANY_OCCASIONS)
 
 
+def _background_counts(series: Series, everywhere: bool = False) -> Array:
+    """Of each error that has become usual in its service, or in any."""
+    table = tables.series_of(series.watched.state)
+    chosen = (table["level"] >= ERROR) & (table["subject"] == TOKEN) & ~table["wakes"]
+    return table["usual_hits"][chosen & (everywhere | (table["service"] == series.own["service"]))]
+
+
+def _is_noisy(series: Series) -> bool:
+    least = max(_FEWEST_BACKGROUND, _BACKGROUND_PER_DAY * min(series.now / DAY, 3))
+    return bool(_background_counts(series).sum() >= least)
+
+
+def _is_minor(series: Series) -> bool:
+    """Whether it is harm only if its service's errors have risen as a whole.
+
+    That is so for one more failed request, and for an error that a deploy may only have reworded.
+    """
+    if series["level"] >= FATAL:
+        return False
+    if not series.own["needed"]:
+        failures = series.whole.harms(series.now - _YOUNG_SECONDS, FAILED)
+        return _is_noisy(series) or bool(np.any(failures["clock"] < series.now - MIN_SECONDS))
+    rows = series.relatives([TOKEN])
+    born = series.column("born", rows)[series.column("level", rows) < ERROR]
+    deployed = max(float(series.service["arrived"]), born.max(initial=0.0))
+    is_new = series["born"] > max(series.now - WEEK, series.now / 2) or series.own["wakes"]
+    return bool(is_new and deployed > max(series["born"] - DAY, series.now / 2) and _is_noisy(series))
+
+
 def _is_news(series: Series) -> bool:
     """Whether this error is worth a page even if it comes alone."""
-    if not series.own["needed"] and _follows_a_failure(series):
-        return False
-    table = tables.series_of(series.watched.state)
-    is_background = (table["level"] >= ERROR) & (table["subject"] == TOKEN) & ~table["wakes"]
-    counts = table["usual_hits"][is_background & (table["service"] == series.own["service"])]
-    age = max(series.watched.head["elapsed"], series.now)
+    everywhere = _background_counts(series, everywhere=True)
+    counts, age = _background_counts(series), max(series.watched.head["elapsed"], series.now)
     # It takes a while to see that errors are rare, and longer in a system that has shown some.
-    is_noisy = table["usual_hits"][is_background].sum() >= _FEWEST_BACKGROUND
-    is_spotless = series.own["needed"] and not is_background.any() and series.whole["count"] >= _DENSE_EVENTS
-    young_seconds = HOUR if is_noisy and counts.sum() < _KNOWN_BACKGROUND else _YOUNG_SECONDS
-    if series.is_timed and age < young_seconds and not is_spotless:
+    is_unsure = everywhere.sum() >= _FEWEST_BACKGROUND and counts.sum() < _KNOWN_BACKGROUND
+    is_spotless = series.own["needed"] and not len(everywhere) and series.whole["count"] >= _DENSE_EVENTS
+    if series.is_timed and age < (HOUR if is_unsure else _YOUNG_SECONDS) and not is_spotless:
         return False
-    if counts.sum() < max(_FEWEST_BACKGROUND, _BACKGROUND_PER_DAY * min(series.now / DAY, 3)):
+    if not _is_noisy(series):
         return bool(series.own["wakes"])
-    # Among background errors, a new kind is news if new kinds are rare, and are no old ones reworded.
-    tokens = series.relatives([TOKEN])
-    born = series.column("born", tokens)[series.column("level", tokens) < ERROR]
-    is_reworded = np.any(born > max(series.now - DAY, series.now / 2))
+    # Among background errors, a new kind is news if new kinds are rare.
     is_rare = counts.sum() >= _KNOWN_BACKGROUND * (np.count_nonzero(counts < 2) + 1)
-    return bool(series["count"] == 1 and series.own["needed"] and is_rare and not is_reworded)
-
-
-def _follows_a_failure(series: Series) -> bool:
-    """Whether another request has just failed in its service. If more do, their share will tell."""
-    harms = series.whole.harms(series.now - _YOUNG_SECONDS, FAILED)
-    return bool(np.any(harms["clock"] < series.now - MIN_SECONDS))
+    return bool(series["count"] == 1 and is_rare)
 
 
 def _has_gone_quiet(series: Series, gap_seconds: float) -> bool:

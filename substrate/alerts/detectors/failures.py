@@ -50,7 +50,7 @@ class Failures(Rise):
         if series.measure == REFUSED and not _takes_the_place_of_answers(series, extent, trouble):
             severity = "info"
         reason = f"{percent(extent.share)} of the {things} of {series.title('')} {verb}"
-        reason += f", usually {percent(trouble.usual)}"
+        reason += f", usually {percent(trouble.usual) if trouble.marks['count'] else 'none'}"
         if others := {name: value for name, value in trouble.where.items() if name not in series.where}:
             reason += f", all on {described(others)}"
         is_idle = series.now - series["last_time"] > (DAY if series.whole.own["missing"] else HOUR)
@@ -71,9 +71,8 @@ class Failures(Rise):
         super().end(series, trouble, outcome)
         if outcome == "lasting":  # the errors that it was made of are usual now too
             rows = series.relatives([TOKEN])
-            series.watched.state.series["wakes"][rows[series.column("last_time", rows) > trouble.began]] = (
-                False
-            )
+            recent = rows[series.column("last_time", rows) > trouble.began]
+            series.watched.state.series["wakes"][recent] = False
 
 
 def _takes_the_place_of_answers(series: Series, extent: Extent, trouble: Trouble) -> bool:

@@ -29,6 +29,7 @@ _FAREWELL_LINES = 2  # a farewell is among the last so many
 _JOB_SECONDS = 6 * HOUR  # a service that takes its leave sooner than this was a job
 _SKIPPED_BEATS = 4.5  # a program that restarts may skip a few
 _HUMAN_PACE = 10 / HOUR
+_UNSURE_GAPS = 5  # it may have stopped so many usual gaps after its last hit
 _MOST_DAYS = 0.6
 _MARGINAL_WAITS = 3.0
 _LASTING_HITS = 100  # a slow series is not gone for good until it has missed so many
@@ -53,7 +54,9 @@ class Silence(Detector):
         return Trouble(
             series=series.key,
             began=began,
-            unsure_seconds=-(period or (series.now - began) / 2),
+            unsure_seconds=-(
+                period or min((series.now - began) / 2, _UNSURE_GAPS / max(series.usual_pace, 1e-9))
+            ),
             position=int(own["position"]),
             usual=series.usual_pace,
             token=series.token,
@@ -116,7 +119,8 @@ class Silence(Detector):
 def _severity(series: Series, trouble: Trouble, seconds: float) -> Severity:
     period = trouble.marks["period"]
     if series.subject == TOKEN:
-        return "info" if seconds < _SKIPPED_BEATS * period < HOUR else "warning"
+        is_rare = series.is_timed and not period and trouble.marks["wait"] > _JOB_SECONDS
+        return "info" if is_rare or seconds < _SKIPPED_BEATS * period < HOUR else "warning"
     # Work that comes a few times an hour is mostly people's, whose nights and weekends are not known yet.
     is_young = series.is_timed and trouble.began < WEEK and seconds < 3 * DAY
     return "info" if is_young and not period and series.whole.usual_pace < _HUMAN_PACE else "critical"

@@ -102,8 +102,8 @@ class Judge:
             # With no times, no incident can wait for more, so only the first of a spell opens one.
             notable &= time is not None or entry.kind != "token" or not any(each.incident for each in entries)
             window = None if time is None else (elapsed, elapsed)
-            is_symptom = entry.kind != "token" and self._watched.is_error(entry.token or "")
-            log.take(Notice(entry, position, position, window, is_symptom=is_symptom), notable)
+            entry.is_symptom = entry.kind != "token" and self._watched.is_error(entry.token or "")
+            log.take(Notice(entry, position, position, window), notable)
             spell.alerts.append(entry.id)
             return
         entry.count, entry.end = entry.count + 1, time

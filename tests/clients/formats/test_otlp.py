@@ -263,7 +263,7 @@ def test_a_distribution_gives_the_mean_of_its_interval(kind):
     sums = [(0, 10, 2, 100), (0, 20, 4, 600), (0, 20, 4, 600), (0, 30, 4, 600), (35, 40, 8, 1000)]
     points = [point(start, time, count=str(count), sum=total) for start, time, count, total in sums]
     means = [{}, {"duration_seconds": 0.25}, {}, {}, {"duration_seconds": 0.125}]
-    assert readings(kind, points, "ms", aggregationTemporality=2) == means
+    assert readings(kind, points, "ms", aggregationTemporality=2) == [m | {"level": "debug"} for m in means]
     if kind != "summary":
         assert readings(kind, points[:2], "By", aggregationTemporality=1) == [{"value": 50}, {"value": 150}]
 

@@ -76,16 +76,23 @@ def test_an_incident_shows_its_lines_slice_and_the_change_before_it(log, fault):
     assert re.fullmatch(r"(4\.9|5) min before", fault.texts[fault.texts.index("Changes just before") + 1])
 
 
-def test_a_chart_of_failures_draws_the_counts_of_the_log(log, fault):
-    svg = fault.html.split('id="lead"')[1].split("</svg>")[0]
-    is_sliced = "of route /pay" in fault.html.split('class="summary"')[1].split("</h2>")[0]
-    steps = list(drawn(svg))
-    for start, end, percent in steps:
-        texts = [text for time, text in log if start <= time < end and ("/pay" in text or not is_sliced)]
-        assert percent == pytest.approx(100 * np.mean([" 503 " in text for text in texts]), abs=0.2)
+def test_a_chart_of_a_new_error_draws_the_counts_of_the_log(log, fault):
+    steps = list(drawn(fault.html.split('id="lead"')[1].split("</svg>")[0]))
+    for start, end, rate in steps:
+        count = sum(start <= time < end and " 503 " in text for time, text in log)
+        assert rate == pytest.approx(count / (end - start), abs=0.02)
     assert steps[0][0] <= START + FAULT[0] - 100
     assert steps[-1][1] >= START + FAULT[1]
-    assert max(percent for *_, percent in steps) > 30
+    assert max(rate for *_, rate in steps) > 2
+
+
+def test_a_chart_of_a_routes_failures_draws_the_counts_of_the_log(log, fault):
+    svg = fault.html.rsplit("of the requests of route /pay", 1)[1].split("<svg")[1].split("</svg>")[0]
+    steps = list(drawn(svg))
+    for start, end, percent in steps:
+        texts = [text for time, text in log if start <= time < end and "/pay" in text]
+        assert percent == pytest.approx(100 * np.mean([" 503 " in text for text in texts]), abs=0.5)
+    assert max(percent for *_, percent in steps) > 99
 
 
 def test_a_services_charts_draw_the_counts_of_the_log(site, log):

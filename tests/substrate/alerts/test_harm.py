@@ -97,6 +97,17 @@ def test_among_background_errors_a_new_kind_pages_and_one_more_does_not():
     assert [page.incident.sample for page in pager.pages if page.time > MONDAY + HOUR] == ["disk full"]
 
 
+@pytest.mark.parametrize("is_bad", [False, True])
+def test_an_error_that_a_deploy_rewords_pages_only_if_errors_rise(is_bad):
+    web, errors = with_background_errors(served("web", 0.5, 12 * HOUR), 12 * HOUR)
+    for log in web, errors:
+        log.instance[log.at > 9 * HOUR] = "web-new"
+    errors.token[errors.at > 9 * HOUR] = "cache did not answer"
+    more = lines("web", 9 * HOUR + arrivals(0.3, 600), "no such column", "error", "web-new")
+    pager = Pager(web, errors, *[more] * is_bad).run()
+    assert [each.sample for each in pager.harms if each.raised > MONDAY + HOUR] == ["no such column"] * is_bad
+
+
 def test_keys_that_meet_an_open_incidents_error_page_no_more():
     substrate, rng = Substrate(), np.random.default_rng(0)
     for number in range(3000):

@@ -70,6 +70,12 @@ def test_an_outage_does_not_hide_behind_a_host_that_is_off(spare_is_of):
     assert 0 <= outage.raised - MONDAY - 12 * HOUR < MINUTE
 
 
+def test_another_services_slow_fault_is_not_dated_back_into_an_old_page():
+    web, mail = served("web", 2, 12 * HOUR), served("mail", 0.01, 12 * HOUR, seed=1)
+    pager = Pager(fail(web, during(web, 10 * HOUR)), mail[mail.at < 10 * HOUR + 4 * MINUTE]).run()
+    assert [each.service for each in pager.harms] == ["web", "mail"]
+
+
 def test_among_hundreds_of_metrics_each_fault_has_its_own_page():
     rng, minutes, count = np.random.default_rng(0), 330, 200
     values, faults = rng.normal(50, 1, (minutes, count)), range(150, 300, 25)
