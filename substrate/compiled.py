@@ -111,11 +111,14 @@ def routine(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def reserve(rows: int, dtype: DTypeLike) -> Array:
-    """A zeroed, page-aligned array that takes memory only where it has been written."""
+def reserve(rows: int, dtype: DTypeLike, in_order: bool = False) -> Array:
+    """A zeroed, page-aligned array that takes memory only where it has been written.
+
+    One that is used `in_order` gains nothing from huge pages, which a virtual machine is slow to supply.
+    """
     size = max(1, rows * np.dtype(dtype).itemsize)
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    if size > _HUGE_PAGE_BYTES and Path("/sys/kernel/mm/transparent_hugepage").exists():
+    if size > _HUGE_PAGE_BYTES and not in_order and Path("/sys/kernel/mm/transparent_hugepage").exists():
         # Huge pages make random access faster, but would make a small substrate large.
         memory.madvise(mmap.MADV_NOHUGEPAGE, 0, _HUGE_PAGE_BYTES)
         memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE_BYTES)

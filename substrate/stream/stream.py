@@ -57,7 +57,7 @@ class Stream:
             np.zeros(1, HABITS),
             reserve(_ABSENT_KEYS * scale_mb, np.uint64),
         )
-        self.replay = reserve(min(_REPLAY_EVENTS * scale_mb, _MAX_REPLAY_EVENTS), REPLAYED)
+        self.replay = reserve(min(_REPLAY_EVENTS * scale_mb, _MAX_REPLAY_EVENTS), REPLAYED, in_order=True)
         self.learned = 0  # events that have joined the replay buffer
         # While a batch is being observed, for a learner that uses times or attributes.
         self.stride: Stride | None = None

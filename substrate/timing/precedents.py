@@ -90,7 +90,7 @@ def ring_rows(scale_mb: int) -> int:
 def new_precedents(rows: int, keys: Array, vocabulary: Array) -> Precedents:
     head, named = np.zeros(1, HEAD), np.zeros(FEATURES - FIRST_ATTRIBUTE, NAMED_FEATURE)
     head["now"] = NEVER
-    return Precedents(head, reserve(rows, PRECEDENT), named, keys, vocabulary)
+    return Precedents(head, reserve(rows, PRECEDENT, in_order=True), named, keys, vocabulary)
 
 
 def checkpoints(precedents: Precedents) -> tuple[int, int, int]:
