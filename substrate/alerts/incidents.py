@@ -103,9 +103,8 @@ class Group(Stored):
             for service in below if total else ():
                 scores[service] += passed * shown[service] / total
         # With logs alone, the error that came first is the likeliest cause. A silence has no sure start.
-        dated = [
-            each for each in members if each.start and each.severity != "info" and each.kind != "silence"
-        ]
+        harms = (each for each in members if each.severity != "info" and not each.is_symptom)
+        dated = [each for each in harms if each.start and each.kind != "silence"]
         if dated and not calls and (first := min(dated, key=lambda one: one.start or 0.0)).kind == "token":
             scores[first.service] *= _FIRST_ERROR_FACTOR
         self.suspects = sorted(filter(None, scores), key=lambda service: -scores[service])
@@ -204,7 +203,7 @@ def _callers(service: str, calls: Calls) -> set[str]:
 def _gravity(entry: Entry, service: str) -> tuple[object, ...]:
     """The first suspect's own harm leads. What has come says more than what has not."""
     is_harm, rank = entry.severity != "info", _RANKS["rate" if entry.detector == "errors" else entry.kind]
-    is_first = entry.service == service, entry.callee == service
+    is_first = entry.service == service, entry.callee == service, not entry.is_symptom
     return is_harm, *is_first, SEVERITIES.index(entry.severity), rank, entry.detector == "errors", entry.count
 
 

@@ -134,7 +134,8 @@ def _background_counts(series: Series, everywhere: bool = False) -> Array:
     """Of each error that has become usual in its service, or in any."""
     table = tables.series_of(series.watched.state)
     chosen = (table["level"] >= ERROR) & (table["subject"] == TOKEN) & ~table["wakes"]
-    return table["usual_hits"][chosen & (everywhere | (table["service"] == series.own["service"]))]
+    counts: Array = table["usual_hits"][chosen & (everywhere | (table["service"] == series.own["service"]))]
+    return counts
 
 
 def _is_noisy(series: Series) -> bool:

@@ -31,7 +31,7 @@ _UNTIMED_PAST_EVENTS = 1000
 _LEAST_SHARE = 0.02  # a routine token below this matters to nobody
 _TAKEOVER_SHARE, _CRITICAL_SHARE = 0.05, 0.25
 _FEWEST_REQUESTS = 10  # of one kind, before their steps are known
-_BURST_HITS = 100  # fewer, all at once, are only a burst
+_BURST_HITS = 100  # fewer of a known token, all at once, are only a burst
 _STEADY_SECONDS = 5 * MINUTE  # a change that lasts this long is no burst
 
 
@@ -59,7 +59,8 @@ class Surges(Rise):
         extent, service = extent_of(series, trouble), series.service_text
         pace = extent.hits / max(extent.seconds, MIN_SECONDS)
         is_small = extent.hits < FEWEST_HITS / 2 or (series.is_timed and pace < _FAR * trouble.marks["pace"])
-        is_small |= series.is_timed and extent.seconds < MIN_SECONDS and extent.hits < _BURST_HITS
+        burst_hits = _BURST_HITS if trouble.marks["count"] else FEWEST_HITS
+        is_small |= series.is_timed and extent.seconds < MIN_SECONDS and extent.hits < burst_hits
         if series.subject == WHOLE:
             reason, size = f"{service} has {per_time(pace)}, usually {per_time(trouble.marks['pace'])}", pace
         else:

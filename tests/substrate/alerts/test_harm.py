@@ -64,6 +64,12 @@ def test_a_harmless_change_is_told_and_pages_nobody(change):
     assert pager.heard and not pager.pages
 
 
+def test_a_short_flood_of_a_new_warning_is_told():
+    flood = lines("web", 1800 + np.arange(40) / 10, "wrong password", "warning")
+    pager = Pager(served("web", 10, HOUR), flood).run()
+    assert "rate" in [each.kind for each in pager.substrate.alerts() if each.token == "wrong password"]
+
+
 def with_background_errors(log, seconds):
     errors = lines("web", arrivals(1 / 120, seconds, seed=3), "cache timed out", "error")
     errors.instance = log.instance[np.searchsorted(log.at, errors.at).clip(max=len(log) - 1)]
