@@ -12,11 +12,10 @@ from reverie.substrate.engine import explaining, learning, persistence
 from reverie.substrate.engine.attributes.columns import WIDTHS
 from reverie.substrate.engine.attributes.corrector import Corrector
 from reverie.substrate.engine.model import LEADERS, SHORTLIST, new_model
-from reverie.substrate.engine.pool import FIRST_SETS, SET_BYTES, WAYS
+from reverie.substrate.engine.pool import FIRST_SETS, SET_BYTES, WAYS, shrink
 from reverie.substrate.engine.queries import add_queries
 from reverie.substrate.engine.ranking import RANK, new_ranker
 from reverie.substrate.engine.retirement import Retired
-from reverie.substrate.engine.shrinking import shrink
 from reverie.substrate.learner import Contents
 from reverie.substrate.limits import MAX_MEMORY_MB, MIN_MEMORY_MB
 from reverie.substrate.options import Options

@@ -1,10 +1,11 @@
 """A substrate's logical state, as handed to and from storage."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from pydantic import TypeAdapter, ValidationError
 
 from reverie.substrate.errors import DamagedFile
 
@@ -90,3 +91,22 @@ class Reader:
 
     def finish(self) -> None:
         require(self._next is None, "order of tables")
+
+
+Item = TypeVar("Item")
+
+_MAX_BYTES = 1 << 20
+
+
+def save_list(name: str, kind: type[list[Item]], items: list[Item]) -> Iterator[Chunk]:
+    if items:
+        yield from chunks_of(name, np.frombuffer(TypeAdapter(kind).dump_json(items), np.uint8))
+
+
+def load_list(name: str, kind: type[list[Item]], reader: Reader) -> list[Item]:
+    if not reader.has(name):
+        return []
+    try:
+        return TypeAdapter(kind).validate_json(reader.table(name, np.uint8, _MAX_BYTES).tobytes())
+    except ValidationError:
+        raise DamagedFile(f"the stored substrate is damaged: bad {name}") from None

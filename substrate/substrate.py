@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.alerts import Alerts
+from reverie.substrate.alerts.odd import signals
 from reverie.substrate.arguments import (
     check_count,
     check_lines,

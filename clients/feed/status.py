@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from reverie.clients.terminal import note
 from reverie.substrate import AnySubstrate, Stats
-from reverie.substrate.alerts.signals import WARM_UP_KEYS, WARM_UP_TOKENS
+from reverie.substrate.alerts.odd.signals import WARM_UP_KEYS, WARM_UP_TOKENS
 
 if TYPE_CHECKING:
     from rich.progress import Progress

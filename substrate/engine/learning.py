@@ -15,10 +15,10 @@ from reverie.substrate.compiled import (
     signed,
 )
 from reverie.substrate.engine import ranking
-from reverie.substrate.engine.leaders import find_leaders, leader, list_leaders
 from reverie.substrate.engine.model import PLANS, Model
 from reverie.substrate.engine.pool import grow, is_crowded, prefetch_cell, set_of
 from reverie.substrate.engine.queries import is_answered_next, ranking_of
+from reverie.substrate.engine.ranking import find_leaders, leader, list_leaders
 from reverie.substrate.engine.teaching import teach_cells
 from reverie.substrate.engine.templates import ORDERS, make_plan, planned_template
 from reverie.substrate.engine.training import audit_slot, train_connections

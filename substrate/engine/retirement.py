@@ -4,9 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reverie.substrate.engine.documents import load_list, save_list
 from reverie.substrate.results import Slot
-from reverie.substrate.snapshot import Chunk, Reader
+from reverie.substrate.snapshot import Chunk, Reader, load_list, save_list
 from reverie.substrate.stream.stream import Stream
 
 _KEPT = 16  # a screenful

@@ -32,7 +32,6 @@ from reverie.substrate.results import (
     Stats,
     Update,
 )
-from reverie.substrate.storage.admission import Admission, Admitted
 from reverie.substrate.storage.errors import StorageFailed
 from reverie.substrate.storage.files import draft_for_saving
 from reverie.substrate.storage.journalled import Clock, JournalledState
@@ -42,7 +41,7 @@ from reverie.substrate.storage.state import State, batch_entries, entry
 from reverie.substrate.storage.summary import Summary, size_on_disk
 from reverie.substrate.storage.timeouts import Ended, QuietTimer, ends_of
 from reverie.substrate.storage.tokeniser import check_tokeniser
-from reverie.substrate.storage.writers import Position
+from reverie.substrate.storage.writers import Admission, Admitted, Position
 from reverie.substrate.tokens import END, Token
 
 KEYS_PER_ENTRY = 4096

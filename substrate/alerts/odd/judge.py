@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from reverie.substrate.alerts import signals
+from reverie.substrate.alerts.odd import signals
 from reverie.substrate.alerts.odd.patterns import ACCEPTED, FAMILIAR, FAULT, SUSPECT, find, mark
+from reverie.substrate.alerts.odd.signals import SHAPE, STEP, TOKEN
 from reverie.substrate.alerts.series.levels import WARNING
-from reverie.substrate.alerts.signals import SHAPE, STEP, TOKEN
 from reverie.substrate.arithmetic import GOLDEN, Hash, log2, mix
 from reverie.substrate.compiled import (
     Array,

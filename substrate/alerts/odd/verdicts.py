@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from reverie.substrate.alerts import signals
 from reverie.substrate.alerts.entries import Entry, Stored
 from reverie.substrate.alerts.log import AlertLog
 from reverie.substrate.alerts.notices import Notice
-from reverie.substrate.alerts.odd import judge, patterns
+from reverie.substrate.alerts.odd import judge, patterns, signals
+from reverie.substrate.alerts.odd.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
 from reverie.substrate.alerts.series.levels import NO_LEVEL, WARNING
 from reverie.substrate.alerts.series.view import Watched
-from reverie.substrate.alerts.signals import MAX_TOKEN_REPEATS, SHAPE, TOKEN
 from reverie.substrate.compiled import Array, Record, page_in, reserve
 from reverie.substrate.limits import MAX_LINE_CHARACTERS
 from reverie.substrate.options import Options

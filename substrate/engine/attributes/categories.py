@@ -11,9 +11,8 @@ import numpy as np
 from reverie.substrate.compiled import Array
 from reverie.substrate.engine.attributes.tables import NAMED_VALUES, AttributeTables
 from reverie.substrate.engine.attributes.values import BODY, bodies_of
-from reverie.substrate.engine.documents import load_list, save_list
 from reverie.substrate.mentions import Mentions
-from reverie.substrate.snapshot import Chunk, Reader, require
+from reverie.substrate.snapshot import Chunk, Reader, load_list, require, save_list
 from reverie.substrate.stream.texts import Texts
 
 _MAX_CHARACTERS = 80  # of a text. A longer one is not kept.

@@ -6,9 +6,8 @@ import numpy as np
 
 from reverie.substrate.compiled import Array, layout
 from reverie.substrate.engine.attributes.values import BURST, COLUMNS, FIRST_ATTRIBUTE, TIME_NAMES
-from reverie.substrate.engine.documents import load_list, save_list
 from reverie.substrate.part import MISSING, Stride
-from reverie.substrate.snapshot import Chunk, Reader, require
+from reverie.substrate.snapshot import Chunk, Reader, load_list, require, save_list
 from reverie.substrate.stream.stream import Stream
 
 Column = tuple[str, bool]  # a name, and whether it holds numbers. One name may have a column of each sort.
