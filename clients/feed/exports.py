@@ -13,7 +13,7 @@ import numpy as np
 from reverie.clients.blocks import Block, Export, Format, Signal
 from reverie.clients.formats.otlp.records import first_time
 from reverie.clients.formats.otlp.telemetry import PIECE_RECORDS, Telemetry, contents_of
-from reverie.clients.formats.otlp.transcoding import transcode
+from reverie.clients.formats.otlp.transcoding import as_standard, transcode
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.transforms.span_trees import texts
 from reverie.substrate import Events, InvalidInput
@@ -71,7 +71,7 @@ class ExportReader:
 def _checked(export: Export) -> _Request:
     raw, number = export.body, 1
     if export.is_json:
-        requests, _, broken, _ = transcode(export.body)
+        requests, _, broken, _ = transcode(as_standard(export.body))
         if broken or len(requests) != 1:
             raise InvalidInput("this is not an OTLP request in JSON")
         raw, number = requests.raw, export.signal

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from reverie.clients.feed.periods import has_times
 from reverie.clients.feed.places import StoredPlaces, fitting_count
 from reverie.clients.feed.plan import InputPlan
 from reverie.clients.feed.writer import InputWriter
-from reverie.clients.sources.marks import MovedMarks
+from reverie.clients.sources.marks import MovedMarks, copied_from
 from reverie.clients.sources.reader import POLL_SECONDS, storable
 from reverie.clients.transforms.merge import merge, with_own_keys
 from reverie.substrate import Events, InvalidInput
@@ -123,7 +123,7 @@ class InputGroup:
                 self._arrived, searched_at = self._arrived + len(new), time.monotonic()
 
     def _not_renamed(self, new: list[InputWriter]) -> list[InputWriter]:
-        """A file that was found may be another input's under a new name. That one goes on reading it."""
+        """A file that was found may be another input's under a new name, or packed. That one reads it."""
         found = [each for each in new if each.input.until_removed and not each.history.bookmark]
         if not found:
             return new
@@ -132,10 +132,14 @@ class InputGroup:
             if each not in self._ended:
                 inputs[each.input.source] = each.input
                 moved.add(each.input.source, each.input.bookmark or each.history.bookmark)
+        left = cache(partial(moved.left_by_owners, files_of=lambda owner: inputs[owner].files))
         for each in found:
-            if mark := moved.find(path := Path(each.input.source)):
-                inputs[mark[0]].files.insert(0, path)
-                renamed.add(each)
+            for path in each.input.files:
+                mark = moved.find(path) if str(path) == each.input.source else None
+                if (mark := mark or copied_from(path, left)) and mark[0] != each.input.source:
+                    inputs[mark[0]].files[:0] = each.input.files
+                    renamed.add(each)
+                    break
         return [each for each in new if each not in renamed]
 
     def _lane(self, writer: InputWriter, remember: Callable[[Block], Block]) -> Iterator[Block]:

@@ -201,8 +201,8 @@ class InputPlan:
 
 
 def _is_link_among(name: str, names: Collection[str]) -> bool:
-    """/var/log/containers holds links to the files of /var/log/pods."""
-    return Path(name).is_symlink() and os.path.realpath(name) in names
+    """/var/log/containers holds links to the files of /var/log/pods, and `current` may link to a folder."""
+    return (real := os.path.realpath(name)) != name and real in names
 
 
 def _is_packed(source: str) -> bool:

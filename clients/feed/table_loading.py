@@ -62,7 +62,7 @@ def start_file(
         stream = io.BytesIO(stream.read())
     rows = TableFormat(options)
     if options.format == "parquet":
-        return rows, cuts_of(rows, parquet_rows(stream, options), source)
+        return rows, cuts_of(rows, parquet_rows(stream, options, storable(source)), source)
     if options.format == "xlsx":
         return rows, cuts_of(rows, workbook_rows(stream, options, rows.parser_notes), source)
     rows = (DocumentRows if options.format in ("xes", "json") else TextRows)(options)

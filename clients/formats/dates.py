@@ -113,7 +113,7 @@ class WallClock:
     """A zone's clock, for one input. It shows one hour twice a year, and the time before tells which."""
 
     def __init__(self, zone: ZoneInfo, near: float = -math.inf) -> None:
-        self._zone, self.near = zone, near
+        self.zone, self.near = zone, near
 
     def offsets(self, seconds: Numbers) -> Numbers:
         """How far each time that it showed was ahead of UTC. They are in the input's order, and not NaN."""
@@ -129,5 +129,5 @@ class WallClock:
 
     def _both(self, seconds: float) -> list[float]:
         shown = _EPOCH + timedelta(seconds=seconds)
-        offsets = (self._zone.utcoffset(shown.replace(fold=fold)) for fold in (0, 1))
+        offsets = (self.zone.utcoffset(shown.replace(fold=fold)) for fold in (0, 1))
         return [(offset or timedelta()).total_seconds() for offset in offsets]

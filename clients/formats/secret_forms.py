@@ -13,6 +13,10 @@ _QUOTED = r'\\?"(?:[^"\\]|\\[^"])*\\?"'
 # (what the text must hold, the pattern), both for text in lower case. The group is the secret.
 _FORMS = [
     ("://", r"://([^\s/]+)@"),
+    ("://", r"://[\w.-]*:(?!\d*(?:[/?]|\s))([^\s@]{1,128})@"),  # with a slash in it
+    ("@tcp(", r"(?<![\w.-])[\w.-]+:(\S{1,128})@tcp\("),  # Go's MySQL driver
+    ("@", r"(?:jdbc:oracle:\w+:|\b(?:sqlplus|(?:exp|imp)dp) (?:-\w+ )*)\w+/([^\s@]+)@"),
+    (":host=", r":host=[^']*', ?'[^']*', ?('[^']*')"),  # PHP's PDO
     ("://", r"/(?=[a-z]*+\d)(?![0-9a-f]++\b)([a-z0-9]{20,})"),  # a long random part of a path is a capability
     ("code=", r"[?&]code=([^\s&\"';]+)"),  # OAuth's
     ("ticket=", r"[?&]ticket=([^\s&\"';]+)"),
@@ -22,7 +26,14 @@ _FORMS = [
     ("@", rf"(?<![{_LETTERS}.+%'-])([{_LETTERS}.+%'-]{{1,128}}@[{_LETTERS}-]+(?:\.[{_LETTERS}-]+)+)"),
     ("%40", r"(?<![\w.+%'-])([\w.+%'-]{1,128}%40[\w-]+(?:\.[\w-]+)+)"),
     (" -p", rf"\b(?:mysql[a-z]*|mariadb[a-z-]*){_OPTIONS}-p{_ARGUMENT}"),
-    (" -p", rf"\b(?:sshpass|mongo[a-z]*|(?:docker|podman|az) +login){_OPTIONS}-p *{_ARGUMENT}"),
+    (" -p", rf"\b(?:sshpass|mongo[a-z]*){_OPTIONS}-p *{_ARGUMENT}"),
+    (" -p", rf"\b(?:login|sqlcmd|bcp|(?:un)?zip|ipmitool|cqlsh){_OPTIONS}-p +{_ARGUMENT}"),
+    (" -u", rf"\b(?:smb|rpc)client{_OPTIONS}-u *[^\s%]*%{_ARGUMENT}"),
+    ("htpasswd", rf"htpasswd +-[a-z]*b[a-z]* +\S+ +\S+ +{_ARGUMENT}"),
+    ("echo ", rf"\becho (?:-\w )?{_ARGUMENT} *\|[^|;]{{0,128}}?(?:sudo -s|passwd|password-stdin)"),
+    ("-securestring", rf"convertto-securestring +(?:-\w+ +)*{_ARGUMENT}"),
+    ("identified with", r"identified with \S+ (?:by|as) ('[^']*')"),
+    ("set password", r"set password for [^=]{1,128}= *(\S+)"),
     (" -a ", rf"\b(?:redis|valkey)-cli{_OPTIONS}-a +{_ARGUMENT}"),
     (" -w ", rf"\bldap[a-z]+{_OPTIONS}-w +{_ARGUMENT}"),
     (" -u", r""" -u *+['"]?[^\s:]{0,128}:(?!\d+(?!\S))([^\s"']+)"""),  # curl; `1000:1000` is a user and group
@@ -35,7 +46,18 @@ _PATTERNS = [(hint, re.compile(pattern)) for hint, pattern in _FORMS]
 
 _PREFIXES = ["sk_", "sk-", "rk_", "pk_", "github_pat_", "glpat-", "AKIA", "ASIA", "AIza", "eyJ"]
 _PREFIXES += [*(f"gh{kind}_" for kind in "pousr"), *(f"xox{kind}-" for kind in "abeoprs")]
-_ISSUED = re.compile(rf"(?:{'|'.join(_PREFIXES)})[\w.=+/-]{{10,}}", re.ASCII)  # as providers issue them
+_PREFIXES += ["hvs.", "ya29.", "xapp-", "whsec_", "shpat_", "glsa_", "dop_v1_"]
+_ALSO_IN_NAMES = [
+    "npm_",
+    "hf_",
+    "pypi-",
+    "SG.",
+]  # so they need a long run of letters and digits
+_ISSUED = re.compile(  # as providers issue them
+    rf"(?:{'|'.join(map(re.escape, _PREFIXES))})[\w.=+/-]{{10,}}"
+    rf"|(?:{'|'.join(map(re.escape, _ALSO_IN_NAMES))})[A-Za-z0-9-]{{20}}[\w.-]*",
+    re.ASCII,
+)
 # Visa, Mastercard, Discover, JCB and UnionPay; American Express. The last digit checks the others.
 _CARD = re.compile(
     r"[2-6](?<![\w.-].)(?:(?:(?<=4)\d|(?<=5)[1-5]|(?<=2)[2-7]|(?<=6)[025]|(?<=3)5)"
@@ -45,11 +67,11 @@ _CARD = re.compile(
 )
 
 # A command's words as a list prints them, in quotes or bare. One of them is an option.
-_ITEM = re.compile(r"""(?<=[\[(, ])[bu]?(\\*+["'])((?:(?!\1).)*+)\1(?=\s*[,\])])""")
-_LISTED_OPTION = re.compile(r""", ?[bu]?\\*["']?--?[a-z]""")
+_ITEM = re.compile(r"""(?<![^\[({, ])(?:a?\d+=|[bu])?(\\*+["'])((?:(?!\1|['" ]-).)*+)\1(?![^\s,\])}"])""")
+_LISTED_OPTION = re.compile(r"""(?:, ?[bu]?\\*["']?|["'] (?:a?\d+=)?\\*["'])--?[a-z]""")
 _BETWEEN_ITEMS = re.compile(r"(?<= ),|,(?= )")
 
-UNNAMED_HINTS = [*(hint for hint, _ in _FORMS), *map(str.lower, _PREFIXES)]
+UNNAMED_HINTS = [*(hint for hint, _ in _FORMS), *map(str.lower, _PREFIXES + _ALSO_IN_NAMES)]
 UNNAMED_HINTS += [" -a,", " -w,", *(f"{quote}-{option}" for quote in "'\"" for option in "pawu")]
 CARD_HINTS = ("0" * 15, "0000 0000", "0000-0000")  # for text in which every digit is 0
 

@@ -23,7 +23,7 @@ from reverie.clients.formats.shortening import MASK, disguise
 SHOWN_MASK = "***"
 _OPTION_CHARS = 32  # how far back the dashes of an option may be
 _LONGEST_NAME_CHARS, _LONGEST_VALUE_CHARS = 64, 1024
-_ESCAPED_QUOTE = re.compile("&quot;|&#34;|&#39;|%22|%27")
+_ESCAPED_QUOTE = re.compile(r"&quot;|&#34;|&#39;|%2[27]|\\+(?:x|u00)2[27]")
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1) if chr(code) not in ",;"}
 
 _PASSWORDS = (
@@ -32,21 +32,22 @@ _PASSWORDS = (
     *("密码", "密碼", "口令", "パスワード", "비밀번호"),
 )
 _NAMES = (
-    *("secret", "token", "credential", "signature", "jwt", "authorization", "cookie"),
+    *("secret", "token", "credential", "signature", "jwt", "client_assertion", "authorization", "cookie"),
     *("密钥", "令牌", "验证码"),
     "/0@",  # a skeleton's path that may have ended with one of these
 )
-_KEY = "(?:a(?:pi|ccess|ccount)|private|signing|encryption|license)[_ -]?key"
+_KEY = "(?:a(?:pi|pp|uth|ccess|ccount)|private|master|signing|subscription|encryption|license)[_ -]?key"
 _SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key", "cvv", "cvc", "senha")  # as words
+_WHOSE = re.compile(r"(?:db|sql|store|key|user|admin|root|smtp|mail|ftp|ssh|redis|proxy|new)$")  # `dbpass`
 _ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message
 _SELDOM_ALONE = ("key", "sig", "/0@")  # the item after these is seldom a secret
 _NAME = re.compile("|".join([*_PASSWORDS, *_NAMES, _KEY, *(f"{name}(?![a-z])" for name in _SHORT_NAMES)]))
 
 _QUOTE = r"""\\*+["']"""
+_GAP = r"(?:[\s↵]|\\++(?:[rnt]|x0[ad]))"  # a line break may have been escaped
 _OPENING = f"(?:[bu]?{_QUOTE})"
-_WRAPPER = (
-    r"(?:[bur]|<<|[\w.]+\([bur]?|string\(\d+\) |s:\d+:)?"  # as in `b'a'`, `Some("a")` or PHP's `s:1:"a"`
-)
+# As in `b'a'`, `Some("a")`, PHP's `s:1:"a"`, Go's `[]string{"a"}` and Scala's `String = "a"`.
+_WRAPPER = r"(?:[bur]|<<|[\w.]+\([bur]?|string\(\d+\) |s:\d+:|\[\]\w+\{|(?:\([\w=]+\) ){1,2}|\w+ = )?"
 _QUOTED = rf"""{_WRAPPER}(?:\\+["'](?:(?!\\+["']).)*(?:\\+["'])?|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)"""
 # Up to a space, the end of the JSON string around it, or the next field.
 _BARE = r"""(?:(?!"[,}]|[|&;,][a-z_][\w.-]{2,24}=|[\uff0c\uff1b。])\S)+"""
@@ -54,8 +55,8 @@ _SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?+"
 _OUTCOME = r"(?:ok|success|failed|failure|denied|expired|missing|(?:in)?valid|true|false)(?![^\s,])"
 _VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|\([bur]?{_QUOTE}[^)]*\)?|{_SCHEME}(?!{_OUTCOME}){_BARE})"
 _GROUP = r"\[[^\]]*\]?|\{[^}]*\}?|\([^)]*\)?"
-_SUFFIX = r"(?:s|\d+|[_-]?(?:key|hash|value|confirm\w*))?"
-_ASSIGNS = r"\s*+(?:=>|:=|->|[=:为是]|%3[ad]|%253d)\s*+"
+_SUFFIX = r"(?:s|\d+|[_-]?(?:key(?:_base)?|hash|digest|value|new|old|plain|confirm\w*))?"
+_ASSIGNS = r"\s*+(?:=>|:=|->|<-|[=:为是]|%3[ad]|%253d)\s*+"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
 _NOT_PROSE = (
@@ -68,21 +69,23 @@ _NOT_PROSE = (
 # What may follow a name. The one group that matches is the secret.
 _ASSIGNED = re.compile(
     r'(?<=cookie)\s*[=:]\s*([^"\s](?:[^"\s;]|;\s*)*)'
-    rf"|[\w.-]{{0,24}}{_QUOTE}(?:\]|>>)?{_ASSIGNS}({_QUOTED}|{_GROUP}|[^\s,}}]+)"
+    rf"|(?<=authorization)[=:] ?(?!{_OUTCOME})([a-z][\w-]{{1,23}} {_NOT_PROSE}(?![\w.-]+=[^\s=]){_BARE})"
+    rf"|(?:{_QUOTE})?:(?:[\w\\\"]+:)?(?:protected|private)\]{_ASSIGNS}({_VALUE})"  # a member in PHP
+    rf"|[\w.-]{{0,24}}(?:{_QUOTE}|`|%5d| \(\w+\))(?:\]|>>)?{_ASSIGNS}({_QUOTED}|{_GROUP}|[^\s,}}]+)"
     rf"|[\w.-]{{0,24}}\]?(?!: ){_ASSIGNS}({_VALUE})"
     rf"|{_SUFFIX}\]?{_ASSIGNS}({_VALUE})"
     rf"|(?:\s+(?:is\s+)?|\()(?=[bur]?{_QUOTE})({_QUOTED})"
-    rf"|{_SUFFIX}(?:{_QUOTE})?>(?!>|\s*<)([^<]{{0,512}})(?=<)"
+    rf"|{_SUFFIX}(?:{_QUOTE})?>(?!>|\s*<(?!!))(?:<!\[cdata\[)?([^<]{{0,512}})(?=<)"
 )
 # A name may be a value itself: the first of a pair, an item of a command's list, or beside a field `value`.
 _NAME_START = re.compile(rf"(?:[\[({{,;:=>]\s*(?:[bu]|<<|:)?(?:{_QUOTE})?|{_QUOTE})\s*[\w.-]*$")
 _ABOUT_VALUE = rf"[\s,;]+{_OPENING}?(?!name|key|value)\w+(?:{_QUOTE})?{_ASSIGNS}(?>{_QUOTED}|\w+)"  # its type
 _PAIRED = re.compile(
     rf"{_SUFFIX}(?:(?:{_QUOTE})?(?:{_ABOUT_VALUE}){{0,3}}"
-    rf"[\s,;]+{_OPENING}?(?:parameter|header)?_?value(?:{_QUOTE})?{_ASSIGNS}"
+    rf"(?:[,;]|{_GAP})+{_OPENING}?(?:[a-z_]{{0,12}}values?|val|v|second)(?:{_QUOTE})?{_ASSIGNS}"
     rf"({_QUOTED}|{_GROUP}|{_SCHEME}[^\s,}})]+)"
-    r"|</[\w-]+>\s*<[\w-]*value>([^<]*)"
-    rf"|(?:{_QUOTE}(?:>>)?)?\s*[,;]\s*((?>{_QUOTED}|(?=\[{_OPENING}){_GROUP}))(?!(?:>>)?\s*[:=]))"
+    r"|</[\w-]+>\s*<(?:[\w-]*value|string)>([^<]*)"
+    rf"|(?:{_QUOTE}(?:>>)?)?(?:\s*[,;]\s*| \. )((?>{_QUOTED}|(?=\[{_OPENING}){_GROUP}))(?!(?:>>)?\s*[:=]))"
 )
 _IN_BRACKETS = re.compile(
     rf"{_SUFFIX}(?:, ?| {_NOT_PROSE}){_SCHEME}([^\s,\])}}]+)(?:[\])}}]| nil\}})"
@@ -99,8 +102,25 @@ _SECRET_COLUMN = re.compile(
     rf"(?:{'|'.join([*_PASSWORDS, *_NAMES, _KEY])}|(?<![a-z])(?:pwd|pw|pin|otp|cvv|cvc|senha))"
     r"(?:s|\d+|[ _-]?(?:key|hash|value|code))?$"
 )
-_OPTION = re.compile(r"--[\w-]*$")
+_OPTION = re.compile(r"(?:--|(?<!\S)-)[\w-]*$|\b(?:setx?|setenv|export|env) \w+_$")
 _ARGUMENT = re.compile(rf"\s+({_VALUE})")
+_RANDOM = re.compile(
+    r"(?: provided: |(?: is| was)?:? (?=[^\s\d]*\d)(?=\S*[a-z]{3})(?=[\w+/=.-]{12}))([\w+/=.-]++)(?!:)"
+)
+# Each is (what must stand before a name, what follows it): in a multipart form, and among SQL's columns.
+_APART = [
+    (
+        re.compile(r"form-data; ?name=\\*[\"']? *[\w.\[\]-]*$"),
+        re.compile(
+            rf"{_SUFFIX}\]?(?:{_QUOTE})?(?:{_GAP}++content-[\w-]+: ?[^\s\\]+(?: charset=[\w-]+)?)*+{_GAP}++"
+            r"((?:(?!\\+(?:[rn]|x0[ad])| ↵| --).)+)"
+        ),
+    ),
+    (
+        re.compile(r"[(,] ?[`\\\"\[]*\w*$"),
+        re.compile(r"[^()]{0,512}\) ?values ?\(((?:'[^']*'|[^')])*+(?:\), ?\((?:'[^']*'|[^')])*+)*)"),
+    ),
+]
 
 _STOPS_SENTENCE = re.compile(  # after a colon, these are the sentence going on
     r"(?:he|she|it|they|we|you|i|the|a|an|this|that|his|her|their|my|no|not|there|what|never|and|but|to)\W*"
@@ -116,7 +136,7 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 def secret_spans(text: str, ordinary: bool = False) -> list[Span]:
     """In order, and not overlapping. In `ordinary` text, a plain word beside `password` is only a word."""
     lower = _lower(text)
-    if "&" in lower or "%" in lower:
+    if "&" in lower or "%" in lower or "\\" in lower:
         lower = _ESCAPED_QUOTE.sub(lambda quote: '"'.ljust(len(quote[0])), lower)
     spans = [*_named(text, lower, ordinary), *unnamed_spans(text, lower)]
     if command := as_command(lower):
@@ -191,15 +211,15 @@ def _named(text: str, lower: str, ordinary: bool) -> Iterator[Span]:
     at = 0
     while name := _NAME.search(lower, at):
         start, at = name.span()
-        if name[0] in _SHORT_NAMES and follows_letter(lower, start):
-            continue
-        if name[0] in _ALSO_LOGGERS and lower.startswith(": ", at):
+        if name[0] in _SHORT_NAMES and not _is_word(text, name):
             continue
         value = _ASSIGNED.match(lower, at) or _beside(name)
         if not value and _OPTION.search(lower, max(start - _OPTION_CHARS, 0), start):
             value = _ARGUMENT.match(lower, at)
         elif not value and name[0] in _PASSWORDS:
             value = _SPOKEN.match(lower, at)
+        elif not value and name[0] not in (*_SHORT_NAMES, "/0@"):
+            value = _RANDOM.match(lower, at)
         if value and ordinary and _is_prose(text, name, value):
             continue
         if value:
@@ -208,10 +228,27 @@ def _named(text: str, lower: str, ordinary: bool) -> Iterator[Span]:
                 at = max(at, value.end())
 
 
+def _is_word(text: str, name: re.Match[str]) -> bool:
+    """Whether a short name stands for itself, and is neither the end of a word nor a logger."""
+    lower, (start, end) = name.string, name.span()
+    if name[0] in _ALSO_LOGGERS and lower.startswith(": ", end):
+        is_header = lower.endswith("x-", 0, start)
+        return is_header or (name[0] == "auth" and lower.startswith(("'", '"', '\\"'), end + 2))
+    if not follows_letter(lower, start):
+        return True
+    is_capitalised = text[start].isupper() and text[start - 1].islower()
+    return name[0][0] == "p" and (is_capitalised or bool(_WHOSE.search(lower, max(start - 8, 0), start)))
+
+
 def _beside(name: re.Match[str]) -> re.Match[str] | None:
     lower, (start, end) = name.string, name.span()
     before = max(start - _LONGEST_NAME_CHARS, 0), start
-    if name[0] in _SELDOM_ALONE or not _NAME_START.search(lower, *before):
+    if name[0] in _SELDOM_ALONE:
+        return None
+    for start_of_name, rest in _APART:
+        if start_of_name.search(lower, *before) and (value := rest.match(lower, end)):
+            return value
+    if not _NAME_START.search(lower, *before):
         return None
     return (
         _PAIRED.match(lower, end)

@@ -44,6 +44,7 @@ class TextFile:
         self._reading, self._notify = reading, reading.notify
         self._moved, self._is_apart = moved, is_apart
         self._marks = decode_marks(bookmark)
+        self._found_elsewhere: set[Mark] = set()  # so their files are not lost
         self._forgotten_ns = (
             min(mark.modified_ns for mark in self._marks) if len(self._marks) >= MAX_MARKS else -1
         )
@@ -68,6 +69,7 @@ class TextFile:
         """
         marks = self._marks + list(filter(None, [self._moved(file.path)]))
         if mark := self._best_mark(file, marks, is_other):
+            self._found_elsewhere = self._found_elsewhere.intersection(self._marks) | {mark}
             return mark
         if file.is_packed and any(mark.starts(file) for mark in marks) and file.is_cut_short():
             return None  # one that was read is being packed
@@ -131,7 +133,7 @@ class TextFile:
                 elif rotated and other.stat().st_mtime_ns > read_until:
                     is_known = last.starts(other) or (file and _is_copy(other, file))
                     unread += [] if is_known else [(other, Mark())]
-            if last in unclaimed and last.offset and last not in busy:
+            if last in unclaimed and last.offset and last not in (*busy, *self._found_elsewhere):
                 # What was copied before a truncation may be less than was read. No later run must read it.
                 copies = (other for other in others if not other.is_packed and last.starts(other))
                 self._marks += [Mark.at_end_of(copy) for copy in copies if _is_short_copy(copy, last)]

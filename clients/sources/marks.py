@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -78,10 +79,19 @@ class MovedMarks:
 
     def __init__(self) -> None:
         self._by_inode: dict[int, dict[str, Mark]] = defaultdict(dict)
+        self._by_head: dict[bytes, dict[str, Mark]] = defaultdict(dict)
 
     def add(self, owner: str, bookmark: bytes) -> None:
         for mark in decode_marks(bookmark):
-            self._by_inode[mark.inode][owner] = mark
+            self._by_inode[mark.inode][owner] = self._by_head[mark.head][owner] = mark
+
+    def left_by_owners(self, head: bytes, files_of: Callable[[str], list[Path]]) -> list[tuple[str, Mark]]:
+        """The marks with this head that fit none of their owner's files, so that their lines have moved."""
+        return [
+            (owner, mark)
+            for owner, mark in self._by_head.get(head, {}).items()
+            if not any(fitting(path, [mark]) for path in files_of(owner))
+        ]
 
     def find(self, path: Path, but_for: str | None = None) -> tuple[str, Mark] | None:
         """The furthest mark of that very file, and its owner."""
@@ -92,6 +102,15 @@ class MovedMarks:
             ]
             return max(found, key=lambda each: each[1].offset, default=None)
         return None
+
+
+def copied_from(path: Path, marks_with: Callable[[bytes], list[tuple[str, Mark]]]) -> tuple[str, Mark] | None:
+    """The mark of the file that this one is a copy of, and its owner. It may still be being packed."""
+    with suppress(OSError, DamagedData), OpenFile(path) as file:
+        for owner, mark in marks_with(checksum(file.head(HEAD_BYTES))):
+            if mark.starts(file) and (mark.fits(file) or file.is_cut_short()):
+                return owner, mark
+    return None
 
 
 def fitting(path: Path, marks: list[Mark]) -> list[Mark]:

@@ -3,6 +3,7 @@
 import glob
 import io
 import os
+import re
 import shutil
 import stat
 import sys
@@ -20,6 +21,10 @@ from reverie.substrate.files import naming
 TOP_BYTES = 1 << 16  # enough to tell what a file holds
 _PEEK_BYTES = 1024  # a read that meets damage gives nothing, so they are small
 _SKIP_BYTES = 1 << 20
+# What Spark keeps beside a table's parts, and the lock of a workbook that is open in Excel.
+_WORKING_FILE = re.compile(
+    r"/_(?:temporary|delta_log|spark_metadata)/|/(?:_SUCCESS|(?:_common)?_metadata|_(?:committed|started)_\d+|~\$[^/]*)$"
+)
 
 _peeked: dict[str, io.BufferedReader] = {}  # pipes that were looked into, with what was seen still unread
 
@@ -161,8 +166,9 @@ def is_pattern(name: str) -> bool:
 
 
 def files_of(pattern: str) -> list[str]:
-    """In order of name. A folder stands for all the files below it, but for hidden ones."""
-    if Path(pattern).is_dir():
-        pattern = f"{glob.escape(pattern)}/**"
-    names = glob.glob(pattern, recursive=True)  # noqa: PTH207
+    """In order of name. A folder stands for all the files below it, but for hidden and working ones."""
+    is_folder = Path(pattern).is_dir()
+    names = glob.glob(f"{glob.escape(pattern)}/**" if is_folder else pattern, recursive=True)  # noqa: PTH207
+    start = len(pattern.rstrip("/") if is_folder else pattern.partition("*")[0].rpartition("/")[0])
+    names = [name for name in names if not _WORKING_FILE.search(name, start)]
     return sorted(name for name in names if os.path.isfile(name))  # noqa: PTH113

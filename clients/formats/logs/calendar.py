@@ -1,11 +1,12 @@
 """Turns a log's dates into days, and supplies what they leave out: the year, the order, or the zone."""
 
 import time
+from contextlib import suppress
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from reverie.clients.formats.dates import DAY_SECONDS, WallClock, day_number
+from reverie.clients.formats.dates import DAY_SECONDS, WallClock, day_number, zone_named
 from reverie.clients.formats.logs.byte_classes import Places
 from reverie.clients.formats.logs.times import (
     LIKELY_DAY_FIRST,
@@ -17,6 +18,7 @@ from reverie.clients.formats.logs.times import (
     read_times,
 )
 from reverie.substrate.columns import Numbers
+from reverie.substrate.errors import InvalidInput
 
 AHEAD_DAYS = 2  # how far a line may be past its file's time, for a zone and a clock that is off
 DISORDER_DAYS = 30  # a line that seems to be further back than this may be in the next year
@@ -52,6 +54,12 @@ class Calendar:
             is_local &= ~np.isnan(seconds)
             seconds[is_local] -= self._clock.offsets(seconds[is_local])
         return seconds
+
+    def take_zone(self, name: str) -> None:
+        """A zone that the lines name holds for the file."""
+        if not (self._clock and self._clock.zone.key == name):
+            with suppress(InvalidInput):
+                self._clock = WallClock(zone_named(name), self._written)
 
     def skip_from(self, first_time: float) -> None:
         """Lines are passed over: the next is in the year that follows the file's first time."""

@@ -19,6 +19,8 @@ _LEFT_OUT = "(a long message, which journalctl shows only with --all)"
 
 # The time, the stream, and tags, of which the first says whether the line is partial or full.
 _CRI = re.compile(r"(\d{4}-\d\d-\d\dT[0-9:.+Z-]+) (stdout|stderr) ([PF])(?::\S*)?(?: |\r?$)")
+_TAGGED = re.compile(r"[\w.-]+: \[(\d{10}\.\d+), (\{.*\})\]")  # Fluent Bit's default for a file
+_DOCKER_PART_CHARS = 4096  # at least, as Docker cuts a line at 16 KB
 _SIGN_OF_ENVELOPE = re.compile(
     rb'"(?:log" ?: ?"|logtag"|MESSAGE"|__REALTIME_TIMESTAMP")| std(?:out|err) [PF]'
 )
@@ -96,6 +98,7 @@ def unwrap_any(text: bytes, skeletons: list[bytes], joins_parts: bool) -> Unwrap
     lines = list(map(unwrap_line, text.decode(errors="replace").split("\n")[:-1]))
     if not (envelopes := {line.envelope for line in lines} - {""}):
         return None
+    lines = _without_false_parts(lines)
     records = _parts_of_records(lines) if joins_parts else [[at] for at in range(len(lines))]
     firsts, lasts = np.array([(parts[0], parts[-1]) for parts in records]).T
     heads = [lines[parts[0]] for parts in records]
@@ -123,6 +126,9 @@ def _read_times(times: list[bytes]) -> Numbers:
 
 
 def unwrap_line(line: str) -> Wrapped:
+    if tagged := line.endswith("}]") and _TAGGED.fullmatch(line):
+        inner = unwrap_line(tagged[2])
+        return inner._replace(time=inner.time or tagged[1]) if inner.envelope else Wrapped(line)
     if line.startswith("{"):
         try:
             record = _decode_json(line)[0]
@@ -137,7 +143,7 @@ def unwrap_line(line: str) -> Wrapped:
 
 def _from_container(record: dict[str, Any]) -> Wrapped | None:
     """Docker splits a long line, and only the last part ends with a newline. Fluent Bit tags the parts."""
-    tag, stream = record.get("_p") or record.get("logtag"), record.get("stream")
+    tag, stream = record.get("_p") or record.get("logtag"), record.get("stream", record.get("source"))
     message = record.get("log", record.get("message") if tag else None)
     if not (isinstance(message, str) and stream in ("stdout", "stderr")):
         return None
@@ -184,6 +190,14 @@ def _journal_text(value: Any) -> str:
 def _one_line(message: str) -> str:
     message = message.removesuffix("\n").removesuffix("\r")
     return headline(message) if "\n" in message else message
+
+
+def _without_false_parts(lines: list[Wrapped]) -> list[Wrapped]:
+    """A shipper may write Docker's fields without the newline. Then all lines are short and unended."""
+    docker = [line for line in lines if line.envelope == DOCKER]
+    if len(docker) > 2 and all(each.is_partial and len(each.message) < _DOCKER_PART_CHARS for each in docker):
+        return [line._replace(is_partial=False) if line.envelope == DOCKER else line for line in lines]
+    return lines
 
 
 def _parts_of_records(lines: list[Wrapped]) -> list[list[int]]:

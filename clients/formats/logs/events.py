@@ -1,6 +1,7 @@
 """Makes events of a block's lines, once it is settled which lines start them."""
 
 import re
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.masking import LEVELS, MAX_TOKEN_CHARS
 from reverie.clients.formats.logs.reading import LineReading
 from reverie.clients.formats.logs.traces import SLOW_QUERY, Role
+from reverie.clients.formats.secrets import hide_spans, secret_spans
 from reverie.clients.formats.shortening import MASK, shorten
 from reverie.clients.formats.text import column, distinct
 from reverie.substrate import Events
@@ -71,7 +73,7 @@ def read_continued(lines: list[LineReading], roles: list[int]) -> Continued:
     untraced = [0, *takewhile(lambda at: roles[at] < Role.TRACE, range(1, len(lines)))]
     counted = [Role.UNTIMED, Role.SECOND_HALF, *([Role.INDENTED] if _HEADING.search(lines[0].token) else [])]
     said = [lines[at].token for at in untraced[1:] if roles[at] in counted and lines[at].token != SLOW_QUERY]
-    message = _LITERAL.sub(MASK, " ".join(said[:MAX_MESSAGE_LINES]))
+    message = _LITERAL.sub(MASK, _without_secrets(lines[0].token, " ".join(said[:MAX_MESSAGE_LINES])))
     named = (line.exception for line, role in zip(lines[1:], roles[1:], strict=True) if role == Role.TRACE)
     exception = next(filter(None, named), "")
     token = shorten(TRACE_MARK.join(filter(None, [lines[0].token, message])), MAX_TOKEN_CHARS)
@@ -82,4 +84,14 @@ def read_continued(lines: list[LineReading], roles: list[int]) -> Continued:
         ERROR if exception and level in (NO_LEVEL, INFO) else level,  # a crash follows whatever came last
         next((at for at in own if lines[at].facts.time_offset >= 0), 0),
         next((at for at in untraced if lines[at].measures), 0),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _without_secrets(first: str, message: str) -> str:
+    """A secret's name may be on one line and its value on the next, as in YAML or a multipart form."""
+    before = f"{first} " if first.endswith((":", "=", '"')) else ""
+    spans = secret_spans(before + message) if message else []
+    return hide_spans(
+        message, [(max(start - len(before), 0), end - len(before)) for start, end in spans], MASK
     )

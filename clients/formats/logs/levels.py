@@ -15,8 +15,8 @@ _WORDS = {
         [
             "debug trace verbose fine finer finest dbg dbug debu trc trac trce vrb silly",
             "info information informational notice note inf",
-            "warning warn wrn",
-            "error err eror erro severe",
+            "warning warn wrn warnung avertissement advertencia",
+            "error err eror erro severe schwerwiegend fehler erreur",
             "fatal critical crit panic dpanic alert emerg emergency ftl fata pani crt",
         ]
     )

@@ -35,6 +35,8 @@ class LogLines:
         role, level, is_timed, speaker, header, time_offset = table.T[:_FIRST_OF_FORM]
         self.roles, self.levels = role.take(self.kinds), level.take(self.kinds)
         self._speakers, self._headers = speaker, header
+        if zone := next((reading.zone for reading in self.readings if reading.zone), ""):
+            calendar.take_zone(zone)
         places = skeletons.places(time_offset)
         self.times = calendar.read(skeletons.text, places, self.kinds, table[:, _FIRST_OF_FORM:])
         has_time = ~np.isnan(self.times)

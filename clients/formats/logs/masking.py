@@ -87,6 +87,7 @@ _RULES = [
         ("/", r"(?<![\w./-])[\w.-]+(?:(?:/[\w.-]+){2,}/?|/[\w-]+\.\w+)", "0"),  # relative paths
         (".", rf"(?<![\w.-])(?:[\w-]+\.)+(?:{_SUFFIXES})(?!\.?[\w-])", "0"),
         (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:\d))", "0"),  # other hosts
+        ("%0=", r"%0=[^\s&]+", "%0=0"),  # a form's `user%5Bpassword%5D`, whose name no longer shows
         ("localhost", r"\blocalhost\b", "0"),
         (
             "=",

@@ -42,6 +42,7 @@ _WHOLE_TIME = re.compile(  # of the work, and not of a part of it
     r"(?:(?:attr|event|http|request)_)?(?:duration|dur|elapsed|latency|took|rt|time|time_taken|query_time"
     r"|(?:request|response|total|elapsed)(?:_time|_duration)?|service|completed)"
 )
+_SPAN_NAME = re.compile(r"(?:^|_)(?:duration|elapsed|latency|took|taken)(?:_time)?$")
 _SIZE_NAME = re.compile(
     r"(?:^|_)bytes(?:_|$)|(?:content|body|file|payload|re[qs]|resp|request|response)_(?:size|len|length)$"
 )
@@ -59,6 +60,8 @@ class LogMeasure(NamedTuple):
 
 def measure_of_field(name: str, value: str, at: int) -> LogMeasure | None:
     """`name` is as it was written, and `at` is where the value starts."""
+    if value in ("0:0:0", "0:0:0.0") and _SPAN_NAME.search(plain_name(name)):  # as .NET and Python write it
+        return LogMeasure(plain_name(name), DURATION, at, 1, True)
     if not (match := _VALUE.fullmatch(value)) or names_no_quality(plain := plain_name(name)):
         return None
     at, sign = at + match.start("at"), -1 if match["sign"] else 1

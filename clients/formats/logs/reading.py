@@ -26,7 +26,7 @@ from reverie.clients.formats.logs.levels import (
 from reverie.clients.formats.logs.masking import MAX_TOKEN_CHARS, STATUS_CLASS, W3C_LINE, token_of
 from reverie.clients.formats.logs.measures import COUNT, LogMeasure, name_measures, with_customary_units
 from reverie.clients.formats.logs.records import read_record, without_secrets
-from reverie.clients.formats.logs.stamps import Stamp, find_stamp
+from reverie.clients.formats.logs.stamps import Stamp, find_stamp, zone_after
 from reverie.clients.formats.logs.syslog import SyslogHeader, find_header
 from reverie.clients.formats.logs.text_measures import measures_of_groups, measures_of_text
 from reverie.clients.formats.logs.traces import (
@@ -75,6 +75,7 @@ class LineReading(NamedTuple):
     message: str  # the skeleton without syslog's header
     exception: str  # which it names, if it proves to be part of a trace
     style: str
+    zone: str  # if its time names one, such as Europe/Paris
 
 
 class LineReadings(dict[bytes, LineReading]):
@@ -208,6 +209,7 @@ def _finished(line: _Draft, text: str, message: str) -> LineReading:
         message,
         line.exception,
         line.style,
+        zone_after(text, stamp),
     )
 
 

@@ -49,11 +49,12 @@ _START = rf"(?<![\w./])(?<!\w-)(?:(?:{WEEKDAY}|{OTHER_WEEKDAY})\.?,? +)?"
 _PATTERNS = [(layout, re.compile(_START + form)) for layout, form in _FORMS]
 # Up to the end of a line's last clock, with all that may be part of its time. Many skeletons share that.
 _UP_TO_CLOCK = re.compile(
-    r".*(?:0:0|0T0|0[-_ ]0[.-]0[.-]0|0[時时시])(?:[0:.,+ Z分분秒초-]|[A-Z]{2,4}|[ap]m|\([^)]* Time\))*+.?.?"
+    r".*(?:0:0|0T0|0[-_ ]0[.-]0[.-]0|0[時时시])(?:[0:.,+ Z分분秒초-]|[A-Z]{2,4}|[ap]m|\([^)]* Time\))*+.{0,3}"
 )
 _CLOCK_ALONE = re.compile(
     r"\W{0,2}(?:[A-Z]+\W{1,3})?0:0:0(?![:\w])|\W{0,2}0:0:0[:.,]0|\[ *0\.0\] |\d00:0:0\.0"
 )
+_ZONE_NAME = re.compile(r" ([A-Z][a-z]{3,9}(?:/[A-Z][A-Za-z_-]{2,24}){1,2})\]")
 _SENTENCE = re.compile(r"(?<!\S)[^\W\d_]+ [a-z]+ ")
 # Only their digits tell whether these are times, as `1772442001` and `081109 203615` are.
 _EPOCH_AND_DATE = re.compile(r"\S+ (?P<at>0) 0\.0\.0 ")  # of which only the first knows its zone
@@ -70,6 +71,12 @@ class Stamp(NamedTuple):
     half: int = Half.NEITHER
     start: int = 0  # the span is empty unless it is surely a time
     end: int = 0
+
+
+def zone_after(skeleton: str, stamp: Stamp) -> str:
+    """As PHP writes it: `[02-Mar-2026 09:00:01 Europe/Paris]`."""
+    named = stamp.end and _ZONE_NAME.match(skeleton, stamp.end)
+    return named[1] if named else ""
 
 
 def find_stamp(skeleton: str) -> Stamp:

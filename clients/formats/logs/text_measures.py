@@ -41,7 +41,7 @@ _NO_WORK = re.compile(
 )
 _AS_CLOCK = re.compile(r"(?i)\b(?:in|took|after|elapsed|duration|taken|runtime)[:=]? ?(0:0:0)(?![:-])")
 _NAMED = re.compile(
-    r"""(?<![\w.-])(?P<name>[A-Za-z][\w.-]*+)(?:["']?[=:] *["']?|(?<=\bsize) )"""
+    r"""(?<![\w.-])(?P<name>[A-Za-z][\w.-]*+(?: ?[(\[][a-z]{1,7}[)\]])?)(?:["']?[=:] *["']?|(?<=\bsize) )"""
     r"(?P<at>\d+)(?P<fraction>\.0)?(?![\w:/%-]|\.\d)"
 )
 _PLAIN_NUMBER = re.compile(  # with what it counts, as in `1,200 rows` or `3 new files`

@@ -41,6 +41,10 @@ _OF_RESOURCES = {
     "node": ("k8s.node.name",),
     "environment": ("deployment.environment.name", "deployment.environment"),
 }
+_WORKLOADS = (
+    *(f"k8s.{kind}.name" for kind in ("deployment", "statefulset", "daemonset", "cronjob", "container")),
+    "faas.name",
+)
 _TENANT = re.compile(r"(?:^|[._-])tenant(?:[._-]?(?:id|name))?$", re.IGNORECASE)
 # These conventions say how an operation is made, which its token tells already.
 CONVENTIONAL = re.compile(
@@ -195,7 +199,7 @@ class Categories:
 
     def _read_resource(self, raw: bytes) -> dict[str, str]:
         given = {name: value for name, value in dictionaries(Parts.of([raw]), 1)[0].items() if value != ""}
-        parts = given.get("service.namespace"), given.get("service.name", UNKNOWN_SERVICE)
+        parts = given.get("service.namespace"), _service_name(given)
         found = {meanings.SERVICE: "/".join(str(part) for part in parts if part is not None)}
         for name, keys in (_OF_RESOURCES | {meanings.TENANT: tenant_names(given)}).items():
             if key := next((key for key in keys if key in given), None):
@@ -227,6 +231,13 @@ class Categories:
         if is_new and sum(values is not None for values in others.values()) < MAX_OTHER_CATEGORIES:
             others[name] = set() if self.safe(name) == name else None
         return others.get(name)
+
+
+def _service_name(given: dict[str, Any]) -> str:
+    """The logs that a Collector reads from a node's files name only their workloads."""
+    name = str(given.get("service.name", UNKNOWN_SERVICE))
+    workloads = (str(given[key]) for key in _WORKLOADS if key in given)
+    return next(workloads, name) if name.startswith(UNKNOWN_SERVICE) else name
 
 
 def tenant_names(names: Iterable[str]) -> tuple[str, ...]:

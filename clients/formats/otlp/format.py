@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 _REQUEST = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?:#|//|```).{0,200}\n){0,9}"  # a byte-order mark, and comments
-    rb'[\s\[]{0,99}\{\s{0,99}"resource_?(?:logs|spans|metrics)"\s*:',
+    rb'[\s\[]{0,99}\{\s{0,99}(?:"result": ?\{)?'
+    rb'(?:"resource_?(?:logs|spans|metrics)"\s*:'
+    rb'|(?:"batches"\s*:\s*\[\s*\{\s*)?"resource"\s*:\s*\{\s*"attributes"\s*:\s*\[)',
     re.IGNORECASE,
 )
 _SHOWN_CHARS = 256  # are enough to tell a request

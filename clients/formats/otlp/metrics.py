@@ -10,7 +10,7 @@ import numpy as np
 
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.dates import DAY_SECONDS
-from reverie.clients.formats.otlp.attributes import Categories, distinct_attributes, names_of
+from reverie.clients.formats.otlp.attributes import Categories, category, distinct_attributes, names_of
 from reverie.clients.formats.otlp.links import seconds_of
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.secrets import is_secret_name
@@ -43,9 +43,10 @@ _UNIT_IN_NAME = re.compile(r"[._]([a-z]*seconds|ms)$")  # as Prometheus names th
 
 # These say how or where a process is reached. They would give each new pod series of its own.
 _OF_THE_PROCESS = re.compile(
-    r"net\.host\.|network\.protocol\.|http\.(?:server_name|scheme|flavor)$|url\.scheme$"
+    r"net\.(?:host|sock|protocol)\.|network\.(?:protocol|peer|local)\.|client\.(?:address|port)$"
+    r"|http\.(?:server_name|scheme|flavor|client_ip|user_agent)$|url\.scheme$"
 )
-_OF_A_SERVER = "http.host", "server.address", "server.port"
+_OF_A_SERVER = "http.host", "server.address", "server.port", "net.peer.ip", "net.peer.port"
 
 
 class _Metric(NamedTuple):
@@ -166,7 +167,7 @@ class Metrics:
         )
         events.attributes = {name: np.where(np.equal(columns, name), values, np.nan) for name in set(columns)}
         if DURATION in columns:  # a histogram of failures may stop with no harm, as debug lines may
-            events.attributes[LEVEL] = read(["debug"] * len(columns), "token")
+            events.attributes[LEVEL] = category(["debug"], np.where(np.equal(columns, DURATION), 0, -1))
         return events, at
 
     def _reading(self, metric: _Metric, point: _Point, series: int) -> _Reading:

@@ -85,6 +85,7 @@ def _bodies(fields: Fields, own: list[dict[str, Any]]) -> tuple[list[bytes], dic
     names = dict(zip(named.tolist(), names_of(fields.part(_EVENT)[named]), strict=True))
     for at in [at for at, text in enumerate(texts) if not text or text.isspace()]:
         texts[at] = exception_of(own[at]) or str(own[at].get("exception.stacktrace", "")) or names.pop(at, "")
+        texts[at] = texts[at] or str(own[at].get("event.name", ""))  # where older SDKs put it
     for at in np.flatnonzero(fields.damaged).tolist():
         texts[at] = ""
     return list(map(str.encode, texts)), names

@@ -85,7 +85,8 @@ class _Coded(NamedTuple):
 
 def _first_of(attributes: Attributes, names: Sequence[str], among: Mask | None = None) -> _Coded:
     values, indexes = attributes.first_of(names, among)
-    return _Coded([*map(str, values), ""], indexes)
+    texts = (f"{value:g}" if isinstance(value, float) else str(value) for value in values)  # 503.0 is 503
+    return _Coded([*texts, ""], indexes)
 
 
 class Spans:
@@ -103,6 +104,7 @@ class Spans:
         statuses = _statuses(attributes)
         codes = np.array([int(code or 0) for code in statuses.values])[statuses.indexes]
         says_error = fields.part(_STATUS).fields(_CODE).integer(_CODE) == _ERROR
+        says_error |= _first_of(attributes, ["error.type"]).indexes >= 0
         # A client marks each 4xx as an error, though the fault is that of whoever asked.
         failed = (codes >= 500) | (says_error & (codes < 400))
 

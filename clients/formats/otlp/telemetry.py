@@ -13,7 +13,7 @@ from reverie.clients.formats.otlp.metrics import Metrics, points_of
 from reverie.clients.formats.otlp.quotes import Quotes
 from reverie.clients.formats.otlp.records import Records
 from reverie.clients.formats.otlp.spans import Spans
-from reverie.clients.formats.otlp.transcoding import transcode
+from reverie.clients.formats.otlp.transcoding import as_standard, transcode
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets
 from reverie.substrate import Events
@@ -90,7 +90,11 @@ class Telemetry:
 
     def cut(self, text: bytes, first_line: int, final: bool) -> Cut:
         """Of a file of OTLP JSON. The events are in the file's order, each at its request's line."""
+        written, text = text, as_standard(text)
         requests, places, broken, taken = transcode(text, final)
+        held = len(text) - taken
+        if held and text != written:  # its lines have other lengths
+            held = sum(map(len, written.splitlines(True)[-len(text[taken:].splitlines()) :]))
         self._skipped["line"] += len(broken)
         lines = first_line + np.searchsorted(
             np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")), places
@@ -99,7 +103,7 @@ class Telemetry:
         events = Events.join(parts) if parts else Events.of([], lines=[])
         if (np.diff(events.line_numbers) < 0).any():
             events = events[np.argsort(events.line_numbers, kind="stable")]
-        return Cut(events, len(text) - taken, quote=self.quotes)
+        return Cut(events, held, quote=self.quotes)
 
     def _of_file(self, requests: Parts, signal: Signal, lines: Integers) -> Iterator[Events]:
         try:

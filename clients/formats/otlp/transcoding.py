@@ -41,6 +41,16 @@ _QUOTE, _BACKSLASH, _NEWLINE, _SPACE, _COMMA, _COLON, _MINUS, _ZERO, _NINE = b'"
 _BRACE, _END_BRACE, _BRACKET, _END_BRACKET, _LETTER_U, _LETTER_N = b"{}[]un"
 _CURLY = 32  # the bit that makes a bracket a brace
 _BETWEEN = re.compile(rb"[\s,[\]]*")  # requests may also be the items of an array
+# Before version 0.15, a scope was an instrumentation library. Tempo still says `batches`.
+_OTHER_NAMES = {
+    f"scope_{each}": (f"instrumentationLibrary{each.title()}", f"instrumentation_library_{each}")
+    for each in ("logs", "spans", "metrics")
+} | {"resource_spans": ("batches",)}
+# Java's logging exporters write a resource's entry with no request around it, and Jaeger wraps a request.
+_BARE_ENTRY = re.compile(rb'(?m)^(?=\{"resource":.*?"scope(Logs|Spans|Metrics)":).*\}(?=\r?$)')
+_RESULT = re.compile(rb'(?m)^\{"result": ?(\{.*\})\}(?=\r?$)')
+# Some versions of Node's SDK write a time as two halves.
+_HALVES = re.compile(rb'(?<=UnixNano":) ?\{"low": ?(-?\d{1,10}), ?"high": ?(\d{1,10})[^{}\n]*\}')
 _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 
 
@@ -88,7 +98,7 @@ def _schema() -> Array:
                 continue
             kind = _ID if kind == _BYTES and field.name.endswith("_id") else kind
             words |= {each.name: each.number for each in field.enum_type.values} if field.enum_type else {}
-            for name in dict.fromkeys([field.json_name, field.name]):
+            for name in dict.fromkeys([field.json_name, field.name, *_OTHER_NAMES.get(field.name, ())]):
                 rows.append([_hash_of(name), kind, number << 3 | wire_type, inner or 0])
         rows.append(rows[_NOTHING])
     firsts["words"] = len(rows)
@@ -275,6 +285,15 @@ class Transcoded(NamedTuple):
     places: list[int]  # where each starts in the text
     broken: list[int]  # where each stretch starts that is no request
     taken: int  # bytes of the text; the rest is a request that has not ended
+
+
+def as_standard(text: bytes) -> bytes:
+    """With the lines of other dialects as OTLP has them."""
+    if b'{"low":' in text:
+        text = _HALVES.sub(lambda time: b"%d" % (int(time[2]) << 32 | int(time[1]) % 2**32), text)
+    if text.startswith(b'{"resource":'):
+        return _BARE_ENTRY.sub(rb'{"resource\1":[\g<0>]}', text)
+    return _RESULT.sub(rb"\1", text) if text.startswith(b'{"result":') else text
 
 
 def transcode(text: bytes, final: bool = True) -> Transcoded:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from reverie.clients.blocks import Cut, Format, count_newlines
+from reverie.clients.blocks import Cut, Format, count_newlines, counted
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets
 from reverie.clients.formats.tables.attributes import FinishedAttributes, categories
 from reverie.clients.formats.tables.cleaning import Role, clean
@@ -15,7 +15,7 @@ from reverie.clients.formats.tables.delimited import DelimitedParser
 from reverie.clients.formats.tables.json_array import JsonArrayParser
 from reverie.clients.formats.tables.json_lines import JsonLinesParser
 from reverie.clients.formats.tables.kinds import listed
-from reverie.clients.formats.tables.layout import Layout
+from reverie.clients.formats.tables.layout import LIFECYCLE, Layout
 from reverie.clients.formats.tables.live_attributes import LiveAttributes
 from reverie.clients.formats.tables.moments import OtherTimes
 from reverie.clients.formats.tables.numbers import POINT, read_numbers
@@ -67,6 +67,10 @@ class TableFormat(Format):
         attributes = self.attributes.notes(self.layout) if self.layout else []
         if self.other_times.has_paired:
             attributes.append(f"{DURATION} is the time from a step's start to its complete.")
+        if self.layout and (starts := self.other_times.joined_starts):
+            both = "+".join([*self.layout.token, LIFECYCLE])
+            note = f"A step is one event, at its complete. --token {both} would also learn"
+            attributes.append(f"{note} {counted(starts, 'start')}.")
         return attributes + self.parser_notes + self.skipped.notes()
 
     def shown(self, line: str) -> str:
@@ -87,12 +91,15 @@ class TableFormat(Format):
         self.skipped.add(rows)
         self.times.lenient |= layout.time_is_guessed
         order = self.times.read(rows.times, rows.lines) if layout.time else None
+        timed = self.other_times.attributes(rows, layout, order) if len(rows.lines) else {}
+        if not (kept := self.other_times.are_events(rows, layout)).all():
+            rows, timed = rows.only(kept), {name: values[kept] for name, values in timed.items()}
+            order = None if order is None else order[kept]
         keys = self._cleaned(rows.keys, "key") if layout.key else None
         events = Events.of(self._cleaned(rows.tokens, "token"), keys, lines=rows.lines)
         if len(events):
             found = self._of_readings(rows) if layout.metrics else self.attributes.add(rows, layout)
-            found |= self.other_times.attributes(rows, layout, order)
-            events.attributes = dict(sorted(found.items()))
+            events.attributes = dict(sorted((found | timed).items()))
         return Cut(events, held, order)
 
     def _cleaned(self, texts: pa.Array, role: Role) -> Column:

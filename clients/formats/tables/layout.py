@@ -34,7 +34,7 @@ NONE = "none"
 LIFECYCLE = "lifecycle:transition"
 _CLOCK = re.compile(r"(?i)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?")
 _LENGTH_OF_TIME = re.compile(r"(?i)dur|dauer|elapsed|took|taken|spent|wait|length|hours")
-_ROUTES = "routes"  # a setting
+_ROUTES, _STEPS = "routes", "step rules"  # settings
 MAX_OTHER_COLUMNS = 4 * MAX_ATTRIBUTES  # each one that is read costs time, whether or not it is used
 _MAX_UNREAD = 10_000  # are counted in the summary
 NO_TOKEN = "no column has a standard name for the token: choose one with --token"
@@ -61,6 +61,7 @@ class Layout:
     )  # in a table of them: the column of each attribute
     renamed: Mapping[str, str] = field(default_factory=dict)  # columns whose attributes have other names
     masks_token: bool = False  # a request's path is part of its token, and has its ids masked there too
+    joins_steps: bool = False  # a step's `start` row is no event, as its `complete` row stands for both
 
     @property
     def roles(self) -> list[str]:
@@ -113,6 +114,8 @@ class Layout:
     def settings(self, options: TableOptions) -> dict[str, str]:
         """For a substrate to remember. A column that stands for one that it knows goes by that name."""
         settings = {_ROUTES: "masked"} if self.masks_token else {}
+        if _STEPS in options.remembered or (self.joins_steps and LIFECYCLE in self.others):
+            settings[_STEPS] = "joined"
         for role in ROLES:
             name, known = "+".join(getattr(self, role)) or NONE, options.remembered.get(f"{role} column")
             settings[f"{role} column"] = name if known is None or self._differs(role, name, known) else known
@@ -140,7 +143,9 @@ def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) 
         found = _time_by_cells([name for name in free if name not in (*key, *token, *layout.named)], sample)
         layout = replace(layout, time=found)
     is_guessed = bool(layout.time) and options.time is None and not is_standard("time", "+".join(layout.time))
-    layout = replace(layout, time_is_guessed=is_guessed, deadline="".join(deadline))
+    completes = "complete" in map(str.lower, filled(sample.get(LIFECYCLE, ())))
+    joins_steps = _STEPS in options.remembered if options.remembered else completes  # as it was fed before
+    layout = replace(layout, time_is_guessed=is_guessed, deadline="".join(deadline), joins_steps=joins_steps)
     layout = _with_meanings(layout, free, sample, options)
     layout = replace(layout, renamed={**_with_units(free, layout, sample), **layout.renamed})
     token = layout.token

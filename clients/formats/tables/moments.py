@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reverie.clients.blocks import NO_ORDER, Integers
+from reverie.clients.blocks import NO_ORDER, Integers, Mask
 from reverie.clients.formats.dates import DAY_SECONDS
 from reverie.clients.formats.tables.layout import LIFECYCLE, Layout
 from reverie.clients.formats.tables.rows import Rows, equals
@@ -38,6 +38,7 @@ class OtherTimes:
         self._readers: dict[str, TimeReader] = {}
         self._started: dict[tuple[str, str], int] = {}  # when each step began, by its key and activity
         self.has_paired = False
+        self.joined_starts = 0
 
     @property
     def misread(self) -> bool:
@@ -57,6 +58,14 @@ class OtherTimes:
             if not np.isnan(durations).all():
                 found[DURATION], self.has_paired = durations, True
         return found
+
+    def are_events(self, rows: Rows, layout: Layout) -> Mask:
+        """All but the starts of steps, for which their completes stand."""
+        if not (layout.joins_steps and layout.pairs_steps and LIFECYCLE in rows.others):
+            return np.ones(len(rows.lines), np.bool_)
+        is_start = equals(pc.ascii_lower(rows.others[LIFECYCLE]), "start")
+        self.joined_starts += int(is_start.sum())
+        return ~is_start
 
     def _starts(self, rows: Rows, order: Integers) -> Integers:
         """For each row that completes a step, the time of the row that started it."""

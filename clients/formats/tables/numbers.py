@@ -15,7 +15,7 @@ from reverie.substrate.columns import Numbers
 # What programs write for a number or a time that is not there, in lower case.
 MISSING = (
     *("", "-", "?", "na", "n/a", "nan", "nat", "null", "none", "\\n", "inf", "-inf", "infinity", "-infinity"),
-    *("+inf", "-nan", "<na>", "nil", "undefined", "unknown", "unavailable", "no data"),
+    *("+inf", "-nan", "<na>", "nil", "undefined", "unknown", "unavailable", "no data", "[n/a]"),
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 )
 _SPACERS = "' \u2019"  # between thousands, in any style

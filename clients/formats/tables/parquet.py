@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import IO
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reverie.clients.formats.names import words
+from reverie.clients.formats.tables.columns import TIME_WORDS
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows
@@ -20,14 +24,26 @@ PIECE_BYTES = 16 << 20
 _CELL_BYTES = 8  # besides its text
 _FEWEST_ROWS = 256
 _SHORT_BYTES = 256
+_PERIOD_WORDS = {*TIME_WORDS, "year", "month", "week", "day", "hour", "dt", "ds"}
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def parquet_rows(file: IO[bytes], options: TableOptions) -> Iterator[tuple[Layout, Rows]]:
+def parquet_rows(file: IO[bytes], options: TableOptions, path: str = "") -> Iterator[tuple[Layout, Rows]]:
     try:
         lists: list[str] = []
-        yield from typed_rows(_pieces(file, lists), options, lists=lists)
+        pieces = (_with_partitions(piece, path) for piece in _pieces(file, lists))
+        yield from typed_rows(pieces, options, lists=lists)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InvalidInput(f"this Parquet file is cut short or damaged ({str(error).strip()})") from None
+
+
+def _with_partitions(batch: pa.RecordBatch, path: str) -> pa.RecordBatch:
+    """A folder such as `region=EU` stands for a column. One of dates only repeats the rows' own times."""
+    for folder in takewhile(lambda folder: "=" in folder, reversed(path.split("/")[:-1])):
+        name, _, value = map(unquote, folder.partition("="))
+        if name not in batch.schema.names and _PERIOD_WORDS.isdisjoint(words(name)):
+            batch = batch.append_column(name, pa.repeat("" if value == _NO_PARTITION else value, len(batch)))
+    return batch
 
 
 def _pieces(file: IO[bytes], lists: list[str]) -> Iterator[pa.RecordBatch]:

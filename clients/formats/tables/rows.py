@@ -22,6 +22,7 @@ from reverie.substrate.meanings import COUNTER, ROUTE, STATUS, VALUE
 from reverie.substrate.tokens import END_INDEX, Column
 
 MAX_ROW_CHARACTERS = 16_000_000
+_MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?$"
 _TOTAL = r"(?i)^(grand )?(totals?|sum|average|mean)\b"
 
 
@@ -43,6 +44,11 @@ class Rows:
     skipped: Integers  # the lines of rows that held something, but no token
     others: dict[str, pa.Array]
 
+    def only(self, kept: Mask) -> "Rows":
+        keys, tokens, times = (column.filter(kept) for column in (self.keys, self.tokens, self.times))
+        others = {name: column.filter(kept) for name, column in self.others.items()}
+        return Rows(keys, tokens, times, self.lines[kept], self.skipped, others)
+
 
 def check_rows(
     layout: Layout, cells: Mapping[str, Any], lines: Sequence[int] | Integers, blank_is_empty: bool = True
@@ -61,6 +67,8 @@ def check_rows(
     if route := layout.requests.get(ROUTE):
         others[route] = routes(others.get(route, pa.repeat("", len(numbers))))
         texts |= {route: others[route]} if layout.masks_token else {}
+    if len(layout.time) == 2:  # a date that stands beside a time of day may have been saved as its midnight
+        texts[layout.time[0]] = pc.replace_substring_regex(texts[layout.time[0]], _MIDNIGHT, "")
     keys, tokens, times = (
         joined([texts[name] for name in names], len(numbers))
         for names in (layout.key, layout.token, layout.time)
@@ -76,10 +84,8 @@ def check_rows(
         refuse(keep & (key_bytes == 0), numbers, f"the key ({'+'.join(layout.key)}) is empty")
     refuse(keep & (key_bytes > MAX_KEY_BYTES), numbers, f"the key is over {MAX_KEY_BYTES:,} bytes long")
     refuse(token_bytes > MAX_TOKEN_BYTES, numbers, f"the token is over {MAX_TOKEN_BYTES:,} bytes long")
-    if not keep.all():
-        keys, tokens, times = (column.filter(keep) for column in (keys, tokens, times))
-        others = {name: column.filter(keep) for name, column in others.items()}
-    return Rows(keys, tokens, times, numbers[keep], skipped, others)
+    rows = Rows(keys, tokens, times, numbers, skipped, others)
+    return rows if keep.all() else rows.only(keep)
 
 
 def readings(

@@ -4,10 +4,12 @@ import os
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import chain, islice
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from reverie.clients.formats.tables.samples import SAMPLE_ROWS
 from reverie.clients.formats.tables.typed import BATCH_ROWS
 from reverie.clients.formats.tables.unpacking import Allowance
 from reverie.substrate.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 MAX_RATIO = 1000
 _CELL_BYTES = 32  # what calamine holds for each place in a sheet's rectangle, filled or not
@@ -37,10 +42,10 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
         _check_size(file)
         book = CalamineWorkbook.from_filelike(file)
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            sheet = book.get_sheet_by_name(name)
             if sheet.start is None:
                 continue
-            rows = (list(map(_text, row)) for row in sheet.iter_rows())
+            rows = _unmerged((list(map(_text, row)) for row in sheet.iter_rows()), sheet)
             top = list(islice(rows, MAX_TITLE_LINES + SAMPLE_ROWS))
             try:
                 found = find_header({"": top}, options, final=True)
@@ -59,6 +64,22 @@ def workbook_rows(file: IO[bytes], options: TableOptions, notes: list[str]) -> I
         ) from None
     if refusals:
         raise max(refusals, key=lambda refusal: refusal[0])[1]
+
+
+def _unmerged(rows: Iterator[list[str]], sheet: "CalamineSheet") -> Iterator[list[str]]:
+    """A cell that is merged with those below it, as pandas writes an index, stands in each of its rows."""
+    from python_calamine import MergedCellsNotSupported
+
+    merges: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    with suppress(MergedCellsNotSupported):  # as in ODS
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+            merges[top].append((column - (sheet.start or (0, 0))[1], bottom))
+    repeated: dict[int, tuple[str, int]] = {}
+    for at, row in enumerate(rows):
+        repeated |= {place: (row[place], last) for place, last in merges.get(at, ()) if 0 <= place < len(row)}
+        for place, (text, last) in repeated.items():
+            row[place] = text if at <= last else row[place]
+        yield row
 
 
 def _check_size(file: IO[bytes]) -> None:

@@ -332,3 +332,29 @@ def test_a_stop_within_a_batch_repeats_nothing_though_an_older_file_has_grown_si
     folder.stop()
     folder.write("app.log.1")
     folder.check()
+
+
+def timed_lines(start, stop):
+    times = (datetime.fromtimestamp(1_772_442_000 + at, UTC) for at in range(start, stop))
+    return "".join(f"{at:%FT%TZ} INFO served a page\n" for at in times).encode()
+
+
+@pytest.mark.parametrize(
+    "name", ["2026-03/app-03-02-2026-1.log.gz", "app__2026-03-02_00-00-00.log", "@4000000065e2f1a1.s"]
+)
+def test_a_log_that_was_copied_away_under_any_name_is_learned_once(feed, name):
+    (old := Path("logs", name)).parent.mkdir(parents=True)
+    Path("logs/app.log").write_bytes(timed_lines(0, 100))
+    feed("logs", "-s", "shop")
+    old.write_bytes((gzip.compress if old.suffix == ".gz" else bytes)(timed_lines(0, 150)))
+    Path("logs/app.log").write_bytes(timed_lines(150, 200))
+    done = feed("logs", "-s", "shop", "--json")
+    assert len({row["time"] for row in done.rows}) == len(done.rows) == 100 and "gap" not in done.err
+    assert not feed("logs", "-s", "shop", "--json").rows
+
+
+def test_a_folder_is_read_once_though_a_link_leads_to_it(feed):
+    Path("logs/v1").mkdir(parents=True)
+    Path("logs/v1/app.log").write_bytes(timed_lines(0, 10))
+    Path("logs/current").symlink_to("v1")
+    assert len(feed("logs", "--json").rows) == 10

@@ -333,3 +333,16 @@ def test_a_message_may_follow_any_header(header):
 )
 def test_a_crash_is_an_error_though_its_trace_states_no_level(first, level):
     assert column_of("level", "\n".join([first, *PYTHON])) == [level]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '{"log":"%s","stream":"stdout","time":"2026-03-02T09:00:01Z"}',
+        '{"date":1772442001.0,"source":"stdout","log":"%s","container_name":"/web"}',
+        'kube.web: [1772442001.000000000, {"stream":"stdout","_p":"F","log":"%s"}]',
+    ],
+)
+def test_each_layout_of_fluent_bit_gives_an_event_a_line(form):
+    rows = read_log("".join(form % f"INFO job {at} done" + "\n" for at in range(5)))
+    assert [(row["token"], row["time"]) for row in rows] == [("INFO job <*> done", 1772442001)] * 5

@@ -142,3 +142,8 @@ def test_a_time_that_states_its_zone_keeps_it(time):
 def test_an_unknown_zone_is_refused(name):
     with pytest.raises(InvalidInput, match="--time-zone takes a name such as"):
         read_log("go", time_zone=name)
+
+
+def test_a_word_that_starts_with_am_is_not_the_morning():
+    [row] = read_log("2026-03-02 12:00:01 Amazon answered")
+    assert row["time"] == seconds("2026-03-02T12:00:01") and row["token"] == "Amazon answered"

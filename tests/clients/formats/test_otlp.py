@@ -276,3 +276,42 @@ def test_a_series_is_named_by_what_sets_it_apart():
     metric = {"name": "memory", "sum": {"dataPoints": [*points, counted(1)]}}
     found = [(each["token"], each["value"]) for each in events(request("Metrics", "a", [metric]))]
     assert found == [("memory{area=heap, state=used}", 4), ("memory", 1)]
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: text.replace("scopeSpans", "instrumentationLibrarySpans"),
+        lambda text: text.replace("resourceSpans", "batches"),
+        lambda text: json.dumps(json.loads(text)["resourceSpans"][0]),
+        lambda text: f'{{"result":{text}}}',
+        lambda text: re.sub(
+            r'(?<=UnixNano": )"(\d+)"',
+            lambda time: json.dumps({"low": int(time[1]) % 2**32, "high": int(time[1]) >> 32}),
+            text,
+        ),
+    ],
+    ids=["before scopes", "Tempo", "Java's logging exporter", "Jaeger", "Node's two halves"],
+)
+def test_the_dialects_of_json_give_the_same_events(respell):
+    text = json.dumps(request("Spans", "a", [SPAN]))
+    assert respell(text) != text
+    assert list(rows_of(cut(respell(text) + "\n").events)) == list(rows_of(cut(text + "\n").events)) != []
+
+
+def test_a_resource_with_no_service_is_named_after_its_workload():
+    given = request("Logs", "unknown_service:java", [record("", 1, 5, **{"event.name": "app.start"})])
+    given["resourceLogs"][0]["resource"]["attributes"] += attributes({"k8s.deployment.name": "cart"})
+    [row] = events(given)
+    assert row["service"] == "cart" and "app.start" in row["token"]
+
+
+def test_a_failure_is_told_by_its_type_or_by_a_status_with_a_fraction():
+    spans = [span("GET", 2, 7, 1, 2, 2, **own) for own in ({"error.type": "IO"}, {"http.status_code": 503.0})]
+    assert [row["level"] for row in events(request("Spans", "a", spans))] == ["error", "error"]
+
+
+def test_a_gauge_has_no_level_beside_a_histogram():
+    points = {"dataPoints": [{"timeUnixNano": nanoseconds(1), "count": 1, "sum": 1, "asDouble": 1}]}
+    metrics = [{"name": "wait", "unit": "s", "histogram": points}, {"name": "depth", "gauge": points}]
+    assert [row.get("level") for row in events(request("Metrics", "a", metrics))] == ["debug", None]

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 from log_lines import ENVELOPES, column_of, read_log
 
@@ -30,6 +33,7 @@ LINES = [
     'read {"name": "DB_PASSWORD", "type": "SecureString", "value": "plumjam"}',
     "calling with HTTPBasicAuth('bob', 'plumjam')",
 ]
+MORE_LINES = Path(__file__).with_name("secrets.txt").read_text().splitlines()
 
 
 def leaks(text):
@@ -42,6 +46,25 @@ def test_a_secret_reaches_no_event_and_no_shown_line(kind, line):
     rows = read_log(line, kind=kind)
     assert not leaks(repr(rows) + text_format(kind).shown(line))
     assert read_log(line, kind=kind, step=3) == rows
+
+
+@pytest.mark.parametrize("line", MORE_LINES, ids=range(len(MORE_LINES)))
+def test_nor_as_other_languages_and_programs_print_it(line):
+    for text in f"2026-03-02 09:00:01 ERROR failed {line}", json.dumps({"msg": f"failed {line}"}):
+        assert "jam" not in repr(read_log(text)) + text_format("log").shown(text), text
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'body:\n--x\nContent-Disposition: form-data; name="password"\n\nplumjam\n--x--',
+        "env:\n- name: DB_PASSWORD\n  value: plumjam",
+        "refused password:\n  plumjam",
+    ],
+)
+def test_nor_from_the_line_after_its_name(rest):
+    [row] = read_log(f"2026-03-02 09:00:01 INFO {rest}\n")
+    assert not leaks(repr(row))
 
 
 @pytest.mark.parametrize("wrap", ENVELOPES)

@@ -78,4 +78,11 @@ def test_a_step_that_completes_has_the_time_since_its_start(tmp_path, token):
     source = table(
         write(tmp_path, "\n".join(["case,concept:name,lifecycle:transition,time", *rows])), token=token
     )
-    assert cells(whole(source))["duration_seconds"] == [None, None, None, 30, 40]
+    assert cells(whole(source))["duration_seconds"] == [None, None, None, 30, 40][0 if token else 2 :]
+
+
+def test_a_start_is_an_event_only_for_a_substrate_that_has_learned_starts(tmp_path):
+    path = write(tmp_path, "case,activity,lifecycle:transition,time\n1,a,start,1\n1,a,complete,3\n")
+    assert list(whole(source := table(path)).tokens) == ["a"] and "1 start" in " ".join(source.notes)
+    assert list(whole(table(path), History(settings=source.settings)).tokens) == ["a"]
+    assert list(whole(table(path), History(settings={"tokens": "table"})).tokens) == ["a", "a"]

@@ -145,3 +145,18 @@ def test_damage_gives_events_or_a_clear_refusal(tmp_path, name):
         except InvalidInput as error:
             refused += name in str(error)
     assert refused
+
+
+def test_a_merged_cell_stands_in_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[], ["case", "activity"], [1, "a"], [None, "b"], [2, "a"]]:
+        book.active.append([None, *row])
+    book.active.merge_cells("B3:B4")
+    book.save(tmp_path / "cases.xlsx")
+    events = whole(table(tmp_path / "cases.xlsx"))
+    assert list(zip(events.keys, events.tokens, strict=True)) == [("1", "a"), ("1", "b"), ("2", "a")]
+
+
+def test_a_date_saved_as_its_midnight_joins_a_time_of_day(tmp_path):
+    rows = [{"case": 1, "activity": "a", "date": datetime(2026, 3, 2), "time": "09:00:01"}]
+    assert list(whole(table(write(tmp_path, parquet(rows), "cases.parquet"))).times) == [1772442001]

@@ -112,3 +112,14 @@ def test_rows_that_are_dealt_out_again_are_not_learned_twice(feed, tmp_path, cap
     for at in range(count):
         (folder / f"{at}.csv").write_text("\n".join([HEADER, *ORDERS[at::count]]))
     assert "--relearn" in command(capsys, "feed", folder, "-s", "orders").err
+
+
+def test_the_folders_of_a_partitioned_table_give_their_column(tmp_path, capsys):
+    rows = {"case": [1, 1, 2, 2], "activity": ["a/b", "c"] * 2, "date": ["x"] * 4}
+    rows["timestamp"] = [1_772_442_000 + at for at in range(4)]
+    pyarrow.parquet.write_to_dataset(pyarrow.table(rows), tmp_path, partition_cols=["date", "activity"])
+    for name in "_delta_log/0.json", "~$open.xlsx", "_temporary/0/part.csv":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text('{"commitInfo": 1}\n')
+    found = [(row["key"], row["token"]) for row in command(capsys, "feed", tmp_path, "--json").rows]
+    assert [each for each in found if each[1]] == [("1", "a/b"), ("1", "c"), ("2", "a/b"), ("2", "c")]
