@@ -54,6 +54,7 @@ from reverie.substrate.stream import intake
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import EMPTY_HASH, read
 from reverie.substrate.striding import Strider, named
+from reverie.substrate.timing.forecasts import Waits
 from reverie.substrate.timing.timing import Timing
 from reverie.substrate.tokens import END, Token
 
@@ -177,6 +178,12 @@ class Substrate(SubstrateVerbs):
         self._check_forecasts()
         with self._lock:
             return self._timing.forecasts(texts, top_k)
+
+    def waits(self, keys: Sequence[str]) -> Waits:
+        """For the pages that check every open key. Stored and served substrates are copied to be asked."""
+        self._check_forecasts()
+        with self._lock:
+            return self._timing.waits(read(keys, "key"))
 
     def chance(self, keys: Sequence[str], reach: Token = END, within: Any = None) -> NDArray[np.float64]:
         """The probability that each open key comes to `reach`, within so many seconds from now.

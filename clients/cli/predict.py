@@ -64,7 +64,7 @@ def predict(
     changes nothing.
     """
     from reverie.clients.durations import read_seconds
-    from reverie.clients.sinks.forecasts import rank_by_risk
+    from reverie.clients.sinks.forecasts import riskiest_first, risks_of
     from reverie.protos.limits import MAX_FORECAST_KEYS
     from reverie.substrate.errors import InvalidInput
     from reverie.substrate.tokens import END
@@ -84,7 +84,10 @@ def predict(
             top_k, explain, _read_tokens(opened, among), _read_tokens(opened, exclude), as_json, output
         )
         if key is None and not every_open_key:
-            _report_context(opened, read_context(opened, context), listing)
+            _report_next(opened, read_context(opened, context), None, listing)
+            return
+        if key is not None and opened.options.get("predict_only") and reach is None and within is None:
+            _report_next(opened, None, _stored_key(opened, key), listing)
             return
         if seconds is not None and opened.stats().time is None:
             raise InvalidInput(f"--within needs times, and no event of {name!r} has had one")
@@ -93,7 +96,7 @@ def predict(
             copy = copy_state(location, name).substrate  # a server should not be kept busy
         goal = END if reach is None else _read_goal(opened, reach)
         reached = set(copy.oddness.have_had(goal)) if copy and goal is not END else ()
-        risks = rank_by_risk(copy or opened, keys, seconds, goal, top_k, reached)
+        risks = riskiest_first(risks_of(copy or opened, keys, seconds, goal, top_k, reached))
         _report_keys(copy or opened, risks, listing, indent="  " if key is None else "")
 
 
@@ -162,17 +165,17 @@ def read_context(opened: NamedSubstrate, arguments: list[str] | None) -> list[st
     return tokens
 
 
-def _report_context(asked: AnySubstrate, tokens: list[str] | None, listing: _Listing) -> None:
+def _report_next(asked: AnySubstrate, tokens: list[str] | None, key: str | None, listing: _Listing) -> None:
     from reverie.clients.sinks.forecasts import chance_objects
 
-    answer = listing.ask(asked, tokens, None)
+    answer = listing.ask(asked, tokens, key)
     if listing.output:
         from reverie.clients.sinks.sheets import write_next_steps
 
-        write_next_steps(listing.output, answer)
+        write_next_steps(listing.output, answer, key or "")
         note(f"Next tokens written to {listing.output}: {len(answer):,}")
     elif listing.as_json:
-        found = {"key": None, "fresh": answer.fresh, "predictions": chance_objects(answer)}
+        found = {"key": key, "fresh": answer.fresh, "predictions": chance_objects(answer)}
         print_json(found | _evidence_object(answer.evidence) if listing.explain else found)
     else:
         _show(answer, answer.evidence, "")

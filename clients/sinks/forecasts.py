@@ -9,24 +9,26 @@ import numpy as np
 
 from reverie.clients.sinks.display import json_token, shown
 from reverie.clients.sinks.times import json_time, moment
+from reverie.substrate import AnySubstrate, Substrate
 from reverie.substrate.alerts.phrases import duration
-from reverie.substrate.interface import AnySubstrate
+from reverie.substrate.compiled import Array
 from reverie.substrate.results import Forecast, Percentiles
+from reverie.substrate.timing.forecasts import FINISHED_CHANCE
 from reverie.substrate.tokens import END, Token
 
 _STEPS_SHOWN, _OUTCOMES_SHOWN = 12, 4
-_FINISHED_CHANCE = 0.9
+LIKELY_RISK = 0.5
+_KEYS_AT_A_TIME = 4096  # so that few forecasts are held
 
 
-def status(forecast: Forecast, now: float | None = None) -> Literal["not open", "finished", "late", "open"]:
+def status(forecast: Forecast) -> Literal["not open", "finished", "late", "open"]:
     """A finished key has had no END, but that is nearly sure to come next."""
     if forecast.fresh:
         return "not open"
     if forecast.path == [END]:
-        return "finished" if dict(forecast.predictions).get(END, 0.0) >= _FINISHED_CHANCE else "open"
+        return "finished" if dict(forecast.predictions).get(END, 0.0) >= FINISHED_CHANCE else "open"
     usual = forecast.usual_seconds  # an older server gives none
-    waited = waited_seconds(forecast, now) or forecast.waited_seconds
-    return "late" if usual and waited > usual[-1] else "open"
+    return "late" if usual and forecast.waited_seconds > usual[-1] else "open"
 
 
 class Risk(NamedTuple):
@@ -78,7 +80,7 @@ def _percent(chance: float) -> str:
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
-def rank_by_risk(
+def risks_of(
     substrate: AnySubstrate,
     keys: Sequence[str],
     within: float | None = None,
@@ -86,30 +88,68 @@ def rank_by_risk(
     top_k: int = 5,
     reached: Collection[str] = (),
 ) -> list[Risk]:
-    """The keys that are likeliest to miss their goal come first. Those with no risk keep their order.
+    """The limit is `within` seconds from the stream's time, or else each key's own deadline."""
+    forecasts = substrate.forecasts(keys, top_k) if keys else []
+    left = _left_seconds(substrate, np.array([each.deadline for each in forecasts], np.float64), within)
+    is_finished = np.array([reach is END and status(each) == "finished" for each in forecasts], np.bool_)
+    risks = _risks(substrate, keys, reach, left, is_finished).tolist()
+    return [
+        Risk(forecast, reach, seconds, 0.0, reached=True)
+        if forecast.key in reached
+        else Risk(forecast, reach, seconds, None if math.isnan(risk) else risk)
+        for forecast, seconds, risk in zip(forecasts, left.tolist(), risks, strict=True)
+    ]
 
-    The limit is `within` seconds from the stream's time, or else each key's own deadline.
-    """
-    forecasts, now = substrate.forecasts(keys, top_k) if keys else [], substrate.stats().time
-    left = np.full(len(keys), math.inf if within is None else within)
-    if within is None and now is not None:
-        left[:] = [math.inf if each.deadline is None else each.deadline - now for each in forecasts]
-    risks, asked = np.full(len(keys), np.nan), np.flatnonzero((left < math.inf) | (reach is not END))
-    if len(asked):
-        risks[asked] = 1 - substrate.chance(
-            [keys[at] for at in asked.tolist()], reach, np.maximum(left[asked], 0.0)
-        )
-    ranked = []
-    for forecast, seconds, risk in zip(forecasts, left.tolist(), risks.tolist(), strict=True):
-        has_reached = forecast.key in reached
-        if has_reached or (reach is END and seconds < math.inf and status(forecast) == "finished"):
-            risk = 0.0
-        elif seconds < 0:
-            risk = 1.0
-        ranked.append(
-            Risk(forecast, reach, seconds, None if math.isnan(risk) else round(risk, 6), has_reached)
-        )
-    return sorted(ranked, key=lambda each: 1.0 if each.risk is None else -each.risk + each.reached / 2)
+
+def riskiest_first(risks: Iterable[Risk]) -> list[Risk]:
+    """Those with no risk keep their order."""
+    return sorted(risks, key=lambda each: 1.0 if each.risk is None else -each.risk + each.reached / 2)
+
+
+def _left_seconds(substrate: AnySubstrate, deadlines: Array, within: float | None) -> Array:
+    if within is not None:
+        return np.full(len(deadlines), float(within))
+    now = substrate.stats().time
+    return np.nan_to_num(deadlines - (math.nan if now is None else now), nan=math.inf)
+
+
+def _risks(substrate: AnySubstrate, keys: Sequence[str], reach: Token, left: Array, is_safe: Array) -> Array:
+    """NaN for a key that has no goal, or nothing to be judged by."""
+    has_goal, risks = (left < math.inf) | (reach is not END), np.where(left < 0, 1.0, np.nan)
+    risks[has_goal & is_safe] = 0.0
+    if len(asked := np.flatnonzero(has_goal & np.isnan(risks))):
+        risks[asked] = 1 - substrate.chance([keys[at] for at in asked.tolist()], reach, left[asked])
+    return risks.round(6)
+
+
+class Triage(NamedTuple):
+    """How each of many open keys stands. The arrays agree with `status` and with `Risk`."""
+
+    is_finished: Array
+    is_late: Array
+    waited_seconds: Array
+    left_seconds: Array
+    risks: Array
+
+
+def triage(substrate: Substrate, keys: Sequence[str], within: float | None = None) -> Triage:
+    """A forecast takes a while, so one is made only for a key that may be over."""
+    waits = substrate.waits(keys)
+    is_finished, is_late = np.zeros(len(keys), np.bool_), waits.waited_seconds > waits.usual_seconds[:, -1]
+    doubtful = np.flatnonzero(waits.may_be_over)
+    for first in range(0, len(doubtful), _KEYS_AT_A_TIME):
+        some = doubtful[first : first + _KEYS_AT_A_TIME]
+        states = np.array([status(each) for each in substrate.forecasts([keys[at] for at in some], 1)])
+        is_finished[some], is_late[some] = states == "finished", states == "late"
+    left = _left_seconds(substrate, waits.deadlines, within)
+    risks = _risks(substrate, keys, END, left, is_finished)
+    return Triage(is_finished, is_late, waits.waited_seconds, left, risks)
+
+
+def highest_first(is_wanted: Array, *ranks: Array) -> Array:
+    """The places that are wanted, in order of the first rank and then of the next."""
+    places = np.flatnonzero(is_wanted)
+    return places[np.lexsort([-rank[places] for rank in reversed(ranks)])]
 
 
 def waited_seconds(forecast: Forecast, now: float | None) -> float | None:

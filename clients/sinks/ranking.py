@@ -18,6 +18,13 @@ _VALUES_PER_EVENT = 4  # beside its attributes: token, key, line and time
 _MAX_LOOSE_BATCHES = 256  # then they are joined, as a live feed's hold far more than their few events
 
 
+def local_copy(substrate: AnySubstrate) -> Substrate:
+    """The substrate may be in another process."""
+    with TemporaryDirectory() as folder:
+        substrate.save(Path(folder, "copy"))
+        return Substrate.load(Path(folder, "copy"))
+
+
 class Ranking:
     """It hands `take` each round of verdicts, with the means to word them."""
 
@@ -34,9 +41,7 @@ class Ranking:
     def begin(self, substrate: AnySubstrate, learn: bool) -> None:
         """What the substrate knows from before counts too, and its open keys go on from where they are."""
         if substrate.stats().tokens:
-            with TemporaryDirectory() as folder:  # it may be in another process
-                substrate.save(Path(folder, "copy"))
-                known = Substrate.load(Path(folder, "copy"))
+            known = local_copy(substrate)
             self._hindsight, self._has_history = Hindsight(known.oddness, learn), True
             self._wording.learn_tokens([each.token for each in known.templates()])
 

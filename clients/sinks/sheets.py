@@ -113,11 +113,13 @@ def _step_columns(steps: Sequence[tuple[int, Prediction]]) -> list[Any]:
     ]
 
 
-def write_next_steps(path: str | Path, predictions: Sequence[Prediction]) -> None:
-    """One row for each likely next token of no key in particular."""
+def write_next_steps(path: str | Path, predictions: Sequence[Prediction], key: str = "") -> None:
+    """One row for each likely next token."""
     with output_file(path) as file:
         write_header(file, *_STEP_COLUMNS)
-        write_rows(file, pa.repeat("", len(predictions)), *_step_columns(list(enumerate(predictions, 1))))
+        write_rows(
+            file, pa.repeat(cell(key), len(predictions)), *_step_columns(list(enumerate(predictions, 1)))
+        )
 
 
 def _forecast_columns(risks: Sequence[Risk], now: float | None) -> list[Any]:
@@ -128,7 +130,7 @@ def _forecast_columns(risks: Sequence[Risk], now: float | None) -> list[Any]:
     remainders = np.array([each.remaining_seconds for each in forecasts]).round(6)
     odds = [list(each.outcomes.items()) for each in forecasts]
     columns = [
-        [status(each, now) for each in forecasts],
+        [status(each) for each in forecasts],
         [each.last_token and text_cell(each.last_token) for each in forecasts],
         time_cells(times),
         [waited_seconds(each, now) for each in forecasts],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.clients.sinks.forecasts import rank_by_risk, status
+from reverie.clients.sinks.forecasts import LIKELY_RISK, highest_first, triage
 from reverie.clients.sinks.reasons import ReasonWriter
 from reverie.clients.sinks.report.odd_keys import Steps
 from reverie.substrate import Substrate
@@ -13,10 +13,6 @@ from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.reasons import ODD_BITS
 from reverie.substrate.stream.rows import FIRST_ID, START
 from reverie.substrate.stream.texts import read
-
-MAX_CHECKED = 20_000  # of the keys that have been quiet longest are forecast, as each takes a while
-_CHECKED_AT_ONCE = 1000
-_LIKELY = 0.5
 
 
 class OpenKey(NamedTuple):
@@ -31,25 +27,24 @@ class OpenKeys(NamedTuple):
 
     substrate: Substrate
     latest: list[str]  # all of them, the last to have had a step first
-    checked: int
     overdue: list[str]  # longest waiting first
     at_risk: list[str]  # of missing their deadlines: riskiest first, and last those that have missed them
     odd: Array  # their places, oddest first
 
 
 def list_open_keys(substrate: Substrate) -> OpenKeys:
-    keys, waits, risks = substrate.open_keys(), {}, {}
-    checked = keys[:MAX_CHECKED] if substrate.stats().time is not None else []
-    for first in range(0, len(checked), _CHECKED_AT_ONCE):
-        for each in rank_by_risk(substrate, checked[first : first + _CHECKED_AT_ONCE], top_k=1):
-            if status(each.forecast) == "late":
-                waits[each.forecast.key] = each.forecast.waited_seconds
-            if each.risk is not None and each.risk >= _LIKELY:
-                risks[each.forecast.key] = each.risk * (each.left_seconds >= 0)
-    overdue, at_risk = (sorted(found, key=found.__getitem__, reverse=True) for found in (waits, risks))
+    keys = substrate.open_keys()
+    _, is_late, waited, left, risks = triage(substrate, keys)
+    overdue, at_risk = (
+        [keys[at] for at in places.tolist()]
+        for places in (
+            highest_first(is_late, waited),
+            highest_first(risks >= LIKELY_RISK, risks * (left >= 0)),
+        )
+    )
     scores = substrate.oddness.open_keys()[1]["score"]
     places = np.argsort(-scores, kind="stable")
-    return OpenKeys(substrate, keys[::-1], len(checked), overdue, at_risk, places[scores[places] >= ODD_BITS])
+    return OpenKeys(substrate, keys[::-1], overdue, at_risk, places[scores[places] >= ODD_BITS])
 
 
 def open_key(substrate: Substrate, tokens: Sequence[str], key: str) -> OpenKey | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from reverie.clients.location import stored_forms
-from reverie.clients.sinks.forecasts import rank_by_risk
+from reverie.clients.sinks.forecasts import risks_of
 from reverie.clients.ui import incidents, keys, services, trends
 from reverie.clients.ui.access import SubstrateAccess
 from reverie.clients.ui.feeds import FeedWatch
@@ -138,8 +138,7 @@ class Views:
         found = self._access.open_keys(name)
         for title, listed in ("at_risk", found.at_risk), ("overdue", found.overdue), ("latest", found.latest):
             part = paged(listed, query, title)
-            risks = {each.forecast.key: each for each in rank_by_risk(found.substrate, part.rows, top_k=1)}
-            values[title] = part._replace(rows=[risks[key] for key in part.rows])
+            values[title] = part._replace(rows=risks_of(found.substrate, part.rows, top_k=1))
         odd = paged(found.odd.tolist(), query, "odd")
         places = found.odd[odd.first : odd.first + odd.size]
         described = keys.describe_keys(found.substrate, self._tokens(name), places)
@@ -149,7 +148,7 @@ class Views:
         """All from one copy, so that its steps and its forecast agree."""
         state = self._access.copy(name)
         substrate, forms = state.substrate, stored_forms(query.get("key", ""), state.tokeniser)
-        risk = min(rank_by_risk(substrate, forms, top_k=_TOP_K), key=lambda each: each.forecast.fresh)
+        risk = min(risks_of(substrate, forms, top_k=_TOP_K), key=lambda each: each.forecast.fresh)
         return {
             "risk": risk,
             "forecast": risk.forecast,

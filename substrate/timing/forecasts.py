@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,15 @@ _DOUBT = 0.1  # a learner keeps up to this much for an END that no precedent had
 _STANDING = layout(
     token="u8", time="f8", first_time="f8", deadline="f8", is_open="?", is_awaited="?", codes=CODES
 )
+
+
+class Waits(NamedTuple):
+    """What can be said of many open keys at a small part of the cost of their forecasts. NaN is unknown."""
+
+    waited_seconds: Array
+    usual_seconds: Array  # [key, percentile]
+    deadlines: Array
+    may_be_over: Array  # keys have ended after its last token, or nothing is known of that token
 
 
 @gil_kernel
@@ -91,13 +101,26 @@ class Forecaster:
             )
         return np.where(found["is_open"], chances, np.nan)
 
+    def _usual_seconds(self, found: Array, asked: Keys) -> Array:
+        seconds = np.full((len(found), len(PERCENTILES)), np.nan)
+        if self._stream.time is not None:
+            seconds = self.questions().wait.percentiles(asked._replace(waited=np.zeros(len(found))))
+            seconds[~found["is_awaited"]] = np.nan
+        return seconds
+
+    def waits(self, keys: Texts) -> Waits:
+        found, asked = self._standing(keys)
+        deadlines = np.where(found["deadline"] != 0, found["deadline"], np.nan)
+        may_be_over = ~np.isin(asked.tokens, self.questions().never_last)
+        return Waits(asked.waited, self._usual_seconds(found, asked), deadlines, may_be_over)
+
     def forecasts(self, keys: Texts, top_k: int) -> Iterator[Forecast]:
         (found, asked), questions = self._standing(keys), self.questions()
         seconds = np.full((len(keys), 3, len(PERCENTILES)), np.nan)
         if self._stream.time is not None:
             seconds[:, 0], seconds[:, 1] = questions.seconds(asked)
-            seconds[:, 2] = questions.wait.percentiles(asked._replace(waited=np.zeros(len(keys))))
-            seconds[~found["is_awaited"], 2] = seconds[~found["is_open"]] = np.nan
+            seconds[:, 2] = self._usual_seconds(found, asked)
+            seconds[~found["is_open"]] = np.nan
         # Keys have many tokens and routes in common, and each is looked up once.
         name, token_of = cache(self._name), cache(self._stream.token)
         route = cache(

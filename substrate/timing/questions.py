@@ -153,6 +153,13 @@ class Questions:
         return Endings(self._grove, self._history)
 
     @cached_property
+    def never_last(self) -> Array:
+        """The tokens from which keys have gone on, and after which none has ended."""
+        history = self._history
+        rows = np.flatnonzero(history.following != NONE)
+        return np.setdiff1d(history.tokens[rows], history.tokens[rows[history.ends[history.following[rows]]]])
+
+    @cached_property
     def lives(self) -> Lives:
         return Lives(self._history)
 

@@ -19,7 +19,7 @@ from reverie.substrate.stream.rows import END_ID
 from reverie.substrate.stream.stream import Stream
 from reverie.substrate.stream.texts import Texts
 from reverie.substrate.timing import precedents, watching
-from reverie.substrate.timing.forecasts import Forecaster
+from reverie.substrate.timing.forecasts import Forecaster, Waits
 from reverie.substrate.timing.generation import sample_continuation
 from reverie.substrate.timing.overdue import Overdue
 from reverie.substrate.timing.precedents import KEY_SITUATION, NEVER, SITUATION
@@ -134,6 +134,9 @@ class Timing(Part):
 
     def forecasts(self, keys: Texts, top_k: int) -> list[Forecast]:
         return list(self._forecaster.forecasts(keys, top_k))
+
+    def waits(self, keys: Texts) -> Waits:
+        return self._forecaster.waits(keys)
 
     def chance(self, keys: Texts, reach: Texts, within_seconds: Numbers) -> Numbers:
         """`reach` holds one token, and `within_seconds` a number for each key, which may be infinite."""

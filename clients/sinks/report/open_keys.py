@@ -1,61 +1,58 @@
 """The report's open keys: those at risk, those that are overdue, and what comes next in the latest."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from heapq import nlargest
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from reverie.clients.sinks.forecasts import Risk, rank_by_risk, status
+import numpy as np
+
+from reverie.clients.sinks.forecasts import LIKELY_RISK, Risk, highest_first, risks_of, triage
+from reverie.clients.sinks.ranking import local_copy
 from reverie.substrate import AnySubstrate
+from reverie.substrate.compiled import Array
 
 MAX_ROWS, MAX_MINOR_ROWS = 15, 8
-_KEYS_AT_A_TIME = 4096  # so that a server is not kept busy, and few forecasts are held
 _TOP_K = 3
-_LIKELY, _NEGLIGIBLE = 0.5, 0.05  # risks
+_NEGLIGIBLE_RISK = 0.05
 
 
-@dataclass
-class Leaders:
-    """Counts keys, and keeps those that rank highest."""
+class Leaders(NamedTuple):
+    """How many keys a list has, and those that rank highest."""
 
-    rank: Callable[[Risk], tuple[float, ...]]
-    most: int
     total: int = 0
-    rows: list[Risk] = field(default_factory=list)
-
-    def add(self, keys: list[Risk]) -> None:
-        self.total += len(keys)
-        self.rows = nlargest(self.most, self.rows + keys, key=self.rank)
+    rows: Sequence[Risk] = ()
 
 
-class OpenKeys:
+class OpenKeys(NamedTuple):
+    total: int = 0  # that are still running
+    finished: int = 0  # they have had no END, but are nearly sure to have ended
+    with_risk: int = 0
+    likely_to_miss: int = 0
+    at_risk: Leaders = Leaders()
+    past_deadline: Leaders = Leaders()
+    overdue: Leaders = Leaders()
+    latest: Sequence[Risk] = ()
+
+
+def check_open_keys(substrate: AnySubstrate, keys: Sequence[str], within: float | None) -> OpenKeys:
     """Every one of the keys is checked. They are given quietest first."""
+    if not keys or substrate.options.get("predict_only"):
+        return OpenKeys()
+    local = local_copy(substrate)
+    is_finished, is_late, waited, left, risks = triage(local, keys, within)
 
-    def __init__(self, substrate: AnySubstrate, keys: Sequence[str], within: float | None) -> None:
-        self.total = self.finished = 0  # those that have had no END, but are nearly sure to have ended
-        self.with_risk = self.likely_to_miss = 0
+    def leaders(places: Array, most: int) -> Leaders:
+        return Leaders(len(places), risks_of(local, [keys[at] for at in places[:most]], within, top_k=_TOP_K))
+
+    running, overdue = np.flatnonzero(~is_finished), highest_first(is_late, waited)
+    has_risk, latest = ~is_finished & (left >= 0) & ~np.isnan(risks), running[::-1][:MAX_MINOR_ROWS]
+    return OpenKeys(
+        len(running),
+        int(is_finished.sum()),
+        int(has_risk.sum()),
+        int((has_risk & (risks >= LIKELY_RISK)).sum()),
         # A whole percent of risk counts for more than the length of the wait.
-        self.at_risk = Leaders(
-            lambda each: (round(each.risk or 0, 2), each.forecast.waited_seconds), MAX_ROWS
-        )
-        self.past_deadline = Leaders(lambda each: (-each.left_seconds,), MAX_MINOR_ROWS)
-        self.overdue = Leaders(lambda each: (each.forecast.waited_seconds,), MAX_ROWS)
-        latest: list[Risk] = []
-        for start in range(0, len(keys), _KEYS_AT_A_TIME):
-            some = keys[start : start + _KEYS_AT_A_TIME]
-            risks = {each.forecast.key: each for each in rank_by_risk(substrate, some, within, top_k=_TOP_K)}
-            latest = (latest + self._add([risks[key] for key in some]))[-MAX_MINOR_ROWS:]
-        listed = {each.forecast.key for each in self.overdue.rows}
-        self.latest = [each for each in latest[::-1] if each.forecast.key not in listed]
-
-    def _add(self, risks: list[Risk]) -> list[Risk]:
-        """Returns those that are still running."""
-        states = [status(each.forecast) for each in risks]
-        running = [each for each, state in zip(risks, states, strict=True) if state in ("open", "late")]
-        self.total, self.finished = self.total + len(running), self.finished + states.count("finished")
-        self.overdue.add([each for each, state in zip(risks, states, strict=True) if state == "late"])
-        self.past_deadline.add([each for each in running if each.left_seconds < 0])
-        in_time = [(each, each.risk) for each in running if each.risk is not None and each.left_seconds >= 0]
-        self.at_risk.add([each for each, risk in in_time if risk >= _NEGLIGIBLE])
-        self.with_risk += len(in_time)
-        self.likely_to_miss += sum(risk >= _LIKELY for _, risk in in_time)
-        return running
+        leaders(highest_first(has_risk & (risks >= _NEGLIGIBLE_RISK), risks.round(2), waited), MAX_ROWS),
+        leaders(highest_first(~is_finished & (left < 0), -left), MAX_MINOR_ROWS),
+        leaders(overdue, MAX_ROWS),
+        leaders(latest[~np.isin(latest, overdue[:MAX_ROWS])], MAX_MINOR_ROWS).rows,
+    )

@@ -20,7 +20,7 @@ from reverie.clients.sinks.report.history import ProcessHistory
 from reverie.clients.sinks.report.incidents import find_incidents, without_folders
 from reverie.clients.sinks.report.moments import Moments
 from reverie.clients.sinks.report.odd_keys import MAX_ALIKE, OddKeys
-from reverie.clients.sinks.report.open_keys import OpenKeys
+from reverie.clients.sinks.report.open_keys import check_open_keys
 from reverie.clients.sinks.report.process_map import draw_map
 from reverie.clients.sinks.rounds import Round
 from reverie.clients.web import periods
@@ -150,7 +150,7 @@ class ReportSink(Sink):
             "odd_groups": survey.odd_keys.groups(),
             "moments": survey.moments.oddest,
             "within": self._within,
-            "open": OpenKeys(substrate, open_keys, self._within),
+            "open": check_open_keys(substrate, open_keys, self._within),
             "likely": [] if survey.keyed else substrate.predict(top_k=3),
             "changes": figures.changes(course, flow, np.nan_to_num(keys.quantile(0.75))),
             "incidents": incidents,

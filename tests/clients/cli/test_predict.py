@@ -151,3 +151,14 @@ def test_generate_gives_steps_or_text(reverie, orders):
 def test_times_are_rfc_3339():
     spelled = [json_time(each) for each in (None, -1.0, MONDAY + 0.25)]
     assert spelled == [None, "1969-12-31T23:59:59.000Z", "2024-01-01T00:00:00.250Z"]
+
+
+def test_a_substrate_that_only_predicts_answers_for_a_key_and_gets_a_report(reverie):
+    with Location().directory().create("plain", predict_only=True):
+        pass
+    rows = [f"{case},{step}" for case in range(50) for step in ("open", "pay", "close")]
+    Path("cases.csv").write_text("\n".join(["case,activity", *rows, "new,open"]))
+    reverie("feed", "cases.csv", "-s", "plain", "--end-token", "close", "--report", "page.html")
+    assert "Common variants" in Path("page.html").read_text()
+    answer = json.loads(reverie("predict", "--key", "new", "--json").out)
+    assert (answer["key"], answer["predictions"][0]["token"]) == ("new", "pay")

@@ -8,7 +8,8 @@ from feeds import command
 from pages import Page
 
 from reverie.clients.sinks import ranking
-from reverie.clients.sinks.report import history, open_keys
+from reverie.clients.sinks.forecasts import risks_of, status, triage
+from reverie.clients.sinks.report import history
 from reverie.clients.sinks.report.changes import find_changes
 from reverie.clients.sinks.report.sink import ReportSink
 from reverie.substrate import END, Events, Substrate
@@ -156,8 +157,7 @@ def test_open_cases_are_overdue_or_get_their_next_steps(report):
     assert [latest.texts[at] for at in (0, 1, 6, -1)] == ["case-401", "open", "pay", "close"]
 
 
-def test_every_open_case_is_checked_however_many_are_quieter(report, monkeypatch):
-    monkeypatch.setattr(open_keys, "_KEYS_AT_A_TIME", 500)
+def test_every_open_case_is_checked_however_many_are_quieter(report):
     done = cases([["open", "pay", "close"]] * 300)
     done.times[~np.isin(np.arange(len(done)) % 4, [0, 1])] += 30 * DAY
     patient, stuck = (
@@ -169,6 +169,24 @@ def test_every_open_case_is_checked_however_many_are_quieter(report, monkeypatch
     page = report([by_time(Events.join([done, patient, stuck]))])
     assert [row.texts[0] for row in page.rows("Overdue cases")] == ["case-5000"]
     assert "1 of the 1,101 open cases" in page.html
+
+
+@pytest.mark.parametrize("within", [None, 3 * HOUR])
+def test_the_quick_check_of_open_cases_agrees_with_their_forecasts(within):
+    dice, substrate = random.Random(0), Substrate()
+    traces = [dice.choice(["abcd", "abd", "ab", "aecd"]) for _ in range(400)]
+    cut = [trace[: dice.randint(1, 4)] + "z" * (at % 9 == 0) for at, trace in enumerate(traces[:90])]
+    due = {DEADLINE: lambda number, _: START + (number - 595) * HOUR}
+    running = cases(cut, 1000, 0, ended=False, **due)
+    running.times += [(400 - int(key[5:]) % 7) * HOUR for key in running.keys]
+    observe(substrate, by_time(Events.join([cases(traces), running])))
+    keys = substrate.open_keys()
+    quick, full = triage(substrate, keys, within), risks_of(substrate, keys, within)
+    states = [status(each.forecast) for each in full]
+    assert set(states) == {"open", "late", "finished"}
+    assert quick.is_late.tolist() == [state == "late" for state in states]
+    assert quick.is_finished.tolist() == [state == "finished" for state in states]
+    np.testing.assert_array_equal(quick.risks, np.array([each.risk for each in full], np.float64))
 
 
 def test_open_cases_are_ranked_by_their_risk(report):

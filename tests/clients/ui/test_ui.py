@@ -1,10 +1,11 @@
+import re
 import subprocess
 import time
 from urllib.parse import urlencode
 
 import numpy as np
 import pytest
-from cases import DAY, START, cases, observe
+from cases import DAY, START, by_time, cases, observe
 from feeds import REVERIE
 from sites import BAD, Site, feed, outage
 
@@ -101,6 +102,16 @@ def test_lists_of_keys_are_paged_and_counted(site):
     assert listed("overdue", 0) | listed("overdue", 25) >= {str(number) for number in range(430, 460)}
     assert len(listed("latest", 10**9)) == 11
     assert {"1 to 25 of 30", "1 to 25 of 61"} <= set(site.page("keys", name="orders").texts)
+
+
+def test_a_stuck_key_is_overdue_behind_any_number_of_quieter_ones(site):
+    done = cases([["open", "pay", "close"]] * 300)
+    done.times[np.arange(len(done)) % 4 > 1] += 30 * DAY
+    patient, stuck = cases([["open", "pay"]] * 21_000, 1000, 1, False), cases([["open"]], 50_000, 0, False)
+    patient.times += 35 * DAY
+    stuck.times += 40 * DAY
+    feed(site.location, "crowd", by_time(Events.join([done, patient, stuck])))
+    assert re.findall('id="overdue-(case-.*?)"', site.page("keys", name="crowd").html) == ["case-50000"]
 
 
 def test_a_key_has_its_dates_and_what_comes_next(site):
