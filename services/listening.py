@@ -1,13 +1,16 @@
-"""The rules for any port that Reverie opens: TLS beyond loopback, and a clear word if the port is taken."""
+"""The ports that Reverie opens, and their TLS credentials: the operator's, or a throwaway pair."""
 
+import datetime
 import socket
+import ssl
 from pathlib import Path
 
 import grpc
 
 from reverie.protos import access
-from reverie.services.certificates import load_credentials
 from reverie.substrate.errors import InvalidInput
+
+ACTOR_NAME = "actor.reverie.invalid"  # gateways pin each actor's own certificate, so the name says nothing
 
 
 def credentials_for(
@@ -35,3 +38,35 @@ def listen(address: str) -> socket.socket:
 
 def cause_of(error: Exception) -> str:
     return str(getattr(error, "strerror", error)).partition(" (while")[0]
+
+
+def load_credentials(certificate: Path, key: Path) -> grpc.ServerCredentials:
+    pair = key.read_bytes(), certificate.read_bytes()
+    try:  # gRPC would report a bad pair as a port that it cannot bind
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password=b"")
+    except ssl.SSLError:
+        raise InvalidInput(
+            f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
+        ) from None
+    return grpc.ssl_server_credentials([pair])
+
+
+def self_signed(name: str = ACTOR_NAME) -> tuple[bytes, bytes]:
+    """A new key and its certificate, as PEM."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    now = datetime.datetime.now(datetime.UTC)
+    certificate = (
+        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - datetime.timedelta(days=1))  # nodes' clocks differ
+        .not_valid_after(now + datetime.timedelta(days=3650))
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    key_pem = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return key_pem, certificate.public_bytes(pem)

@@ -13,9 +13,8 @@ from google.protobuf.message import DecodeError, Message
 
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.access import authorization, is_secret
-from reverie.protos.channels import SERVER_OPTIONS, Options
 from reverie.protos.errors import Unauthenticated
-from reverie.protos.limits import MAX_STREAMS
+from reverie.protos.limits import MAX_STREAMS, SERVER_OPTIONS, Options
 from reverie.protos.status import to_status
 from reverie.substrate.errors import InvalidInput, ReverieError
 

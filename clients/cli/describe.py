@@ -130,8 +130,7 @@ def tokens(
     as_json: JsonOption = False,
 ) -> None:
     """List the tokens that it has learned, commonest first, with their counts, rates and times."""
-    from reverie.clients.sinks.display import shown
-    from reverie.clients.sinks.times import json_time, moment
+    from reverie.clients.sinks.display import json_time, shown, time_text
     from reverie.substrate.alerts.phrases import per_time
 
     with open_substrate(location, location.choose(given_name(name, substrate))) as opened:
@@ -153,7 +152,7 @@ def tokens(
             (
                 f"{each.count:,}",
                 per_time(each.rate_per_second) if each.rate_per_second else "",
-                *("" if time is None else moment(time) for time in (each.first_time, each.last_time)),
+                *("" if time is None else time_text(time) for time in (each.first_time, each.last_time)),
                 shown(each.token),
             )
             for each in learned

@@ -3,7 +3,9 @@
 import errno
 import gc
 import os
+import signal
 import sys
+import threading
 
 import typer
 
@@ -13,15 +15,12 @@ from reverie.clients.cli import (
     describe,
     dreams,
     feed,
-    generate,
     manage,
     predict,
     serve,
     speed,
-    ui,
 )
 from reverie.clients.cli.common import with_location
-from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
 from reverie.clients.formats.tables.without_pandas import do_without_pandas
 from reverie.clients.terminal import note
 
@@ -34,6 +33,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+_SIGNALLED_STATUS = 128  # plus the signal's number, as a shell reports it
 
 
 @app.callback(invoke_without_command=True)
@@ -47,12 +48,12 @@ for _command in (
     serve.serve,
     feed.feed,
     predict.predict,
-    generate.generate,
+    predict.generate,
     describe.list_,
     describe.inspect,
     describe.tokens,
     dreams.dreams,
-    ui.ui,
+    serve.ui,
     alerts.incidents,
     alerts.alerts,
     alerts.accept,
@@ -104,3 +105,27 @@ def main() -> None:
     status = run(sys.argv[1:])
     gc.freeze()  # or Python spends 0.15 s on freeing what is about to go anyway
     sys.exit(status)
+
+
+def _is_compiling() -> bool:
+    module = sys.modules.get("reverie.substrate.compiler.compiling")  # to import it would slow every command
+    return bool(getattr(getattr(module, "compiling", None), "depth", 0))
+
+
+def exit_if_stopped_while_compiling() -> None:
+    """Makes Ctrl-C act at once while kernels are being compiled.
+
+    Python runs a handler only between the compiler's long calls, and `feed` would then finish its batch.
+    A thread hears of the signal at once. To exit there loses nothing that was acknowledged.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while True:
+            [number] = os.read(reader, 1)
+            if number in _STOPPING and _is_compiling():
+                os._exit(_SIGNALLED_STATUS + number)
+
+    threading.Thread(target=watch, name="interrupts", daemon=True).start()

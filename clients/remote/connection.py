@@ -15,9 +15,8 @@ from google.protobuf.message import Message
 from reverie.clients.remote.transport import Transport
 from reverie.protos import access
 from reverie.protos import reverie_pb2 as pb
-from reverie.protos.channels import channel_options
 from reverie.protos.errors import Unauthenticated, Unavailable
-from reverie.protos.limits import FILE_PART_BYTES
+from reverie.protos.limits import FILE_PART_BYTES, channel_options
 from reverie.protos.reverie_pb2_grpc import SubstrateServiceStub
 from reverie.protos.status import stated_error, transport_error
 from reverie.substrate.errors import InvalidInput, ReverieError

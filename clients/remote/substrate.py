@@ -1,33 +1,46 @@
 """A served substrate's verbs. They have the names and results of a local one's."""
 
 import uuid
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import aclosing
 from copy import copy
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reverie.clients.remote.alerts import AlertVerbs
-from reverie.clients.remote.connection import message
+from reverie.clients.remote.connection import Connection, PathLike, message
+from reverie.clients.remote.pipeline import WritePipeline
 from reverie.protos import convert
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.columns import needs_contract
 from reverie.protos.convert import decode, encode
+from reverie.protos.errors import Unavailable
 from reverie.protos.limits import MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
-from reverie.substrate import END, Predictions, Scores, Stats, Token, pack
-from reverie.substrate.arguments import check_count, check_sampling, check_time, check_within, sequence_of
+from reverie.substrate import END, Alert, Predictions, Scores, Stats, Token, pack
+from reverie.substrate.arguments import (
+    check_count,
+    check_lines,
+    check_sampling,
+    check_span,
+    check_time,
+    check_within,
+    sequence_of,
+)
 from reverie.substrate.batch import Batch
+from reverie.substrate.files import replacing
 from reverie.substrate.interface import Observer
 from reverie.substrate.limits import MAX_TICKS, MAX_TOP_K
-from reverie.substrate.results import Forecast, LearnedToken
+from reverie.substrate.results import Changes, Cursor, Forecast, Incident, LearnedToken, Line, Service, Update
 from reverie.substrate.storage.writers import Position
 from reverie.substrate.stream.texts import read
 
 P = ParamSpec("P")
 
 _KEYS_IN_A_REQUEST = 8192  # of the longest kind, they still fit one message
+_REWATCH_SECONDS = 0.25  # between attempts, while the server is away
 
 
 def _awaited(method: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Scores]]:
@@ -41,8 +54,32 @@ def _awaited(method: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Scores
     return call
 
 
-class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
+class AsyncRemoteSubstrate(Observer[Coroutine[Any, Any, Scores]]):
     """Get one from `AsyncClient`. Concurrent `observe` calls are learned in the order in which they began."""
+
+    def __init__(self, connection: Connection, pipeline: WritePipeline, described: pb.Substrate) -> None:
+        self._connection = connection
+        self._pipeline = pipeline
+        self.name = described.name
+        self._describe(described)
+
+    def _describe(self, described: pb.Substrate) -> None:
+        self.preset = described.preset
+        self.options = convert.decode_options(described.options)
+        self.dreams = described.dream
+        self._contract = described.contract
+
+    def __repr__(self) -> str:
+        return f"<served substrate {self.name!r} at {self._connection.address}>"
+
+    async def _call(self, method: str, **fields: Any) -> Any:
+        return await self._connection.call(method, self._request(method, fields))
+
+    async def _collect(self, method: str, **fields: Any) -> list[Any]:
+        return await self._connection.collect(method, self._request(method, fields))
+
+    def _request(self, method: str, fields: dict[str, Any]) -> Any:
+        return message(getattr(pb, f"{method}Request"), substrate=self.name, **fields)
 
     observe = _awaited(Observer.observe)
 
@@ -173,3 +210,99 @@ class AsyncRemoteSubstrate(AlertVerbs, Observer[Coroutine[Any, Any, Scores]]):
     async def get_tokeniser(self) -> dict[str, str] | None:
         response = await self._call("GetTokeniser")
         return dict(response.tokeniser.settings) if response.HasField("tokeniser") else None
+
+    async def alerts(self, after: int = 0) -> list[Alert]:
+        """The stored alerts whose id is above `after`."""
+        parts = await self._collect("ListAlerts", after=after)
+        return [decode(alert, Alert) for part in parts for alert in part.alerts]
+
+    async def watch(self, after: int = 0) -> AsyncGenerator[Alert, None]:
+        """As `alerts`, then each new one. It never ends, and outwaits any restart of the server."""
+        fields = {"after": after}
+        async with aclosing(self._watch(fields)) as responses:
+            async for response in responses:
+                fields.update(after=response.alert.id, life=response.life)
+                yield decode(response.alert, Alert)
+
+    async def watch_changes(self, after: Cursor | None = None) -> AsyncGenerator[Changes, None]:
+        """As `changes`, and again whenever an alert or an incident opens, grows or ends."""
+        self._connection.need_contract(self._contract)
+        fields = {"changes_after": encode(after or Cursor())}
+        async with aclosing(self._watch(fields)) as responses:
+            async for response in responses:
+                fields.update(changes_after=response.changes.cursor)
+                yield decode(response.changes, Changes)
+
+    async def _watch(self, fields: dict[str, Any]) -> AsyncGenerator[pb.WatchResponse, None]:
+        """After a break it asks again with the `fields` as they are by then."""
+        while True:
+            try:
+                request = self._request("Watch", fields)
+                async with aclosing(self._connection.stream("Watch", request)) as responses:
+                    async for response in responses:
+                        yield response
+            except Unavailable as error:
+                await self._connection.transport.sleep(_REWATCH_SECONDS)
+                await self._connection.back_off(error, None)
+
+    async def incidents(self, after: int = 0) -> list[Incident]:
+        """The stored incidents whose id is above `after`."""
+        parts = await self._collect("ListIncidents", after=after)
+        return [decode(incident, Incident) for part in parts for incident in part.incidents]
+
+    async def changes(self, after: Cursor | None = None) -> Changes:
+        """The alerts and incidents that have changed since the cursor of an earlier answer."""
+        changes: Changes = decode((await self._call("GetChanges", after=encode(after))).changes, Changes)
+        return changes
+
+    async def accept_incident(self, incident_id: int) -> None:
+        await self._call("AcceptIncident", incident_id=incident_id)
+
+    async def undo_accept(self, incident_id: int) -> None:
+        """Take back an acceptance. The incident stays closed, and similar events alert again."""
+        await self._call("UndoAccept", incident_id=incident_id)
+
+    async def outbox(self, after: int = 0) -> list[Update]:
+        """The next openings, rises and endings of incidents after this number, up to 200 at a time."""
+        return list(decode((await self._call("ReadOutbox", after=after)).updates, list[Update]))
+
+    async def quote(self, lines: Sequence[Line]) -> None:
+        """Give incidents' lines their raw text and trace id."""
+        await self._call("Quote", lines=encode(check_lines(lines)))
+
+    async def services(self, seconds: float = 3600.0) -> list[Service]:
+        """Each service's rate, failures and duration, over so many seconds up to the stream's time."""
+        parts = await self._collect("ListServices", seconds=check_span(seconds))
+        return [decode(service, Service) for part in parts for service in part.services]
+
+    async def accept(self, alert_id: int) -> None:
+        """Declare that what an alert saw is normal."""
+        await self._call("Accept", alert_id=alert_id)
+
+    async def configure(self, /, **options: Any) -> None:
+        """Change options, and keep all that was learned."""
+        response = await self._call("ConfigureSubstrate", options=convert.encode_options(options))
+        self._describe(response.substrate)
+
+    async def reset(self, /, preset: str | None = None, **options: Any) -> None:
+        """Erase all that the substrate holds. With no arguments, it keeps its settings."""
+        response = await self._call("ResetSubstrate", preset=preset, options=convert.encode_options(options))
+        self._describe(response.substrate)
+        self._pipeline.forget_offsets()
+
+    async def replace_with(self, path: PathLike) -> None:
+        """Put a file that `save` wrote in the place of all that the substrate holds, in one step."""
+        first = self._request("ReplaceSubstrate", {})
+        self._describe((await self._connection.upload("ReplaceSubstrate", first, path)).substrate)
+        self._pipeline.forget_offsets()
+
+    async def save(self, path: PathLike) -> None:
+        """Export to a local file, for `Substrate.load` or `import_file`. Only its owner can read it."""
+        request = self._request("ExportSubstrate", {})
+
+        async def download() -> None:
+            with replacing(Path(path)) as file:
+                async for part in self._connection.stream("ExportSubstrate", request):
+                    file.write(part.data)
+
+        await self._connection.retry(download)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import Mask
-from reverie.clients.sinks.tallies import groups, numbered
+from reverie.clients.sinks.rounds import groups, numbered
 from reverie.substrate import Events
 from reverie.substrate.compiled import Array
 

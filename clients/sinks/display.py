@@ -1,4 +1,4 @@
-"""How alerts and incidents look, to a person and as JSON."""
+"""How alerts, incidents and times look, to a person and as JSON. Times are in UTC."""
 
 import math
 import re
@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reverie.clients.blocks import END_TEXT, TRACE_MARK, counted
-from reverie.clients.sinks.times import json_time, moment
 from reverie.clients.terminal import printable
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.alerts.tail import News
@@ -20,6 +22,7 @@ SUSPECTS_SHOWN = 3
 _LEAST_EXPECTED = 0.02  # a token that is less likely is shown only if it is the likeliest
 _KNOWN_ALERTS = 2000  # more than the log keeps
 VERDICTS = ("token", "key", "storm")  # the kinds of alert that `scores.alert` marks
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
 def format_alert(alert: Alert, text: str | None = None) -> str:
@@ -30,7 +33,7 @@ def format_alert(alert: Alert, text: str | None = None) -> str:
     facts = [
         title,
         "" if is_verdict else alert.kind,
-        "" if alert.time is None else moment(alert.time),
+        "" if alert.time is None else time_text(alert.time),
         place(alert.source, alert.line),
         key if alert.key and alert.key != alert.source and not Path(alert.key).is_absolute() else "",
         f"({alert.count:,} {'alerts' if alert.kind == 'storm' else 'times'})"
@@ -56,10 +59,10 @@ def format_incident(incident: Incident, change: str = "") -> str:
     if incident.start is None:
         span = ""
     elif incident.end is None:
-        span = f"since {moment(incident.start)}"
+        span = f"since {time_text(incident.start)}"
     else:
         lasted = incident.end - incident.start
-        span = f"{moment(incident.start)}{f', for {duration(lasted)}' if lasted >= 1 else ''}"
+        span = f"{time_text(incident.start)}{f', for {duration(lasted)}' if lasted >= 1 else ''}"
     state = (
         "accepted" if incident.accepted else "now the usual" if incident.lasting else "open" * incident.open
     )
@@ -180,3 +183,23 @@ def place(source: str, line: int = 0) -> str:
 def nearby(text: str) -> str:
     """Spell the paths in `text` that are under the current folder from there."""
     return re.sub(rf"(?<!\S){re.escape(str(Path.cwd()))}/", "", text)
+
+
+def milliseconds(seconds: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    """NaT for a time that is not known, or that RFC 3339 cannot spell."""
+    known = (seconds >= _FIRST_SECOND) & (seconds < _LAST_SECOND)
+    return np.round(1000 * np.where(known, seconds, np.nan)).astype("datetime64[ms]")
+
+
+def json_times(seconds: NDArray[np.float64]) -> list[str | None]:
+    spelled = np.datetime_as_string(milliseconds(seconds), timezone="UTC").tolist()
+    return [None if time == "NaT" else time for time in spelled]
+
+
+def json_time(seconds: float | None) -> str | None:
+    return json_times(np.array([seconds], np.float64))[0]
+
+
+def time_text(seconds: float) -> str:
+    """For people, to the second."""
+    return (json_time(seconds) or "").partition(".")[0].replace("T", " ")

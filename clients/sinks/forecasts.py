@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from reverie.clients.sinks.display import json_token, shown
-from reverie.clients.sinks.times import json_time, moment
+from reverie.clients.sinks.display import json_time, json_token, shown, time_text
 from reverie.substrate import AnySubstrate, Substrate
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.compiled import Array
@@ -208,7 +207,7 @@ def _more(forecast: Forecast, seconds: Percentiles) -> str:
 
 def _span(forecast: Forecast, seconds: Percentiles) -> str:
     time = median_time(forecast, seconds)
-    return _more(forecast, seconds) + ("" if time is None else f", due about {moment(time)} UTC")
+    return _more(forecast, seconds) + ("" if time is None else f", due about {time_text(time)} UTC")
 
 
 def forecast_lines(risk: Risk, now: float | None) -> list[str]:
@@ -220,7 +219,7 @@ def forecast_lines(risk: Risk, now: float | None) -> list[str]:
     if forecast.last_token is not None:
         last = clearly(forecast.last_token)
         if forecast.last_time is not None and waited is not None:
-            last += f", at {moment(forecast.last_time)} UTC; has waited {duration(waited)}"
+            last += f", at {time_text(forecast.last_time)} UTC; has waited {duration(waited)}"
         rows.append(("last step", last + ", which is late" * (state == "late")))
     if state == "finished":
         rows.append(("finished", "very likely: keys like this one have ended here"))

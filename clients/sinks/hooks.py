@@ -13,9 +13,8 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlencode, urlsplit
 
-from reverie.clients.sinks.display import format_lines, incident_object, is_moment, whereabouts
+from reverie.clients.sinks.display import format_lines, incident_object, is_moment, json_time, whereabouts
 from reverie.clients.sinks.ledger import Notification
-from reverie.clients.sinks.times import json_time
 from reverie.clients.terminal import printable
 from reverie.protos.access import is_loopback, join_address
 from reverie.substrate import Incident, InvalidInput

@@ -8,8 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from reverie.clients.sinks.bulletin import Bulletin
-from reverie.clients.sinks.display import VERDICTS, alert_object, shown
-from reverie.clients.sinks.times import json_times
+from reverie.clients.sinks.display import VERDICTS, alert_object, json_times, shown
 from reverie.substrate import Events
 from reverie.substrate.alerts.tail import News
 from reverie.substrate.results import Alert, Scores

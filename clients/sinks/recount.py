@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reverie.clients.sinks.rounds import Round
-from reverie.clients.sinks.tallies import groups, joint, numbered, places_in
+from reverie.clients.sinks.rounds import Round, groups, joint, numbered, places_in
 from reverie.substrate.compiled import Array
 from reverie.substrate.oddness.reasons import KeyReason
 from reverie.substrate.stream.texts import END_HASH, Texts, read

@@ -1,12 +1,14 @@
-"""A round of judged keys, with each key's events side by side."""
+"""A round of judged keys, with each key's events side by side, and the ways to count them by their hashes."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from reverie.clients.blocks import Mask
-from reverie.clients.sinks.tallies import joint, numbered
+from reverie.substrate.arithmetic import GOLDEN
 from reverie.substrate.compiled import Array
 from reverie.substrate.meanings import DURATION
 from reverie.substrate.oddness.hindsight import Verdicts
@@ -64,3 +66,33 @@ class Round:
         shifted = np.roll(values, 1)
         shifted[self.firsts] = at_first
         return shifted
+
+
+def numbered(values: Array) -> tuple[Array, Array]:
+    """The distinct values in order of appearance, and the number of each value among them.
+
+    Arrow's hash tables are quicker than sorting.
+    """
+    encoded = pa.array(values).dictionary_encode()
+    return encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
+
+
+def places_in(values: Array, wanted: Array) -> Array:
+    """Where each value first comes among the wanted ones; or, if it does not, their length."""
+    places: Array = pc.index_in(pa.array(values), pa.array(wanted)).fill_null(len(wanted)).to_numpy()
+    return places
+
+
+def joint(first: Array, second: Array) -> Array:
+    """A hash of each pair."""
+    mixed: Array = (first.astype(np.uint64) + GOLDEN) * GOLDEN
+    mixed ^= (mixed >> np.uint64(32)) ^ second.astype(np.uint64)
+    mixed *= GOLDEN
+    mixed ^= mixed >> np.uint64(32)
+    return mixed
+
+
+def groups(numbers: Array, values: Array, count: int) -> list[Array]:
+    """The values that have each number below `count`, in their order."""
+    order = np.argsort(numbers.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(values[order], np.cumsum(np.bincount(numbers, minlength=count)[:count]))[:count]

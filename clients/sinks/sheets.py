@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from reverie.clients.blocks import END_TEXT, Sink
 from reverie.clients.output import output_file
+from reverie.clients.sinks.display import milliseconds
 from reverie.clients.sinks.forecasts import Risk, risk_object, status, waited_seconds
-from reverie.clients.sinks.times import milliseconds
 from reverie.substrate import AnySubstrate, Events
 from reverie.substrate.results import Prediction, Scores
 from reverie.substrate.stream.texts import Texts

@@ -15,15 +15,14 @@ from starlette.routing import Mount, Route
 from reverie.clients.blocks import counted
 from reverie.clients.location import Location
 from reverie.clients.sinks import display, forecasts
-from reverie.clients.sinks.times import moment
+from reverie.clients.sinks.display import time_text
 from reverie.clients.terminal import printable
 from reverie.clients.ui.access import SubstrateAccess
 from reverie.clients.ui.guard import POLICY, SIGN_IN_SCRIPT, Guard, Secrets
 from reverie.clients.ui.incidents import alert_chart, lasted_seconds
-from reverie.clients.ui.query import whole_number
 from reverie.clients.ui.search import MAX_QUERY_CHARACTERS
 from reverie.clients.ui.services import SPANS
-from reverie.clients.ui.views import PAGES, Values, Views
+from reverie.clients.ui.views import PAGES, Values, Views, whole_number
 from reverie.clients.web.history import history_chart, sparkline
 from reverie.clients.web.page import TEMPLATES
 from reverie.substrate import END
@@ -43,7 +42,7 @@ _HELPERS = {
     "known": math.isfinite,
     "lasted_seconds": lasted_seconds,
     "median_time": forecasts.median_time,
-    "moment": moment,
+    "time_text": time_text,
     "per_time": per_time,
     "place": display.place,
     "policy": POLICY,

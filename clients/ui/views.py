@@ -1,19 +1,18 @@
 """What each page shows. A view takes a request's query, and gives the values of the template of its name."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from reverie.clients.location import stored_forms
 from reverie.clients.sinks.forecasts import risks_of
 from reverie.clients.ui import incidents, keys, services, trends
 from reverie.clients.ui.access import SubstrateAccess
 from reverie.clients.ui.feeds import FeedWatch
-from reverie.clients.ui.query import Query, one_of, paged, whole_number
 from reverie.clients.ui.search import find_templates
 from reverie.substrate.alerts.phrases import short_names
-from reverie.substrate.errors import NotFound, ReverieError
+from reverie.substrate.errors import InvalidInput, NotFound, ReverieError
 from reverie.substrate.results import SEVERITIES, LearnedToken
 
 PAGES = ("overview", "incident", "confirm", "service", "templates", "keys", "key", "dreams")
@@ -27,6 +26,8 @@ _ORDERS: dict[str, Callable[[LearnedToken], float | None]] = {
 }
 
 Values = dict[str, Any]
+Query = Mapping[str, str]
+PAGE_ROWS = 25
 
 
 class Views:
@@ -166,3 +167,33 @@ class Views:
 
     def _tokens(self, name: str) -> list[str]:
         return [each.token for each in self._access.vocabulary(name).templates]
+
+
+class Paged(NamedTuple):
+    """One part of a long list, whose place is kept in a parameter of the query."""
+
+    rows: Sequence[Any]
+    parameter: str
+    first: int
+    total: int
+    size: int
+
+
+def paged(rows: Sequence[Any], query: Query, parameter: str, size: int = PAGE_ROWS) -> Paged:
+    """A list that has shrunk below the place shows its last part."""
+    first = min(whole_number(query, parameter), max(len(rows) - 1, 0) // size * size)
+    return Paged(rows[first : first + size], parameter, first, len(rows), size)
+
+
+def whole_number(query: Query, name: str) -> int:
+    text = query.get(name, "0")
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):  # so that it fits 64 bits
+        raise InvalidInput(f"{name} must be a whole number")
+    return int(text)
+
+
+def one_of(choices: Mapping[str, Any], query: Query, name: str) -> str:
+    """The first, unless the query says."""
+    if (chosen := query.get(name) or next(iter(choices))) not in choices:
+        raise InvalidInput(f"{name} must be one of {', '.join(choices)}")
+    return chosen

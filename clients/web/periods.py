@@ -46,10 +46,10 @@ def periods(first: float, last: float, most: int) -> Periods:
 
 def date_text(time: float, within_seconds: float = 1) -> str:
     """As closely as is needed to tell apart times that are this far apart."""
-    moment = datetime.fromtimestamp(time, UTC)
+    when = datetime.fromtimestamp(time, UTC)
     if within_seconds >= MONTH:
-        return f"{moment:%Y}" if within_seconds >= YEAR else f"{moment:%b %Y}"
-    day = f"{moment.day} {moment:%b %Y}"
+        return f"{when:%Y}" if within_seconds >= YEAR else f"{when:%b %Y}"
+    day = f"{when.day} {when:%b %Y}"
     return day if within_seconds >= DAY else f"{day} {clock_text(time, within_seconds)}"
 
 

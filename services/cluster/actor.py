@@ -11,15 +11,14 @@ import grpc
 from reverie.protos import reverie_pb2 as pb
 from reverie.protos.access import join_address
 from reverie.protos.convert import Listing
-from reverie.services import certificates, rpc
+from reverie.services import listening, rpc
 from reverie.services.cluster.awake import Assignment, AwakeSubstrate, Sleep
 from reverie.services.cluster.endpoint import Endpoint
 from reverie.services.cluster.progress import Progress
-from reverie.services.cluster.ray_logs import remove_old_logs
-from reverie.services.cluster.session import logs_folder
+from reverie.services.cluster.session import logs_folder, remove_old_logs
+from reverie.services.hosting.clock import SleepTimers
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS
 from reverie.services.hosting.servicer import handlers
-from reverie.services.hosting.timers import SleepTimers
 from reverie.services.hosting.traffic import Released
 from reverie.services.memory import resident_bytes, return_freed_memory
 from reverie.services.settings import memory_cost_mb
@@ -56,7 +55,7 @@ class SubstrateActor:
         methods = {**handlers(lambda: self._holding().servicer), "ImportSubstrate": self._import}
         self._server = rpc.make_server(methods, token)
         if tls:
-            key, certificate = certificates.self_signed()
+            key, certificate = listening.self_signed()
             port = self._server.add_secure_port(address, grpc.ssl_server_credentials([(key, certificate)]))
         else:
             port = self._server.add_insecure_port(address)

@@ -15,9 +15,9 @@ from reverie.protos.convert import Listing, decode_options
 from reverie.protos.errors import Exhausted, Unavailable
 from reverie.services.cluster import volume
 from reverie.services.cluster.progress import Progress
+from reverie.services.hosting.clock import SleepTimers
 from reverie.services.hosting.host import CHORE_PERIOD_SECONDS, Host
 from reverie.services.hosting.servicer import Servicer
-from reverie.services.hosting.timers import SleepTimers
 from reverie.services.hosting.traffic import Released, Traffic
 from reverie.services.hosting.transfers import received
 from reverie.services.settings import LONG_IDLE_SECONDS, SHORT_IDLE_SECONDS, check_memory

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from reverie.protos.channels import channel_options
-from reverie.services.certificates import ACTOR_NAME
+from reverie.protos.limits import channel_options
+from reverie.services.listening import ACTOR_NAME
 from reverie.services.rpc import FIXED_WINDOW
 
 

@@ -7,11 +7,13 @@ even with its dashboard and usage statistics off. Everything here exists to stop
 import argparse
 import logging
 import os
+import re
 import secrets
 import signal
 import socket
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -46,6 +48,8 @@ _ENVIRONMENT = {
 }
 
 log = logging.getLogger("reverie")
+_WORKER_FILE = re.compile(r"(?:(?:python-core-)?worker-.*|event_CORE_WORKER|event_EXPORT_TASK)[-_](\d+)\..*")
+_KEPT_PROCESSES = 10  # the latest to have died, whose last words may be wanted
 
 
 def _import_ray(**environment: str) -> Any:
@@ -175,3 +179,17 @@ def start_node(arguments: list[str]) -> None:
     if "--head" in arguments:
         defaults.append("--include-dashboard=false")
     start([*defaults, f"--node-ip-address={node_address}", *arguments])
+
+
+def remove_old_logs(folder: Path) -> None:
+    """Ray keeps five log files for each process that it ever ran. This removes those of the long dead."""
+    files: dict[int, list[Path]] = defaultdict(list)
+    written_at: dict[int, float] = defaultdict(float)
+    for file in folder.rglob("*"):
+        if (match := _WORKER_FILE.fullmatch(file.name)) and not psutil.pid_exists(pid := int(match[1])):
+            with suppress(FileNotFoundError):  # another process is at the same work
+                written_at[pid] = max(written_at[pid], file.stat().st_mtime)
+                files[pid].append(file)
+    for pid in sorted(files, key=written_at.__getitem__)[:-_KEPT_PROCESSES]:
+        for file in files[pid]:
+            file.unlink(missing_ok=True)

@@ -19,10 +19,9 @@ from reverie.services.gateway import management
 from reverie.services.gateway.metrics import Metrics
 from reverie.services.gateway.open_calls import OpenCalls, Relay
 from reverie.services.gateway.relayed_call import RelayedCall
-from reverie.services.gateway.routes import Route, Routes
-from reverie.services.gateway.watchers import Watchers
+from reverie.services.gateway.routes import Route, Routes, Watchers
+from reverie.services.hosting.answers import watch_responses
 from reverie.services.hosting.traffic import Released
-from reverie.services.hosting.watching import watch_responses
 from reverie.substrate import Changes, Cursor
 from reverie.substrate.errors import InvalidInput
 

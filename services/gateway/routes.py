@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -15,7 +15,7 @@ from reverie.protos.errors import Unauthenticated, Unavailable
 from reverie.protos.status import stated_error, transport_error
 from reverie.services import rpc
 from reverie.services.cluster.endpoint import Endpoint
-from reverie.services.cluster.link import SchedulerLink, SchedulerStatus
+from reverie.services.cluster.link import SchedulerLink, SchedulerStatus, Watched
 from reverie.services.hosting.traffic import Released
 from reverie.substrate.errors import ReverieError
 from reverie.substrate.storage.names import check_name
@@ -25,6 +25,7 @@ T = TypeVar("T")
 _TRUST_SECONDS = 1.0  # an actor that was not used for longer is first asked whether it is still there
 _PROBE_SECONDS = 2.0
 _ATTEMPTS = 5  # at a substrate that goes to sleep again before the call is there
+_LOOK_PERIOD_SECONDS = 1.0
 
 
 class ActorChannel:
@@ -135,3 +136,29 @@ class Routes:
             if endpoint.address not in status.addresses and actor.opened_at < as_of:
                 with self._lock:
                     self._actors.pop(endpoint).channel.close()
+
+
+class Watchers:
+    """The Watch streams whose substrates are asleep. They wait here, and so keep no actor."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[threading.Event, Watched] = {}
+
+    def wait(self, watched: Watched, is_wanted: Callable[[], bool]) -> None:
+        """Return once the substrate may have changed, or the stream is no longer wanted."""
+        self._waiting[stirred := threading.Event()] = watched
+        while is_wanted() and not stirred.wait(_LOOK_PERIOD_SECONDS):
+            pass
+        del self._waiting[stirred]
+
+    def watched(self) -> set[Watched]:
+        return set(self._waiting.copy().values())
+
+    def stir(self, news: Iterable[Watched]) -> None:
+        news = set(news)
+        for stirred, watched in self._waiting.copy().items():
+            if watched in news:
+                stirred.set()
+
+    def stir_named(self, name: str) -> None:
+        self.stir(watched for watched in self.watched() if watched.name == name)

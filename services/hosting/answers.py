@@ -1,6 +1,6 @@
 """The contract's calls that are one verb of the substrate: from the request, to the verb, to the response."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypeVar
 
 from reverie.protos import convert
@@ -9,7 +9,8 @@ from reverie.protos.columns import decode_column
 from reverie.protos.convert import decode, encode
 from reverie.protos.limits import MAX_FORECAST_KEYS, MAX_REQUEST_TICKS
 from reverie.services.settings import check_memory
-from reverie.substrate import END, Cursor, LimitExceeded, Line, Token, check_options
+from reverie.substrate import END, Changes, Cursor, LimitExceeded, Line, Token, check_options
+from reverie.substrate.alerts.tail import AlertTail
 from reverie.substrate.storage.stored import StoredSubstrate
 
 T = TypeVar("T")
@@ -174,3 +175,17 @@ def _tokens(request: pb.PredictRequest, field: Literal["among", "exclude"]) -> S
 
 def _in_parts(items: Sequence[T]) -> Iterator[Sequence[T]]:
     return (items[at : at + _ITEMS_IN_A_RESPONSE] for at in range(0, len(items), _ITEMS_IN_A_RESPONSE))
+
+
+def watch_responses(
+    request: pb.WatchRequest, follow: Callable[[Cursor], Iterator[Changes]]
+) -> Iterator[pb.WatchResponse]:
+    """`follow` gives all that changes after a cursor, for as long as the caller is there."""
+    if request.HasField("changes_after"):
+        for changes in follow(decode(request.changes_after, Cursor)):
+            yield pb.WatchResponse(changes=encode(changes), life=changes.cursor.life)
+        return
+    tail = AlertTail(request.after, request.life if request.HasField("life") else None)
+    for changes in follow(tail.cursor):
+        for alert in tail.take(changes).raised:
+            yield pb.WatchResponse(alert=encode(alert), life=changes.cursor.life)

@@ -1,8 +1,15 @@
-"""Carries a live stream's time on while no event comes, so that a silence can be noticed."""
+"""What a substrate waits for by the clock, awake or asleep: a silence, or the time-out of a key."""
+
+import time
+from bisect import bisect_left
+from collections import deque
+from copy import copy
+from dataclasses import dataclass
 
 import numpy as np
 
 from reverie.substrate import AnySubstrate, Events
+from reverie.substrate.storage.stored import StoredSubstrate
 
 LEAST_DELAY_SECONDS = 1.5  # many logs give only whole seconds
 _DELAY_MARGIN = 2.0  # times the longest delay seen of late
@@ -17,7 +24,9 @@ def reconnect_seconds(outage_seconds: float) -> float:
 
 
 class LiveClock:
-    """It runs behind by more than events have been late, as programs and shippers buffer their lines.
+    """Carries a live stream's time on while no event comes, so that a silence can be noticed.
+
+    It runs behind by more than events have been late, as programs and shippers buffer their lines.
 
     `now` is always by `time.monotonic`, so the stream's own clock may be in any zone.
     """
@@ -64,3 +73,46 @@ class LiveClock:
         time = self.latest + now - self._seen_at - self._lag_seconds
         due = substrate.stats().due if time > self.latest else None
         return time if due is not None and due <= time else None
+
+
+@dataclass(frozen=True)
+class SleepTimers:
+    """What outlasts a sleep. Its times are by the `time.monotonic` of the machine that took it."""
+
+    taken_at: float
+    tokens: int
+    quiet_marks: list[tuple[float, int]]  # when the stream stood at each position
+    clock: LiveClock | None  # if the host keeps the stream's time
+    due_seconds: float | None  # from `taken_at` until a key times out, or the stream's time must move
+
+    @staticmethod
+    def take(stored: StoredSubstrate, clock: LiveClock | None) -> "SleepTimers":
+        """Nothing else may be using the substrate."""
+        now = time.monotonic()
+        marks = _pending_marks(stored, now)
+        dues = [marks[0][0] + stored.options["key_timeout_seconds"] - now] if marks else []
+        if clock and (due := stored.stats().due) is not None:
+            dues.append(clock.seconds_until(due, now))
+        return SleepTimers(now, stored.tokens, marks, clock, min(dues, default=None))
+
+    def resume(self, stored: StoredSubstrate, slept_seconds: float) -> LiveClock | None:
+        """Go on as if the substrate had stayed awake. Gives the clock to go on with."""
+        if stored.tokens != self.tokens:  # its file was swapped meanwhile
+            return None
+        shift_seconds = time.monotonic() - slept_seconds - self.taken_at
+        if self.quiet_marks:
+            stored.quiet_timer.marks = deque((at + shift_seconds, place) for at, place in self.quiet_marks)
+        if clock := copy(self.clock):
+            clock.shift(shift_seconds)
+        return clock
+
+
+def _pending_marks(stored: StoredSubstrate, now: float) -> list[tuple[float, int]]:
+    """The marks from the first that will end a key, each position once."""
+    if not stored.awaits_timeouts:
+        return []
+    first_seen: dict[int, float] = {}
+    for at, position in *stored.quiet_timer.marks, (now, stored.tokens):
+        first_seen.setdefault(position, at)
+    marks = [(at, position) for position, at in first_seen.items()]
+    return marks[bisect_left(marks, True, key=lambda mark: bool(stored.open_keys(mark[1]))) :]

@@ -5,10 +5,9 @@ An actor has one, and so has a feed that opened the substrate itself.
 
 import time
 
-from reverie.services.hosting.clock import MAX_DELAY_SECONDS, LiveClock
+from reverie.services.hosting.clock import MAX_DELAY_SECONDS, LiveClock, SleepTimers
 from reverie.services.hosting.commits import GroupCommit
 from reverie.services.hosting.pacing import DreamPacer
-from reverie.services.hosting.timers import SleepTimers
 from reverie.services.hosting.traffic import Traffic
 from reverie.substrate import Events, Scores
 from reverie.substrate.batch import Batch

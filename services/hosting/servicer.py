@@ -1,7 +1,8 @@
 """The contract's calls on one open substrate. Knows nothing of Ray."""
 
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,19 +11,20 @@ from typing import Any
 import grpc
 
 from reverie.protos import reverie_pb2 as pb
+from reverie.protos.columns import decode_batch
 from reverie.protos.errors import Unavailable
+from reverie.protos.scores import encode_scores
 from reverie.services import rpc
-from reverie.services.hosting.answers import Answers
+from reverie.services.hosting.answers import Answers, watch_responses
 from reverie.services.hosting.host import Host
-from reverie.services.hosting.lanes import Lanes
-from reverie.services.hosting.observing import ObserveStream
 from reverie.services.hosting.traffic import Released
 from reverie.services.hosting.transfers import exported, received
-from reverie.services.hosting.watching import watch_responses
 from reverie.services.settings import check_memory
 from reverie.substrate import Changes, Cursor, InvalidInput, NotFound, ReverieError
+from reverie.substrate.batch import Claim
 from reverie.substrate.limits import MAX_TOKEN_BYTES
 from reverie.substrate.storage.files import open_file
+from reverie.substrate.storage.limits import MAX_WRITERS
 
 _WATCH_PERIOD_SECONDS = 0.05
 METHODS = [
@@ -30,6 +32,9 @@ METHODS = [
     for name in rpc.SERVICE.methods_by_name
     if name not in ("CreateSubstrate", "ListSubstrates", "DeleteSubstrate", "ImportSubstrate")
 ]
+_LANE_BYTES = 4 << 20  # of requests in each lane at once, or one request if that is larger
+_FREE_BYTES = 16 << 10  # requests up to this size never wait
+_SIZES = 128 << 10, 1 << 20, _LANE_BYTES
 
 
 class Servicer:
@@ -161,3 +166,54 @@ def share(host: Host, token: str) -> Iterator[str]:
         yield f"127.0.0.1:{port}"
     finally:
         server.stop(grace=1).wait()
+
+
+class Lanes:
+    """Limits the requests that are decoded at once, as each then takes many times the bytes of its frame.
+
+    Each size of request has a lane of its own, so that small ones never queue behind large ones.
+    """
+
+    def __init__(self) -> None:
+        self._lanes = [threading.Semaphore(_LANE_BYTES // size) for size in _SIZES]
+
+    def of(self, size_bytes: int) -> AbstractContextManager[object]:
+        if size_bytes <= _FREE_BYTES:
+            return nullcontext()
+        return self._lanes[sum(size_bytes > size for size in _SIZES[:-1])]
+
+
+class ObserveStream:
+    """The writers that one stream has claimed. `stack` lasts as long as the stream, and `cut` ends it."""
+
+    def __init__(self, host: Host, stack: ExitStack, cut: Callable[[], object]) -> None:
+        self.is_new = True
+        self._host = host
+        self._stack = stack
+        self._cut = cut
+        self._claims: dict[str, Claim] = {}
+        self._holds = False
+
+    def answer(self, request: pb.ObserveRequest) -> bytes:
+        traffic = self._host.traffic
+        if request.substrate not in ("", self._host.stored.name):
+            raise InvalidInput("a stream serves one substrate: open another for the next")
+        if not request.writer and not self._holds:  # with no writer it could not resume, so never cut it
+            self._stack.enter_context(traffic.hold())
+            self._holds = True
+        with traffic:
+            batch = decode_batch(request)
+            if batch.writer:
+                batch.claim = self._claim(batch.writer)
+            scores, next_offset = self._host.observe(batch)
+            if self.is_new:
+                self._stack.enter_context(traffic.cut_on_closing(self._cut))
+                self.is_new = False
+            return encode_scores(scores, next_offset)
+
+    def _claim(self, writer: str) -> Claim:
+        if writer not in self._claims:
+            if len(self._claims) == MAX_WRITERS:
+                raise Unavailable(f"a stream may carry {MAX_WRITERS:,} writers: go on in a new one")
+            self._claims[writer] = self._host.stored.claim(writer)
+        return self._claims[writer]

@@ -13,7 +13,7 @@ from stores import cases, directory_at
 from reverie.services.cluster.actor import SubstrateActor
 from reverie.services.cluster.awake import Assignment, AwakeSubstrate
 from reverie.services.cluster.progress import Progress
-from reverie.services.cluster.ray_logs import remove_old_logs
+from reverie.services.cluster.session import remove_old_logs
 from reverie.services.hosting import host
 from reverie.services.hosting.traffic import Released
 from reverie.substrate import Events

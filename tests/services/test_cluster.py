@@ -22,7 +22,7 @@ from wire import assert_same_scores, bearer, code_of, raw_stub
 
 from reverie.clients import Client, NodeLost, Unavailable
 from reverie.protos import reverie_pb2 as pb
-from reverie.services.certificates import self_signed
+from reverie.services.listening import self_signed
 from reverie.substrate import Substrate
 
 TOKEN = "one-token-for-all-gateways"

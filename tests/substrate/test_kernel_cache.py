@@ -74,7 +74,7 @@ def test_with_no_folder_to_write_to_it_takes_a_temporary_one_that_is_its_own(
 ENDLESS = """
 import signal, threading
 from numba.core import event
-from reverie.clients.cli.interrupts import exit_if_stopped_while_compiling
+from reverie.clients.cli.main import exit_if_stopped_while_compiling
 from reverie.substrate.arithmetic import mix
 
 exit_if_stopped_while_compiling()

@@ -125,7 +125,7 @@ def _shifted(course: Course, pace: Pace, shift: Shift) -> str:
     return (
         f"{duration(abs(shift.after - shift.before))} {'slower' if shift.after > shift.before else 'quicker'}"
         f" {f'since {start}' if shift.stop is None else f'from {start} to {stop}'}"
-        f" ({'about ' * (pace.timing.sampled_share < 1)}{shift.times:,} times):"
+        f" ({'about ' * (pace.timing.sampled_share < 1)}{shift.occurrences:,} times):"
         f" {f'the median {what}' if shift.quantile == 0.5 else f'in the slowest tenth, the {what}'}"
         f" went from {duration(shift.before)} to {duration(shift.after)}."
     )

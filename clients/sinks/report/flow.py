@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.clients.sinks.report.timings import Timings
-from reverie.clients.sinks.rounds import Round
-from reverie.clients.sinks.tallies import joint, places_in
+from reverie.clients.sinks.rounds import Round, joint, places_in
 from reverie.substrate.compiled import Array, layout
 from reverie.substrate.oddness.hindsight import MAX_OPEN_KEYS
 from reverie.substrate.stream.clock import MAX_LEAP_SECONDS

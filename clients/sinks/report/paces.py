@@ -33,12 +33,12 @@ class Shift(NamedTuple):
     quantile: float
     before: float  # that quantile of its seconds
     after: float
-    times: int  # that it came in the stretch; an estimate, if its timings are a sample
+    occurrences: int  # in the stretch; an estimate, if its timings are a sample
 
     @property
     def added_seconds(self) -> float:
         """Roughly, in all."""
-        return (self.after - self.before) * self.times * 2 * (1 - self.quantile)
+        return (self.after - self.before) * self.occurrences * 2 * (1 - self.quantile)
 
 
 class Pace(NamedTuple):
@@ -77,26 +77,26 @@ def _rank(shift: Shift) -> tuple[bool, float]:
 
 
 def find_shifts(timing: Timing, last_time: float, least_seconds: float) -> list[Shift]:
-    order = np.argsort(timing.moments, kind="stable")
-    moments, seconds = timing.moments[order], timing.seconds[order]
+    order = np.argsort(timing.times, kind="stable")
+    times, seconds = timing.times[order], timing.seconds[order]
     # Of the waits that began near the input's end, only the short ones have been seen.
-    count = int(np.searchsorted(moments, last_time - timing.quantile(0.9), "right")) if len(order) else 0
+    count = int(np.searchsorted(times, last_time - timing.quantile(0.9), "right")) if len(order) else 0
 
     def shift(earlier: int, first: int, stop: int) -> Shift | None:
-        times = round(((len(seconds) if stop == count else stop) - first) / timing.sampled_share)
+        occurrences = round(((len(seconds) if stop == count else stop) - first) / timing.sampled_share)
         # What passes about as soon as the waits do is one hold-up, such as a weekend.
-        most_seconds = np.inf if stop == count else (moments[stop - 1] - moments[first]) / _MIN_STRETCH
+        most_seconds = np.inf if stop == count else (times[stop - 1] - times[first]) / _MIN_STRETCH
         for share, ratio in _MIN_RATIOS.items():
             was, now = (
                 float(np.quantile(seconds[low:high], share)) for low, high in pairwise([earlier, first, stop])
             )
             if max(was, now) >= ratio * min(was, now) and least_seconds < abs(now - was) < most_seconds:
                 return Shift(
-                    moments[first], None if stop == count else moments[stop - 1], share, was, now, times
+                    times[first], None if stop == count else times[stop - 1], share, was, now, occurrences
                 )
         return None
 
-    cuts = [0, *_cuts(moments[:count], seconds[:count], _DEPTH), count]
+    cuts = [0, *_cuts(times[:count], seconds[:count], _DEPTH), count]
     while True:
         shifts = [shift(*cuts[at : at + 3]) for at in range(len(cuts) - 2)]
         if all(shifts) and len(shifts) <= MAX_SHIFTS:
@@ -104,12 +104,12 @@ def find_shifts(timing: Timing, last_time: float, least_seconds: float) -> list[
         del cuts[1 + int(np.argmin([abs(each.added_seconds) if each else 0 for each in shifts]))]
 
 
-def _cuts(moments: Array, seconds: Array, depth: int) -> list[int]:
+def _cuts(times: Array, seconds: Array, depth: int) -> list[int]:
     """Places at which the seconds surely change, in order."""
-    if not depth or len(seconds) < 2 * MIN_SIDE or not (found := _best_cuts(moments, _ranks(seconds))):
+    if not depth or len(seconds) < 2 * MIN_SIDE or not (found := _best_cuts(times, _ranks(seconds))):
         return []
     for low, high in pairwise([0, *found, len(seconds)]):
-        found += [low + cut for cut in _cuts(moments[low:high], seconds[low:high], depth - 1)]
+        found += [low + cut for cut in _cuts(times[low:high], seconds[low:high], depth - 1)]
     return sorted(found)
 
 
@@ -120,7 +120,7 @@ def _ranks(values: Array) -> Array:
     return ranks / (ranks.std() or 1.0)
 
 
-def _best_cuts(moments: Array, ranks: Array) -> list[int]:
+def _best_cuts(times: Array, ranks: Array) -> list[int]:
     """Those around the run of ranks that differs most from the rest, if it surely does."""
     count, sums = len(ranks), np.append(0.0, np.cumsum(ranks))
 
@@ -132,7 +132,7 @@ def _best_cuts(moments: Array, ranks: Array) -> list[int]:
         return squares
 
     # Timings that began together stay together. A coarse search finds the run, and then each end is moved.
-    places = np.append(np.flatnonzero(np.diff(moments, prepend=-np.inf)), count)
+    places = np.append(np.flatnonzero(np.diff(times, prepend=-np.inf)), count)
     coarse = places[np.linspace(0, len(places) - 1, min(_CUTS, len(places)), dtype=np.int64)]
     stop = coarse[evidence(coarse[:, np.newaxis], coarse).argmax() % len(coarse)]
     first = places[evidence(places, stop).argmax()]

@@ -90,7 +90,7 @@ def draw_map(flow: Flow) -> ProcessMap | None:
         boxes.append(Box(*place, lines, figures, title, math.sqrt(tokens[node] / most), node <= FINISH))
     timings = flow.moves.of([int(move_of(*arrow)) for arrow in weights])
     arrows = [
-        drawing.arrow(arrow, timing, math.sqrt(timing.times / max(weights.values())), flow.names)
+        drawing.arrow(arrow, timing, math.sqrt(timing.occurrences / max(weights.values())), flow.names)
         for arrow, timing in zip(weights, timings, strict=True)
     ]
     known = sum(count for (source, _), count in moves.items() if source != UNSEEN)
@@ -168,7 +168,7 @@ class _Drawing:
             ys = [middle + own, middle + half] if spot is route[0] else [middle - half, middle + half]
             points += [(x, y) for y in ([middle - half, middle - own] if spot is route[-1] else ys)]
         top, bottom, wait = points[0][1], points[-1][1], timing.quantile()
-        figures = f"{timing.times:,}" + (f" · {duration(wait)}" if wait >= 0 else "")
+        figures = f"{timing.occurrences:,}" + (f" · {duration(wait)}" if wait >= 0 else "")
         self._label(points, figures)
         goes_back = route[0] is not self._nodes[arrow[0]]
         points = points[::-1] if goes_back else points

@@ -18,7 +18,7 @@ from reverie.clients.sinks.report import figures, usual
 from reverie.clients.sinks.report.flow import Flow
 from reverie.clients.sinks.report.history import ProcessHistory
 from reverie.clients.sinks.report.incidents import find_incidents, without_folders
-from reverie.clients.sinks.report.moments import Moments
+from reverie.clients.sinks.report.odd_events import OddEvents
 from reverie.clients.sinks.report.odd_keys import MAX_ALIKE, OddKeys
 from reverie.clients.sinks.report.open_keys import check_open_keys
 from reverie.clients.sinks.report.process_map import draw_map
@@ -47,7 +47,8 @@ class Survey:
     def __init__(self) -> None:
         self.sources: dict[str, None] = {}
         self.keyed = False
-        self.history, self.odd_keys, self.moments, self.flow = ProcessHistory(), OddKeys(), Moments(), Flow()
+        self.history, self.flow = ProcessHistory(), Flow()
+        self.odd_keys, self.odd_events = OddKeys(), OddEvents()
         self.ranking = Ranking(self._take)
 
     def add(self, events: Events, scores: Scores) -> None:
@@ -58,7 +59,7 @@ class Survey:
         self.history.add(events, scores)
         self.ranking.add(events, scores.fresh)
         if not self.keyed:
-            self.moments.add(events, scores)
+            self.odd_events.add(events, scores)
 
     def _take(self, judged: Round, wording: ReasonWriter) -> None:
         self.odd_keys.take(judged, wording)
@@ -87,9 +88,9 @@ class ReportSink(Sink):
         """The page is about all of the export. Against a baseline, what that has learned is left out."""
         if not self._learns:
             return
-        moments, running = self._survey.moments, set[int]()
+        odd_events, running = self._survey.odd_events, set[int]()
         self._survey, self._table = Survey(), True
-        self._survey.moments = moments  # only events that were scored can have surprised
+        self._survey.odd_events = odd_events  # only events that were scored can have surprised
         for events in whole:
             scores = Scores.unknown(len(events))
             if events.keys is not None:
@@ -141,14 +142,14 @@ class ReportSink(Sink):
             "nouns": PROCESS_NOUNS if process else PLAIN_NOUNS,
             "several_sources": len(survey.sources) > 1,
             "flow": flow,
-            "whole_keys": keys.times,
+            "whole_keys": keys.occurrences,
             "map": draw_map(flow),
             "variants": usual.common_variants(flow),
             "waits": usual.longest_waits(flow),
             "work": usual.longest_work(flow),
             "work_share": usual.work_share(flow),
             "odd_groups": survey.odd_keys.groups(),
-            "moments": survey.moments.oddest,
+            "odd_events": survey.odd_events.oddest,
             "within": self._within,
             "open": check_open_keys(substrate, open_keys, self._within),
             "likely": [] if survey.keyed else substrate.predict(top_k=3),

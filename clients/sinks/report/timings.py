@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.clients.blocks import Mask
-from reverie.clients.sinks.tallies import groups, numbered, places_in
+from reverie.clients.sinks.rounds import groups, numbered, places_in
 from reverie.substrate.compiled import Array
 
 MAX_KINDS = 1 << 17  # beyond this, the rarest are forgotten
@@ -19,9 +19,9 @@ class Timing(NamedTuple):
     """Of one kind."""
 
     kind: int
-    times: int  # that it happened
+    occurrences: int
     total_seconds: float
-    moments: Array  # of its sample
+    times: Array  # of its sample
     seconds: Array
     sampled_share: float
 
@@ -31,7 +31,7 @@ class Timing(NamedTuple):
 
     def by_period(self, edges: Array, share: float = 0.5) -> Array:
         """The quantile between each two edges; NaN where there are too few."""
-        periods = groups(np.searchsorted(edges, self.moments, "right"), self.seconds, len(edges))[1:]
+        periods = groups(np.searchsorted(edges, self.times, "right"), self.seconds, len(edges))[1:]
         is_drawn = are_full(np.array([len(own) for own in periods]))
         return np.array(
             [
@@ -54,10 +54,10 @@ class Timings:
         self.has_forgotten = False
         self._random = np.random.default_rng(0)
         # Each timing draws a lot, and stays in the sample while that is below its kind's falling share.
-        self._sample = [np.zeros(0, np.uint64), *np.zeros((3, 0))]  # kinds, lots, moments and seconds
+        self._sample = [np.zeros(0, np.uint64), *np.zeros((3, 0))]  # kinds, lots, times and seconds
         self._room = float(MAX_SAMPLES_OF_A_KIND)
 
-    def add(self, kinds: Array, moments: Array, seconds: Array) -> None:
+    def add(self, kinds: Array, times: Array, seconds: Array) -> None:
         """Seconds that are NaN or negative are not known."""
         kinds, is_known = kinds.astype(np.uint64), seconds >= 0
         distinct, numbers = numbered(np.concatenate([self.kinds, kinds]))
@@ -71,7 +71,7 @@ class Timings:
 
         while np.minimum(self.counts, self._room).sum() > MAX_SAMPLES:
             self._room /= 2
-        new = kinds, lots, moments, seconds
+        new = kinds, lots, times, seconds
         sample = [np.append(old, own[chosen]) for old, own in zip(self._sample, new, strict=True)]
         stays = sample[1] * np.append(self.counts, np.inf)[places_in(sample[0], self.kinds)] < self._room
         self._sample = [column[stays] for column in sample]

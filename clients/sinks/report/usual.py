@@ -33,9 +33,9 @@ def common_variants(flow: Flow) -> list[Variant]:
     for timing in flow.variants.of(kinds):
         example = flow.examples[timing.kind]
         room -= sum(len(str(token)) for token, _ in example.runs)
-        if variants and (room < 0 or timing.times == 1):
+        if variants and (room < 0 or timing.occurrences == 1):
             break
-        variants.append(Variant(example, timing, timing.times / total))
+        variants.append(Variant(example, timing, timing.occurrences / total))
     return variants
 
 

@@ -10,7 +10,7 @@ from timed_logs import MONDAY, log_of
 
 from reverie.clients.cli.main import run
 from reverie.clients.location import Location, Recipe, open_hosted
-from reverie.clients.sinks.times import json_time
+from reverie.clients.sinks.display import json_time
 from reverie.substrate import END
 
 NOW = MONDAY + 86_400

@@ -38,7 +38,7 @@ def test_moves_and_variants_are_those_of_the_input_however_it_is_cut(monkeypatch
     traces = list(walks(random.Random(0), 5, 500))
     flow = flow_of(by_time(cases(traces)))
     moves = {
-        tuple(flow.names[end] for end in ends_of(each.kind)): each.times
+        tuple(flow.names[end] for end in ends_of(each.kind)): each.occurrences
         for each in flow.moves.of(flow.moves.kinds)
     }
     assert moves == Counter(move for trace in traces for move in pairwise(["start", *trace, "end"]))
@@ -48,7 +48,7 @@ def test_moves_and_variants_are_those_of_the_input_however_it_is_cut(monkeypatch
     assert len(variants) == usual.MAX_VARIANTS
     for example, timing, _ in variants:
         steps = tuple(token for token, times in example.runs for _ in range(times))
-        assert (timing.times, timing.quantile()) == (counts[steps], (len(steps) - 1) * HOUR)
+        assert (timing.occurrences, timing.quantile()) == (counts[steps], (len(steps) - 1) * HOUR)
 
 
 @pytest.mark.parametrize("timed_at_start", [False, True])
@@ -79,17 +79,17 @@ def test_a_map_is_bounded_and_no_box_covers_another(tokens, count):
 def test_a_sample_is_bounded_and_even_and_keeps_rare_kinds_whole(monkeypatch):
     monkeypatch.setattr(timings, "MAX_SAMPLES", 2000)
     held = Timings()
-    for moments in np.split(np.arange(100_000.0), 20):
-        held.add(moments % 1000 == 0, moments, moments)
+    for times in np.split(np.arange(100_000.0), 20):
+        held.add(times % 1000 == 0, times, times)
     common, rare = held.of([0, 1])
-    assert (common.times, rare.times, len(rare.seconds)) == (99_900, 100, 100)
+    assert (common.occurrences, rare.occurrences, len(rare.seconds)) == (99_900, 100, 100)
     assert 500 < len(common.seconds) < 2000
     assert common.quantile() == pytest.approx(50_000, rel=0.1)
 
 
-def shifts_in(seconds, moments=None, last_time=np.inf):
-    moments = START + HOUR * np.arange(len(seconds)) if moments is None else moments
-    return find_shifts(Timing(0, len(seconds), 0, moments, seconds, 1.0), last_time, 60)
+def shifts_in(seconds, times=None, last_time=np.inf):
+    times = START + HOUR * np.arange(len(seconds)) if times is None else times
+    return find_shifts(Timing(0, len(seconds), 0, times, seconds, 1.0), last_time, 60)
 
 
 def test_chance_is_seldom_a_shift():
@@ -113,9 +113,9 @@ def test_nights_and_weekends_are_no_shifts():
 
 def test_waits_that_the_inputs_end_cuts_short_are_no_shift():
     rng = np.random.default_rng(0)
-    moments, seconds = np.sort(rng.uniform(0, 90 * DAY, 8000)), rng.exponential(10 * DAY, 8000)
-    is_seen = moments + seconds < 90 * DAY
-    assert not shifts_in(seconds[is_seen], moments[is_seen], 90 * DAY)
+    times, seconds = np.sort(rng.uniform(0, 90 * DAY, 8000)), rng.exponential(10 * DAY, 8000)
+    is_seen = times + seconds < 90 * DAY
+    assert not shifts_in(seconds[is_seen], times[is_seen], 90 * DAY)
 
 
 def test_a_shift_may_pass_or_follow_another_or_hold_up_only_some():

@@ -67,7 +67,7 @@ def test_a_long_case_is_listed_once_at_its_worst_step(report, monkeypatch):
 
 def test_a_stream_with_no_keys_gets_its_oddest_moments(report):
     events = Events.of([*"ab " * 300, "\n", *"ab " * 300], lines=range(1, 1802))
-    row = report([events], tokens="chars").rows("Oddest moments")[0]
+    row = report([events], tokens="chars").rows("Oddest events")[0]
     assert (row.texts[0], row.wrong_step) == ("line 901", "\\n")
 
 

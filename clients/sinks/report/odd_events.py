@@ -9,13 +9,13 @@ from reverie.substrate import Events, Scores
 from reverie.substrate.oddness.reasons import ODD_BITS
 from reverie.substrate.tokens import Token
 
-MAX_MOMENTS = 12
+MAX_ROWS = 12
 _CANDIDATES = 200  # from one batch
 _LEAD_STEPS, _LEAD_CHARACTERS = 16, 60
 
 
 @dataclass
-class Moment:
+class OddEvent:
     token: Token
     surprise: float
     alert: bool
@@ -29,14 +29,14 @@ class Moment:
         return self.alert, self.surprise
 
 
-class Moments:
+class OddEvents:
     """Each token is listed once, where it surprised most. Those that alerted come first."""
 
     def __init__(self) -> None:
-        self.oddest: list[Moment] = []
+        self.oddest: list[OddEvent] = []
 
     def add(self, events: Events, scores: Scores) -> None:
-        alerted, least = self.oddest[-1].rank if len(self.oddest) == MAX_MOMENTS else (False, ODD_BITS)
+        alerted, least = self.oddest[-1].rank if len(self.oddest) == MAX_ROWS else (False, ODD_BITS)
         rising = scores.surprise > least
         places = np.flatnonzero(scores.alert & rising if alerted else scores.alert | rising)
         if not len(places):
@@ -49,5 +49,7 @@ class Moments:
                 lead = list(earlier.tokens[earlier.sources.hashes == earlier.sources.hashes[-1]])[-2::-1]
                 before = fitted(lead, _LEAD_CHARACTERS, more=True)[::-1]
                 time = np.nan if events.times is None else float(events.times[at])
-                kept[token] = Moment(token, surprise, alert, before, events.places[at], int(lines[at]), time)
-        self.oddest = sorted(kept.values(), key=lambda each: each.rank, reverse=True)[:MAX_MOMENTS]
+                kept[token] = OddEvent(
+                    token, surprise, alert, before, events.places[at], int(lines[at]), time
+                )
+        self.oddest = sorted(kept.values(), key=lambda each: each.rank, reverse=True)[:MAX_ROWS]
