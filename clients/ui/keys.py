@@ -28,23 +28,24 @@ class OpenKeys(NamedTuple):
     substrate: Substrate
     latest: list[str]  # all of them, the last to have had a step first
     overdue: list[str]  # longest waiting first
-    at_risk: list[str]  # of missing their deadlines: riskiest first, and last those that have missed them
+    at_risk: list[str]  # of missing their deadlines, riskiest first
+    missed: list[str]  # furthest past their deadlines first
     odd: Array  # their places, oddest first
 
 
 def list_open_keys(substrate: Substrate) -> OpenKeys:
     keys = substrate.open_keys()
-    _, is_late, waited, left, risks = triage(substrate, keys)
-    overdue, at_risk = (
-        [keys[at] for at in places.tolist()]
-        for places in (
-            highest_first(is_late, waited),
-            highest_first(risks >= LIKELY_RISK, risks * (left >= 0)),
-        )
-    )
+    is_finished, is_late, waited, left, risks = triage(substrate, keys)
+
+    def named(places: Array) -> list[str]:
+        return [keys[at] for at in places.tolist()]
+
+    overdue = named(highest_first(is_late, waited))
+    at_risk = named(highest_first((risks >= LIKELY_RISK) & (left >= 0), risks))
+    missed = named(highest_first(~is_finished & (left < 0), -left))
     scores = substrate.oddness.open_keys()[1]["score"]
     places = np.argsort(-scores, kind="stable")
-    return OpenKeys(substrate, keys[::-1], overdue, at_risk, places[scores[places] >= ODD_BITS])
+    return OpenKeys(substrate, keys[::-1], overdue, at_risk, missed, places[scores[places] >= ODD_BITS])
 
 
 def open_key(substrate: Substrate, tokens: Sequence[str], key: str) -> OpenKey | None:

@@ -137,8 +137,8 @@ class Views:
             if not substrate.stats().open_keys:
                 return values
         found = self._access.open_keys(name)
-        for title, listed in ("at_risk", found.at_risk), ("overdue", found.overdue), ("latest", found.latest):
-            part = paged(listed, query, title)
+        for title in "at_risk", "missed", "overdue", "latest":
+            part = paged(getattr(found, title), query, title)
             values[title] = part._replace(rows=risks_of(found.substrate, part.rows, top_k=1))
         odd = paged(found.odd.tolist(), query, "odd")
         places = found.odd[odd.first : odd.first + odd.size]

@@ -26,6 +26,7 @@ _WARM_UP_WAITS = 30
 _PEOPLE_SECONDS, _WEEK_SECONDS = 12 * 3600.0, 8 * 86_400.0  # waits this long must have met a weekend first
 _FORGIVEN_SHARE = 0.03  # of a trusted token's keys that never move on
 _LATE_SHARE = 0.1  # of all keys wait longer than the 90th percentile
+_STARTS_WITH_NO_END = 4  # after more than these, ENDs are probably being held back
 _RECENT_WAITS = 2048  # counts are halved at this many
 _LONGEST_FADING = 1 - 1 / 4096  # for each wait, so that one long wait is not the standard for ever
 _STOP_LIMITS = 10  # a stop of all keys that lasts this many timers is a lasting change
@@ -38,6 +39,7 @@ _MAX_USES = 1000  # so that a token that was once common can give way
 
 HEAD = layout(
     clock="f8",  # the latest time
+    starts="i8",  # how many keys have begun since one last had its END
     leaping="?",  # the last time was far ahead of the clock
     behind="i8",  # how many events in a row were older than the clock
     allowance="f8",  # how many more overdue keys the alert budget covers
@@ -52,6 +54,7 @@ PROFILE = layout(
     ends="?",  # a key has ended right after it
     waits="f8",  # how many keys have moved on from it of late
     misses="f8",  # how many ran out of time and have not moved on
+    instant_ends="f8",  # how many had their END at the same time as the token
     first_time="f8",
     latest_left="f8",  # when the latest key came that has moved on since
     stopped="?",  # a key has run out of time, and none has moved on since
@@ -112,7 +115,7 @@ def _claim(profiles: Array, token: Hash, time: float) -> int:
         return NO_PROFILE
     profile.token, profile.uses, profile.first_time = token, 1, time
     profile.ends = profile.stopped = profile.stop_charged = False
-    profile.waits = profile.misses = profile.latest_left = 0.0
+    profile.waits = profile.misses = profile.instant_ends = profile.latest_left = 0.0
     profile.longest_seconds = profile.longest_time = profile.usual_seconds = 0.0
     return weakest
 
@@ -157,6 +160,12 @@ def _is_trusted(profile: Record, clock: float) -> bool:
 
 
 @inline
+def _may_lack_its_end(profile: Record, head: Record) -> bool:
+    """An export's latest keys are kept open, even where others ended at once. Then no key ends at all."""
+    return bool(profile.instant_ends > _FORGIVEN_SHARE * profile.waits and head.starts > _STARTS_WITH_NO_END)
+
+
+@inline
 def nearly_all_move_on(profile: Record) -> bool:
     """Where they do not, a key that waits may just be over, so that no wait is late."""
     return bool(profile.waits > 0 and profile.misses <= 1 + _LATE_SHARE * profile.waits)
@@ -189,6 +198,7 @@ def note_departure(profile: Record, key: Record, seconds: float, clock: float, n
     profile.waits += 1.0
     if profile.waits >= _RECENT_WAITS:
         profile.waits, profile.misses = profile.waits / 2, profile.misses / 2
+        profile.instant_ends /= 2
 
 
 @inline
@@ -235,7 +245,8 @@ def expire(watch: Watch, timers: Timers) -> int:
         profile = profiles[find_profile(profiles, key.token)]
         # While other events are only scored, the keys that were left open by what was learned cannot move on.
         left_behind = key.learned and not head.learn and key.source != head.source
-        if affordable and _is_trusted(profile, clock) and not left_behind:
+        is_excused = left_behind or _may_lack_its_end(profile, head)
+        if affordable and _is_trusted(profile, clock) and not is_excused:
             timers.fallen[overdue] = timers.fallen[at]
             overdue += 1
             if key.missed == ALONE or (key.missed == TOGETHER and not profile.stop_charged):

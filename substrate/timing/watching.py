@@ -82,10 +82,12 @@ def observe(
         ends, place = event.token == END_ID, find_profile(profiles, key.token) if head.learn else NO_PROFILE
         if place != NO_PROFILE:
             profiles[index(place)].ends |= ends
+            profiles[index(place)].instant_ends += ends and time == key.time
             if key.timed and stamp.gap >= 0 and (time > key.time or (time == key.time and not ends)):
                 note_departure(profiles[index(place)], key, time - key.time, head.clock, head.normal)
         key.timer, key.missed, due = NO_TIMER, 0, math.inf
 
+        head.starts = 0 if ends else head.starts + event.fresh
         if not ends:
             key.token, key.source, key.learned = event.text, head.source, head.learn
             key.timed = not math.isnan(time)

@@ -30,6 +30,7 @@ from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.stream.texts import read
 
 MAX_SOURCES = 6  # are named in the title
+_LEAST_LIVES = 2  # an input must span this many times a long key's duration, for its risks to be right
 
 
 class Nouns(NamedTuple):
@@ -132,6 +133,8 @@ class ReportSink(Sink):
         incidents = find_incidents(substrate, self._first_position, since, other_keys, tail)
         [keys] = flow.keys.of([0])
         usual_seconds = np.nan_to_num(keys.quantile())
+        # The slow keys of a short input have not ended yet, so forecasts cannot have learned from them.
+        is_short = not self._first_position and np.ptp(course.span) < _LEAST_LIVES * keys.quantile(0.9)
         return {
             "course": course,
             "fed": fed,
@@ -151,6 +154,7 @@ class ReportSink(Sink):
             "odd_groups": survey.odd_keys.groups(),
             "odd_events": survey.odd_events.oddest,
             "within": self._within,
+            "is_short": is_short,
             "open": check_open_keys(substrate, open_keys, self._within),
             "likely": [] if survey.keyed else substrate.predict(top_k=3),
             "changes": figures.changes(course, flow, np.nan_to_num(keys.quantile(0.75))),

@@ -206,6 +206,14 @@ def test_open_cases_are_ranked_by_their_risk(report):
     assert [row.texts[0] for row in page.rows("Past their deadline")] == ["case-300"]
 
 
+@pytest.mark.parametrize(("hours", "is_short"), [(10, True), (40, False)])
+def test_risks_from_a_short_history_come_with_a_warning(report, hours, is_short):
+    events = by_time(cases(["abcdefgh"] * 10 * hours, spacing=HOUR / 10))
+    page = report([events[events.times < START + hours * HOUR]], within=3 * HOUR)
+    assert page.rows("Cases at risk")
+    assert ("probably too low" in page.html) == is_short
+
+
 def test_a_baselines_open_cases_are_not_the_inputs(report):
     substrate = Substrate()
     observe(substrate, by_time(Events.join([cases(["abc"] * 300), cases(["a"], 300, ended=False)])))

@@ -124,11 +124,11 @@ def test_a_key_has_its_dates_and_what_comes_next(site):
 
 
 def test_keys_that_will_miss_their_deadlines_are_listed(site):
-    late = cases([["open"]] * 2, 200, ended=False, deadline_time=lambda n, _: START + (n - 199.5) * 12 * DAY)
+    due_days = {200: 6, 201: 18, 202: 202.1 / 24}
+    late = cases([["open"]] * 3, 200, ended=False, deadline_time=lambda n, _: START + due_days[n] * DAY)
     feed(site.location, "due", Events.join([cases([["open", "pay", "close"]] * 100), late]))
     html = site.page("keys", name="due").html
-    assert 'id="at_risk-case-200"' in html
-    assert 'id="at_risk-case-201"' not in html
+    assert re.findall('id="(at_risk|missed)-case-(.*?)"', html) == [("at_risk", "202"), ("missed", "200")]
     assert "past its deadline" in site.page("key", name="due", key="case-200").html
 
 

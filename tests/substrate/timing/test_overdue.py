@@ -61,6 +61,18 @@ def test_heavy_tails_keep_to_the_budget(seed):
     assert sum(alert.count for alert in overdue(substrate)) <= 4000 * substrate.options["key_alert_budget"]
 
 
+@pytest.mark.parametrize("kept_open", [range(2500, 3000), [2700]])
+def test_where_many_end_at_once_a_key_is_overdue_only_while_others_get_their_end(kept_open):
+    def case(dice, number, time):
+        steps = [("apply", 0), ("decline", 30), ("file", 3 + dice.random())][: 2 + number % 2]
+        return steps + [(END, 0)] * (number not in kept_open), {}
+
+    substrate = Substrate()
+    log_of(case, 3000, 20).feed(substrate)
+    assert keys_of(substrate)[0] == f"case-{kept_open[0]}"
+    assert len(keys_of(substrate)) <= 2
+
+
 @pytest.mark.parametrize("seconds_apart", [0.001, 1, 30])
 def test_finished_requests_that_await_their_time_out_are_not_overdue(seconds_apart):
     def request(dice, number, time):
