@@ -54,8 +54,10 @@ _ALSO_IN_NAMES = [
     "SG.",
 ]  # so they need a long run of letters and digits
 _ISSUED = re.compile(  # as providers issue them
-    rf"(?:{'|'.join(map(re.escape, _PREFIXES))})[\w.=+/-]{{10,}}"
-    rf"|(?:{'|'.join(map(re.escape, _ALSO_IN_NAMES))})[A-Za-z0-9-]{{20}}[\w.-]*",
+    "|".join(
+        [rf"{re.escape(prefix)}[\w.=+/-]{{10,}}" for prefix in _PREFIXES]
+        + [rf"{re.escape(prefix)}[A-Za-z0-9-]{{20}}[\w.-]*" for prefix in _ALSO_IN_NAMES]
+    ),
     re.ASCII,
 )
 # Visa, Mastercard, Discover, JCB and UnionPay; American Express. The last digit checks the others.
@@ -87,7 +89,7 @@ def unnamed_spans(text: str, lower: str) -> Iterator[Span]:
 
 def as_command(lower: str) -> str:
     """`['curl', '-u', 'a b']` as `[ curl    -u    a_b ]`, with the places kept; or else nothing."""
-    if not _LISTED_OPTION.search(lower):
+    if "-" not in lower or not _LISTED_OPTION.search(lower):
         return ""
     return _BETWEEN_ITEMS.sub(" ", _ITEM.sub(_unquoted, lower)).replace("]", " ")
 

@@ -36,7 +36,8 @@ _NAMES = (
     *("密钥", "令牌", "验证码"),
     "/0@",  # a skeleton's path that may have ended with one of these
 )
-_KEY = "(?:a(?:pi|pp|uth|ccess|ccount)|private|master|signing|subscription|encryption|license)[_ -]?key"
+_KEYS = "api app auth access account private master signing subscription encryption license"
+_KEY = "|".join(f"{kind}[_ -]?key" for kind in _KEYS.split())  # flat, which `re` searches faster
 _SHORT_NAMES = ("pass", "pwd", "pw", "pin", "otp", "auth", "sig", "key", "cvv", "cvc", "senha")  # as words
 _WHOSE = re.compile(r"(?:db|sql|store|key|user|admin|root|smtp|mail|ftp|ssh|redis|proxy|new)$")  # `dbpass`
 _ALSO_LOGGERS = ("auth", "sig", "key")  # `auth: started` is a message

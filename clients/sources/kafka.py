@@ -9,7 +9,7 @@ from typing import Any
 
 from reverie.clients.blocks import Messages, MessageSource, NetworkOptions, Notify, counted
 from reverie.clients.sources.kafka_bodies import key_text, texts_of
-from reverie.clients.sources.partitions import Due, Held, Partition, checksum, take_due
+from reverie.clients.sources.partitions import Held, Partition, checksum, take_due
 from reverie.substrate.errors import InvalidInput, NotFound, ReverieError
 
 try:
@@ -131,15 +131,21 @@ class KafkaTopic(MessageSource):
     def _hold(self, messages: list[Any]) -> None:
         # What comes for a partition after it has been started again goes to its old self, and so is dropped.
         partitions, now = self._partitions.copy(), time.monotonic()
+        flowing: dict[int, list[Held]] = {}  # the partitions whose further messages need no checks
         for message in messages:
-            error, partition = message.error(), partitions.get(number := message.partition())
-            if error is None and partition:
+            error, number = message.error(), message.partition()
+            if error is None:
+                held = number, message.timestamp()[1], message.offset(), message.value(), message.key()
+                if number in flowing:
+                    flowing[number].append(held)
+                    continue
+            flowing.pop(number, None)
+            if (partition := partitions.get(number)) and error is None:
                 if partition.was_quiet(now):  # the topic may have been made again meanwhile
                     self._read_from(number, partition.offset, partition.last)
-                held = message.timestamp()[1], message.offset(), message.value(), message.key()
                 if partition.is_checked or self._is_new(number, partition, held):
                     partition.held.append(held)
-                partition.at_end, partition.heard_at = False, now
+                partition.at_end, partition.heard_at, flowing[number] = False, now, partition.held
             elif error and error.code() not in _OF_OFFSETS:
                 self._problem = error.str()
             elif partition and partition is self._partitions[number]:
@@ -153,9 +159,9 @@ class KafkaTopic(MessageSource):
     def _is_new(self, number: int, partition: Partition, first: Held) -> bool:
         """Compaction may have taken the message that was to be checked."""
         partition.is_checked = True
-        if first[1] < partition.offset and checksum(first) != partition.last:
+        if first[2] < partition.offset and checksum(first) != partition.last:
             self._begin_again(number)
-        return first[1] >= partition.offset
+        return first[2] >= partition.offset
 
     def _begin_again(self, number: int) -> None:
         self._notify(
@@ -171,7 +177,7 @@ class KafkaTopic(MessageSource):
             kafka.TopicPartition(self._topic, number), _ASK_SECONDS
         )
         held = partition.held
-        wanted = held[-1][1] + 1 if held else partition.offset
+        wanted = held[-1][2] + 1 if held else partition.offset
         if wanted > first or (wanted == first and partition.is_checked):
             self._begin_again(number)
             return
@@ -192,7 +198,7 @@ class KafkaTopic(MessageSource):
                 change([kafka.TopicPartition(self._topic, number)])
                 partition.is_paused = is_full
 
-    def _messages(self, due: list[Due], stored: dict[str, Any]) -> Messages:
+    def _messages(self, due: list[Held], stored: dict[str, Any]) -> Messages:
         for number, each in self._partitions.items():
             stored |= {str(number): each.offset, f"{number} last": each.last}
         filled = [message for message in due if message[3]]

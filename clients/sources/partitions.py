@@ -3,17 +3,17 @@
 import math
 import time
 import zlib
-from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import accumulate
 from operator import itemgetter
+
+import numpy as np
 
 QUIET_SECONDS = 1.0
 STALL_SECONDS = 5.0  # a partition that gives nothing for this long holds up the others no more
 
-Held = tuple[int, int, bytes, bytes]  # a message's time in milliseconds, its offset, its value and its key
-Due = tuple[int, int, int, bytes, bytes]  # the same, after the number of its partition
+# A message's partition, its time in milliseconds, its offset, its value and its key.
+Held = tuple[int, int, int, bytes, bytes]
 
 
 @dataclass
@@ -33,28 +33,31 @@ class Partition:
 
 
 def checksum(message: Held) -> int:
-    sent, _, value, key = message
+    _, sent, _, value, key = message
     return zlib.crc32(b"%d %s %s" % (sent, key or b"", value or b""))
 
 
-def take_due(partitions: dict[int, Partition], most: int) -> list[Due]:
+def take_due(partitions: dict[int, Partition], most: int) -> list[Held]:
     """The first messages that no partition can still precede."""
-    now, due = time.monotonic(), list[tuple[int, int, int, int, bytes, bytes]]()
-    behind = [
-        each
-        for each in partitions.values()
-        if not each.at_end and (each.held or now - each.heard_at < STALL_SECONDS)
-    ]
-    horizon = min((max(each.held)[0] if each.held else -math.inf for each in behind), default=math.inf)
-    for number, partition in partitions.items():
-        rising = list(accumulate(map(itemgetter(0), partition.held), max))
-        ready = zip(rising[: bisect_right(rising, horizon)], partition.held, strict=False)
-        due += ((order, number, *each) for order, each in ready)
-    due.sort()
-    del due[most:]
-    for number, count in Counter(map(itemgetter(1), due)).items():
+    now, rising = time.monotonic(), {}
+    for number, each in sorted(partitions.items()):
+        rising[number] = np.maximum.accumulate(np.fromiter(map(itemgetter(1), each.held), np.int64))
+    horizon = min(
+        (
+            rising[number][-1] if each.held else -math.inf
+            for number, each in partitions.items()
+            if not each.at_end and (each.held or now - each.heard_at < STALL_SECONDS)
+        ),
+        default=math.inf,
+    )
+    ready = {number: times[times <= horizon][:most] for number, times in rising.items()}
+    if not (messages := [each for n, times in ready.items() for each in partitions[n].held[: len(times)]]):
+        return []
+    order = np.argsort(np.concatenate(list(ready.values())), kind="stable")[:most]
+    due = list(map(messages.__getitem__, order.tolist()))
+    for number, count in Counter(map(itemgetter(0), due)).items():
         partition = partitions[number]
-        partition.offset, partition.heard_at = partition.held[count - 1][1] + 1, now
+        partition.offset, partition.heard_at = partition.held[count - 1][2] + 1, now
         partition.last = checksum(partition.held[count - 1])
         del partition.held[:count]
-    return [each[1:] for each in due]
+    return due

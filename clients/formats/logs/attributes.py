@@ -12,7 +12,7 @@ from reverie.clients.formats.logs.levels import LEVEL_NAMES, NO_LEVEL
 from reverie.clients.formats.logs.lines import LogLines
 from reverie.clients.formats.logs.measures import BARE_DURATION, COUNT, DURATION, SIZE, LogMeasure
 from reverie.clients.formats.logs.numbers import read_numbers
-from reverie.clients.formats.logs.routes import Routes, routes_in
+from reverie.clients.formats.logs.routes import Routes
 from reverie.clients.formats.logs.values import read_values
 from reverie.clients.formats.secrets import hide_in_column
 from reverie.clients.formats.shortening import MASK
@@ -103,8 +103,7 @@ def _categories(lines: LogLines, chosen: Integers, names: AttributeNames) -> dic
         offsets[:, list(found)] = np.transpose([(each.at, each.end) for each in found.values()])
         spans = lines.skeletons.spans(offsets, chosen)
         if name == ROUTE:
-            values, indexes = routes_in(lines.skeletons.text, *spans)
-            values = list(map(names.routes.capped, values))
+            values, indexes = names.routes.read(lines.skeletons.text, *spans)
         else:
             written, indexes = read_values(lines.skeletons.text, *spans, are_routes=False)
             values = _HIDDEN_RUN.sub(MASK, decode(b"\n".join(written))).split("\n")

@@ -83,8 +83,10 @@ class Logs(Format):
         return Cut(events, held)
 
     def cut_messages(self, messages: Messages) -> Events:
-        texts, fields = [one_record(body) for body in messages.bodies], messages.fields
-        numbers = np.flatnonzero([bool(text) for text in texts])
+        texts, fields = list(map(bytes.strip, messages.bodies)), messages.fields
+        if b"\n" in b"".join(texts):
+            texts = list(map(one_record, texts))
+        numbers = np.flatnonzero(np.fromiter(map(len, texts), np.int64))
         if not len(numbers):
             return Events.of([], lines=numbers)
         texts = list(filter(None, texts))
@@ -102,7 +104,9 @@ class Logs(Format):
     def _one_event_each(self, texts: list[bytes]) -> tuple[Events, LogLines]:
         lines, _ = self._read(b"\n".join([*texts, b""]), joins_parts=False)
         lines.settle(unfinished=False)
-        counts = np.array([text.count(b"\n") + 1 for text in texts])
+        counts = np.ones(len(texts), np.int64)
+        if len(lines) > len(texts):
+            counts += [text.count(b"\n") for text in texts]
         return events_of(lines, np.cumsum(counts) - counts, len(lines), self._names), lines
 
     def _read(self, text: bytes, joins_parts: bool) -> tuple[LogLines, Unwrapped | None]:

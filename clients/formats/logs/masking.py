@@ -5,6 +5,7 @@ what varies, as the skeleton does, and the last step spells every run of those a
 """
 
 import re
+from functools import lru_cache
 
 from reverie.clients.formats.dates import ASIAN_WEEKDAY, MONTH, WEEKDAY, ZONE
 from reverie.clients.formats.logs.byte_classes import KEEP
@@ -86,7 +87,7 @@ _RULES = [
         ),  # Windows paths
         ("/", r"(?<![\w./-])[\w.-]+(?:(?:/[\w.-]+){2,}/?|/[\w-]+\.\w+)", "0"),  # relative paths
         (".", rf"(?<![\w.-])(?:[\w-]+\.)+(?:{_SUFFIXES})(?!\.?[\w-])", "0"),
-        (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]+(?:\.[a-z0-]+){2,}(?=:\d))", "0"),  # other hosts
+        (".", r"(?<![\w.-])(?:www(?:\.[\w-]+)+|[a-z0-]++(?:\.[a-z0-]++){2,}(?=:\d))", "0"),  # other hosts
         ("%0=", r"%0=[^\s&]+", "%0=0"),  # a form's `user%5Bpassword%5D`, whose name no longer shows
         ("localhost", r"\blocalhost\b", "0"),
         (
@@ -96,7 +97,7 @@ _RULES = [
         ),
         ('":', rf"""(?i)((?<![a-z]){_IDENTITY}": ?)(?:"(?:[^"\\]|\\.)*"|null|\d+)""", r"\g<1>0"),
         ("", rf"\b((?i:user(?: ?name)?|account|login|by|as)[:=]? ?){_NAME_IN_QUOTES}", r"\g<1>0"),
-        (":", r"\b((?i:user(?: ?name)?): ?)(?!\w+ed\b)[\w.-]+(?=$|[,;)\]]| \w+[:=]| from )", r"\g<1>0"),
+        (":", r"\b([Uu](?i:ser(?: ?name)?): ?)(?!\w+ed\b)[\w.-]+(?=$|[,;)\]]| \w+[:=]| from )", r"\g<1>0"),
         (" for ", rf"({_SIGNING_IN}.{{0,40}}? for )(?:{_NAME_IN_QUOTES}|[\w.-]+{_AFTER_NAME})", r"\g<1>0"),
         (_GAP, rf"(?:0{_GAP}[年월月년][ {_GAP}]){{1,2}}0{_GAP}[日일](?: ?(?:{ASIAN_WEEKDAY}))?", "0"),
         (
@@ -121,6 +122,7 @@ _RUN = re.compile(
 _PREAMBLE = re.compile(r"^(?:[\s,:|-]|<\*>|\[ ?<\*>\])+(?=[^\s,:|-])")
 
 
+@lru_cache(maxsize=4096)  # lines that differ only in their headers share it
 def token_of(skeleton: str) -> str:
     """`skeleton` has had its secrets hidden."""
     text = _keep_status(_evened(skeleton))

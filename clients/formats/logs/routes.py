@@ -9,7 +9,8 @@ from reverie.clients.formats.logs.byte_classes import HIDDEN, Places
 from reverie.clients.formats.logs.values import read_values
 from reverie.clients.formats.secrets import hide_secrets, holders_of_secrets, is_secret_name
 from reverie.clients.formats.shortening import MASK
-from reverie.clients.formats.text import decode
+from reverie.clients.formats.text import decode, distinct
+from reverie.substrate.tokens import END_INDEX
 
 _ORIGIN = re.compile("^://[^/]*")
 _AFTER_HOOK = re.compile(rf"(hook[^/\n]*/{HIDDEN})/.*")  # a webhook's id is followed by its secret
@@ -22,6 +23,14 @@ MAX_NEXT_PARTS, MAX_TOP_PARTS = 20, 100
 _MAX_STARTS = 10_000
 
 
+class _Start:
+    """The start of some routes, and the parts that have followed it."""
+
+    def __init__(self, route: str) -> None:
+        self.route, self.next = route, dict[str, _Start]()
+        self.other: _Start | None = None  # where new parts lead once there is no room for more
+
+
 class Routes:
     """Masks the names of people and things, which show only by being many, as after `/users/`.
 
@@ -29,33 +38,62 @@ class Routes:
     """
 
     def __init__(self) -> None:
-        self._known: set[str] = set()  # the starts of routes
-        self._room: dict[str, int] = {}  # for how many more parts after each
-        self.capped = lru_cache(1 << 14)(self._capped)
+        self._top, self._relative, self._count = _Start(""), _Start(""), 0
 
-    def _capped(self, route: str) -> str:
-        start, *parts = route.split("/")
+    def read(self, text: bytes, starts: Places, ends: Places) -> tuple[list[str], Places]:
+        """As `routes_in`. A path that adds nothing to the known routes is spared the search for secrets."""
+        paths, indexes = _paths_in(text, starts, ends)
+        found = list(map(self._known, paths))
+        new = [at for at, route in enumerate(found) if not route]
+        for at, route in zip(new, _masked([paths[at] for at in new]), strict=True):
+            found[at] = self.capped(route)
+        routes, places = distinct(found)
+        return routes, np.append(places, np.int32(END_INDEX))[indexes]
+
+    def _known(self, path: str) -> str:
+        start = self._top
+        if path[:1] != "/":
+            return ""
+        for part in path[1:].split("/"):
+            if (longer := start.next.get(part, start.other)) is None:
+                return ""
+            start = longer
+        return start.route
+
+    def capped(self, route: str) -> str:
+        first, *parts = route.split("/")
+        if first and not parts:
+            return route
+        start = self._after(self._relative, first, first, _MAX_STARTS) if first else self._top
         for part in parts:
-            longer = f"{start}/{part}"
-            fits = longer in self._known or (self._room.get(start, 1) and self._add(start, longer))
-            start = longer if fits else f"{start}/{MASK}"
-        return start
+            most = MAX_TOP_PARTS if _TOP.fullmatch(start.route) else MAX_NEXT_PARTS
+            start = self._after(start, part, f"{start.route}/{part}", most)
+        return start.route
 
-    def _add(self, start: str, longer: str) -> bool:
-        if has_room := len(self._known) < _MAX_STARTS:
-            most = MAX_TOP_PARTS if _TOP.fullmatch(start) else MAX_NEXT_PARTS
-            self._room[start] = self._room.get(start, most) - 1
-            self._known.add(longer)
-        return has_room
+    def _after(self, start: _Start, part: str, route: str, most: int) -> _Start:
+        part = HIDDEN if part == MASK else part
+        if part not in start.next and (len(start.next) >= most or self._count >= _MAX_STARTS):
+            start.other = start.next.setdefault(HIDDEN, _Start(f"{start.route}/{MASK}"))
+            return start.other
+        self._count += part not in start.next
+        return start.next.setdefault(part, _Start(route))
 
 
 def routes_in(text: bytes, starts: Places, ends: Places) -> tuple[list[str], Places]:
     """The routes of the paths or URLs in those spans, and which each has. An empty span has END_INDEX."""
+    paths, indexes = _paths_in(text, starts, ends)
+    return _masked(paths), indexes
+
+
+def _paths_in(text: bytes, starts: Places, ends: Places) -> tuple[list[str], Places]:
     written, indexes = read_values(text, starts, ends, are_routes=True)
-    paths = _AFTER_HOOK.sub(r"\1", decode(b"\n".join([*written, b""]))).split("\n")[:-1]
+    return _AFTER_HOOK.sub(r"\1", decode(b"\n".join([*written, b""]))).split("\n")[:-1], indexes
+
+
+def _masked(paths: list[str]) -> list[str]:
     for at in holders_of_secrets(paths):
         paths[at] = _without_secrets(paths[at])
-    return _SLUG.sub(f"/{HIDDEN}", "\n".join([*paths, ""])).replace(HIDDEN, MASK).split("\n")[:-1], indexes
+    return _SLUG.sub(f"/{HIDDEN}", "\n".join([*paths, ""])).replace(HIDDEN, MASK).split("\n")[:-1]
 
 
 def routes_of(paths: list[str]) -> tuple[list[str], Places]:

@@ -91,7 +91,8 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
         if not (names_no_quality(name) or (kind == DURATION and _NO_WORK.search(before))):
             name = last_gauge(before) or name if kind == SIZE else name
             found[match.start()] = LogMeasure(name, kind, match.start(), scale, True)
-    for match in _AS_CLOCK.finditer(skeleton) if "0:0:0" in skeleton else ():
+    has_clock = skeleton.count("0:0:0") > skeleton.startswith("0-0-0 0:0:0")  # beside its own time
+    for match in _AS_CLOCK.finditer(skeleton) if has_clock else ():
         found[match.start(1)] = LogMeasure("", DURATION, match.start(1), 1, True)
     if "/" in skeleton:
         for access in filter(None, (pattern.search(skeleton) for pattern in _ACCESS)):

@@ -48,12 +48,14 @@ def fault_of_name(name: str) -> str | None:
 
 def as_numbers(name: str, values: pa.Array) -> Numbers | None:
     """A column's distinct values as quantities, if that is what they are."""
+    given = ~are_missing(values)
+    # Text is slow to read as numbers, so it is told by its first letter, or by a sample.
+    worded = np.asarray(pc.utf8_is_alpha(pc.utf8_slice_codeunits(values, 0, 1))) & given
+    if worded.sum() > (1 - MIN_NUMBER_SHARE) * given.sum():
+        return None
     if len(values) > SAMPLE_VALUES and np.isnan(read_numbers(values[:SAMPLE_VALUES])[0]).all():
-        return None  # text is slow to read as numbers
-    numbers, given = (
-        read_numbers(values, COMMA if _has_grouping_points(values) else POINT)[0],
-        ~are_missing(values),
-    )
+        return None
+    numbers = read_numbers(values, COMMA if _has_grouping_points(values) else POINT)[0]
     found = numbers[~np.isnan(numbers)]
     if len(found) < given.sum() and len(found) < max(MIN_DISTINCT_NUMBERS, MIN_NUMBER_SHARE * given.sum()):
         return None

@@ -40,8 +40,8 @@ def texts_of(column: pa.Array) -> pa.Array:
         is_whole = pc.and_(
             pc.equal(pc.floor(wide := column.cast(pa.float64())), wide), pc.less(pc.abs(wide), 2.0**63)
         )
-        whole = pc.if_else(is_whole, wide, None).cast(pa.int64(), safe=False)
-        return pc.coalesce(whole.cast(pa.string()), column.cast(pa.string()))
+        whole = pc.if_else(is_whole, wide, None).cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.coalesce(whole, pc.if_else(is_whole, None, column).cast(pa.string()))
     try:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # such as UUIDs, and bytes that are not text
