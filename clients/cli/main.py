@@ -21,7 +21,7 @@ from reverie.clients.cli import (
     speed,
 )
 from reverie.clients.cli.common import with_location
-from reverie.clients.formats.tables.without_pandas import do_without_pandas
+from reverie.clients.formats.tables.options import do_without_pandas
 from reverie.clients.terminal import note
 
 _YOUNG_OBJECTS = 10_000  # imports make many that stay, and looking them over as usual takes 5% of a short run

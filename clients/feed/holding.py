@@ -38,12 +38,8 @@ class Holding:
     """
 
     def __init__(self, open_file: Callable[[], HeldFile] | None, inputs: Inputs, notify: Notify) -> None:
-        self._open_file, self._inputs, self._is_live, self._notify = (
-            open_file,
-            inputs,
-            inputs.are_live,
-            notify,
-        )
+        self._open_file, self._inputs, self._notify = open_file, inputs, notify
+        self._is_live = inputs.are_live
         self._ending: dict[int, list[str]] = {}  # the inputs that end with the event of each number
         self._requests = Requests()
         self._file: HeldFile | None = None

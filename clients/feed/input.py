@@ -14,7 +14,6 @@ from reverie.clients.sources.files import TextFile
 from reverie.clients.sources.follow import follow
 from reverie.clients.sources.marks import Mark
 from reverie.clients.sources.reader import Reading, read_pipe, storable
-from reverie.clients.sources.rotation import log_of
 from reverie.clients.sources.service_names import FileService
 from reverie.clients.sources.streams import is_pipe
 from reverie.clients.transforms.endings import Endings, end_finished
@@ -68,9 +67,7 @@ class Input:
         return _writer_name(self._identity())
 
     def _identity(self) -> bytes:
-        """A finished table is one writer, whether it is compressed or not."""
-        path = Path(self.source)
-        return _identity_of(path if self.bookmark_kind == "marks" else log_of(path))
+        return _identity_of(Path(self.source))
 
     @staticmethod
     def writer_of(log: str) -> str:

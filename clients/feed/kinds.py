@@ -11,11 +11,10 @@ from reverie.clients.blocks import source_name
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import TEXT_FORMATS, looks_like_log
 from reverie.clients.formats.otlp.format import is_otlp
-from reverie.clients.formats.tables.options import TableOptions, table_format
-from reverie.clients.sources.binary import binary_kind
+from reverie.clients.formats.tables.options import table_format
+from reverie.clients.sources.decoding import binary_kind, check_encoding
 from reverie.clients.sources.rotation import is_log
 from reverie.clients.sources.streams import is_pipe, top_of
-from reverie.clients.sources.unread import check_encoding
 from reverie.substrate.errors import InvalidInput
 
 TABLE = "table"
@@ -56,7 +55,7 @@ class InputKinds:
         if told or not top.strip():
             return told or (TABLE if named and self._stored == TABLE else "")
         if named:  # JSON is a table of cases, or a log
-            is_table = self._stored == TABLE or options.table != TableOptions(time_zone=options.time_zone)
+            is_table = self._stored == TABLE or options.are_for_table
             return "log" if self._stored == "log" or (not is_table and looks_like_log(top)) else TABLE
         return self._stored_or("log" if looks_like_log(top) else "lines")
 

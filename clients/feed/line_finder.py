@@ -14,9 +14,9 @@ import numpy as np
 
 from reverie.clients.blocks import TRACE_MARK, Block, Format, Quote, Quoter, count_newlines
 from reverie.clients.formats.choice import format_of, text_format
+from reverie.clients.formats.key_pattern import trace_id_in
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets, is_secret_name
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, table_format
-from reverie.clients.formats.trace_ids import trace_id_in
 from reverie.clients.sinks.display import abridged
 from reverie.clients.sources.streams import OpenFile
 from reverie.substrate import Events

@@ -12,15 +12,14 @@ from reverie.clients.blocks import TRACE_MARK, Block, Format, Messages, MessageS
 from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
+from reverie.clients.formats.key_pattern import trace_id_in
 from reverie.clients.formats.logs import warming
 from reverie.clients.formats.logs.messages import one_record
 from reverie.clients.formats.logs.traces import exception_in
 from reverie.clients.formats.otlp.format import is_otlp
 from reverie.clients.formats.secrets import hide_in_column
 from reverie.clients.formats.shortening import shorten
-from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.text import distinct
-from reverie.clients.formats.trace_ids import trace_id_in
 from reverie.clients.transforms.endings import Endings
 from reverie.clients.transforms.merge import with_own_keys
 from reverie.clients.transforms.span_trees import texts
@@ -53,7 +52,7 @@ def message_input(url: str, options: InputOptions, stored: dict[str, str]) -> In
         )
     source: MessageSource = resolve_name(SOURCES[url.partition("://")[0]])(url, options.network)
     try:
-        is_table = options.table != TableOptions(time_zone=options.time_zone)
+        is_table = options.are_for_table
         kind = options.tokens or ("table" if is_table else stored.get("tokens"))
         if not (kind or options.masks or options.key_pattern):
             sample = source.sample()

@@ -29,6 +29,10 @@ class InputOptions:
     services: tuple[str, ...] = ()  # each NAME=GLOB
     time_zone: str | None = None  # of times that state none; None: UTC
 
+    @property
+    def are_for_table(self) -> bool:
+        return self.table != TableOptions(time_zone=self.time_zone)
+
 
 @dataclass(frozen=True)
 class Learning:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from reverie.clients.blocks import Sink
-from reverie.clients.feed.counts import FeedCounts
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.line_finder import LineFinder
 from reverie.clients.feed.options import Showing
 from reverie.clients.feed.plan import InputPlan
-from reverie.clients.feed.status import Status
+from reverie.clients.feed.status import FeedCounts, Status
 from reverie.clients.feed.target import Target
 from reverie.clients.sinks.notifier import Notifier
 from reverie.clients.sinks.printer import Printer

@@ -13,7 +13,6 @@ from reverie.clients.feed.messages import SOURCES, MessageInput, is_url, message
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.feed.periods import Period, oldest_first, periods_of, written_at_once
 from reverie.clients.formats.choice import text_format
-from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.sources.rotation import files_by_log, plain_path, scheme_of, unpacked_name
 from reverie.clients.sources.service_names import FileService, ServiceRule, service_of
 from reverie.clients.sources.streams import files_of, is_pattern, is_pipe
@@ -68,7 +67,7 @@ class InputPlan:
         self._kind = self._kinds.common(kinds, self._named)
         self._format: Format | None = None
         if self._kind != TABLE:
-            if options.table != TableOptions(time_zone=options.time_zone):
+            if options.are_for_table:
                 for_tables = "--end-token, --open-within, --date-order, --attribute and --ignore"
                 raise InvalidInput(f"{for_tables} are for tables, which {next(iter(kinds))} is not")
             self._format = text_format(self._kind, options.masks, options.key_pattern, options.time_zone)

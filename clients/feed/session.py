@@ -12,14 +12,13 @@ from typing import Any
 
 from reverie.clients.blocks import Sink, counted
 from reverie.clients.durations import read_seconds
-from reverie.clients.feed.counts import FeedCounts
 from reverie.clients.feed.feeder import Feeder
 from reverie.clients.feed.group import groups_of
 from reverie.clients.feed.input import Input
 from reverie.clients.feed.options import Learning, Showing
 from reverie.clients.feed.outlet import Outlet
 from reverie.clients.feed.plan import InputPlan
-from reverie.clients.feed.status import Status, warm_up_state
+from reverie.clients.feed.status import FeedCounts, Status, warm_up_state
 from reverie.clients.feed.target import Target
 from reverie.clients.output import check_writable
 from reverie.clients.sinks.notifier import Notifier

@@ -12,7 +12,7 @@ import numpy as np
 from reverie.clients.blocks import Block, Cut, Mask
 from reverie.clients.feed.table_loading import LoadedTable, load_tables
 from reverie.clients.feed.table_marks import TableMark, changed, compare, count_learned, hashes_of
-from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.cells import clean
 from reverie.clients.formats.tables.format import TableFormat
 from reverie.clients.formats.tables.layout import NONE
 from reverie.clients.formats.tables.options import TableOptions

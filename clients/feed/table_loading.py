@@ -10,7 +10,7 @@ import numpy as np
 from reverie.clients.blocks import Block, Cut, Notify, counted
 from reverie.clients.durations import read_seconds
 from reverie.clients.formats.tables.attributes import FinishedAttributes
-from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.cells import clean
 from reverie.clients.formats.tables.format import HEAD_BYTES, DocumentRows, TableFormat, TextRows, format_of
 from reverie.clients.formats.tables.header import OnlyHeader
 from reverie.clients.formats.tables.layout import Layout
@@ -20,7 +20,7 @@ from reverie.clients.formats.tables.parquet import parquet_rows
 from reverie.clients.formats.tables.rows import Rows
 from reverie.clients.formats.tables.times import NEEDS_TIME, SECOND
 from reverie.clients.formats.tables.workbook import workbook_rows
-from reverie.clients.sources.binary import binary_kind
+from reverie.clients.sources.decoding import binary_kind
 from reverie.clients.sources.reader import BlockReader, Reading, storable
 from reverie.clients.sources.service_names import FileService, service_of
 from reverie.clients.sources.streams import unpacked

@@ -1,4 +1,4 @@
-"""Taking each line's key from the line itself."""
+"""The ids that a line holds: its key, by `--key-pattern`, and its distributed trace."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,13 @@ from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES
 
 _LONGEST = MAX_KEY_BYTES // 4  # in characters of any width
+
+# By its name, in W3C's `traceparent`, or in the brackets of Spring Boot's header, before a span's id.
+_TRACE_ID = re.compile(
+    r"""(?i)(?:trace[_. -]?id|\btrace|@tr)\\?["']?\s?[=:]\s?\\?["']?(?:root=|projects/[\w-]+/traces/)?"""
+    r"([0-9a-f][0-9a-f-]{14,38}[0-9a-f])\b"
+    r"|\b00-([0-9a-f]{32})-[0-9a-f]{16}-|[\[,]([0-9a-f]{32})[,-][0-9a-f]{16}[\],]"
+)
 
 
 def compile_pattern(pattern: str, option: str) -> re.Pattern[str]:
@@ -65,3 +72,10 @@ class KeyPattern:
         if self._has_alternatives:
             return next((span for span in match.regs[1:] if span[0] >= 0), (0, 0))
         return match.span(self._group)
+
+
+def trace_id_in(line: str) -> str:
+    """Empty if it has none. Give it the line as it is shown, so that what is masked stays so."""
+    found = _TRACE_ID.search(line)
+    trace = found[found.lastindex or 0] if found else ""
+    return trace if trace.strip("0") else ""  # zeros stand for no trace

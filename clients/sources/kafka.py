@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reverie.clients.blocks import Messages, MessageSource, NetworkOptions, Notify, counted
-from reverie.clients.sources.kafka_bodies import key_text, texts_of
-from reverie.clients.sources.partitions import Held, Partition, checksum, take_due
+from reverie.clients.sources.kafka_messages import Held, Partition, checksum, key_text, take_due, texts_of
 from reverie.substrate.errors import InvalidInput, NotFound, ReverieError
 
 try:

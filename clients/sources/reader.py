@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from reverie.clients.blocks import FLUSH_SECONDS, Block, Format, Notify, source_name
+from reverie.clients.sources.decoding import Unread
 from reverie.clients.sources.marks import HEAD_BYTES, TAIL_BYTES, Mark, checksum, read_before
 from reverie.clients.sources.streams import DamagedData, open_source, unpacked
-from reverie.clients.sources.unread import Unread
 from reverie.substrate.errors import InvalidInput
 
 POLL_SECONDS = 0.05

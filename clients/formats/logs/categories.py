@@ -6,8 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from reverie.clients.formats.logs.masking import METHODS, STATUS_CLASS, status_at
-from reverie.clients.formats.logs.names import MAX_NAME_CHARS, names_no_quality
-from reverie.clients.formats.names import NAMES_OF, plain_name
+from reverie.clients.formats.names import MAX_NAME_CHARS, NAMES_OF, names_no_quality, plain_name
 from reverie.clients.formats.secret_forms import Span
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.substrate.meanings import INSTANCE, ROUTE, SERVICE, STATUS, TENANT

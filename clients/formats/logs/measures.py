@@ -5,13 +5,14 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from reverie.clients.formats.logs.names import (
+from reverie.clients.formats.names import (
+    DURATION_NAME,
     MAX_NAME_CHARS,
     names_no_quality,
     names_quantity,
     names_resource,
+    plain_name,
 )
-from reverie.clients.formats.names import DURATION_NAME, plain_name
 from reverie.clients.formats.units import BYTES, SECONDS, TIMES_AND_SIZES, unit_of_name
 from reverie.substrate.meanings import DURATION as DURATION
 

@@ -18,14 +18,14 @@ from reverie.clients.formats.logs.measures import (
     LogMeasure,
     measure_by_name,
 )
-from reverie.clients.formats.logs.names import (
+from reverie.clients.formats.names import (
     last_gauge,
     last_name,
     names_no_quality,
     names_quantity,
     names_resource,
+    plain_name,
 )
-from reverie.clients.formats.names import plain_name
 
 _NAME_REACH_CHARS = 40
 # Brackets that start a line, or follow others, hold the program's age, as in Java's `[12.3s][info]`.

@@ -10,8 +10,13 @@ import numpy as np
 
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.dates import DAY_SECONDS
-from reverie.clients.formats.otlp.attributes import Categories, category, distinct_attributes, names_of
-from reverie.clients.formats.otlp.links import seconds_of
+from reverie.clients.formats.otlp.attributes import (
+    Categories,
+    category,
+    distinct_attributes,
+    names_of,
+    seconds_of,
+)
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.secrets import is_secret_name
 from reverie.clients.formats.shortening import MASK, shorten

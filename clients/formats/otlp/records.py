@@ -10,15 +10,17 @@ from reverie.clients.formats.names import plain_name
 from reverie.clients.formats.otlp.attributes import (
     CONVENTIONAL,
     MAX_VALUE_BYTES,
+    TRACE_BYTES,
     Categories,
     as_text,
     category,
     distinct_attributes,
+    links_of,
     names_of,
+    seconds_of,
     tenant_names,
     values_of,
 )
-from reverie.clients.formats.otlp.links import TRACE_BYTES, links_of, seconds_of
 from reverie.clients.formats.otlp.spans import exception_of, mask_ids
 from reverie.clients.formats.otlp.wire import Fields, Parts
 from reverie.substrate import Events

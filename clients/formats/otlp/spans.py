@@ -11,8 +11,16 @@ from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Link, Mask, Quote
 from reverie.clients.formats.logs.routes import Routes, routes_of
-from reverie.clients.formats.otlp.attributes import Attributes, Categories, category, dictionaries, names_of
-from reverie.clients.formats.otlp.links import TRACE_BYTES, links_of, seconds_of
+from reverie.clients.formats.otlp.attributes import (
+    TRACE_BYTES,
+    Attributes,
+    Categories,
+    category,
+    dictionaries,
+    links_of,
+    names_of,
+    seconds_of,
+)
 from reverie.clients.formats.otlp.wire import Parts
 from reverie.clients.formats.shortening import MASK
 from reverie.clients.formats.text import distinct

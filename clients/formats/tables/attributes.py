@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers
 from reverie.clients.formats.tables import kinds
-from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.cells import clean
 from reverie.clients.formats.tables.columns import names_hindsight
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.rows import Rows, equals, lengths

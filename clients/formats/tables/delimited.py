@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from reverie.clients.blocks import count_newlines
+from reverie.clients.formats.tables.cells import SAMPLE_ROWS
 from reverie.clients.formats.tables.header import find_header
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.rows import MAX_ROW_CHARACTERS, BadRow, Rows, check_rows
-from reverie.clients.formats.tables.samples import SAMPLE_ROWS
 
 SEPARATORS = ",;\t|"
 OPEN_QUOTE = "a quote opens in this row and is not closed properly"

@@ -10,10 +10,9 @@ import pyarrow as pa
 from reverie.clients.blocks import Cut, Format, count_newlines, counted
 from reverie.clients.formats.secrets import SHOWN_MASK, hide_secrets
 from reverie.clients.formats.tables.attributes import FinishedAttributes, categories
-from reverie.clients.formats.tables.cleaning import Role, clean
+from reverie.clients.formats.tables.cells import Role, clean
 from reverie.clients.formats.tables.delimited import DelimitedParser
-from reverie.clients.formats.tables.json_array import JsonArrayParser
-from reverie.clients.formats.tables.json_lines import JsonLinesParser
+from reverie.clients.formats.tables.json_records import JsonArrayParser, JsonLinesParser
 from reverie.clients.formats.tables.kinds import listed
 from reverie.clients.formats.tables.layout import LIFECYCLE, Layout
 from reverie.clients.formats.tables.live_attributes import LiveAttributes

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from reverie.clients.blocks import Integers, Mask
 from reverie.clients.formats.secrets import is_secret_name
+from reverie.clients.formats.tables.cells import SAMPLE_ROWS, filled, holds_times
 from reverie.clients.formats.tables.columns import UNDECODED, names_labels
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.numbers import COMMA, POINT, are_missing, read_numbers
-from reverie.clients.formats.tables.samples import SAMPLE_ROWS, filled, holds_times
 from reverie.substrate.columns import Numbers
 from reverie.substrate.limits import MAX_ATTRIBUTE_NAME_BYTES, MAX_ATTRIBUTES
 from reverie.substrate.meanings import DURATION

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from reverie.clients.formats.names import names_duration, words
+from reverie.clients.formats.tables.cells import Sample, cells_by_row, filled, holds_times
 from reverie.clients.formats.tables.columns import (
     END_WORDS,
     STANDARD_NAMES,
@@ -23,7 +24,6 @@ from reverie.clients.formats.tables.metrics import Metrics, NoMetrics, find_metr
 from reverie.clients.formats.tables.numbers import base_unit, is_number
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.requests import METHOD, find_requests, own_names
-from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
 from reverie.clients.formats.tables.spellings import is_date
 from reverie.clients.formats.units import unit_of_name
 from reverie.substrate.limits import MAX_ATTRIBUTES

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from reverie.clients.formats.names import words
+from reverie.clients.formats.tables.cells import Sample, cells_by_row, filled, holds_times
 from reverie.clients.formats.tables.columns import find_meanings, names_labels, simplify
 from reverie.clients.formats.tables.numbers import is_number
-from reverie.clients.formats.tables.samples import Sample, cells_by_row, filled, holds_times
 from reverie.substrate.meanings import INSTANCE, SERVICE
 
 COUNTER_NAME = r"(?:^|[_. ])(?i:total)$|[a-z]Total$"
+MILLICORES = r"^(\d+)m$", r"\1e-3"  # Kubernetes' spelling, and the same as a number
 _VALUE_NAMES = {"value", "val", "y", "reading", "metricvalue"}
 _MESSAGE_NAMES = {"msg", "message", "textpayload"}
 _METRIC_NAMES = (  # best first
@@ -50,6 +51,11 @@ class Metrics:
         return [*filter(None, [self.name]), *self.labels, *(column for _, column in self.owners)]
 
 
+def names_cores(name: str) -> bool:
+    """Elsewhere, `250m` could as well be minutes or metres."""
+    return "cpu" in name.lower()
+
+
 def names_value(name: str) -> bool:
     return simplify(name) in _VALUE_NAMES
 
@@ -57,6 +63,9 @@ def names_value(name: str) -> bool:
 def find_metrics(names: Sequence[str], time: Sequence[str], sample: Sample, named: Sequence[str]) -> Metrics:
     """Among the columns other than the time. Those that are `named` by the user hold numbers."""
     cells = {name: filled(sample.get(name, ())) for name in names}
+    cells |= {
+        name: [re.sub(*MILLICORES, cell) for cell in cells[name]] for name in filter(names_cores, names)
+    }
     if any(
         simplify(name) in _MESSAGE_NAMES and 2 * len(cells[name]) > len(sample.get(name, ()))
         for name in names

@@ -1,6 +1,7 @@
 """How to read a table. This module is light, so that the command line can import it for `--help`."""
 
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,3 +44,17 @@ class TableOptions:
 def table_format(path: str | Path) -> str | None:
     """The format that a file's name stands for, or None if it is not a table's."""
     return FORMATS.get(Path(re.sub(r"\.(gz|xz|bz2|zst)$", "", str(path).lower())).suffix)
+
+
+class _WithoutPandas:
+    """A None in `sys.modules` will not do, because pyarrow's compiled import takes it for the module."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("this process does without pandas", name=name)
+
+
+def do_without_pandas() -> None:
+    """pyarrow imports pandas if it can, which takes a second. Call this only where no user's code runs."""
+    sys.meta_path.insert(0, _WithoutPandas())

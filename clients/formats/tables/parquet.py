@@ -15,8 +15,7 @@ from reverie.clients.formats.tables.columns import TIME_WORDS
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows
-from reverie.clients.formats.tables.typed import BATCH_ROWS, flattened, typed_rows
-from reverie.clients.formats.tables.unpacking import Allowance
+from reverie.clients.formats.tables.typed import BATCH_ROWS, Allowance, flattened, typed_rows
 from reverie.substrate.errors import InvalidInput
 
 MAX_RATIO = 10_000

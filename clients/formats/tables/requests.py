@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from reverie.clients.formats.names import words
+from reverie.clients.formats.tables.cells import Sample, filled
 from reverie.clients.formats.tables.columns import find_meanings
-from reverie.clients.formats.tables.samples import Sample, filled
 from reverie.substrate.meanings import CALLEE, CALLER, INSTANCE, ROUTE, SERVICE, SPAN, STATUS
 
 METHOD = "method"

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from reverie.clients.blocks import Integers, Mask, counted
-from reverie.clients.formats.tables.cleaning import clean
+from reverie.clients.formats.tables.cells import clean
 from reverie.clients.formats.tables.layout import NO_TOKEN, Layout
-from reverie.clients.formats.tables.metrics import COUNTER_NAME, Metrics, names_value
+from reverie.clients.formats.tables.metrics import COUNTER_NAME, MILLICORES, Metrics, names_cores, names_value
 from reverie.clients.formats.tables.numbers import COMMA, POINT, are_missing
 from reverie.substrate.errors import InvalidInput
 from reverie.substrate.limits import MAX_KEY_BYTES, MAX_TOKEN_BYTES
@@ -95,6 +95,9 @@ def readings(
     count = len(times)
     texts = {name: _hidden(columns.get(name, pa.repeat("", count)), name) for name in metrics.texts}
     series = {name: columns[name] for name in sorted(columns) if name not in texts}
+    series |= {
+        name: pc.replace_substring_regex(series[name], *MILLICORES) for name in series if names_cores(name)
+    }
     is_total = np.asarray(pc.match_substring_regex(times, _TOTAL))
     is_data, cells = ~equals(times, time_name) & ~is_total, pa.concat_arrays(list(series.values()))
     row, which = np.nonzero((~are_missing(cells).reshape(len(series), count) & is_data).T)

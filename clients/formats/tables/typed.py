@@ -9,13 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reverie.clients.formats.tables.cells import SAMPLE_ROWS
 from reverie.clients.formats.tables.layout import Layout, choose_columns
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
-from reverie.clients.formats.tables.samples import SAMPLE_ROWS
+from reverie.substrate.errors import LimitExceeded
 
 BATCH_ROWS = 32_768
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+ALWAYS_ALLOWED_BYTES = 128 << 20
 
 
 def flattened(table: pa.Table) -> dict[str, pa.Array]:
@@ -72,3 +75,16 @@ def typed_rows(
         cells = {name: texts_of(columns[name]) for name in layout.names}
         yield layout, check_rows(layout, cells, first_row + np.arange(len(batch)), blank_is_empty=False)
         first_row += len(batch)
+
+
+class Allowance:
+    """A file of `size` bytes may unpack to `ratio` times that, as a few bytes can fill a billion cells."""
+
+    def __init__(self, size: int, ratio: int) -> None:
+        self._ratio, self.left = ratio, max(size * ratio, ALWAYS_ALLOWED_BYTES)
+
+    def spend(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            limit = f"{ALWAYS_ALLOWED_BYTES >> 20} MB and {self._ratio:,} times its size"
+            raise LimitExceeded(f"it unpacks to more than {limit}: save it as CSV, or with fewer cells")

@@ -13,13 +13,12 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from reverie.clients.formats.tables.cells import SAMPLE_ROWS
 from reverie.clients.formats.tables.header import find_header
 from reverie.clients.formats.tables.layout import Layout
 from reverie.clients.formats.tables.options import MAX_TITLE_LINES, TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
-from reverie.clients.formats.tables.samples import SAMPLE_ROWS
-from reverie.clients.formats.tables.typed import BATCH_ROWS
-from reverie.clients.formats.tables.unpacking import Allowance
+from reverie.clients.formats.tables.typed import BATCH_ROWS, Allowance
 from reverie.substrate.errors import InvalidInput
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import shlex
 from typing import NoReturn
 from xml.parsers import expat
 
+from reverie.clients.formats.tables.cells import sample_of
 from reverie.clients.formats.tables.layout import Layout, choose_columns
 from reverie.clients.formats.tables.options import TableOptions
 from reverie.clients.formats.tables.rows import Rows, check_rows
-from reverie.clients.formats.tables.samples import sample_of
 from reverie.substrate.errors import InvalidInput, LimitExceeded
 
 CASE_NAME = "case:concept:name"

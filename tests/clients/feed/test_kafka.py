@@ -16,8 +16,8 @@ from reverie.clients.feed.messages import message_input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.shortening import disguise
 from reverie.clients.location import Location, open_substrate
-from reverie.clients.sources import kafka, partitions
-from reverie.clients.sources.kafka_bodies import texts_of
+from reverie.clients.sources import kafka, kafka_messages
+from reverie.clients.sources.kafka_messages import texts_of
 
 PARTITIONS = 4  # the mock cluster makes a topic with so many
 NINE_O_CLOCK_MS = 1_772_442_000_000
@@ -145,7 +145,7 @@ def test_a_topic_that_was_made_again_is_read_from_its_start(count):
 
 @pytest.mark.parametrize("is_made_again", [False, True])
 def test_so_is_one_that_was_made_again_between_two_looks(monkeypatch, is_made_again):
-    monkeypatch.setattr(partitions, "QUIET_SECONDS", 0.0)
+    monkeypatch.setattr(kafka_messages, "QUIET_SECONDS", 0.0)
     old, new = Broker(), Broker()
     old.send([b"old"], partition=0)
     new.send(sent := [b"first" if is_made_again else b"old", b"second"], partition=0)

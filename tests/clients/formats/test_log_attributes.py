@@ -4,8 +4,8 @@ import pytest
 from log_lines import column_of, read_log, rows_of
 
 from reverie.clients.formats.choice import text_format
+from reverie.clients.formats.key_pattern import trace_id_in
 from reverie.clients.formats.logs.attributes import MAX_OTHER_NUMBERS, MAX_OTHER_VALUES
-from reverie.clients.formats.trace_ids import trace_id_in
 
 
 def numbers(line, **options):

@@ -125,3 +125,8 @@ def test_exports_of_meters_and_dashboards_are_read_as_they_are(tmp_path, header,
     events = whole(table(write(tmp_path, "\n".join([header, *rows]))))
     assert list(events.tokens) == [token] * 2 and list(events.attributes["value"]) == [1.5, 2.5]
     assert list(events.times) == [1_772_442_000, 1_772_442_120]
+
+
+def test_the_units_of_kubernetes_and_a_missing_reading_in_brackets(tmp_path):
+    rows = "time,CPU(cores),memory\n2026-03-02 09:00,250m,1Ki\n2026-03-02 09:01,2,[N/A]\n"
+    assert cells(whole(table(write(tmp_path, rows))))["value"] == [0.25, 1024, 2]
