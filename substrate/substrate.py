@@ -180,7 +180,7 @@ class Substrate(SubstrateVerbs):
             return self._timing.forecasts(texts, top_k)
 
     def waits(self, keys: Sequence[str]) -> Waits:
-        """For the pages that check every open key. Stored and served substrates are copied to be asked."""
+        """For the pages that check every open key. A served substrate is copied to be asked."""
         self._check_forecasts()
         with self._lock:
             return self._timing.waits(read(keys, "key"))

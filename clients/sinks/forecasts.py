@@ -12,6 +12,7 @@ from reverie.substrate import AnySubstrate, Substrate
 from reverie.substrate.alerts.phrases import duration
 from reverie.substrate.compiled import Array
 from reverie.substrate.results import Forecast, Percentiles
+from reverie.substrate.storage.stored import StoredSubstrate
 from reverie.substrate.timing.forecasts import FINISHED_CHANCE
 from reverie.substrate.tokens import END, Token
 
@@ -131,7 +132,9 @@ class Triage(NamedTuple):
     risks: Array
 
 
-def triage(substrate: Substrate, keys: Sequence[str], within: float | None = None) -> Triage:
+def triage(
+    substrate: Substrate | StoredSubstrate, keys: Sequence[str], within: float | None = None
+) -> Triage:
     """A forecast takes a while, so one is made only for a key that may be over."""
     waits = substrate.waits(keys)
     is_finished, is_late = np.zeros(len(keys), np.bool_), waits.waited_seconds > waits.usual_seconds[:, -1]

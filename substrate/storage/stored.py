@@ -42,6 +42,7 @@ from reverie.substrate.storage.summary import Summary, size_on_disk
 from reverie.substrate.storage.timeouts import Ended, QuietTimer, ends_of
 from reverie.substrate.storage.tokeniser import check_tokeniser
 from reverie.substrate.storage.writers import Admission, Admitted, Position
+from reverie.substrate.timing.forecasts import Waits
 from reverie.substrate.tokens import END, Token
 
 KEYS_PER_ENTRY = 4096
@@ -125,6 +126,9 @@ class StoredSubstrate(SubstrateVerbs):
         exclude: Iterable[Token] | None = None,
     ) -> Predictions:
         return self._substrate.predict(context, key, top_k, explain, among=among, exclude=exclude)
+
+    def waits(self, keys: Sequence[str]) -> Waits:
+        return self._substrate.waits(keys)
 
     def chance(self, keys: Sequence[str], reach: Token = END, within: Any = None) -> NDArray[np.float64]:
         return self._substrate.chance(keys, reach, within)

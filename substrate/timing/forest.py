@@ -343,12 +343,16 @@ def _is_beyond(answers: Array, waited: float) -> bool:
 
 
 @inline
-def _add_neighbours(grove: Grove, pool: Array, members: Array, waited: float, tree: int) -> int:
-    """Each tree shares out the same weight, over an even sample of a large leaf. Returns its rounded sum."""
-    step = 1 + len(members) // _LEAF_SAMPLE
+def _add_neighbours(grove: Grove, pool: Array, node: Record, waited: float, tree: int) -> int:
+    """Each tree shares out the same weight, over an even sample of a large leaf. Returns its rounded sum.
+
+    Any other node is taken whole, as its members' order changes whenever a key makes a node below it split.
+    """
+    members = grove.members[node.first : node.stop]
+    step = 1 + len(members) // _LEAF_SAMPLE if node.child == _LEAF else 1
     while step > 1 and not _enough_waited(pool, members[tree % step :: step], waited, _LEAF_SAMPLE // 4):
         step //= 2
-    whole, total = np.float32(0), 0
+    whole, total = 0.0, 0
     for at in range(tree % step, len(members), step):
         row = pool[members[index(at)]]
         whole += row.weight * np.float32(_has_waited(row, waited))
@@ -390,7 +394,7 @@ def weigh(grove: Grove, question: Question, key: Record, waited: float) -> tuple
             ):
                 break
             node = child
-        total += _add_neighbours(grove, pool, grove.members[node.first : node.stop], waited, tree)
+        total += _add_neighbours(grove, pool, node, waited, tree)
     if not total:  # no tree took one of the few
         beyond, total = True, len(pool)
         grove.weights[: len(pool)] = 1

@@ -9,6 +9,7 @@ from reverie.clients.sinks.forecasts import LIKELY_RISK, Risk, highest_first, ri
 from reverie.clients.sinks.ranking import local_copy
 from reverie.substrate import AnySubstrate
 from reverie.substrate.compiled import Array
+from reverie.substrate.storage.stored import StoredSubstrate
 
 MAX_ROWS, MAX_MINOR_ROWS = 15, 8
 _TOP_K = 3
@@ -37,7 +38,7 @@ def check_open_keys(substrate: AnySubstrate, keys: Sequence[str], within: float 
     """Every one of the keys is checked. They are given quietest first."""
     if not keys or substrate.options.get("predict_only"):
         return OpenKeys()
-    local = local_copy(substrate)
+    local = substrate if isinstance(substrate, StoredSubstrate) else local_copy(substrate)
     is_finished, is_late, waited, left, risks = triage(local, keys, within)
 
     def leaders(places: Array, most: int) -> Leaders:

@@ -237,3 +237,17 @@ def test_what_kernels_index_with_is_checked_when_loaded(table, column, value):
     ]
     with pytest.raises(DamagedFile):
         Substrate.restore(Snapshot(header, chunks))
+
+
+def test_a_forecast_does_not_depend_on_which_keys_were_asked_about_before():
+    def case(dice, number, time):
+        team, size = int(dice.integers(30)), dice.random()
+        wait = dice.lognormal(np.log(3000) + team % 7 / 2 + 2 * size, 0.4)
+        return [("open", 0), ("close", wait), (END, 0)], {"team": str(team), "size": size}
+
+    first = Substrate()
+    log_of(case, 12_000, 30).part(0, 30_000).feed(first)
+    second, keys = copy.deepcopy(first), first.open_keys()
+    forward, backward = first.forecasts(keys), second.forecasts(keys[::-1])[::-1]
+    assert len(keys) > 500
+    assert [each.next_seconds for each in forward] == [each.next_seconds for each in backward]
