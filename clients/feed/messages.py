@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from reverie.substrate.tokens import Column
 
 if TYPE_CHECKING:
     from reverie.clients.feed.exports import ExportReader
+    from reverie.clients.formats.tables.format import TableFormat
 
 # By the scheme of its URL. Each is imported only when it is used.
 SOURCES = {
@@ -120,6 +121,9 @@ class MessageInput(Input):
             cut = chosen.cut(messages.as_lines(), self._next_line, hold=False, final=True)
             self._next_line += len(messages.bodies)
             return Block(replace(cut.events, source=self.source), messages.bookmark, quote=cut.quote)
+        if messages.keys and self.is_table:
+            rows = cast("TableFormat", chosen)
+            rows.options = replace(rows.options, has_outer_keys=True)
         events = chosen.cut_messages(messages)
         at, order = events.line_numbers - 1, None if events.times is None else order_of(events.times)
         if messages.keys and len(at):

@@ -23,7 +23,7 @@ from reverie.clients.formats.shortening import MASK, disguise
 SHOWN_MASK = "***"
 _OPTION_CHARS = 32  # how far back the dashes of an option may be
 _LONGEST_NAME_CHARS, _LONGEST_VALUE_CHARS = 64, 1024
-_ESCAPED_QUOTE = re.compile(r"&quot;|&#34;|&#39;|%2[27]|\\+(?:x|u00)2[27]")
+_ESCAPED_QUOTE = re.compile(r"&quot;|&#34;|&#39;|%2[27]|(?<!\\)\\++(?:x|u00)2[27]")
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1) if chr(code) not in ",;"}
 
 _PASSWORDS = (

@@ -13,7 +13,7 @@ from operator import itemgetter
 import numpy as np
 
 _FRAME_BYTES = 5  # the Schema Registry puts a zero and the schema's number before what it has serialised
-_CONNECT = b'{"schema":'  # Kafka Connect puts a record's schema beside it
+_CONNECT = b'"payload":'  # Kafka Connect puts a record's schema beside it
 _CONTROLS = bytes(sorted({*range(32)} - {*b"\t\n\v\f\r\x1b"}))
 _CONTROL = re.compile(b"[%s]" % re.escape(_CONTROLS))
 _NO_TEXT_STARTS_SO = re.compile(b"[\x80-\xbf]|.{0,3}%s" % _CONTROL.pattern, re.DOTALL)
@@ -38,11 +38,14 @@ def texts_of(values: list[bytes]) -> list[bytes | None]:
 def _text_of(value: bytes) -> bytes | None:
     if value[:1] == b"\0" and value[_FRAME_BYTES:].lstrip()[:1] == b"{" and value.rstrip()[-1:] == b"}":
         value = value[_FRAME_BYTES:]
-    if value.startswith(_CONNECT):
+    if value.startswith(b"{") and _CONNECT in value and b'"schema":' in value:
         with suppress(ValueError, RecursionError):
             if (record := json.loads(value)).keys() == {"schema", "payload"}:
                 payload = record["payload"]
                 return (payload if isinstance(payload, str) else json.dumps(payload)).encode(errors="replace")
+    # Protobuf often starts with a text in field 1, whose tag is a newline. The next field's tag follows it.
+    if value[:1] == b"\n" and _CONTROL.match(value, 2 + int.from_bytes(value[1:2])):
+        return None
     controls = set(_CONTROL.findall(top := value[:_JUDGED_BYTES]))
     is_garbled = controls and "�" in top.decode(errors="replace")[:-1]
     return None if _NO_TEXT_STARTS_SO.match(top) or is_garbled or len(controls) > _CONTROLS_OF_TEXT else value

@@ -15,7 +15,7 @@ _STAMP = rf"(?!{_ADDRESS})[._-](?:\d[\d._:T-]*|old)"
 _PACKED = r"(?:\.(?:gz|xz|bz2|zst))?"
 _DRAFT = r"(?:\.(?:te?mp|part|partial))?"  # while it is being packed or copied
 _DATE = r"(?:\d{4}[._-]?\d\d[._-]?\d\d|\d\d[._-]\d\d[._-]\d{4})[\d._:T-]*"
-_STAMP_AFTER, _STAMP_INSIDE = re.compile(_STAMP), re.compile(rf"[._-]{_DATE}|\.\d+")
+_STAMP_AFTER, _STAMP_INSIDE = re.compile(_STAMP), re.compile(rf"[._-]{{1,2}}{_DATE}|\.\d+")
 _ROTATED = re.compile(rf"(.+?(?:{_ADDRESS})?)(?:{_STAMP})?{_PACKED}{_DRAFT}", re.DOTALL)
 _LOG = re.compile(
     rf"(?:.*[._-](?:log|out|err)|log|syslog|messages|secure|maillog|cron|dmesg)(?:{_ADDRESS})?", re.IGNORECASE

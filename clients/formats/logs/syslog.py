@@ -38,7 +38,7 @@ def find_header(skeleton: str, stamp: Stamp) -> SyslogHeader:
     start = priority.end() if priority else 0
     if priority and (match := _RFC_5424.match(skeleton, start)):
         program = "" if match["program"] == "-" else f"{match['program']}: "
-        kind = f"{match['type']} " if match["type"].isidentifier() else ""
+        kind = f"{match['type']} " if match["type"][0].isalpha() else ""
         return SyslogHeader(program + kind, level, match.end(), _host(match))
     if stamp.end and stamp.start == start and "," not in skeleton[start : stamp.end]:
         match = _HOST_AND_TAG.match(skeleton, stamp.end)

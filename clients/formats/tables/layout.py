@@ -155,12 +155,8 @@ def choose_columns(names: Sequence[str], options: TableOptions, sample: Sample) 
     if any(map(UNDECODED.search, layout.roles)):
         raise missing(NO_TOKEN, names)
     told = layout.requests or options.key or options.token or "token column" in options.remembered
-    if (
-        token
-        and not key
-        and not told
-        and not all(is_standard("time", name) for name in set(layout.others) - set(layout.other_times))
-    ):
+    only_times = all(is_standard("time", name) for name in set(layout.others) - set(layout.other_times))
+    if token and not (key or told or only_times or options.has_outer_keys):
         # One of them may be the key, and without it all the cases would run together.
         raise missing("no column has a standard name for the key: use --key COLUMN, or --key none", names)
     return layout

@@ -39,6 +39,7 @@ class TableOptions:
     deadline: str | None = None  # the column that says when each key should have ended
     time_zone: str | None = None  # of times that state none; None: UTC
     remembered: Mapping[str, str] = field(default_factory=dict)  # the settings of the substrate to be fed
+    has_outer_keys: bool = False  # each row comes with a key beside it, as a Kafka message may
 
 
 def table_format(path: str | Path) -> str | None:

@@ -340,7 +340,8 @@ def timed_lines(start, stop):
 
 
 @pytest.mark.parametrize(
-    "name", ["2026-03/app-03-02-2026-1.log.gz", "app__2026-03-02_00-00-00.log", "@4000000065e2f1a1.s"]
+    "name",
+    ["2026-03/app-03-02-2026-1.log.gz", "app__2026-03-02_00-00-00.log", "copy.txt", "@4000000065e2f1a1.s"],
 )
 def test_a_log_that_was_copied_away_under_any_name_is_learned_once(feed, name):
     (old := Path("logs", name)).parent.mkdir(parents=True)

@@ -182,6 +182,8 @@ AVRO = b"\0\0\0\0\x07\x0eorder-7\x08paid\x02"
         ),
         *((value, None) for value in (AVRO, AVRO[5:], b"\n\x07order-7\x12\x04paid", b"\x81\xa1a\xa1b")),
         (b"H4d2a46c7-71cb-4cf1-b5bb-b68406d9da6f\x08paid\xa0\x9c\x01", None),
+        (b"\n\x0corder placed\x12\x03bob", None),
+        (b'{"payload": {"a": 1}, "schema": {}}', b'{"a": 1}'),
     ],
 )
 def test_a_value_is_unwrapped_or_known_to_be_binary(value, text):
@@ -201,6 +203,7 @@ def test_a_topic_of_avro_is_refused_and_a_stray_message_is_skipped(broker, feed)
     ("body", "key", "expected"),
     [
         (b'\0\0\0\0\x01{"activity": "paid"}', b'\0\0\0\0\x02"o7"', "o7"),
+        (b'{"activity": "paid", "clerk": "ann"}', b"o7", "o7"),
         (b'{"case": "c1", "activity": "paid"}', b"o7", "c1"),
         (b"paid", (7).to_bytes(8), "0000000000000007"),
         (b"paid", b"ann@example.com", disguise("ann@example.com")),

@@ -346,3 +346,8 @@ def test_a_crash_is_an_error_though_its_trace_states_no_level(first, level):
 def test_each_layout_of_fluent_bit_gives_an_event_a_line(form):
     rows = read_log("".join(form % f"INFO job {at} done" + "\n" for at in range(5)))
     assert [(row["token"], row["time"]) for row in rows] == [("INFO job <*> done", 1772442001)] * 5
+
+
+def test_a_syslog_message_id_may_have_marks_in_it():
+    [row] = read_log("<14>1 2026-03-02T09:00:01Z gate fw 1 TCP-IN - open")
+    assert row["token"] == "INFO fw: TCP-IN open"
