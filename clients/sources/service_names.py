@@ -41,9 +41,9 @@ _INSTANCE = re.compile(
         [\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}  # a UUID
         | [\da-f]*:[\da-f]*:[\da-f:]+  # an IPv6 address, or a time of day
         | (?:i-)?(?=[a-f]*\d)[\da-f]{7,}  # the id of a container or a machine
-        | (?:ip-)?\d+(?:T\d+)?Z?  # an ordinal, or a part of an address or a date
+        | (?:ip-)?\d+(?:T\d+)?[a-cZ]?  # an ordinal, a zone, or a part of an address or a date
     )(?=$|[ ._-])
-    | (?<=[a-z]{2})(?<!\bec)\d+(?=$|[ ._-])  # a host's number, as in web01""",
+    | (?<=[a-z]{2})(?<!\bec)\d+[a-c]?(?=$|[ ._-])  # a host's number or zone, as in web01 and use1a""",
     re.VERBOSE | re.IGNORECASE,
 )
 _FILE_ENDING = re.compile(

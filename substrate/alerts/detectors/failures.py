@@ -79,7 +79,8 @@ def _takes_the_place_of_answers(series: Series, extent: Extent, trouble: Trouble
     """A crawler or a guesser of passwords only adds to the requests. Real users get refusals instead."""
     expected = trouble.marks["trials"] * extent.seconds * (1 - trouble.usual)
     answered = extent.trials - extent.hits
-    if 2 * expected >= _FEWEST_ANSWERS and answered <= expected / 3 and extent.hits <= 5 * expected:
+    is_most = extent.least_share >= _NEARLY_ALL and extent.hits <= 5 * expected
+    if is_most and 2 * expected >= _FEWEST_ANSWERS and answered <= expected / 3:
         return True
     # Some users are refused on all the routes, whoever they are, and there are no more requests than before.
     has_routes = any(series.at(row).attribute == ROUTE for row in series.relatives([SLICE]))

@@ -21,8 +21,9 @@ _GRACE_SECONDS = 5 * MINUTE
 _MAX_RUN_SECONDS = 6 * HOUR  # a longer run is a working day
 _SMALL_SHARE, _FEWEST_LINES = 0.25, 12
 _AWAITED_DAYS = 8
-# Summer time ends on these Sundays, by month and first possible day. A job is then an hour late in UTC.
-_SUNDAYS = ((4, 1), (10, 25), (11, 1))
+# When summer time ends, a job is an hour late in UTC. It ends in Australasia, Europe and America on the first
+# Sunday from these days, between these hours of UTC.
+_CLOCK_CHANGES = (("04-01", -11, -7), ("10-25", 0, 2), ("11-01", 5, 11))
 
 
 class Jobs(Detector):
@@ -33,7 +34,8 @@ class Jobs(Detector):
             return None
         own, start, sizes = series.own, float(series.own["run_times"][0]), _runs(series, "run_sizes")
         days = int((series.now - start) // DAY)
-        due, next_due = (start + day * DAY + _grace(series, start + day * DAY) for day in (days, days + 1))
+        due = start + days * DAY + _GRACE_SECONDS + 2 * _shift(series)
+        next_due, due = due + DAY, due + HOUR * _may_keep_summer_time(series)
         if not days:
             due = start + MARGIN * float(_runs(series, "run_seconds")[1:].max()) + _GRACE_SECONDS
         own["job_due"] = due if series.now < due else next_due if days < _AWAITED_DAYS else 0.0
@@ -95,15 +97,18 @@ def is_job(series: Series) -> bool:
     return bool(is_brief and not series.is_error and _shift(series) <= JOB_TOLERANCE_SECONDS / 2)
 
 
-def _grace(series: Series, due: float) -> float:
-    days = np.datetime64(int(series.time_at(due) // DAY), "D") - np.arange(-1, 2)
-    sunday = days[days.astype(int) % 7 == 3]
-    months = sunday.astype("M8[M]")
-    dates = zip(months.astype(int) % 12 + 1, (sunday - months).astype(int) + 1, strict=True)
-    clocks_change = any(
-        month == of and 0 <= day - first < 7 for month, day in dates for of, first in _SUNDAYS
-    )
-    return _GRACE_SECONDS + 2 * _shift(series) + HOUR * clocks_change
+def _may_keep_summer_time(series: Series) -> bool:
+    """Clocks have gone back somewhere since its last run, and no job of its service has ignored that."""
+    last, now = float(series.own["run_times"][0]), series.time_at(series.now)
+    year, lead = np.datetime64(int(now), "s").astype("M8[Y]"), now - series.now
+    runs = series.column("run_times", series.relatives([TOKEN]))
+    is_punctual = np.abs(runs[:, 0] - runs[:, 1] - DAY) < HOUR / 4
+    for day, first, latest in _CLOCK_CHANGES:
+        sunday = np.busday_offset(f"{year}-{day}", 0, "forward", weekmask="Sun").astype(int) * DAY - lead
+        start, end = sunday + first * HOUR, sunday + latest * HOUR
+        if last < end and start < series.now:
+            return not np.any(is_punctual & (runs[:, 1] < start) & (runs[:, 0] > min(end, series.now - HOUR)))
+    return False
 
 
 def _runs_today(series: Series, due: float) -> bool:

@@ -61,7 +61,13 @@ class Silence(Detector):
             usual=series.usual_pace,
             token=series.token,
             where=series.where,
-            marks={"was_missing": 1, "seconds": 0, "period": period, "wait": max(series.now - began, 1.0)},
+            marks={
+                "was_missing": 1,
+                "seconds": 0,
+                "replaced": 0,
+                "period": period,
+                "wait": max(series.now - began, 1.0),
+            },
         )
 
     def follow(self, series: Series, trouble: Trouble) -> None:
@@ -76,6 +82,8 @@ class Silence(Detector):
             )
             marks["seconds"] = max(marks["seconds"], marks["bad_at"] - marks["since"])
         marks["was_missing"] = float(series.own["missing"])
+        if series.subject in (TOKEN, INSTANCE) and marks["replaced"] < _RELIEF_SECONDS:  # then it is for good
+            marks["replaced"] = marks["seconds"] * _is_replaced(series)
 
     def read(self, series: Series, trouble: Trouble) -> Reading:
         marks, is_missing = trouble.marks, bool(series.own["missing"])
@@ -95,7 +103,7 @@ class Silence(Detector):
             max(round(trouble.usual * seconds), 1),
             series.now if is_missing and not is_back else marks["bad_at"],
             not is_missing,
-            excused=due > marks["bad_at"] or (series.subject in (TOKEN, INSTANCE) and _is_replaced(series)),
+            excused=due > marks["bad_at"] or marks["replaced"] > 0,
             marginal=seconds < _MARGINAL_WAITS * marks["wait"] * (1 + (period and series.subject == TOKEN)),
             lasting=is_missing and series.now - due > max(DAY, _LASTING_HITS / max(trouble.usual, 1e-9)),
             # Its return is signalled, so looks only bring its figures up to date.

@@ -145,6 +145,25 @@ def test_a_nightly_job_is_learned(fault):
     assert "job" in [slot.kind for slot in pager.substrate.stats().slots]
 
 
+@pytest.mark.parametrize(("fault", "minutes"), [("shifted", None), ("cut short", 35), ("missing", 65)])
+def test_a_job_gets_an_hour_more_when_clocks_go_back_unless_it_started_on_time(fault, minutes):
+    sunday = np.datetime64("2026-10-25", "s").astype(float) - MONDAY + 4 * HOUR
+    starts = sunday + DAY * np.arange(-8, 1)
+    starts[-1] += HOUR * (fault == "shifted")
+    first, last = starts[: 9 - (fault == "missing")], starts[: 8 + (fault == "shifted")] + 30 * MINUTE
+    web = served("web", 0.05, 9 * DAY)
+    web.at += starts[0] - HOUR
+    pager = Pager(web, lines("cron", first, "started"), lines("cron", last, "finished")).run()
+    delays = [round((each.raised - MONDAY - sunday) / MINUTE) for each in pager.harms]
+    assert delays == ([minutes] if minutes else [])
+
+
+def test_guessed_passwords_just_after_a_rush_page_nobody():
+    rush, guesses = served("web", 20, 1800, seed=2), guesser()
+    guesses = guesses[::4]
+    assert not Pager(served("web", 2, HOUR), rush, guesses).run().pages
+
+
 def gauges(values, step_seconds, name="value"):
     substrate, (readings, count) = Substrate(), values.shape
     substrate.observe(
