@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from reverie.substrate.errors import DamagedFile
 
 # Raise this whenever the same tokens and ticks would lead to another state.
-ENGINE_VERSION = 5
+ENGINE_VERSION = 4
 
 _CHUNK_BYTES = 256 << 10
 
