@@ -83,9 +83,3 @@ def _checked(export: Export) -> _Request:
 def _answer(requests: list[_Request], rejected: list[int]) -> None:
     for request, count in zip(requests, rejected, strict=True):
         request.answer.set_result(count)
-
-
-def warm_up(logs: Format) -> None:
-    """Compiles the kernels, as a sender that had to wait for them would give up."""
-    body = b'{"resourceSpans":[{"scopeSpans":[{"spans":[{"name":"a"}]}]}]}'
-    list(ExportReader(logs).blocks([Export(Signal.TRACES, body, True, Future())]))

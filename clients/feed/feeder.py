@@ -90,7 +90,7 @@ class Feeder:
         self._outlet.other_sources = self._clocks.sources
         if shown := [writer.shown for writer in group.writers if writer.shown is not None]:
             self._outlet.tell_owed(max(shown))
-        if isinstance(group.first, MessageInput) and self._target.host:
+        if isinstance(group.first, MessageInput) and not group.first.resumes and self._target.host:
             warm_up()  # a sender that had to wait for the compiler would give up, and send its records twice
         holding = self._holding()
         try:

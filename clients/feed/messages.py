@@ -13,7 +13,6 @@ from reverie.clients.feed.input import History, Input
 from reverie.clients.feed.options import InputOptions
 from reverie.clients.formats.choice import looks_like_log, text_format
 from reverie.clients.formats.key_pattern import trace_id_in
-from reverie.clients.formats.logs import warming
 from reverie.clients.formats.logs.messages import one_record
 from reverie.clients.formats.logs.traces import exception_in
 from reverie.clients.formats.otlp.format import is_otlp
@@ -96,13 +95,11 @@ class MessageInput(Input):
         return map(with_own_keys, super().blocks(history, notify))
 
     def read(self, history: History, notify: Notify, share: int = 1) -> Iterator[Block]:
-        if self.settings["tokens"] == "log":  # a sender that had to wait for the compiler would give up
-            warming.warm_up()
         chosen, said = self.format.for_file(b"", None), False
         if self._messages.gives_exports:
-            from reverie.clients.feed import exports
+            from reverie.clients.feed import exports, warming
 
-            exports.warm_up(chosen)
+            warming.warm_up()  # a sender that had to wait for the compiler would give up
             self._exports = exports.ExportReader(chosen)
         for item in self._messages.read(history.bookmark, notify):
             if isinstance(item, Messages):
