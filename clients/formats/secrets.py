@@ -56,7 +56,7 @@ _SCHEME = r"(?:(?:bearer|basic|digest|negotiate|ntlm|token|apikey|bot)\s+)?+"
 _OUTCOME = r"(?:ok|success|failed|failure|denied|expired|missing|(?:in)?valid|true|false)(?![^\s,])"
 _VALUE = rf"(?:{_QUOTED}|\[[^\]]*\]?\S*|\([bur]?{_QUOTE}[^)]*\)?|{_SCHEME}(?!{_OUTCOME}){_BARE})"
 _GROUP = r"\[[^\]]*\]?|\{[^}]*\}?|\([^)]*\)?"
-_SUFFIX = r"(?:s|\d+|[_-]?(?:key(?:_base)?|hash|digest|value|new|old|plain|confirm\w*))?"
+_SUFFIX = r"(?:s|\d+|(?<=secret)[_-]?id|[_-]?(?:key(?:_base)?|hash|digest|value|new|old|plain|confirm\w*))?"
 _ASSIGNS = r"\s*+(?:=>|:=|->|<-|[=:为是]|%3[ad]|%253d)\s*+"
 
 # The words after "password" or "bearer" that are prose. Any other word there is taken for the secret.
@@ -97,7 +97,7 @@ _VALUE_FIRST = re.compile(
 )
 _SPOKEN = re.compile(
     r"(?: for [^\s:]{1,64}(?: is|:)|(?:\s+(?:token|is|was|(?:set|changed|reset) to))?+)"
-    rf"\s+{_NOT_PROSE}({_VALUE})"
+    rf"(?:\s|\\++t)+{_NOT_PROSE}({_VALUE})"
 )
 _SECRET_COLUMN = re.compile(
     rf"(?:{'|'.join([*_PASSWORDS, *_NAMES, _KEY])}|(?<![a-z])(?:pwd|pw|pin|otp|cvv|cvc|senha))"

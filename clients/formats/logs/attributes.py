@@ -126,19 +126,24 @@ def _numbers(lines: LogLines, chosen: Integers, names: AttributeNames) -> dict[s
                 by_name.setdefault(measure.name, {})[kind] = measure
             elif measure.kind in _USUAL_NUMBERS:
                 by_name.setdefault(measure.kind, {}).setdefault(kind, measure)
-    columns = {}
-    for name, measures in by_name.items():
-        table = np.full((4, len(lines.readings)), -1.0)
-        table[:, list(measures)] = np.transpose(
-            [(each.at, each.scale, each.with_unit, each.limit) for each in measures.values()]
-        )
-        events = np.flatnonzero((table[0] >= 0).take(kinds))
-        _, scales, with_unit, limits = table.take(kinds[events], 1)
-        places = lines.skeletons.places(table[0].astype(np.int32), chosen[events])
-        numbers = read_numbers(lines.skeletons.text, places, with_unit > 0)
-        numbers[numbers >= limits] = np.nan
-        numbers = scaled(numbers, scales)
-        if np.isfinite(numbers).any():
-            columns[name] = np.full(len(kinds), np.nan)
-            columns[name][events] = numbers
-    return columns
+    columns = {name: _measured(lines, chosen, kinds, measures) for name, measures in by_name.items()}
+    return {name: column for name, column in columns.items() if np.isfinite(column).any()}
+
+
+def _measured(
+    lines: LogLines, chosen: Integers, kinds: Integers, measures: dict[int, LogMeasure]
+) -> NDArray[np.float64]:
+    """NaN for the lines whose kind has no measure."""
+    table, column = np.full((4, len(lines.readings)), -1.0), np.full(len(kinds), np.nan)
+    table[:, list(measures)] = np.transpose(
+        [(each.at, each.scale, each.with_unit, each.limit) for each in measures.values()]
+    )
+    events = np.flatnonzero((table[0] >= 0).take(kinds))
+    _, scales, with_unit, limits = table.take(kinds[events], 1)
+    places = lines.skeletons.places(table[0].astype(np.int32), chosen[events])
+    numbers = read_numbers(lines.skeletons.text, places, with_unit > 0)
+    numbers[numbers >= limits] = np.nan
+    column[events] = scaled(numbers, scales)
+    if rests := {kind: each.rest for kind, each in measures.items() if each.rest}:
+        column += np.nan_to_num(_measured(lines, chosen, kinds, rests))
+    return column

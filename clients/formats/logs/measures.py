@@ -57,6 +57,7 @@ class LogMeasure(NamedTuple):
     scale: float
     with_unit: bool = False
     limit: float = math.inf  # a number this large, as written, is something else
+    rest: "LogMeasure | None" = None  # to be added, as in `2 minutes 3 seconds`
 
 
 def measure_of_field(name: str, value: str, at: int) -> LogMeasure | None:

@@ -34,6 +34,7 @@ _WITH_UNIT = re.compile(
     rf"{NUMBER} ?{UNIT}(?![A-Za-z0-9_=-]|/\D)",
     re.ASCII,
 )
+_BETWEEN_PARTS = re.compile(r",? (?:and )?")
 # A time that is yet to pass, or that only grows, says nothing of how slow the program is.
 _NO_WORK = re.compile(
     r"(?i)\b(?:(?:expires?|expiring|retry(?:ing)?|restarting|reconnecting|again|next \w+) in"
@@ -84,13 +85,13 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
     if " HTTP/" in skeleton:  # the referrer and the browser are the client's to choose
         skeleton = _CLIENTS_TEXT.sub(lambda match: f'"{"-" * len(match[1])}"', skeleton)
     found = {measure.at: measure for measure in _named(skeleton)}
-    for match in _WITH_UNIT.finditer(skeleton):
+    for match, measure in _with_units(skeleton):
         before = _words_before(match)
-        name, (kind, scale) = last_name(before), UNITS[match["unit"]]
+        name = last_name(before)
         found.pop(match.start(), None)
-        if not (names_no_quality(name) or (kind == DURATION and _NO_WORK.search(before))):
-            name = last_gauge(before) or name if kind == SIZE else name
-            found[match.start()] = LogMeasure(name, kind, match.start(), scale, True)
+        if not (names_no_quality(name) or (measure.kind == DURATION and _NO_WORK.search(before))):
+            name = last_gauge(before) or name if measure.kind == SIZE else name
+            found[match.start()] = measure._replace(name=name)
     has_clock = skeleton.count("0:0:0") > skeleton.startswith("0-0-0 0:0:0")  # beside its own time
     for match in _AS_CLOCK.finditer(skeleton) if has_clock else ():
         found[match.start(1)] = LogMeasure("", DURATION, match.start(1), 1, True)
@@ -103,6 +104,19 @@ def measures_of_text(skeleton: str) -> list[LogMeasure]:
         if match.start() not in found and (spoken := _in_words(match)):
             found[match.start()] = spoken
     return sorted(found.values(), key=lambda measure: measure.at)
+
+
+def _with_units(skeleton: str) -> list[tuple[re.Match[str], LogMeasure]]:
+    """With no names yet. The parts of `2 minutes and 3 seconds` are one."""
+    found: list[tuple[re.Match[str], LogMeasure]] = []
+    for match in reversed([*_WITH_UNIT.finditer(skeleton)]):
+        (kind, scale), rest = UNITS[match["unit"]], None
+        if kind == DURATION and scale > 1 and found and found[-1][1].kind == DURATION:
+            later = found[-1][1]
+            if later.scale < scale and _BETWEEN_PARTS.fullmatch(skeleton, match.end(), later.at):
+                rest = found.pop()[1]
+        found.append((match, LogMeasure("", kind, match.start(), scale, True, rest=rest)))
+    return found
 
 
 def measures_of_groups(match: re.Match[str]) -> Iterator[LogMeasure]:

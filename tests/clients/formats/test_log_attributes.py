@@ -66,6 +66,10 @@ def test_levels(line, level):
     [
         ("took 35 ms", {"duration_seconds": 0.035}),
         ("done in 1h2m3.5s", {"duration_seconds": 3723.5}),
+        ("done in 2 minutes 3 seconds", {"duration_seconds": 123}),
+        ("took 1 hour, 2 mins and 3.5 secs for 1 KiB", {"duration_seconds": 3723.5, "size_bytes": 1024}),
+        ("read 2 minutes, write 3 seconds", {"read_seconds": 120, "write_seconds": 3}),
+        ("retrying in 2 minutes 3 seconds", {}),
         ("done in 1,234 ms", {"duration_seconds": 1.234}),
         ("done in 1,5 s", {"duration_seconds": 1.5}),
         ("é done (250µs)", {"duration_seconds": 0.00025}),
