@@ -213,7 +213,8 @@ class Feeder:
         outlet.tell_news()
         self._store_places()
         keyed = bool("key-pattern" in self._group.first.settings or outlet.counts.ends)
-        if not self._learning.normal and (message := self.warm_up.news(target.substrate, keyed)):
+        is_awaited = self._group.first.live and not self._learning.normal
+        if is_awaited and (message := self.warm_up.news(target.substrate, keyed)):
             self._status.say(message)
 
     def _take_over(self) -> None:

@@ -41,10 +41,12 @@ _SAMPLE, _GLANCE, _PRIME = 2048, 128, 7919
 _ANSWER = PARTS  # in a sample, the row after those of the parts
 _TABLE = 4 * _SAMPLE
 _FIXED_SHARE = 0.9
+_SAMPLED_WORK, _CHOSEN_WORK = 500, 4  # for each event
 SCRATCH = layout(
     sizes=("i8", ANCHORS),
-    members=("u4", (ANCHORS, _SAMPLE)),  # each site's rows of the replay buffer, newest first
-    chosen=("u4", _SAMPLE),  # those of the site in hand
+    members=("u4", (ANCHORS, _SAMPLE)),  # the ages of each anchor's events, newest first
+    newest="i8",  # the row of the replay buffer whose age is 0
+    chosen=("u4", _SAMPLE),  # the rows of the site in hand
     chosen_size="i8",
     least_fixed="i8",  # tokens that must stand with the operands of a site too small to test
     sample=("u4", (PARTS + 1, _SAMPLE + 16)),  # padded, or its rows would share places in the cache
@@ -161,12 +163,18 @@ def _find_operands(scratch: Record, size: int, whole: int, parts: int) -> tuple[
 
 
 @inline
-def _second_anchor(replay: Array, members: Array, back: int) -> int:
+def _row(replay: Array, scratch: Record, age: int) -> int:
+    row = scratch.newest - signed(age)
+    return index(row + len(replay) * (row < 0))
+
+
+@inline
+def _second_anchor(replay: Array, scratch: Record, members: Array, back: int) -> int:
     """START if some of these events' keys began just there, or else the token that most have, or UNKNOWN."""
     starts = lead = 0
     leader = np.uint32(UNKNOWN)
-    for row in members:
-        event = replay[index(row)]
+    for age in members:
+        event = replay[_row(replay, scratch, age)]
         starts += event.length == back
         leader = leader if lead else event.window[back]
         lead += 1 if event.window[back] == leader else -1
@@ -179,45 +187,58 @@ def _second_anchor(replay: Array, members: Array, back: int) -> int:
 def _choose(replay: Array, scratch: Record, anchor: int, back: int, with_it: bool) -> int:
     """Take a site in hand, narrowed by a second anchor unless `back` is 0. Returns its size."""
     members, count = scratch.members[anchor][: scratch.sizes[anchor]], 0
-    second = _second_anchor(replay, members, back) if back else UNKNOWN
-    for row in members:
-        scratch.chosen[count] = row
-        count += (not back or replay[index(row)].window[back] == second) == with_it
+    second = _second_anchor(replay, scratch, members, back) if back else UNKNOWN
+    for age in members:
+        row = scratch.chosen[count] = _row(replay, scratch, age)
+        count += (not back or replay[row].window[back] == second) == with_it
     having = count if with_it else len(members) - count
     return count if second == START or 2 * having > len(members) else 0
 
 
 @kernel
-def find_site(
-    replay: Array, rows: Array, back: int, anchors: Array, first_site: int, parts: int, scratches: Array
-) -> tuple[int, int, int, int]:
-    """The next site at this position that has operands, and those; or SITES. `rows` are newest first."""
+def gather(replay: Array, ages: Array, back: int, anchors: Array, scratches: Array) -> None:
+    """Sort events, newest first, by the anchor that they have at this position."""
     scratch = scratches[0]
-    for site in range(ANCHORS):
-        scratch.sizes[site] = 0
-    for row in rows:
-        event = replay[index(row)]
+    for anchor in range(ANCHORS):
+        scratch.sizes[anchor] = 0
+    for age in ages:
+        event = replay[_row(replay, scratch, age)]
         if back == BY_LENGTH:
-            site = event.length if 0 < event.length < WINDOW else ANCHORS
+            anchor = event.length if 0 < event.length < WINDOW else ANCHORS
         else:
-            site = lowest_bit(matches(anchors[0].tokens, event.window[index(back)]))
-        if site < ANCHORS and scratch.sizes[site] < _SAMPLE:
-            scratch.members[site, scratch.sizes[site]] = row
-            scratch.sizes[site] += 1
+            anchor = lowest_bit(matches(anchors[0].tokens, event.window[index(back)]))
+        if anchor < ANCHORS and scratch.sizes[anchor] < _SAMPLE:
+            scratch.members[anchor, scratch.sizes[anchor]] = age
+            scratch.sizes[anchor] += 1
+
+
+@kernel
+def find_site(
+    replay: Array, back: int, first_site: int, parts: int, budget: int, scratches: Array
+) -> tuple[int, int, int, int, int]:
+    """Go through the gathered sites until one has operands, or the budget is spent.
+
+    Returns the next site to try, the work done, and the operands, which are below 0 if there are none.
+    """
+    scratch, work = scratches[0], 0
     for site in range(first_site, SITES):
         anchor, second, with_it = site // (2 * NEAR), site % NEAR, site // NEAR % 2 == 0
         if scratch.sizes[anchor] < LEAST_FACTS or (back and site % (2 * NEAR)):
             continue
+        if work >= budget:
+            return site, work, _NONE, _NONE, _NONE
         whole = scratch.chosen_size = _choose(replay, scratch, anchor, second, with_it)
         size = min(whole, _GLANCE)  # most sites fail at a glance
+        work += _CHOSEN_WORK * scratch.sizes[anchor]
         while size >= LEAST_FACTS and _take_sample(replay, scratch, size, parts):
             far, middle, near = _find_operands(scratch, size, whole, parts)
+            work += _SAMPLED_WORK * size
             if far == _NONE:
                 break
             if size == whole:
-                return site, far, middle, near
+                return site + 1, work, far, middle, near
             size = min(4 * size, whole)
-    return SITES, _NONE, _NONE, _NONE
+    return SITES, work, _NONE, _NONE, _NONE
 
 
 def guards_of(windows: Array, operands: list[int], anchor: int) -> Array:

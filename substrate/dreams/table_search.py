@@ -16,6 +16,7 @@ from reverie.substrate.stream.stream import Stream
 
 _LEAST_EVENTS = 1 << 15  # a round looks at what is new, and at least at so many events
 _FITTING_SHARE = 0.6
+_GATHERED_WORK, _SITES_WORK = 4, 4 * STEP_WORK  # for each event; for the sites that one step tries
 _POSITIONS = (0, sites.BY_LENGTH, *range(1, WINDOW))
 _NEAR_POSITIONS = 6  # a fact nearly always has a fixed token this near its answer
 _HELD_POSITIONS = (0, 1)  # a fact of held tokens has one just before it
@@ -65,26 +66,32 @@ class TableSearch(Search):
         self.state["stage"], self.state["position"], self.state["site"] = stage, 0, 0
 
     def _seek(self) -> int:
-        state, rows = self.state, self._rows(self._unexplained)
+        state, replay, scratch, work = self.state, self.stream.replay, self._scratch, 0
         back, is_first_pass = _POSITIONS[state["position"]], state["stage"] == _FIRST_PASS
-        self._scratch["least_fixed"] = 2 if is_first_pass else 1
+        scratch["least_fixed"], scratch["newest"] = 1 + is_first_pass, (state["stop"] - 1) % len(replay)
+        if not state["site"]:
+            sites.gather(replay, self._unexplained, back, self._anchors, scratch)
+            work = _GATHERED_WORK * int(state["unexplained"])
         parts = PARTS if back in _HELD_POSITIONS and self._slots.learned_sets() else WINDOW
-        site, *operands = sites.find_site(
-            self.stream.replay, rows, back, self._anchors, int(state["site"]), parts, self._scratch
+        site, spent, *operands = sites.find_site(
+            replay, back, int(state["site"]), parts, _SITES_WORK, scratch
         )
-        if site < sites.SITES:
-            members = self._scratch["chosen"][0, : self._scratch["chosen_size"][0]].astype(np.int64)
-            number, second = divmod(site, 2 * sites.NEAR)
+        state["site"], work = site, work + spent
+        if operands[0] >= 0:
+            members = scratch["chosen"][0, : scratch["chosen_size"][0]].astype(np.int64)
+            number, second = divmod(site - 1, 2 * sites.NEAR)
             farthest_anchor = number if back == sites.BY_LENGTH else max(back, second * (second < sites.NEAR))
             self._start_table(members, [*dict.fromkeys(operands)], farthest_anchor)
-            state["site"] = site + 1
-        elif state["position"] + 1 < (_NEAR_POSITIONS if self.backed_off else len(_POSITIONS)):
+            return STEP_WORK  # so that a new table is examined first
+        if site < sites.SITES:
+            return work
+        if state["position"] + 1 < (_NEAR_POSITIONS if self.backed_off else len(_POSITIONS)):
             state["position"], state["site"] = state["position"] + 1, 0
         elif is_first_pass and not self.backed_off and any(table.is_of_use for table in self._tables):
             self._start_pass(_SECOND_PASS)
         else:
             state["stage"] = state["unexplained"] = 0
-        return STEP_WORK if site < sites.SITES else 20 * len(rows)  # so that a new table is examined first
+        return work
 
     def _start_table(self, members: Array, operands: list[int], anchor: int) -> None:
         replay, heads, tables = self.stream.replay, np.zeros(1, HEAD), self._tables
@@ -118,14 +125,23 @@ class TableSearch(Search):
         if self.state["stage"]:
             yield "anchors", self._anchors
             yield "unexplained", self._unexplained
+        if self.state["stage"] and self.state["site"]:
+            yield "sizes", self._scratch["sizes"][0]
+            yield from ((f"members_{anchor}", ages) for anchor, ages in enumerate(self._members()))
+
+    def _members(self) -> list[Array]:
+        scratch = self._scratch[0]
+        return [ages[:size] for ages, size in zip(scratch["members"], scratch["sizes"], strict=True)]
 
     def is_sound(self) -> bool:
-        state = self.state
+        state, members = self.state, self._members()
         return bool(
             super().is_sound()
             and state["stage"] <= _SECOND_PASS
             and state["position"] < len(_POSITIONS)
             and state["site"] <= sites.SITES
             and max(state["events"], state["unexplained"]) <= len(self._ages)
+            and [*map(len, members)] == self._scratch["sizes"][0].tolist()
+            and np.concatenate([self._unexplained, *members]).max(initial=0) < len(self._ages)
             and self._anchors["tokens"].max() < self.stream.token_ids
         )

@@ -202,3 +202,16 @@ def test_an_unfinished_dream_is_stored_whole():
         broken = Substrate.restore(broken.snapshot())
     assert broken.digest() == unbroken.digest()
     assert {"copy", "relation"} <= {slot.kind for slot in broken.stats().slots}
+
+
+def test_a_search_through_many_sites_takes_many_ticks_and_resumes_from_any():
+    unbroken, broken, midway = Substrate(memory_mb=8), Substrate(memory_mb=8), 0
+    for substrate in unbroken, broken:
+        substrate.observe(noise(4000, 60))
+    for tick in range(40):
+        for substrate in unbroken, broken:
+            substrate.excite(3)
+            substrate.observe(noise(5, 60, seed=tick))
+        midway += any("members" in name for name, _ in broken.snapshot().chunks)
+        broken = Substrate.restore(broken.snapshot())
+    assert midway > 5 and broken.digest() == unbroken.digest()

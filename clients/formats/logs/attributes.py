@@ -131,7 +131,7 @@ def _numbers(lines: LogLines, chosen: Integers, names: AttributeNames) -> dict[s
 
 
 def _measured(
-    lines: LogLines, chosen: Integers, kinds: Integers, measures: dict[int, LogMeasure]
+    lines: LogLines, chosen: Integers, kinds: NDArray[np.int32], measures: dict[int, LogMeasure]
 ) -> NDArray[np.float64]:
     """NaN for the lines whose kind has no measure."""
     table, column = np.full((4, len(lines.readings)), -1.0), np.full(len(kinds), np.nan)
