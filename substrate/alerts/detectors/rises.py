@@ -9,7 +9,7 @@ import numpy as np
 from reverie.substrate.alerts import charts
 from reverie.substrate.alerts.detectors.base import Detector, Outcome, Trouble
 from reverie.substrate.alerts.entries import MAX_LINES
-from reverie.substrate.alerts.series.evidence import BITS_PER_NAT, PERSISTENCE_BITS
+from reverie.substrate.alerts.series.evidence import BITS_PER_NAT, LIMIT_BITS, PERSISTENCE_BITS
 from reverie.substrate.alerts.series.state import (
     ERRORS,
     EVENTS,
@@ -110,8 +110,10 @@ class Rise(Detector):
         if own["parent"] < 0:
             usual = max(series["pace"], 1e-9)
             pace = max(extent.hits / (extent.seconds + 1.0), RISE_FACTORS[0] * usual)
-            own["persistence_gain"] = bits(pace / usual)
-            own["persistence_pace"] = (pace - usual) * BITS_PER_NAT
+            # Where events come in bursts, a lull says as much less as a burst does.
+            weight = LIMIT_BITS / series["limit"]
+            own["persistence_gain"] = weight * bits(pace / usual)
+            own["persistence_pace"] = weight * (pace - usual) * BITS_PER_NAT
         else:
             usual = min(series["share"], 0.5)
             # Its first hits must not look like a flood, or a few other events would seem to end it.

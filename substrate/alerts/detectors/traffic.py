@@ -27,6 +27,7 @@ from reverie.substrate.alerts.series.view import Series, described
 from reverie.substrate.results import Line, Severity
 
 _FAR = 2.5  # a rate or share is unusual only if it is this many times off
+_LIKE_SHARE = 0.75  # earlier days were like a surge if they had this much of its pace
 _UNTIMED_PAST_EVENTS = 1000
 _LEAST_SHARE = 0.02  # a routine token below this matters to nobody
 _TAKEOVER_SHARE, _CRITICAL_SHARE = 0.05, 0.25
@@ -68,10 +69,13 @@ class Surges(Rise):
             reason = f"{quoted(trouble.token)} is {percent(extent.share)} of {service}, {usually}"
             size = extent.least_share
             is_small |= extent.share < max(_LEAST_SHARE, _FAR * trouble.usual)
+        is_steady = extent.seconds > _STEADY_SECONDS and extent.hits >= FEWEST_HITS / 2
+        # A brief surge of earlier days may lie across two half hours. A steady one must have kept its pace.
         half_hour = pace * min(max(extent.seconds, _STEADY_SECONDS), HOUR / 2) / 2
+        if is_steady and series.subject == WHOLE:
+            half_hour = _LIKE_SHARE * pace * HOUR / 2
         level = max(half_hour, FEWEST_HITS / 2, _FAR * trouble.marks["pace"] * HOUR / 4)
         is_usual = is_small or (series.is_timed and cycles.has_reached(series, level))
-        is_steady = extent.seconds > _STEADY_SECONDS and extent.hits >= FEWEST_HITS / 2
         return Reading(
             "rate",
             _severity(series, trouble, extent),

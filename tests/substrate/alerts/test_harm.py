@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from outages import MINUTE, Pager, during, fail, lines, served
-from traffic import DAY, HOUR, MONDAY, arrivals
+from traffic import DAY, HOUR, MONDAY, arrivals, between, fed
 
 from reverie.substrate import END, Substrate
 
@@ -62,6 +62,16 @@ def debugging():
 def test_a_harmless_change_is_told_and_pages_nobody(change):
     pager = Pager(served("web", 3, HOUR), change()).run()
     assert pager.heard and not pager.pages
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_surge_of_bursty_traffic_is_told_once_though_earlier_days_were_busier_then(seed):
+    start = 3 * DAY + 10 * HOUR
+    visits = arrivals(lambda at: np.where(at < 3 * DAY, 0.2, 0.12), start + HOUR, seed)
+    seconds = np.repeat(visits, np.where(between(visits, start, start + 900), 12, 2))
+    told = [one for one in fed(seconds, ["get"] * len(seconds)).incidents() if one.start > MONDAY + 3 * DAY]
+    assert [one.severity for one in told] == ["info"]
+    assert told[0].start - MONDAY == pytest.approx(start, abs=120)
 
 
 def test_a_short_flood_of_a_new_warning_is_told():
