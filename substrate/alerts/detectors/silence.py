@@ -11,6 +11,8 @@ from reverie.substrate.alerts.series.evidence import MISSING_HITS
 from reverie.substrate.alerts.series.levels import ERROR
 from reverie.substrate.alerts.series.state import (
     DAY,
+    ERRORS,
+    FAILED,
     HOUR,
     INSTANCE,
     MARGIN,
@@ -103,7 +105,7 @@ class Silence(Detector):
             max(round(trouble.usual * seconds), 1),
             series.now if is_missing and not is_back else marks["bad_at"],
             not is_missing,
-            excused=due > marks["bad_at"] or marks["replaced"] > 0,
+            excused=due > marks["bad_at"] or marks["replaced"] > 0 or (not period and _is_displaced(series)),
             marginal=seconds < _MARGINAL_WAITS * marks["wait"] * (1 + (period and series.subject == TOKEN)),
             lasting=is_missing and series.now - due > max(DAY, _LASTING_HITS / max(trouble.usual, 1e-9)),
             # Its return is signalled, so looks only bring its figures up to date.
@@ -179,6 +181,11 @@ def _has_left(series: Series) -> bool:
     return bool(
         said_farewell or series.service["arrivals"] > 1.5 or series["born"] >= series.service["arrived"] > 0
     )
+
+
+def _is_displaced(series: Series) -> bool:
+    """Errors take the place of a service's routine lines. Those are missed if they stay away afterwards."""
+    return bool(series.subject == TOKEN and series.service["troubles"][[ERRORS, FAILED]].any())
 
 
 def _is_replaced(series: Series) -> bool:

@@ -124,6 +124,19 @@ def test_an_error_that_a_deploy_rewords_pages_only_if_errors_rise(is_bad):
     assert [each.sample for each in pager.harms if each.raised > MONDAY + HOUR] == ["no such column"] * is_bad
 
 
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_routine_line_that_errors_displace_is_missed_only_if_it_stays_away(returns):
+    log = lines("api", arrivals(2, 5 * HOUR), "request")
+    log.token[::10] = "record read"
+    broken = during(log, 2 * HOUR, 3 * HOUR) & (np.arange(len(log)) % 2 == 1)
+    log.token[broken], log.level[broken] = "no database", "error"
+    log.token[during(log, 2.3 * HOUR, 2.9 * HOUR if returns else np.inf) & (log.token == "record read")] = (
+        "request"
+    )
+    pages = Pager(log).run().pages
+    assert [page.incident.kind == "silence" for page in pages] == ([False] if returns else [False, True])
+
+
 def test_keys_that_meet_an_open_incidents_error_page_no_more():
     substrate, rng = Substrate(), np.random.default_rng(0)
     for number in range(3000):
