@@ -20,6 +20,7 @@ from reverie.substrate.alerts.series.state import (
     RISES,
     SETTLING_SECONDS,
     SHAPE,
+    SLICE,
     SLOW,
     TOKEN,
     WEEK,
@@ -159,9 +160,13 @@ def weigh(state: SeriesState, series: Record, position: int) -> bool:
     series.held_hits += 1.0
     series.held_trials += trials
     series.held_seconds += seconds
-    series.held_trial_squares += trials * trials
+    gap = trials
+    if series.subject == SLICE and series.measure == EVENTS and service.timed:
+        # A flood of another slice must not make this one seem to have long gaps.
+        gap = min(trials, _RATE_SWING * (1.0 + state.series[service.whole].pace * seconds))
+    series.held_trial_squares += gap * trials
     series.held_second_squares += seconds * seconds
-    series.held_gap = max(series.held_gap, seconds if series.parent < 0 else trials)
+    series.held_gap = max(series.held_gap, seconds if series.parent < 0 else gap)
 
     # Hits must have risen both as a share and in time: a timer's errors are a larger share by night.
     expected, before, highest = series.pace * seconds * BITS_PER_NAT, 0.0, 0.0

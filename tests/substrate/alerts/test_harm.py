@@ -96,6 +96,14 @@ def test_new_pods_inherit_the_known_errors_and_retired_ones_are_not_missed():
     assert sum("has a new instance" in each.summary for each in pager.substrate.incidents()) == 3
 
 
+def test_a_route_that_vanishes_is_missed_though_floods_of_another_have_crowded_it_out_before():
+    web = served("web", 1, 8 * HOUR)
+    floods = served("web", lambda at: 20 * (at % HOUR > HOUR - 30), 6 * HOUR, seed=1)
+    floods.route, floods.token = "/", "GET /"
+    web = web[~(during(web, 7 * HOUR, 7.3 * HOUR) & (web.route == "/pay"))]
+    assert [page.incident.where for page in Pager(web, floods).run().pages] == [{"route": "/pay"}]
+
+
 def test_a_rare_error_pages_each_time_that_it_returns():
     times = [HOUR, 4 * HOUR, 9 * HOUR]
     pager = Pager(served("web", 0.3, 10 * HOUR), lines("web", times, "disk full", "error")).run()
