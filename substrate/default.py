@@ -30,7 +30,7 @@ _WHOLE_EVENT = f"V{EVENT.itemsize}"  # numpy would copy field by field
 # Shares of `memory_mb`, and bytes for each key that may be open. `tests/endurance.py` measures their sum.
 _POOL_SHARE = 0.52  # the vocabulary, the first step of keys, replay and dreams have the rest
 _STORED_POOL_SHARE = 0.55  # a file of format 1 may hold a pool this large
-_COLUMNS_SHARE = 0.075  # which forecasts and detectors take from it, once there are times or attributes
+_COLUMNS_SHARE = 0.135  # which forecasts and detectors take from it, once there are times or attributes
 _KEY_BYTES, _TIMED_KEY_BYTES = 660, 80
 _VALUE_BYTES = 4.5  # closed keys' rows wait to be swept, which adds an eighth
 _LEAST_SHARE = 0.03  # of the pool, which it keeps whatever else is needed

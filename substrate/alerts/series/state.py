@@ -120,6 +120,7 @@ SERVICE = layout(
     now="f8",  # the clock at which its series last signalled
     due="f8",
     look_at="f8",
+    walk_at="f8",  # until then, only the whole service is checked for silence
     place="f8",  # its clock, on the axis that all services share
     heard="f8",  # how far that axis had come at its last event
     delay="f8",  # how long its events are apt to be held up on their way

@@ -29,6 +29,8 @@ JOB_TOLERANCE_SECONDS = HOUR + 10 * MINUTE  # clocks change by an hour
 SLUMP_FACTOR = 8.0
 _SLUMP_BITS = 3.0  # that one event takes from the evidence of such a slump
 _LEAST_WAIT_SHARE = 0.125  # each look walks all the series of a service
+# A service with very many series has them walked less often, or each event would cost as much as they all do.
+_FREE_WALK_SERIES, _WALK_SERIES_PER_EVENT, _MOST_WALK_WAIT_SECONDS = 512, 8, 10 * MINUTE
 _SPARE_SIGNALS = 160  # for what one event can signal
 
 
@@ -136,9 +138,11 @@ def ring(state: SeriesState, service: Record, until: float) -> None:
         if service.look_at <= clock:
             signal(state, signed(service.whole), signed(LOOK))
             service.look_at = NEVER
-        service.due, row = service.look_at, service.first
+        is_brief, walked = clock < service.walk_at, 0
+        service.due = min(service.look_at, service.walk_at) if is_brief else service.look_at
+        row = service.whole if is_brief else service.first
         while row >= 0:
-            series = state.series[row]
+            series, walked = state.series[row], walked + 1
             if series.paused == READING and (series.job_due or not series.missing):
                 due, is_sure = (
                     (NEVER, False) if series.missing else _missing_at(state, series, service, clock)
@@ -154,7 +158,11 @@ def ring(state: SeriesState, service: Record, until: float) -> None:
                     signal(state, signed(row), signed(MISSING))
                     series.missing, due = True, NEVER
                 service.due = min(service.due, due, series.job_due if series.job_due else NEVER)
-            row = series.next
+            row = -1 if is_brief else series.next
+        if walked > _FREE_WALK_SERIES and service.due > clock:
+            events = (walked - _FREE_WALK_SERIES) / _WALK_SERIES_PER_EVENT
+            gap_seconds = service.clock / state.series[service.whole].count
+            service.walk_at = clock + min(events * gap_seconds, _MOST_WALK_WAIT_SECONDS)
 
 
 @routine
