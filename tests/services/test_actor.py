@@ -102,10 +102,15 @@ def test_a_live_stream_that_does_not_come_back_after_a_restart_is_silent(
 @pytest.mark.parametrize("is_working", [True, False])
 def test_a_job_that_waits_is_stuck_unless_some_thread_works(is_working):
     progress, started = Progress(), time.thread_time()
+
+    def is_stuck_later():
+        time.sleep(0.5)  # on a slow machine, frequent checks would count as work
+        return progress.is_stuck(1)
+
     with progress.job():
         while is_working and time.thread_time() - started < 1:  # as a snapshot would
             assert not progress.is_stuck(0.4)
-        wait_until(lambda: is_working or progress.is_stuck(1))
+        wait_until(lambda: is_working or is_stuck_later())
     assert not progress.is_stuck(0)
 
 
