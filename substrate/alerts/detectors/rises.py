@@ -110,7 +110,7 @@ class Rise(Detector):
         if own["parent"] < 0:
             usual = max(series["pace"], 1e-9)
             pace = max(extent.hits / (extent.seconds + 1.0), RISE_FACTORS[0] * usual)
-            # Where events come in bursts, a lull says as much less as a burst does.
+            # Bursty traffic has lulls, so it takes more evidence to end a surge, as it did to begin one.
             weight = LIMIT_BITS / series["limit"]
             own["persistence_gain"] = weight * bits(pace / usual)
             own["persistence_pace"] = weight * (pace - usual) * BITS_PER_NAT
